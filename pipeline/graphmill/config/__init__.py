@@ -1,0 +1,1 @@
+"""The config: its schema, its loader, and stats filled into other configs."""

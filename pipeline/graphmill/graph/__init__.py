@@ -1,0 +1,1 @@
+"""The graph stage: the ID map, CSR shards and stats."""

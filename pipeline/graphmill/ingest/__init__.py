@@ -1,0 +1,1 @@
+"""Input files: finding, reading and validating them."""

@@ -1,0 +1,1 @@
+"""What the Spark stages share: the session, the SQL, and I/O through fsspec."""

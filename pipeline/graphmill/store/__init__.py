@@ -1,0 +1,1 @@
+"""Everything that is stored, and where. All I/O goes through fsspec."""

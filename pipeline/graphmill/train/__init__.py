@@ -1,0 +1,1 @@
+"""The train stage: launcher, process group, checkpoints and trainers."""

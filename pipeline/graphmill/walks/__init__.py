@@ -1,0 +1,1 @@
+"""The walks stage: sampling kernels and the Spark job around them."""
