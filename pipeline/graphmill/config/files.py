@@ -1,11 +1,64 @@
 """How an input file is read. Each setting replaces one of the reader's guesses."""
 
+import codecs
+from datetime import UTC, datetime
 from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import NonNegativeInt, field_validator
 
 from graphmill.config.base import Section
 
+EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+SEPARATOR_NAMES = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
 
 class FileOptions(Section):
+    format: Literal["auto", "csv", "lines", "jsonl", "parquet", "orc"] = "auto"
     header: Literal["auto"] | bool = "auto"
     separator: str = "auto"
     encoding: str = "auto"
+    quotes: Literal["auto"] | bool = "auto"
+    skip_rows: Literal["auto"] | NonNegativeInt = "auto"
+    decimal: Literal["auto", ".", ","] = "auto"
+    time_format: str = "auto"
+    timezone: str = "UTC"
+
+    @field_validator("separator")
+    @classmethod
+    def _spell_out_separator(cls, value: str) -> str:
+        value = SEPARATOR_NAMES.get(value, value).replace("\\t", "\t")
+        if not value or set(value) & set('"\r\n') or (value.isalpha() and value != "auto"):
+            raise ValueError(f"give the characters between cells, or one of {', '.join(SEPARATOR_NAMES)}")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str) -> str:
+        if value == "auto":
+            return value
+        try:
+            "a".encode(value)
+        except (LookupError, ValueError):
+            raise ValueError("give a text encoding that Python knows, such as gb18030 or cp1252") from None
+        return codecs.lookup(value).name
+
+    @field_validator("time_format")
+    @classmethod
+    def _check_time_format(cls, value: str) -> str:
+        if value == "auto" or value in EPOCH_UNITS:
+            return value
+        if "%" not in value:
+            raise ValueError(f'give a pattern such as "%d/%m/%Y %H:%M", or one of {", ".join(EPOCH_UNITS)}')
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(value), value)
+        return value
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, value: str) -> str:
+        if value != "UTC":
+            try:
+                ZoneInfo(value)
+            except (KeyError, OSError, ValueError):
+                raise ValueError("give an IANA time zone, such as UTC or Asia/Shanghai") from None
+        return value

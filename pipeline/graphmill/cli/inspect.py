@@ -1,0 +1,104 @@
+"""`graphmill inspect`: how a file would be read."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from graphmill.errors import InputError
+
+if TYPE_CHECKING:
+    from graphmill.config.files import FileOptions
+    from graphmill.ingest.read import Description
+
+_SWITCH = "auto, true or false"
+
+
+def inspect(
+    file: Annotated[str, typer.Argument(help="A path or URL. Of a folder or glob, the first file is shown.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    weight: Annotated[
+        str | None, typer.Option(help="Read this column (name or position) as weights.")
+    ] = None,
+    time: Annotated[str | None, typer.Option(help="Read this column (name or position) as times.")] = None,
+    format: Annotated[str, typer.Option(help="csv, lines, jsonl, parquet or orc.")] = "auto",
+    header: Annotated[
+        str, typer.Option(help=f"Whether the first row names the columns: {_SWITCH}.")
+    ] = "auto",
+    separator: Annotated[str, typer.Option(help="tab, comma, semicolon, pipe, space, or itself.")] = "auto",
+    encoding: Annotated[str, typer.Option(help="Such as cp1252 or gb18030.")] = "auto",
+    quotes: Annotated[str, typer.Option(help=f"Whether double quotes enclose cells: {_SWITCH}.")] = "auto",
+    skip_rows: Annotated[str, typer.Option(help="How many lines stand above the header or data.")] = "auto",
+    decimal: Annotated[str, typer.Option(help="The decimal mark in weights: . or ,")] = "auto",
+    time_format: Annotated[str, typer.Option(help="A strptime pattern, or a unit such as seconds.")] = "auto",
+    timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC",
+) -> None:
+    """Show how a file would be read, with the pipeline's own reader and without Spark."""
+    from graphmill.ingest.read import describe, list_files
+
+    options = _options(
+        format=format,
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        quotes=quotes,
+        skip_rows=skip_rows,
+        decimal=decimal,
+        time_format=time_format,
+        timezone=timezone,
+    )
+    files = list_files(file)
+    if not files:
+        raise InputError(f"{file}: no file is there.\nGive a file, a folder with files in it, or a glob.")
+    given = {role: column for role, column in (("weight", weight), ("time", time)) if column is not None}
+    columns = {role: int(column) if column.isdecimal() else column for role, column in given.items()}
+    found = describe(next((each for each in files if each.size), files[0]), options, columns)
+    if len(files) > 1:
+        found.notes.append(f"This is one of {len(files):,} files.")
+    if as_json:
+        print(json.dumps(found.as_json()))
+    else:
+        _show(found)
+
+
+def _options(**flags: str) -> "FileOptions":
+    from pydantic import ValidationError
+
+    from graphmill.config.files import FileOptions
+
+    try:
+        return FileOptions.model_validate(flags)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        rules = [fault["msg"] for fault in error.errors() if fault["loc"][0] == name]
+        rule = "; or ".join(rules).removeprefix("Value error, ")
+        raise InputError(f'--{name.replace("_", "-")} cannot be "{flags[name]}": {rule}.') from error
+
+
+def _show(found: "Description") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(f"{found.file}: {found.rows:,} rows, {found.problems.total():,} bad", soft_wrap=True)
+    facts = {**found.facts, **{f"folder {key}": value for key, value in found.folders.items()}}
+    for name, value in facts.items():
+        if value is not None:
+            console.print(f"  {name}: {json.dumps(value, ensure_ascii=False)}", soft_wrap=True)
+    if found.columns:
+        table = Table()
+        for name in found.columns:
+            table.add_column(Text(_printable(name)), overflow="fold")
+        for row in found.sample:
+            table.add_row(*(Text(_printable(cell)) for cell in row))
+        console.print(table)
+    for bad in found.bad_rows:
+        console.print(f"line {bad['line']}: {bad['problem']}: {_printable(str(bad['text']))}", soft_wrap=True)
+    for note in found.notes:
+        console.print(f"note: {note}", soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    """Spell out control characters, which would otherwise hide or drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:200])

@@ -1,0 +1,136 @@
+"""The formats in which each line stands alone: JSON Lines, and lines taken whole."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.errors import InputError
+from graphmill.ingest.read.lines import TextFile
+from graphmill.ingest.read.table import Columns, Rows, Span, numbered, shorten
+
+# Numbers stay as they were written, so that no ID passes through a float.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*([\[{]|$))')
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class LineTable:
+    """One column, which holds the whole line."""
+
+    file: TextFile
+    skip_rows: int
+    names: tuple[str, ...] = ("0",)
+
+    def spans(self, size: int, split_bytes: int) -> list[Span]:
+        return self.file.spans(size, split_bytes, self.skip_rows)
+
+    def count(self, span: Span) -> int:
+        return self.file.count(span)
+
+    def facts(self) -> dict[str, object]:
+        return {
+            "format": "lines",
+            "compression": self.file.compression,
+            "encoding": self.file.encoding,
+            "skip_rows": self.skip_rows,
+        }
+
+    def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
+        for first, block in self.file.lines(span, lines_before, self.skip_rows):
+            lines = pc.utf8_trim_whitespace(block)
+            kept = np.flatnonzero(pc.binary_length(lines).to_numpy())
+            lines = lines.take(kept)
+            cells, problem = self._cells(lines, positions)
+            yield Rows(pa.array(kept + first), cells, problem, lines)
+
+    def _cells(self, lines: pa.Array, positions: Sequence[int]) -> tuple[list[pa.Array], pa.Array]:
+        return [lines] * len(positions), pa.nulls(len(lines), pa.string())
+
+
+@dataclass(frozen=True)
+class JsonTable(LineTable):
+    """One object a line, or one array."""
+
+    keyed: bool = True
+    nested: frozenset[int] = frozenset()  # columns that hold lists or objects in the head
+
+    def facts(self) -> dict[str, object]:
+        return super().facts() | {"format": "jsonl"}
+
+    def _cells(self, lines: pa.Array, positions: Sequence[int]) -> tuple[list[pa.Array], pa.Array]:
+        rows: list[dict[str, Any]] = []
+        problems: list[str | None] = [None] * len(lines)
+        for index, line in enumerate(lines.to_pylist()):
+            value = _parse(line)
+            if not isinstance(value, dict if self.keyed else list):
+                problems[index], value = "bad_json", {}
+            elif isinstance(value, list):
+                if len(value) != len(self.names):
+                    problems[index] = "wrong_column_count"
+                value = dict(zip(self.names, value, strict=False))
+            rows.append(value)
+
+        columns = []
+        for position in positions:
+            name = self.names[position]
+            cells = [row.get(name) for row in rows]
+            for index, cell in enumerate(cells):
+                if cell is None or (type(cell) is str and (cell.isascii() or not _SURROGATE.search(cell))):
+                    continue
+                if not isinstance(cell, bool) and position not in self.nested:
+                    problems[index] = "bad_json"
+                cells[index] = json.dumps(cell)
+            columns.append(pc.utf8_trim_whitespace(pa.array(cells, pa.string())))
+        return columns, pa.array(problems, pa.string())
+
+
+def looks_like_json(url: str, head: Sequence[str]) -> bool:
+    first = next((line for line in head if line.strip()), "")
+    named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", url)
+    return bool(named or _JSON_START.match(first)) or isinstance(_parse(first), list)
+
+
+def sniff_json(
+    file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns
+) -> tuple[JsonTable, list[str]]:
+    lines = [line for line in head[skip_rows:] if line.strip()]
+    values = [_parse(line) for line in lines]
+    objects = [value for value in values if isinstance(value, dict)]
+    arrays = [
+        value
+        for value in values
+        if isinstance(value, list) and value and not any(isinstance(cell, dict | list) for cell in value[:1])
+    ]
+    if lines and (not (objects or arrays) or lines[0].strip() in ("[", "{")):
+        raise InputError(
+            f'{file.url}: starts with "{shorten(lines[0])}", but JSON input needs one whole object a line.\n'
+            "If it is one JSON array, convert it with: jq -c '.[]'. If it is not JSON, set format: csv."
+        )
+    if len(arrays) > len(objects):
+        return JsonTable(file, skip_rows, numbered(len(arrays[0])), keyed=False), []
+
+    names = tuple(dict.fromkeys(key for value in objects for key in value))
+    nested = {key for value in objects for key, cell in value.items() if isinstance(cell, dict | list)}
+    flat = {key for value in objects for key, cell in value.items() if isinstance(cell, str)}
+    table = JsonTable(file, skip_rows, names, nested=frozenset(map(names.index, nested - flat)))
+    roles = [
+        f'{role} is "{shorten(names[position])}"'
+        for role, position in columns.items()
+        if isinstance(position, int) and 0 <= position < len(names)
+    ]
+    note = f"By the order of the JSON keys, {' and '.join(roles)}. Name the keys to be sure of them."
+    return table, [note] if roles else []
+
+
+def _parse(line: str) -> Any:
+    try:
+        return _DECODER.decode(line)
+    except (RecursionError, ValueError):
+        return None

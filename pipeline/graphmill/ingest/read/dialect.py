@@ -1,0 +1,117 @@
+"""A delimited file's dialect, from its first lines, with a note for each guess that could be wrong."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from graphmill.config.files import FileOptions
+from graphmill.ingest.read.cells import split_lines
+from graphmill.ingest.read.delimited import DelimitedTable
+from graphmill.ingest.read.header import Row, Top, find_top, is_comment, unmarked, usual_width
+from graphmill.ingest.read.lines import TextFile
+from graphmill.ingest.read.listing import folder_values
+from graphmill.ingest.read.separator import guess_separator
+from graphmill.ingest.read.table import HEAD_LINES, Columns, matching, numbered, shorten
+
+
+def sniff_delimited(
+    file: TextFile, head: Sequence[str], options: FileOptions, columns: Columns
+) -> tuple[DelimitedTable, list[str]]:
+    skipped = 0 if options.skip_rows == "auto" else options.skip_rows
+    lines = head[skipped:]
+    folders = list(folder_values(file.url))
+    named = [name for name in columns.values() if isinstance(name, str) and not matching(name, folders)]
+    quotes = options.quotes is not False
+    separator, notes = options.separator, list[str]()
+    if separator == "auto":
+        separator, notes = guess_separator(lines, named, quotes)
+
+    records = split_lines(lines, separator, quotes)
+    top = find_top(file.url, lines, records, separator, named, options)
+    top_lines = top.skip_rows + (top.header.num_lines if top.header else 0)
+    body = [record for index, record in records.items() if index >= top_lines and any(record.cells)]
+    rows = [record.cells for record in body]
+
+    if top.header:
+        names = tuple(
+            top.header.cells if matching(top.header.cells[0], named) else unmarked(top.header.cells)
+        )
+        named_width = max(position for position, name in enumerate(names) if name) + 1
+        min_cells = named_width - (named_width > 2 and _both_common(rows, named_width))
+        optional = min_cells < named_width
+    else:
+        min_cells, width = _cell_range(rows, separator, columns) if rows else (0, 0)
+        names, optional = numbered(width), min_cells < width and columns.get("weight") != width - 1
+    if optional:
+        notes.append("Some rows lack the last column, which was taken as optional.")
+    if options.skip_rows == "auto":
+        notes += _skip_notes(lines[: top.skip_rows])
+    if rows or top.header:
+        notes += _header_notes(top, names, columns)
+
+    table = DelimitedTable(
+        file=file,
+        names=names,
+        separator=separator,
+        quotes=quotes,
+        header=top.header is not None,
+        skip_rows=skipped + top.skip_rows,
+        top_lines=skipped + top_lines,
+        min_cells=min_cells,
+        splittable=options.quotes is not True and all(record.num_lines == 1 for record in body),
+    )
+    return table, notes
+
+
+def read_head(file: TextFile, options: FileOptions) -> list[str]:
+    """Read enough lines to guess from, however many blank lines and comments come first."""
+    skipped = 0 if options.skip_rows == "auto" else options.skip_rows
+    wanted = skipped + HEAD_LINES
+    while True:
+        head = file.head(wanted)
+        early = head[skipped : -HEAD_LINES // 2]
+        if len(head) < wanted or any(line.strip(" \t,;|") and not is_comment(line) for line in early):
+            return head
+        wanted *= 4
+
+
+def _cell_range(rows: Sequence[Row], separator: str, columns: Columns) -> tuple[int, int]:
+    """Return the fewest and the most cells in a good row of a file that has no header."""
+    width = usual_width(rows)
+    weight = columns.get("weight")
+    if weight == width and any(len(row) == width + 1 for row in rows):
+        width += 1
+    if weight == width - 1 and width > 2:
+        return width - 1, width
+    # With other separators a longer row is more likely an ID that holds one, as "Smith, J" does.
+    if separator == "\t":
+        for longest in (width, width + 1):
+            if longest > 2 and _both_common(rows, longest):
+                return longest - 1, longest
+    return width, width
+
+
+def _both_common(rows: Sequence[Row], width: int) -> bool:
+    """Whether rows with and without the last column are both too many to be mistakes."""
+    counts = Counter(map(len, rows))
+    return min(counts[width], counts[width - 1]) >= max(2, len(rows) // 20)
+
+
+def _skip_notes(skipped: Sequence[str]) -> list[str]:
+    if not any(line.strip() for line in skipped):
+        return []
+    count = "The first line was" if len(skipped) == 1 else f"The first {len(skipped)} lines were"
+    return [f"{count} skipped as comments or a title. Set skip_rows to change that."]
+
+
+def _header_notes(top: Top, names: Sequence[str], columns: Columns) -> list[str]:
+    if top.certain:
+        return []
+    if top.header is None:
+        return ["The first row was taken as data. Set header: true if it names the columns."]
+    roles = [
+        f'{role} is "{shorten(names[position])}"'
+        for role, position in columns.items()
+        if isinstance(position, int) and 0 <= position < len(names)
+    ]
+    chosen = f", so {' and '.join(roles)}" if roles else ""
+    return [f"The first row was taken as a header{chosen}. Set header: false if it is data."]

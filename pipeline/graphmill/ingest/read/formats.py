@@ -1,0 +1,43 @@
+"""From a file's first bytes to the table that reads it."""
+
+from graphmill.config.files import FileOptions
+from graphmill.errors import InputError
+from graphmill.ingest.read.by_line import LineTable, looks_like_json, sniff_json
+from graphmill.ingest.read.content import (
+    START_BYTES,
+    compression_of,
+    open_content,
+    text_encoding,
+    typed_format_of,
+)
+from graphmill.ingest.read.dialect import read_head, sniff_delimited
+from graphmill.ingest.read.lines import TextFile
+from graphmill.ingest.read.table import Columns, Table
+from graphmill.ingest.read.typed import TypedTable
+
+
+def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list[str]]:
+    """Return the table, and notes on what was assumed. An empty file is a table with no columns."""
+    start = _start(url, None)
+    if compression := compression_of(start):
+        start = _start(url, compression)
+    typed = options.format if options.format in ("parquet", "orc") else typed_format_of(start)
+    if typed and start:
+        if compression:
+            raise InputError(f"{url}: is {typed} inside {compression}, which cannot be read.\nUnpack it.")
+        return TypedTable.sniff(url, typed), []
+
+    file = TextFile.starting(url, compression, text_encoding(url, start, options.encoding), start)
+    skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
+    if options.format == "lines":
+        return LineTable(file, skip_rows + (options.header is True)), []
+    head = read_head(file, options)
+    guess = options.format == "auto" and options.separator == "auto"
+    if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
+        return sniff_json(file, head, skip_rows, columns)
+    return sniff_delimited(file, head, options, columns)
+
+
+def _start(url: str, compression: str | None) -> bytes:
+    with open_content(url, compression) as file:
+        return file.read(START_BYTES)

@@ -1,0 +1,85 @@
+"""Which files a path names, and what the folders above them say."""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from fsspec.implementations.local import LocalFileSystem
+
+from graphmill.store.inputs import InputFile
+from graphmill.store.location import Location
+
+_WILDCARD = re.compile(r"[*?\[]")
+_LITTER = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|\._COPYING_$|_\$folder\$$")
+_STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+_Entries = dict[str, dict[str, Any]]
+
+
+def list_files(pattern: str) -> list[InputFile]:
+    """List a file, a folder at any depth, or a glob, without the markers that writers leave beside data."""
+    filesystem, path = Location(pattern).resolve()
+    path = path.rstrip("/") or "/"
+    wildcard = _WILDCARD.search(path)
+    if filesystem.exists(path):
+        root, matches = path, {path: filesystem.info(path)}
+    elif wildcard:
+        root, matches = path[: path.rfind("/", 0, wildcard.start()) + 1], filesystem.glob(path, detail=True)
+    else:
+        return []
+
+    # A name that the pattern spells out is wanted, whatever it looks like.
+    named = set(path[len(root) :].split("/"))
+    files: _Entries = {}
+    for name, entry in matches.items():
+        if not _is_litter(name[len(root) :], named):
+            files.update(_files_under(filesystem, name, entry))
+    local = isinstance(filesystem, LocalFileSystem)
+    return [
+        InputFile(url=name if local else _url(pattern, path, name), size=entry["size"], stamp=_stamp(entry))
+        for name, entry in sorted(files.items())
+    ]
+
+
+def folder_values(url: str) -> dict[str, str | None]:
+    """Return the columns that Hive-style `key=value` folders give to every row of a file."""
+    pairs = (folder.partition("=") for folder in url.split("/")[:-1] if "=" in folder)
+    return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, _, value in pairs}
+
+
+def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
+    if entry.get("islink"):
+        entry = filesystem.info(path)
+    if entry["type"] != "directory":
+        return {path: entry}
+    files: _Entries = {}
+    if isinstance(filesystem, LocalFileSystem):
+        # Walking by hand follows linked folders, and never enters one that a writer is still changing.
+        for child in filesystem.ls(path, detail=True):
+            if not _is_litter(child["name"][len(path) :], set()):
+                files.update(_files_under(filesystem, child["name"], child))
+        return files
+    for name, child in filesystem.find(path, detail=True).items():
+        if not name.endswith("/") and name != path and not _is_litter(name[len(path) :], set()):
+            files[name] = child
+    return files
+
+
+def _is_litter(relative: str, named: set[str]) -> bool:
+    # As in Spark, `_key=value` is a partition and not a marker.
+    parts = (part for part in relative.split("/") if part not in named)
+    return any(_LITTER.search(part) and not re.match(r"_\w+=", part) for part in parts)
+
+
+def _url(pattern: str, path: str, name: str) -> str:
+    """Put back what fsspec took off the pattern: the protocol, and any host and port."""
+    if "://" in name:
+        return name
+    pattern, inner = pattern.rstrip("/"), path.lstrip("/")
+    prefix = pattern.removesuffix(inner) if pattern.endswith(inner) else pattern.partition("://")[0] + "://"
+    return prefix + ("" if prefix.endswith("/") else "/") + name.lstrip("/")
+
+
+def _stamp(entry: dict[str, Any]) -> str:
+    return next((str(entry[key]).strip('"') for key in _STAMP_KEYS if entry.get(key)), "")

@@ -1,0 +1,80 @@
+"""The guess at what stands between a text file's cells."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from graphmill.config.files import SEPARATOR_NAMES
+from graphmill.ingest.read.cells import SPACE, split_line, split_lines
+from graphmill.ingest.read.header import MAX_TITLE_LINES, is_comment, names_columns
+
+# The rarer a character is inside IDs and numbers, the earlier it stands. Hive writes \x01, MovieLens "::".
+_CANDIDATES = ("\x01", "\t", ";", "|", ",", "::", SPACE)
+_SAMPLE_LINES = 200
+_PADDED = re.compile(r"[ \t]*+([,;|]|::)[ \t]*+")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
+
+
+def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> tuple[str, list[str]]:
+    """Return the separator, and a note if another one would fit as well."""
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0])):
+        return declared[1], []
+    lines = [line for line in head if line.strip() and not is_comment(line)][:_SAMPLE_LINES]
+    fits = {separator: _fit(lines, separator, quotes) for separator in _CANDIDATES}
+    likely = [separator for separator, fit in fits.items() if fit >= 0.5]
+    likely = likely or [separator for separator, fit in fits.items() if fit > 0]
+    if len(likely) < 2:
+        return (likely[0] if likely else "\t"), []
+
+    for line in lines[:MAX_TITLE_LINES]:
+        for separator in likely:
+            cells = split_line(line, separator, quotes).cells
+            titled = separator == SPACE and not (named or _only_decimal_commas(lines))
+            if len(cells) > 1 and not titled and names_columns(cells, named, []):
+                return separator, []
+
+    if likely == [",", SPACE] and _only_decimal_commas(lines):
+        chosen = SPACE
+    else:
+        # Titles and IDs hold spaces, so spaces separate only where nothing else does.
+        best = max(fits[separator] for separator in likely if separator != SPACE)
+        chosen = next(separator for separator in likely if fits[separator] >= 0.9 * best)
+    rivals = [separator for separator in likely if separator != chosen and fits[separator] >= fits[chosen]]
+    if not rivals or chosen in "\t\x01":
+        return chosen, []
+    return chosen, [
+        f"Cells were split at each {spoken(chosen)}, though a {spoken(rivals[0])} would fit too. "
+        "Set separator to change that."
+    ]
+
+
+def spoken(separator: str) -> str:
+    return next((name for name, value in SEPARATOR_NAMES.items() if value == separator), repr(separator))
+
+
+def _fit(lines: Sequence[str], separator: str, quotes: bool) -> float:
+    """From 0 to 1: how many lines the separator splits, and how evenly."""
+    if not any(separator in line for line in lines):
+        return 0.0
+    if separator.isspace():
+        lines = [_PADDED.sub(r"\1", line).strip(SPACE) for line in lines]
+    records = split_lines(lines, separator, quotes).values()
+    rows = [record for record in records if any(record.cells)]
+    # White space at a line's end is padding, where any other separator marks an empty cell.
+    least = 2 if separator.isspace() else 1
+    split = [row for row in rows if len(row.cells) > 1 and sum(map(bool, row.cells)) >= least]
+    if not split:
+        return 0.0
+    even = Counter(len(row.cells) for row in split if not row.broken)
+    return (len(split) + max(even.values(), default=0)) / (2 * len(rows))
+
+
+def _only_decimal_commas(lines: Sequence[str]) -> bool:
+    """Whether the lines are like `a b 0,5`."""
+    rows = [line.split() for line in lines]
+    return all(
+        len(row) > 2
+        and all("," not in cell or (at > 1 and _DECIMAL_COMMA.fullmatch(cell)) for at, cell in cells)
+        for row in rows
+        for cells in [enumerate(row)]
+    )
