@@ -1,6 +1,8 @@
 """`graphmill inspect`: how a file would be read."""
 
+import io
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -80,6 +82,8 @@ def _show(found: "Description") -> None:
     from rich.table import Table
     from rich.text import Text
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal cannot show every ID
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"{found.file}: {found.rows:,} rows, {found.problems.total():,} bad", soft_wrap=True)
     facts = {**found.facts, **{f"folder {key}": value for key, value in found.folders.items()}}

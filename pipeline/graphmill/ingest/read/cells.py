@@ -16,6 +16,15 @@ class Record(NamedTuple):
     cells: list[str]
     broken: frozenset[int] = frozenset()  # cells that open a quote and do not close it rightly
     num_lines: int = 1
+    doubtful: bool = False  # its lines might as well be rows of their own, between two stray quotes
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a later line could still close the first broken cell."""
+        if not self.broken:
+            return False
+        rest = " ".join(self.cells[min(self.broken) :])
+        return '"' not in rest[1:].replace('""', "")
 
 
 def split_line(line: str, separator: str, quotes: bool = True) -> Record:
@@ -42,26 +51,22 @@ def split_line(line: str, separator: str, quotes: bool = True) -> Record:
 
 
 def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -> Record | None:
-    """Return the record that starts on the first line, if its quoted cells hold line breaks.
-
-    Two stray quotes can look like one such cell. They are told apart by the rows that they would swallow.
-    """
+    """Return the record that starts on the first line, if its quoted cells hold line breaks."""
     for last in range(1, min(len(lines), MAX_RECORD_LINES)):
         if '"' not in lines[last]:
             continue
         own = lines[: last + 1]
-        record = split_line("\n".join(own), separator)
-        if record.broken:
-            if _is_open(record):
-                continue
+        text = "\n".join(own)
+        record = split_line(text, separator)
+        if record.is_open:
+            continue
+        outside_quotes = _patterns(separator)[0].sub("", text)
+        if record.broken or "\n" in outside_quotes or width not in (None, len(record.cells)):
             return None
-        # Every break must lie inside quotes.
-        if "\n" in _patterns(separator)[0].sub("", "\n".join(own)):
-            return None
-        sizes = {len(split_line(line, separator, quotes=False).cells) for line in own if line.strip()}
-        if sizes == {len(record.cells)} or width not in (None, len(record.cells)):
-            return None
-        return record._replace(num_lines=last + 1)
+        sizes = [len(split_line(line, separator, quotes=False).cells) for line in own if line.strip()]
+        whole = [size == len(record.cells) for size in sizes]
+        doubtful = whole[0] and whole[-1] and 2 * sum(whole) > len(whole)
+        return Record(record.cells, num_lines=len(own), doubtful=doubtful)
     return None
 
 
@@ -71,17 +76,11 @@ def split_lines(lines: Sequence[str], separator: str, quotes: bool) -> dict[int,
     index = 0
     while index < len(lines):
         record = split_line(lines[index], separator, quotes)
-        if record.broken:
+        if record.is_open:
             record = join_lines(lines[index : index + MAX_RECORD_LINES], separator) or record
         records[index] = record
         index += record.num_lines
     return records
-
-
-def _is_open(record: Record) -> bool:
-    """Whether a later line could still close the first broken cell."""
-    rest = "".join(record.cells[min(record.broken) :])
-    return '"' not in rest[1:].replace('""', "")
 
 
 @cache

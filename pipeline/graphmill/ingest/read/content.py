@@ -108,7 +108,8 @@ def text_encoding(url: str, start: bytes, setting: str) -> str:
                 raise InputError(
                     f"{url}: seems to be UTF-16 text with no byte-order mark.\nSet encoding: {encoding}."
                 )
-        raise _not_a_table(url, "a binary file")
+        if len(_CONTROL.findall(start)) * 50 > len(start):
+            raise _not_a_table(url, "a binary file")
     return "utf-8"
 
 

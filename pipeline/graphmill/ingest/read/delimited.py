@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from graphmill.errors import InputError
 from graphmill.ingest.read.cells import MAX_RECORD_LINES, SPACE, Record, join_lines, split_line
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.table import Rows, Span
+from graphmill.ingest.read.table import Rows, Span, shorten
 
 _PROBLEMS = (None, "wrong_column_count", "bad_quotes", "repeated_header")
 _WRONG_COLUMN_COUNT, _BAD_QUOTES, _REPEATED_HEADER = 1, 2, 3
@@ -22,7 +23,7 @@ class DelimitedTable:
     file: TextFile
     names: tuple[str, ...]
     separator: str
-    quotes: bool
+    quotes: Literal["auto"] | bool
     header: bool
     skip_rows: int  # lines above the header, or above the data
     top_lines: int  # lines above the data
@@ -81,7 +82,7 @@ class DelimitedTable:
                 starts[index], sizes[index] = len(values) + len(patch), len(record.cells)
                 patch += record.cells
                 keep[index + 1 : index + record.num_lines] = False
-                if not record.broken.isdisjoint(positions):
+                if record.is_open or not record.broken.isdisjoint(positions):
                     problems[index] = _BAD_QUOTES
             values = pa.concat_arrays([values, pa.array(patch, pa.string())])
         keep[used:] = False
@@ -108,7 +109,7 @@ class DelimitedTable:
         return rows, used
 
     def _split(self, lines: pa.Array) -> tuple[pa.Array, NDArray[np.int64], NDArray[np.int64], list[int]]:
-        """Return all cells end to end, each line's first cell and cell count, and the lines left to Python."""
+        """Return all cells end to end, each line's first cell and cell count, and the lines too hard."""
         if self.separator == SPACE:
             cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         else:
@@ -137,12 +138,18 @@ class DelimitedTable:
             if index < free:
                 continue
             record = split_line(texts[index], self.separator)
-            if record.broken:
+            if record.is_open:
                 ahead = texts[index : index + MAX_RECORD_LINES]
                 if following is None and len(ahead) < MAX_RECORD_LINES:
                     return records, index
                 record = join_lines(ahead, self.separator, len(self.names)) or record
             records[index], free = record, index + record.num_lines
+            if record.doubtful and self.quotes == "auto":
+                raise InputError(
+                    f"{self.file.url} line {first + index}: {shorten(texts[index])!r} opens a quote that "
+                    f"line {first + free - 1} closes, yet these lines look like rows of their own.\n"
+                    "Set quotes: true if they are one row, or quotes: false if the quotes are text."
+                )
             if free > len(lines):
                 raise InputError(
                     f"{self.file.url} line {first + index}: a quoted cell holds a line break just where this "

@@ -1,8 +1,8 @@
 """A whole file's reading, summed up for `graphmill inspect`."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from graphmill.config.files import FileOptions
 from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.listing import folder_values
-from graphmill.ingest.read.splits import Role, find_role, read_split, settle
+from graphmill.ingest.read.roles import Role, find_role
+from graphmill.ingest.read.splits import interpret, read_rows, settle
 from graphmill.ingest.read.table import Columns
 from graphmill.store.inputs import InputFile
 
@@ -48,24 +49,22 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
     columns = columns or {}
     table, notes = sniff(file.url, options, columns)
     found = Description(file.url, list(table.names), table.facts(), folder_values(file.url), notes)
-    if not table.names:
-        return found
-    roles = [Role(str(position), position) for position in range(len(table.names))]
-    for name, column in columns.items():
-        role = find_role(file.url, table, name, column)
-        if role.position is None:
-            roles.append(role)
-            found.columns.append(str(column))
-        else:
-            roles[role.position] = role
-    whole, more_notes = settle(file, table, tuple(roles), options)
+    valued = [find_role(file.url, table, *given) for given in columns.items()] if table.names else []
+    whole, more_notes = settle(file, table, tuple(valued), options)
     found.notes += more_notes
-    for batch in read_split(whole):
+    every = [Role(name, position) for position, name in enumerate(table.names)]
+    for rows in read_rows(replace(whole, roles=(*valued, *every)), 0):
+        batch = interpret(whole, replace(rows, cells=rows.cells[: len(valued)]))
         found.rows += len(batch)
         good = batch["problem"].is_null()
         if len(found.sample) < SAMPLE_ROWS:
-            rows = batch.filter(good).slice(0, SAMPLE_ROWS - len(found.sample)).to_pylist()
-            found.sample += [[_shown(row[role.name]) for role in roles] for row in rows]
+            picked = pc.indices_nonzero(good)[: SAMPLE_ROWS - len(found.sample)]
+            shown = [_as_text(cells.take(picked)) for cells in rows.cells[len(valued) :]]
+            for role in valued:
+                if role.position is not None:
+                    values = batch[role.name].take(picked)
+                    shown[role.position] = _as_times(values) if role.name == "time" else _as_text(values)
+            found.sample += map(list, zip(*shown, strict=True))
         bad = batch.select(["line", "problem", "text"]).filter(pc.invert(good))
         found.problems.update(_tally(bad["problem"]))
         found.bad_rows += bad.slice(0, SAMPLE_ROWS - len(found.bad_rows)).to_pylist()
@@ -76,10 +75,12 @@ def _tally(values: pa.Array) -> dict[str, int]:
     return {entry["values"]: entry["counts"] for entry in values.value_counts().to_pylist()}
 
 
-def _shown(value: str | int | None) -> str:
-    if isinstance(value, int):
-        try:
-            return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=value)).isoformat()
-        except OverflowError:
-            return f"{value} microseconds"
-    return value or ""
+def _as_text(values: pa.Array) -> list[str]:
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = values.cast(pa.string())
+    return ["" if value is None else str(value).strip() for value in values.to_pylist()]
+
+
+def _as_times(microseconds: pa.Array) -> list[str]:
+    times = _as_text(microseconds.cast(pa.timestamp("us")))
+    return [time.removesuffix(".000000") + "Z" for time in times]

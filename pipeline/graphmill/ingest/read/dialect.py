@@ -43,6 +43,8 @@ def sniff_delimited(
         names, optional = numbered(width), min_cells < width and columns.get("weight") != width - 1
     if optional:
         notes.append("Some rows lack the last column, which was taken as optional.")
+    elif rows and not top.header and all(len(row) < len(names) for row in rows):
+        notes.append("The first rows have no cell for the weight, so they weigh 1. Check weight.")
     if options.skip_rows == "auto":
         notes += _skip_notes(lines[: top.skip_rows])
     if rows or top.header:
@@ -52,7 +54,7 @@ def sniff_delimited(
         file=file,
         names=names,
         separator=separator,
-        quotes=quotes,
+        quotes=options.quotes,
         header=top.header is not None,
         skip_rows=skipped + top.skip_rows,
         top_lines=skipped + top_lines,
@@ -78,7 +80,7 @@ def _cell_range(rows: Sequence[Row], separator: str, columns: Columns) -> tuple[
     """Return the fewest and the most cells in a good row of a file that has no header."""
     width = usual_width(rows)
     weight = columns.get("weight")
-    if weight == width and any(len(row) == width + 1 for row in rows):
+    if weight == width and (width == 2 or any(len(row) == width + 1 for row in rows)):
         width += 1
     if weight == width - 1 and width > 2:
         return width - 1, width

@@ -1,5 +1,7 @@
 """From a file's first bytes to the table that reads it."""
 
+from itertools import takewhile
+
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.by_line import LineTable, looks_like_json, sniff_json
@@ -11,6 +13,7 @@ from graphmill.ingest.read.content import (
     typed_format_of,
 )
 from graphmill.ingest.read.dialect import read_head, sniff_delimited
+from graphmill.ingest.read.header import is_comment
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.table import Columns, Table
 from graphmill.ingest.read.typed import TypedTable
@@ -33,6 +36,8 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
         return LineTable(file, skip_rows + (options.header is True)), []
     head = read_head(file, options)
     guess = options.format == "auto" and options.separator == "auto"
+    if options.skip_rows == "auto":
+        skip_rows = len(list(takewhile(is_comment, head)))
     if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
         return sniff_json(file, head, skip_rows, columns)
     return sniff_delimited(file, head, options, columns)

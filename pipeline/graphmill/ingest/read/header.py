@@ -95,7 +95,9 @@ def find_top(
                     )
                 return Top(indexes[at], records[indexes[at]], certain=bool(named) or options.header is True)
         for at in range(limit):
-            if _is_text_above_numbers(table[at], table[at + 1 :]) and _is_title(indexes, table, at):
+            # This is weaker evidence, so it cannot cost a line above that might be a row.
+            clear = all(not any(row[1:]) for row in table[:at]) or indexes[at] > indexes[at - 1] + 1
+            if clear and _is_text_above_numbers(table[at], table[at + 1 :]) and _is_title(indexes, table, at):
                 return Top(indexes[at], records[indexes[at]], certain=options.header is True)
 
     first = indexes[_count_titles(indexes, table) if options.skip_rows == "auto" else 0]
@@ -113,7 +115,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 def _comments(lines: Sequence[str], rows: dict[int, list[str]]) -> list[int]:
     plain = [row for row in rows.values() if not row[0].startswith(_MARKS)]
     width = usual_width(plain or [row for index, row in rows.items() if not is_comment(lines[index])])
-    comments = []
+    comments: list[int] = []
     for index, row in rows.items():
         line = lines[index].lstrip()
         misshapen = line.startswith(_MARKS) and (len(row) != width or (plain and not any(row[1:])))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain, repeat, takewhile
 from typing import BinaryIO
 
 import numpy as np
@@ -138,7 +139,9 @@ class TextFile:
             yield rest
 
     def _utf8(self, file: BinaryIO, block_bytes: int) -> Iterator[bytes]:
-        blocks = iter(lambda: file.read(block_bytes), b"")
+        # Planning looks at the first block only, so a small one keeps the driver quick.
+        sizes = chain([min(HEAD_BYTES, block_bytes)], repeat(block_bytes))
+        blocks = takewhile(bool, map(file.read, sizes))
         if self.encoding == "utf-8":
             return blocks
         return (text.encode() for text in codecs.iterdecode(blocks, self.encoding))

@@ -1,11 +1,13 @@
 """Which files a path names, and what the folders above them say."""
 
+import os
 import re
 from typing import Any
 from urllib.parse import unquote
 
 from fsspec.implementations.local import LocalFileSystem
 
+from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 
@@ -49,12 +51,17 @@ def folder_values(url: str) -> dict[str, str | None]:
 
 
 def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
-    if entry.get("islink"):
+    local = isinstance(filesystem, LocalFileSystem)
+    if local and entry.get("islink"):
+        if not os.path.exists(path):
+            raise InputError(f"{path}: is a link to something that is not there.\nMend it or remove it.")
         entry = filesystem.info(path)
-    if entry["type"] != "directory":
+    if entry["type"] == "file":
         return {path: entry}
+    if entry["type"] != "directory":
+        raise InputError(f"{path}: is a pipe or a device, which cannot be read twice.\nSave it as a file.")
     files: _Entries = {}
-    if isinstance(filesystem, LocalFileSystem):
+    if local:
         # Walking by hand follows linked folders, and never enters one that a writer is still changing.
         for child in filesystem.ls(path, detail=True):
             if not _is_litter(child["name"][len(path) :], set()):

@@ -12,6 +12,7 @@ from graphmill.ingest.read.header import MAX_TITLE_LINES, is_comment, names_colu
 _CANDIDATES = ("\x01", "\t", ";", "|", ",", "::", SPACE)
 _SAMPLE_LINES = 200
 _PADDED = re.compile(r"[ \t]*+([,;|]|::)[ \t]*+")
+_QUOTED = re.compile(r'"[^"]*"?')
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
@@ -21,18 +22,21 @@ def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> 
         return declared[1], []
     lines = [line for line in head if line.strip() and not is_comment(line)][:_SAMPLE_LINES]
     fits = {separator: _fit(lines, separator, quotes) for separator in _CANDIDATES}
-    likely = [separator for separator, fit in fits.items() if fit >= 0.5]
-    likely = likely or [separator for separator, fit in fits.items() if fit > 0]
-    if len(likely) < 2:
-        return (likely[0] if likely else "\t"), []
-
-    for line in lines[:MAX_TITLE_LINES]:
-        for separator in likely:
+    possible = [separator for separator, fit in fits.items() if fit > 0]
+    for line in lines[:MAX_TITLE_LINES] if len(possible) > 1 else ():
+        for separator in possible:
             cells = split_line(line, separator, quotes).cells
-            titled = separator == SPACE and not (named or _only_decimal_commas(lines))
-            if len(cells) > 1 and not titled and names_columns(cells, named, []):
+            # A title such as "User item clicks" is no header.
+            if len(cells) > 1 and (named or separator != SPACE) and names_columns(cells, named, []):
                 return separator, []
 
+    # Tabs beside empty cells split nothing, yet they show that the spaces are inside IDs.
+    tabbed = sum("\t" in _QUOTED.sub("", line) for line in lines)
+    if SPACE in possible and 2 * tabbed >= len(lines):
+        possible.remove(SPACE)
+    likely = [separator for separator in possible if fits[separator] >= 0.5] or possible
+    if len(likely) < 2:
+        return (likely[0] if likely else "\t"), []
     if likely == [",", SPACE] and _only_decimal_commas(lines):
         chosen = SPACE
     else:
@@ -72,9 +76,5 @@ def _fit(lines: Sequence[str], separator: str, quotes: bool) -> float:
 def _only_decimal_commas(lines: Sequence[str]) -> bool:
     """Whether the lines are like `a b 0,5`."""
     rows = [line.split() for line in lines]
-    return all(
-        len(row) > 2
-        and all("," not in cell or (at > 1 and _DECIMAL_COMMA.fullmatch(cell)) for at, cell in cells)
-        for row in rows
-        for cells in [enumerate(row)]
-    )
+    commas = [(at, cell) for row in rows for at, cell in enumerate(row) if "," in cell]
+    return min(map(len, rows)) > 2 and all(at > 1 and _DECIMAL_COMMA.fullmatch(cell) for at, cell in commas)

@@ -6,8 +6,6 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from graphmill.errors import InputError, suggest
-
 HEAD_LINES = 1000  # how much of a file every guess is made from
 
 # A role, such as "src", and the name or 0-based position of the column that plays it.
@@ -56,35 +54,6 @@ def matching(name: str, names: Sequence[str]) -> list[int]:
     """Return the positions of the columns called `name`: exactly, or else ignoring case."""
     exact = [position for position, known in enumerate(names) if known == name]
     return exact or [position for position, known in enumerate(names) if known.casefold() == name.casefold()]
-
-
-def find_column(url: str, role: str, column: str | int, names: Sequence[str]) -> int:
-    shown = ", ".join(shorten(name, 40) for name in names[:30])
-    if isinstance(column, int):
-        if not 0 <= column < len(names):
-            raise InputError(
-                f"{url}: {role} is column {column}, counting from 0, but the file has only {len(names)}.\n"
-                f"Correct {role}, or set separator if the columns were not told apart."
-            )
-        if not names[column] and any(names[column:]):
-            raise InputError(
-                f"{url}: {role} is column {column}, which has no name in the header ({shown}) and seems to "
-                f"hold row numbers.\nName the column for {role}, or set header: false and skip_rows."
-            )
-        return column
-    positions = matching(column, names)
-    if len(positions) > 1:
-        raise InputError(
-            f'{url}: {len(positions)} columns are called "{column}".\n'
-            f"Give {role} as a position: {' or '.join(map(str, positions))}."
-        )
-    if positions:
-        return positions[0]
-    if tuple(names) == numbered(len(names)):
-        fix = f"The file is read without a header, so give {role} as a position, counting from 0."
-    else:
-        fix = suggest(column, [shorten(name, 40) for name in names[:200]])
-    raise InputError(f'{url}: no column is called "{column}" (for {role}). The columns are: {shown}.\n{fix}')
 
 
 def shorten(text: str, length: int = 60) -> str:

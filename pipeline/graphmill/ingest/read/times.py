@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,12 @@ _COMPACT = {"%Y%m%d": _DAY, "%Y%m%d%H%M%S": _DAY + r"[0-2]\d[0-5]\d[0-5]\d"}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?!\d)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
 _CLOCK = re.compile(r"[T ,]*(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(Z|UTC|GMT|[-+][\d:]+)?", re.I)
-_MONTH_NAMES = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d/%b/%Y:%H:%M:%S %z")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_MONTH_NAMED = [
+    re.compile(rf"(?:[a-z]+, )?{date},?[-/ ](?P<year>\d{{4}}):?(?P<rest>.*)", re.I)
+    for date in (rf"(?P<day>\d\d?)[-/ ]{_MONTH}", rf"{_MONTH} (?P<day>\d\d?)")
+]
 
 
 class AmbiguousDateError(Exception):
@@ -77,9 +81,10 @@ class TimeReader:
             parsed = self._from_datetimes([self._parse(text) for text in distinct.dictionary.to_pylist()])
         except AmbiguousDateError as error:
             text = error.args[0]
+            day_first, month_first = _pattern(text, "%d", "%m"), _pattern(text, "%m", "%d")
             raise InputError(
                 f'{url} line {lines[pc.index(texts, text).as_py()]}: "{text}" may have the day or the month '
-                f'first.\nSet time_format to "{_pattern(text, "%d", "%m")}" or "{_pattern(text, "%m", "%d")}".'
+                f'first.\nSet time_format to "{day_first}" or "{month_first}".'
             ) from None
         return pc.coalesce(times, parsed.take(distinct.indices))
 
@@ -134,12 +139,11 @@ class TimeReader:
                 return _on_day(int(match[1]), int(match[2]), int(match[3]), match[4])
             if match := _YEAR_LAST.fullmatch(text):
                 return self._parse_year_last(match)
-            if re.fullmatch(r"\w{3}, \d\d? \w{3} \d{4} [\d:]+ (GMT|[-+]\d{4})", text):
-                return parsedate_to_datetime(text.replace("-0000", "+0000"))
+            for shape in _MONTH_NAMED:
+                if match := shape.fullmatch(text):
+                    month = _MONTHS.index(match["month"].lower()) + 1
+                    return _on_day(int(match["year"]), month, int(match["day"]), match["rest"])
             return datetime.fromisoformat(text)
-        for pattern in _MONTH_NAMES if self.format == "auto" else ():
-            with suppress(ValueError):
-                return datetime.strptime(text, pattern)
         return None
 
     def _parse_year_last(self, match: re.Match[str]) -> datetime:

@@ -51,7 +51,7 @@ class TypedTable:
         return {"format": self.format, "types": [str(kind) for kind in self.types]}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
-        wanted = list(dict.fromkeys(self.names[position] for position in positions or [0]))
+        wanted = list(dict.fromkeys(self.names[position] for position in positions)) or list(self.names[:1])
         if repeated := [name for name in wanted if self.names.count(name) > 1]:
             raise InputError(f'{self.url}: several columns are called "{repeated[0]}".\nRename all but one.')
         first = lines_before + 1

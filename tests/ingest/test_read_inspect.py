@@ -1,0 +1,69 @@
+"""`graphmill inspect`, and the settings that its flags mirror."""
+
+import json
+import subprocess
+import sys
+from inspect import signature
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from graphmill.cli.inspect import inspect
+from graphmill.config.files import FileOptions
+from graphmill.errors import InputError
+
+
+@pytest.fixture
+def clicks(tmp_path):
+    path = tmp_path / "clicks.csv"
+    path.write_text("Clicks\n\nuser;item;score;ts\nbroken\n" + "u1;[red];0,5;1700000000\n" * 12)
+    return str(path)
+
+
+def test_json_gives_rows_columns_and_a_sample(clicks, capsys):
+    inspect(clicks, as_json=True, weight="score", time="3")
+    found = json.loads(capsys.readouterr().out)
+    assert (found["rows"], found["columns"]) == (13, ["user", "item", "score", "ts"])
+    assert found["sample"] == [["u1", "[red]", "0.5", "2023-11-14 22:13:20Z"]] * 10
+    assert (found["separator"], found["header"], found["skip_rows"]) == (";", True, 2)
+    assert found["bad_rows"] == [{"line": 4, "problem": "wrong_column_count", "text": "broken"}]
+
+
+def test_cells_are_shown_as_plain_text(clicks, capsys):
+    inspect(clicks, header="true", skip_rows="2", separator="semicolon")
+    shown = capsys.readouterr().out
+    assert "13 rows, 1 bad" in shown
+    assert "[red]" in shown
+    assert "line 4: wrong_column_count: broken" in shown
+
+
+def test_every_typed_column_can_be_shown(tmp_path, capsys):
+    path = tmp_path / "part-0.parquet"
+    parquet.write_table(pa.table({"id": [1], "w": [0.5], "tags": [["a"]], "key": [b"\xff"]}), path)
+    inspect(str(path), as_json=True)
+    assert json.loads(capsys.readouterr().out)["sample"] == [["1", "0.5", "['a']", "b'\\xff'"]]
+
+
+def test_an_empty_file_has_no_rows(tmp_path, capsys):
+    (tmp_path / "part-0").touch()
+    inspect(str(tmp_path), as_json=True)
+    assert json.loads(capsys.readouterr().out)["rows"] == 0
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"gone\.csv"):
+        inspect(str(tmp_path / "gone.csv"))
+
+
+@pytest.mark.parametrize("setting", FileOptions.model_fields)
+def test_each_setting_has_a_flag_that_refuses_nonsense(clicks, setting):
+    assert signature(inspect).parameters[setting].default == FileOptions.model_fields[setting].default
+    with pytest.raises(InputError, match=f'--{setting.replace("_", "-")} cannot be "nonsense"'):
+        inspect(clicks, **{setting: "nonsense"})
+
+
+def test_the_reader_imports_nothing_heavy():
+    code = "import sys, graphmill.ingest.read; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"airflow", "great_expectations", "pandas", "pyspark", "torch"} & set(modules)
