@@ -20,12 +20,12 @@ class InputError(GraphmillError):
     exit_code = 2
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], or_else: str = "") -> str:
     """Return a sentence that offers the nearest known word, or else lists them all."""
     choices = list(known)
     if nearest := get_close_matches(word, choices, n=1):
         return f'Did you mean "{nearest[0]}"?'
-    return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
+    return or_else or (f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from.")
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -1,13 +1,24 @@
 """What every section of the config shares."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+WORD_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_]{0,63}$"
 
 # Names become folders and Airflow task ids.
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+# Types and relations also stand in metapaths and templates, where a hyphen has a meaning.
+Word = Annotated[str, StringConstraints(pattern=WORD_PATTERN)]
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+# Lets a list of one be written without its brackets.
+OneOrMore = BeforeValidator(_as_list)
 
 
 class Section(BaseModel):

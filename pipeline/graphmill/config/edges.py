@@ -1,0 +1,57 @@
+"""The `edges` section: one entry for each relation."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, NonNegativeInt
+
+from graphmill.config.base import OneOrMore, Word
+from graphmill.config.files import FileOptions
+
+Column = NonNegativeInt | str
+
+
+class Relation(FileOptions):
+    path: Annotated[list[str], OneOrMore, Field(min_length=1)]
+    src: Column = 0
+    dst: Column = 1
+    src_type: Word = "node"
+    dst_type: Word = "node"
+    weight: Column | None = None
+    time: Column | None = None
+    directed: bool = False
+
+    @property
+    def columns(self) -> dict[str, int | str]:
+        """The column that plays each role."""
+        roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time}
+        return {role: column for role, column in roles.items() if column is not None}
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether `a, b` and `b, a` are the same edge."""
+        return not self.directed and self.src_type == self.dst_type
+
+
+class Direction(NamedTuple):
+    """One way of crossing a relation. A symmetric relation has only the forward one."""
+
+    relation: str
+    backward: bool
+    src_type: str
+    dst_type: str
+
+
+def directions(name: str, relation: Relation) -> list[Direction]:
+    forward = Direction(name, False, relation.src_type, relation.dst_type)
+    backward = Direction(name, True, relation.dst_type, relation.src_type)
+    return [forward] if relation.symmetric else [forward, backward]
+
+
+def open_directions(edges: dict[str, Relation]) -> list[Direction]:
+    """The directions that a walk may take without being told to go against an arrow."""
+    return [
+        direction
+        for name, relation in sorted(edges.items())
+        for direction in directions(name, relation)
+        if not (direction.backward and relation.directed)
+    ]

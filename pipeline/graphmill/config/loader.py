@@ -1,0 +1,49 @@
+"""From a YAML file to a checked config with absolute paths."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from graphmill.config.messages import explain
+from graphmill.config.schema import Config
+from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
+from graphmill.errors import InputError
+
+
+def load_config(path: str | Path) -> Config:
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a graphmill config.") from None
+    return make_config(parse_yaml(data, str(path)), path.absolute().parent, str(path))
+
+
+def make_config(document: Any, folder: Path, source: str) -> Config:
+    """Check a parsed config. Its relative paths start at `folder`, and `source` names it in errors."""
+    if not isinstance(document, dict):
+        raise InputError(f"{source}: a config is a mapping with at least the keys name, edges and models.")
+    # A section whose keys are all commented out parses as null.
+    document = {key: value for key, value in document.items() if value is not None or key == "schedule"}
+    try:
+        config = Config.model_validate(document)
+    except ValidationError as error:
+        lines = explain(error, document)
+        raise InputError(f"{source}: " + "".join(f"\n  {line}" for line in lines)) from None
+    return _anchored(config, folder)
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    def anchor(path: str) -> str:
+        return path if "://" in path else os.path.normpath(folder / os.path.expanduser(path))
+
+    settings = config.model_dump()
+    settings["workdir"] = anchor(config.workdir)
+    for relation in settings["edges"].values():
+        relation["path"] = [anchor(path) for path in relation["path"]]
+    for entry in settings["propagate"]:
+        entry.update({key: anchor(entry[key]) for key in ("file", "template", "output") if entry[key]})
+    return Config.model_validate(settings)

@@ -1,0 +1,95 @@
+"""pydantic's findings, reworded as the key, the value, the rule and the fix."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from graphmill.config.base import NAME_PATTERN, WORD_PATTERN
+from graphmill.config.models import Model
+from graphmill.config.schema import Config
+from graphmill.errors import suggest
+
+_PATTERNS = {
+    NAME_PATTERN: "a name has up to 64 letters, digits, _ and -, and starts with a letter or digit",
+    WORD_PATTERN: "a type or relation has up to 64 letters, digits and _, and starts with a letter or digit",
+}
+
+
+def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections(argument)
+
+
+_ALGORITHMS = {get_args(each.model_fields["algorithm"].annotation)[0]: each for each in _sections(Model)}
+
+
+def explain(error: ValidationError, document: Any) -> list[str]:
+    """Return one line for each key at fault."""
+    findings: dict[str, list[ErrorDetails]] = {}
+    for detail in error.errors():
+        findings.setdefault(_key(detail, document), []).append(detail)
+    lines = []
+    for key, details in findings.items():
+        # Every member of a union objects. One that got inside the value is the one that was meant.
+        if key and any(other.startswith(f"{key}.") for other in findings):
+            continue
+        lines.append(f"{key}: {_describe(details)}" if key else _describe(details))
+    return lines
+
+
+def _key(detail: ErrorDetails, document: Any) -> str:
+    """Follow the location through the document, which drops pydantic's names for union members."""
+    steps = []
+    for step in detail["loc"]:
+        in_mapping = isinstance(document, dict) and step in document
+        in_list = isinstance(document, list) and isinstance(step, int)
+        if in_mapping or in_list:
+            document = document[step]
+            steps.append(str(step))
+    if detail["type"] == "missing":
+        steps.append(str(detail["loc"][-1]))
+    return ".".join(steps)
+
+
+def _known_keys(location: tuple[int | str, ...]) -> list[str]:
+    section: type[BaseModel] = Config
+    for step in location[:-1]:
+        fields = {field.alias or name: field for name, field in section.model_fields.items()}
+        if step in fields:
+            section = next(_sections(fields[str(step)].annotation), section)
+        elif "algorithm" in fields and step in _ALGORITHMS:
+            section = _ALGORITHMS[step]
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _describe(details: list[ErrorDetails]) -> str:
+    first = details[0]
+    context = first.get("ctx", {})
+    match first["type"]:
+        case "extra_forbidden":
+            return f"unknown key. {suggest(str(first['loc'][-1]), _known_keys(first['loc']))}"
+        case "missing":
+            return "this key is required. Add it."
+        case "value_error":
+            return str(context["error"])
+        case "union_tag_invalid":
+            return f'unknown algorithm "{context["tag"]}". {suggest(context["tag"], _ALGORITHMS)}'
+        case "union_tag_not_found":
+            return f"algorithm is required. Choose from: {', '.join(_ALGORITHMS)}."
+        case "string_pattern_mismatch":
+            return f'"{first["input"]}" will not do: {_PATTERNS[context["pattern"]]}.'
+        case "too_short":
+            return "is empty. Give at least one entry."
+    rules = dict.fromkeys(_rule(detail) for detail in details)
+    value = "nothing" if first["input"] is None else repr(first["input"])[:80]
+    return f"got {value}, but it should {', or '.join(rules)}."
+
+
+def _rule(detail: ErrorDetails) -> str:
+    if detail["type"] in ("model_type", "dict_type", "model_attributes_type"):
+        return "be a mapping of keys to values"
+    return detail["msg"].partition(" should ")[2].partition(", unable")[0] or detail["msg"]

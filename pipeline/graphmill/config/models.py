@@ -1,0 +1,63 @@
+"""The `models` section: one class for each algorithm."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from graphmill.config.base import OneOrMore, Section
+
+
+class SkipGram(Section):
+    dim: int = Field(128, ge=2, le=4096)
+    negatives: int = Field(5, ge=1, le=64)
+    learning_rate: PositiveFloat = 0.035
+    weighted: bool = True
+
+    def walk_settings(self) -> dict[str, Any]:
+        """The settings that the walks depend on. Models that agree on them share their walks."""
+        raise NotImplementedError
+
+
+class WalkModel(SkipGram):
+    walks_per_node: PositiveInt = 10
+    walk_length: int = Field(40, ge=2, le=10_000)
+    window: int = Field(5, ge=1, le=100)
+    epochs: PositiveInt = 1
+
+    def walk_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"weighted", "walks_per_node", "walk_length", "p", "q", "metapaths"})
+
+
+class DeepWalk(WalkModel):
+    algorithm: Literal["deepwalk"]
+
+
+class Node2Vec(WalkModel):
+    algorithm: Literal["node2vec"]
+    p: float = Field(1.0, ge=1e-6, le=1e6)
+    q: float = Field(1.0, ge=1e-6, le=1e6)
+
+
+class Metapath2Vec(WalkModel):
+    algorithm: Literal["metapath2vec"]
+    metapaths: Annotated[list[str], OneOrMore, Field(min_length=1)]
+
+
+class Line(SkipGram):
+    algorithm: Literal["line"]
+    order: Literal[1, 2, "both"] = 2
+    epochs: PositiveInt = 30
+
+    @model_validator(mode="after")
+    def _halves_are_whole(self) -> Self:
+        if self.order == "both" and self.dim % 2:
+            raise ValueError(
+                f"order both gives half of dim to each order, and {self.dim} is odd. Make it even."
+            )
+        return self
+
+    def walk_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"algorithm", "weighted", "epochs"})
+
+
+Model = Annotated[DeepWalk | Node2Vec | Metapath2Vec | Line, Field(discriminator="algorithm")]

@@ -1,0 +1,142 @@
+"""The whole config, and the rules that span its sections."""
+
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from graphmill.config.base import Name, OneOrMore, Section, Word
+from graphmill.config.edges import Relation
+from graphmill.config.metapath import parse_metapath
+from graphmill.config.models import Metapath2Vec, Model
+from graphmill.config.train import Train
+from graphmill.errors import suggest
+
+MAX_INT64 = 2**63 - 1
+MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
+IdType = Literal["string", "int"]
+Format = Literal["parquet", "npy", "word2vec"]
+
+# Folders of a version that stand beside the models' own.
+_RESERVED_NAMES = ("configs", "nodes")
+
+
+class Validation(Section):
+    max_rejected_fraction: float = Field(0.0, ge=0, le=1)
+
+
+class Graph(Section):
+    shards: Annotated[int, Field(ge=1, le=100_000)] | None = None
+
+
+class Export(Section):
+    shards: int = Field(4, ge=1, le=1024)
+    formats: Annotated[list[Format], OneOrMore] = ["parquet"]
+
+
+class Spark(Section):
+    master: str = "local[*]"
+    conf: dict[str, bool | str] = {}
+
+
+class Airflow(Section):
+    retries: int = Field(2, ge=0)
+
+
+class Propagation(Section):
+    file: str | None = None
+    set: dict[str, Any] = {}
+    template: str | None = None
+    output: str | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.file) == bool(self.template) or bool(self.file) != bool(self.set):
+            raise ValueError("give either file with set, or template alone.")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.file or self.template or ""
+
+    @property
+    def name(self) -> str:
+        """The file's name under a version's `configs`."""
+        name = PurePosixPath(self.source).name
+        return name.removesuffix(".j2") if self.template else name
+
+
+class Config(Section):
+    name: Name
+    workdir: str = "work"
+    schedule: str | None = "0 2 * * *"
+    seed: int = Field(0, ge=0, le=MAX_INT64)
+    max_id: MaxId | dict[Word, MaxId] | None = None
+    id_type: IdType | dict[Word, IdType] | None = None
+    window_days: PositiveInt = 1
+    edges: dict[Word, Relation] = Field(min_length=1)
+    validation: Validation = Validation()
+    graph: Graph = Graph()
+    models: dict[Name, Model] = Field(min_length=1)
+    train: Train = Train()
+    export: Export = Export()
+    spark: Spark = Spark()
+    airflow: Airflow = Airflow()
+    propagate: list[Propagation] = []
+
+    @property
+    def node_types(self) -> list[str]:
+        """Every node type, in the order of their rows."""
+        return sorted({kind for each in self.edges.values() for kind in (each.src_type, each.dst_type)})
+
+    @property
+    def relations(self) -> list[str]:
+        """Every relation, in the order that stored files number them."""
+        return sorted(self.edges)
+
+    def max_id_of(self, node_type: str) -> int | None:
+        return self.max_id.get(node_type) if isinstance(self.max_id, dict) else self.max_id
+
+    def id_type_of(self, node_type: str) -> IdType | None:
+        """What the config says of a type's IDs. None leaves it to the input's column type."""
+        stated = self.id_type.get(node_type) if isinstance(self.id_type, dict) else self.id_type
+        return stated or (None if self.max_id_of(node_type) is None else "int")
+
+    @model_validator(mode="after")
+    def _types_exist(self) -> Self:
+        for key, value in (("max_id", self.max_id), ("id_type", self.id_type)):
+            for kind in value if isinstance(value, dict) else ():
+                if kind not in self.node_types:
+                    raise ValueError(
+                        f'{key}: no relation has the type "{kind}". {suggest(kind, self.node_types)}'
+                    )
+        for kind in self.node_types:
+            if self.id_type_of(kind) == "string" and self.max_id_of(kind) is not None:
+                raise ValueError(
+                    f'max_id makes the IDs of "{kind}" integers, but id_type says string. '
+                    "Set max_id only for the integer types, as in max_id: {item: 100}."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _models_fit(self) -> Self:
+        for name, model in self.models.items():
+            if name in _RESERVED_NAMES:
+                raise ValueError(
+                    f'models: "{name}" is a folder of every version. Give the model another name.'
+                )
+            for metapath in model.metapaths if isinstance(model, Metapath2Vec) else ():
+                try:
+                    parse_metapath(metapath, self.edges)
+                except ValueError as error:
+                    raise ValueError(f"models.{name}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _config_names_differ(self) -> Self:
+        names = Counter([*(f"{name}.yaml" for name in self.models), *(each.name for each in self.propagate)])
+        name, count = names.most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"propagate: {count} files would be published as configs/{name}. Rename one.")
+        return self

@@ -1,0 +1,55 @@
+"""The `train` section: where training runs. Nothing here changes what is computed."""
+
+import shlex
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from graphmill.config.base import OneOrMore, Section
+
+
+class Train(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    processes: PositiveInt | None = None
+    gpus: Annotated[list[NonNegativeInt], OneOrMore, Field(min_length=1)] | None = None
+    memory_gb: PositiveFloat | None = None
+    hosts: PositiveInt = 1
+    launch: Annotated[list[str], OneOrMore, Field(min_length=1)] | None = None
+    python: str | None = None
+    queue: str | None = None
+    pool: str | None = None
+    checkpoint_seconds: float = Field(300, ge=0)
+    timeout_seconds: float = Field(300, ge=2)
+    join_seconds: PositiveFloat = 900
+    max_restarts: NonNegativeInt = 3
+    deterministic: bool = False
+
+    @model_validator(mode="after")
+    def _devices_agree(self) -> Self:
+        if self.gpus and self.device == "cpu":
+            raise ValueError("gpus picks cards, but device is cpu. Remove one of the two.")
+        if self.gpus and len(set(self.gpus)) < len(self.gpus):
+            raise ValueError(f"gpus is {self.gpus}, which names a card twice. List each card once.")
+        if self.gpus and self.processes not in (None, len(self.gpus)):
+            raise ValueError(
+                f"processes is {self.processes}, but gpus names {len(self.gpus)} cards, each with one process. "
+                "Remove processes."
+            )
+        if self.deterministic and (self.gpus or self.device == "cuda"):
+            raise ValueError("deterministic works on the CPU only. Remove it, or set device: cpu.")
+        return self
+
+    @model_validator(mode="after")
+    def _every_host_has_a_command(self) -> Self:
+        if self.launch and len(self.launch) not in (1, self.hosts):
+            raise ValueError(
+                f"launch has {len(self.launch)} commands for {self.hosts} hosts. "
+                'Give one for each host, or one for all, as in "ssh gpu-{host}".'
+            )
+        for host in range(len(self.launch or ())):
+            self.launch_command(host)
+        return self
+
+    def launch_command(self, host: int) -> list[str]:
+        commands = self.launch or [""]
+        return shlex.split(commands[host % len(commands)].replace("{host}", str(host)))

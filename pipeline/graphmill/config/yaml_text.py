@@ -1,0 +1,95 @@
+"""YAML as people type it, without the surprises of YAML 1.1 (`no` is false, `010` is 8, `1e-3` is text)."""
+
+import re
+from typing import Any, ClassVar
+
+import yaml
+
+from graphmill.errors import InputError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # after aliases are expanded
+
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9]*(_[0-9]{3})*)",
+    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [(_TAG + tag, re.compile(f"(?:{pattern})$")) for tag, pattern in _SCALARS.items()]
+    }
+
+
+def parse_yaml(data: bytes, source: str) -> Any:
+    """Parse one document. PyYAML takes UTF-8 and UTF-16, with or without a byte-order mark."""
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{source}: a config may have at most {MAX_BYTES:,} bytes. Is this the right file?")
+    try:
+        _check_depth(data, source)
+        loader = _Loader(data)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _check_nodes(root, source)
+        return loader.construct_document(root)
+    except yaml.reader.ReaderError as error:
+        raise InputError(
+            f"{source}: byte {error.position} is not UTF-8 text. Save the file as UTF-8."
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f" line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InputError(
+            f"{source}{place}: not valid YAML: {error.problem}.\n"
+            'Indent with spaces, and put quotes round a value that holds {, }, * or ": ".'
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{source}: not valid YAML: {error}") from None
+
+
+def _check_depth(data: bytes, source: str) -> None:
+    depth = 0
+    for event in yaml.parse(data, Loader=_Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(f"{source}: a config may nest at most {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def _check_nodes(root: yaml.Node, source: str) -> None:
+    waiting, seen = [root], 1
+    while waiting:
+        node = waiting.pop()
+        children: list[yaml.Node] = []
+        if isinstance(node, yaml.MappingNode):
+            _check_keys([key for key, _ in node.value], source)
+            children = [child for pair in node.value for child in pair]
+        elif isinstance(node, yaml.SequenceNode):
+            children = node.value
+        seen += len(children)
+        if seen > MAX_VALUES:
+            raise InputError(
+                f"{source}: a config may hold at most {MAX_VALUES:,} values once its aliases are expanded. "
+                "Remove the aliases that refer to other aliases."
+            )
+        waiting += children
+
+
+def _check_keys(keys: list[yaml.Node], source: str) -> None:
+    lines: dict[str, int] = {}
+    for key in keys:
+        if not isinstance(key, yaml.ScalarNode):
+            continue
+        line = key.start_mark.line + 1
+        if key.value in lines:
+            raise InputError(
+                f'{source} line {line}: the key "{key.value}" is already set on line {lines[key.value]}. '
+                "Keep one of the two."
+            )
+        lines[key.value] = line
