@@ -1,6 +1,7 @@
 """A file or folder on any fsspec filesystem, with the two kinds of write that the pipeline relies on."""
 
 import os
+import shutil
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -122,6 +123,8 @@ def _put_local(path: Path, data: bytes | memoryview, exclusive: bool) -> None:
         if exclusive:
             os.link(draft, path)
         else:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
             os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,0 +1,127 @@
+"""Arrays (npy) and tables (Parquet), stored as parts of bounded size and read by row range."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from graphmill.store.location import Location
+from graphmill.store.outputs import Part, StoredArray
+from graphmill.store.records import DamagedError, StoredFile, read_file, write_file
+
+PART_BYTES = 64 << 20
+
+Array = NDArray[Any]
+
+
+def npy_bytes(array: Array) -> memoryview:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getbuffer()
+
+
+def parquet_bytes(table: pa.Table, compression: str = "zstd") -> memoryview:
+    buffer = pa.BufferOutputStream()
+    repetitive = [
+        field.name for field in table.schema if field.name in ("status", "relation", "reason", "file")
+    ]
+    pq.write_table(table, buffer, compression=compression, use_dictionary=repetitive)
+    return memoryview(buffer.getvalue())
+
+
+def as_lists(matrix: Array) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.reshape(-1)), matrix.shape[1])
+
+
+def as_matrix(lists: pa.ChunkedArray) -> Array:
+    matrix: Array = lists.combine_chunks().flatten().to_numpy().reshape(len(lists), lists.type.list_size)
+    return matrix
+
+
+def write_array(
+    root: Location,
+    stem: str,
+    array: Array,
+    part_bytes: int = PART_BYTES,
+    tick: Callable[[], None] = lambda: None,
+) -> StoredArray:
+    """Write the parts, and call `tick` after each."""
+    step = max(1, part_bytes // max(1, array[:1].nbytes))
+    parts = []
+    for number, start in enumerate(range(0, len(array), step)):
+        rows = array[start : start + step]
+        file = write_file(root, f"{stem}-{number:05d}.npy", npy_bytes(rows))
+        parts.append(Part(**dict(file), rows=len(rows)))
+        tick()
+    return StoredArray(dtype=array.dtype.str, row_shape=array.shape[1:], parts=parts)
+
+
+def read_array(
+    root: Location, stored: StoredArray, start: int = 0, stop: int | None = None, verify: bool = True
+) -> Array:
+    """Read rows `start:stop`. To `verify` a part against its checksum, all of it has to be read."""
+    stop = stored.rows if stop is None else stop
+    result = np.empty((stop - start, *stored.row_shape), stored.dtype)
+    row_bytes, filled = result[:1].nbytes, 0
+    for part, first, last in overlapping(stored.parts, start, stop):
+        header = part.size - part.rows * row_bytes
+        begin, end = header + first * row_bytes, header + last * row_bytes
+        if verify or last - first == part.rows:
+            data = memoryview(read_file(root, part))[begin:end]
+        else:
+            data = memoryview((root / part.path).read(begin, end))
+            if len(data) != (last - first) * row_bytes:
+                raise DamagedError(f"{root / part.path} is shorter than its manifest says.")
+        result[filled : filled + last - first] = np.frombuffer(data, stored.dtype).reshape(
+            -1, *stored.row_shape
+        )
+        filled += last - first
+    return result
+
+
+def overlapping(parts: Sequence[Part], start: int, stop: int) -> Iterator[tuple[Part, int, int]]:
+    """Yield each part that holds some of rows `start:stop`, with the range within the part."""
+    offset = 0
+    for part in parts:
+        first, last = max(start - offset, 0), min(stop - offset, part.rows)
+        if first < last:
+            yield part, first, last
+        offset += part.rows
+
+
+def read_table(root: Location, part: StoredFile, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(read_file(root, part))).read(columns, use_threads=False)
+
+
+class TableWriter:
+    """Collects batches, and writes a Parquet part whenever they reach `part_bytes`."""
+
+    def __init__(self, root: Location, stem: str, part_bytes: int = PART_BYTES) -> None:
+        self._root, self._stem, self._part_bytes = root, stem, part_bytes
+        self._batches: list[pa.RecordBatch] = []
+        self._bytes = 0
+        self._parts: list[Part] = []
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if batch.num_rows:
+            self._batches.append(batch)
+            self._bytes += batch.nbytes
+        if self._bytes >= self._part_bytes:
+            self._flush()
+
+    def close(self) -> list[Part]:
+        self._flush()
+        return self._parts
+
+    def _flush(self) -> None:
+        if self._batches:
+            table = pa.Table.from_batches(self._batches)
+            file = write_file(
+                self._root, f"{self._stem}-{len(self._parts):05d}.parquet", parquet_bytes(table)
+            )
+            self._parts.append(Part(**dict(file), rows=table.num_rows))
+        self._batches, self._bytes = [], 0

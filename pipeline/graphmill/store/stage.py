@@ -1,0 +1,62 @@
+"""A stage's folder: one subfolder for each attempt, and the manifest of the attempt that won."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from graphmill.errors import GraphmillError
+from graphmill.store.location import Location
+from graphmill.store.records import Document, Record
+from graphmill.usage import measure_usage
+
+Output = TypeVar("Output", bound=Record)
+
+
+class StageManifest(Document):
+    seconds: float
+    peak_memory: int
+    output: dict[str, Any]
+
+
+def new_attempt() -> str:
+    return uuid.uuid4().hex[:8]
+
+
+@dataclass(frozen=True)
+class Stage(Generic[Output]):
+    name: str
+    folder: Location
+    output_type: type[Output]
+
+    @property
+    def manifest_file(self) -> Location:
+        return self.folder / "manifest.json"
+
+    def is_complete(self) -> bool:
+        return self.manifest_file.exists()
+
+    @cached_property
+    def manifest(self) -> StageManifest:
+        if manifest := StageManifest.find(self.manifest_file):
+            return manifest
+        raise GraphmillError(f"The {self.name} stage has not finished: {self.manifest_file} is missing.")
+
+    @cached_property
+    def output(self) -> Output:
+        return self.output_type.model_validate(self.manifest.output)
+
+    def commit(self, output: Output, seconds: float, peak_memory: int) -> bool:
+        """Make `output` the stage's result, unless another attempt has got there first."""
+        manifest = StageManifest(
+            seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json")
+        )
+        return self.manifest_file.create(manifest.to_bytes())
+
+    def produce(self, work: Callable[[str], Output]) -> None:
+        """Call `work` with the name of a fresh attempt, and commit what it returns."""
+        attempt = new_attempt()
+        with measure_usage() as usage:
+            output = work(attempt)
+        self.commit(output, usage.seconds, usage.peak_memory)

@@ -1,0 +1,62 @@
+"""Tables stored as partitions (`row % num_partitions`), and read back in any other arrangement."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from graphmill.store.location import Location
+from graphmill.store.outputs import StoredArray, TablePartition, Tables
+from graphmill.store.parts import PART_BYTES, Array, read_array, write_array
+
+
+def rows_in(partition: int, num_partitions: int, start: int, stop: int) -> range:
+    """The places, within a partition, of those of the rows `start:stop` that it holds."""
+    return range(-((partition - start) // num_partitions), -((partition - stop) // num_partitions))
+
+
+def write_partition(
+    root: Location,
+    folder: str,
+    table: str,
+    partition: int,
+    num_partitions: int,
+    rows: Array,
+    tick: Callable[[], None],
+) -> TablePartition:
+    # A range of rows lies in every partition, so the more there are, the smaller their parts.
+    stored = write_array(root, f"{folder}/{table}/{partition:04d}", rows, PART_BYTES // num_partitions, tick)
+    return TablePartition(table=table, partition=partition, rows=stored)
+
+
+def _partitions(tables: Tables, table: str) -> dict[int, StoredArray]:
+    return {each.partition: each.rows for each in tables.partitions if each.table == table}
+
+
+def read_rows(root: Location, tables: Tables, table: str, start: int, stop: int) -> Array:
+    """Read the rows `start:stop` of a table, in order."""
+    partitions, count = _partitions(tables, table), tables.num_partitions
+    rows = np.empty((stop - start, *partitions[0].row_shape), partitions[0].dtype)
+    for partition, stored in partitions.items():
+        if places := rows_in(partition, count, start, stop):
+            rows[(partition - start) % count :: count] = read_array(root, stored, places.start, places.stop)
+    return rows
+
+
+def read_partitions(
+    root: Location, tables: Tables, table: str, wanted: list[int], count: int
+) -> Iterator[tuple[int, int, Array]]:
+    """Read the `wanted` partitions of a table as if it had `count`. Yields (partition, first place, rows)."""
+    stored = _partitions(tables, table)
+    step = stored[0].parts[0].rows
+    if count == tables.num_partitions:
+        for partition in wanted:
+            for start in range(0, stored[partition].rows, step):
+                stop = min(start + step, stored[partition].rows)
+                yield partition, start, read_array(root, stored[partition], start, stop)
+        return
+    num_rows, step = sum(each.rows for each in stored.values()), step * tables.num_partitions
+    for start in range(0, num_rows, step):
+        stripe = read_rows(root, tables, table, start, min(start + step, num_rows))
+        for partition in wanted:
+            place = rows_in(partition, count, start, num_rows).start
+            yield partition, place, stripe[(partition - start) % count :: count]

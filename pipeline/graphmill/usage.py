@@ -1,0 +1,77 @@
+"""Time and memory of this process and its children, and the cores that they may use."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+@dataclass
+class Usage:
+    seconds: float = 0.0
+    peak_memory: int = 0
+
+
+@contextmanager
+def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Call `action` now and then, on a thread, for as long as the block runs."""
+    stop = threading.Event()
+
+    def loop() -> None:
+        while not stop.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def measure_usage() -> Iterator[Usage]:
+    """Time the block, and sample the resident memory of the process tree twice a second."""
+    usage, started = Usage(), time.monotonic()
+
+    def sample() -> None:
+        total, this = 0, psutil.Process()
+        for process in (this, *this.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        usage.peak_memory = max(usage.peak_memory, total)
+
+    with repeating(sample, 0.5):
+        yield usage
+    sample()
+    usage.seconds = round(time.monotonic() - started, 2)
+
+
+def _container_limit(name: str) -> list[int]:
+    with suppress(OSError, ValueError):  # no cgroup v2, or "max"
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    return []
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _container_limit("cpu.max")
+    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
+
+
+def usable_memory() -> int:
+    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+
+
+def format_bytes(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count / 1e3:.0f} kB"
