@@ -1,0 +1,39 @@
+"""What is measured of a relation's rows, and the bounds that each measure must keep."""
+
+from typing import NamedTuple
+
+from graphmill.config.schema import Validation
+from graphmill.store.outputs import RowCounts
+
+
+class Measure(NamedTuple):
+    name: str
+    value: float
+    low: float | None
+    high: float | None
+    rule: str
+
+
+# For each measure: the rows that it counts, and the endings of their reject reasons.
+_SHARES = {
+    "null_id_share": ("have an empty ID", ("_missing",)),
+    "id_range_share": (
+        "have an ID outside its type's range",
+        ("_not_integer", "src_negative", "dst_negative", "_above_max_id"),
+    ),
+    "bad_weight_share": (
+        "have a weight that is negative or not a finite number",
+        ("weight_not_number", "weight_infinite", "weight_negative"),
+    ),
+    "rejected_share": ("are rejected, for whatever reason", ("",)),
+}
+
+
+def measure_rows(counts: RowCounts, settings: Validation) -> list[Measure]:
+    limit = settings.max_rejected_fraction
+    measures = [Measure("accepted_rows", counts.accepted, 1, None, "At least one row is accepted")]
+    for name, (what, endings) in _SHARES.items():
+        rows = sum(count for reason, count in counts.rejected.items() if reason.endswith(endings))
+        rule = f"At most {limit * 100:g}% of the rows {what}"
+        measures.append(Measure(name, rows / max(counts.read, 1), None, limit, rule))
+    return measures

@@ -1,0 +1,70 @@
+"""The message for input that did not pass."""
+
+from graphmill.config.schema import Config
+from graphmill.ingest.rows import Rejection
+from graphmill.store.outputs import RowCounts
+
+_SHOWN = 3
+
+
+def explain_rejections(
+    config: Config, relation: str, counts: RowCounts, examples: list[Rejection]
+) -> list[str]:
+    lines = []
+    for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):
+        fault, fix = _describe(config, relation, reason)
+        verb = "has" if rows == 1 else "have"
+        lines.append(f'{rows:,} of {counts.read:,} rows in relation "{relation}" {verb} {fault}')
+        own = [each for each in examples if (each.relation, each.reason) == (relation, reason)]
+        for each in sorted(own, key=lambda each: (each.file, each.line))[:_SHOWN]:
+            lines.append(f"  {each.file} line {each.line}: {_printable(each.value or '')}")
+        lines.append(fix)
+    return lines
+
+
+def explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str]:
+    dropped = "".join(f", {rows:,} dropped ({reason})" for reason, rows in counts.dropped.items())
+    return [
+        f'relation "{relation}" has no usable rows: {counts.read:,} read{dropped}',
+        *(f"  {path}" for path in config.edges[relation].path),
+        "Every relation needs at least one edge. Check the path, and the job that writes it.",
+    ]
+
+
+def _printable(value: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:200])
+
+
+def _describe(config: Config, relation: str, reason: str) -> tuple[str, str]:
+    """Return what the rows have, and what to do about it."""
+    role, _, fault = reason.partition("_")
+    settings, key = config.edges[relation], f"edges.{relation}"
+    kind = settings.src_type if role == "src" else settings.dst_type
+    if role in ("src", "dst"):
+        limit = f"max_id.{kind}" if isinstance(config.max_id, dict) else "max_id"
+        return {
+            "missing": (f"an empty {role} ID", f"Fill it in, or check the column in {key}.{role}."),
+            "not_integer": (
+                f'an ID of type "{kind}" that is not a 64-bit integer',
+                f"If these IDs are text, set id_type: {{{kind}: string}} and no max_id for the type. "
+                f"If the line is a header, set {key}.header: true.",
+            ),
+            "negative": (
+                f'a negative ID of type "{kind}"',
+                f"IDs run from 0 to {limit}. Remove it to allow these.",
+            ),
+            "above_max_id": (
+                f'an ID of type "{kind}" above max_id ({config.max_id_of(kind)})',
+                f"Raise {limit} or remove it.",
+            ),
+        }[fault]
+    if role == "weight":
+        what = {"not_number": "not a number"}.get(fault, fault)
+        return (
+            f"a weight that is {what}",
+            f"A weight is finite, and 0 or more. Check the column in {key}.weight.",
+        )
+    return {
+        "wrong_column_count": ("the wrong number of columns", f"Mend the lines, or set {key}.separator."),
+        "bad_time": ("a time that cannot be read", f"Mend the lines, or set {key}.time_format."),
+    }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Mend the lines."))

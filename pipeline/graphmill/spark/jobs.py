@@ -1,0 +1,106 @@
+"""Building blocks of the Spark jobs.
+
+Files are read and written by pyarrow and fsspec on the executors. So every URL works without a connector
+jar, and only manifests come back to the driver.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+from pyspark import TaskContext
+from pyspark.errors import PythonException
+from pyspark.sql import DataFrame, SparkSession
+
+from graphmill.errors import GraphmillError, InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Batches = Iterable[pa.RecordBatch]
+
+_HERE = Path(__file__).parent
+# A wheel carries the statements inside the package. In a checkout they are at the top.
+_SQL = _HERE / "sql" if (_HERE / "sql").is_dir() else _HERE.parents[2] / "sql"
+_FAULT = re.compile(r"graphmill fault: (\[.*\])$", re.MULTILINE)
+
+# pyspark would print each failed query as JSON, besides raising it.
+for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+    logging.getLogger(_name).disabled = True
+
+
+def query(session: SparkSession, name: str, views: dict[str, DataFrame], **parameters: Any) -> DataFrame:
+    """Run `sql/<name>.sql`. Values go in as bound parameters, never as text."""
+    for view, frame in views.items():
+        frame.createOrReplaceTempView(view)
+    return session.sql((_SQL / f"{name}.sql").read_text(), args=parameters)
+
+
+def scan(
+    session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str, num_tasks: int
+) -> DataFrame:
+    """Make a frame of the batches that `read` gives for each item."""
+
+    def task(batches: Batches) -> Iterator[pa.RecordBatch]:
+        with _explaining():
+            for batch in batches:
+                for index in batch.column(0).to_pylist():
+                    yield from read(items[index])
+
+    return session.range(0, len(items), 1, max(1, min(num_tasks, len(items)))).mapInArrow(task, schema)
+
+
+def consume(
+    frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind: type[Result]
+) -> list[Result]:
+    """Give each partition to `work`, and collect the small results in partition order."""
+
+    def task(batches: Batches) -> Iterator[pa.RecordBatch]:
+        with _explaining():
+            results = [TypeAdapter(kind).dump_json(result).decode() for result in work(batches)]
+        yield pa.record_batch({"result": pa.array(results, pa.string())})
+
+    try:
+        rows = frame.mapInArrow(task, "result string").collect()
+    except PythonException as error:
+        if not (found := _FAULT.search(str(error))):
+            raise
+        exit_code, message = json.loads(found[1])
+        raise (InputError if exit_code == InputError.exit_code else GraphmillError)(message) from None
+    adapter = TypeAdapter(kind)
+    return [adapter.validate_json(row.result) for row in rows]
+
+
+def for_each(
+    session: SparkSession, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]
+) -> list[Result]:
+    """Call `work` for each item on the executors, and collect the results in order."""
+
+    def task(batches: Batches) -> list[Result]:
+        return [work(items[index]) for batch in batches for index in batch.column(0).to_pylist()]
+
+    if not items:
+        return []
+    num_tasks = min(len(items), 8 * session.sparkContext.defaultParallelism)
+    return consume(session.range(0, len(items), 1, num_tasks), task, kind)
+
+
+def task_name() -> str:
+    """A name of this task attempt's own, so that a retry never writes to another attempt's file."""
+    context = TaskContext.get()
+    assert context is not None
+    return f"{context.partitionId():05d}-{context.taskAttemptId()}"
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    """Only the text of an exception crosses the JVM, so mark ours for `consume` to find again."""
+    try:
+        yield
+    except GraphmillError as error:
+        raise RuntimeError(f"graphmill fault: {json.dumps([error.exit_code, str(error)])}") from None

@@ -1,0 +1,166 @@
+"""One Spark session, started on first use, with its noise sent to a log file."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphmill import progress
+from graphmill.config.schema import Spark as SparkSettings
+from graphmill.errors import GraphmillError, InputError, require_extra
+from graphmill.store.location import Location
+from graphmill.store.logs import local_log
+from graphmill.usage import repeating, usable_cores, usable_memory
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+JAVA_FIX = "Install Java 17 or 21, as with: sudo apt-get install openjdk-17-jre-headless"
+_SMALL_INPUT_BYTES = 4 << 20
+
+
+def find_java() -> str | None:
+    home = os.environ.get("JAVA_HOME")
+    return shutil.which(f"{home}/bin/java" if home else "java")
+
+
+def driver_memory(input_bytes: int) -> int:
+    """The heap of a local Spark, which spills to disk past it."""
+    return max(1 << 30, min(usable_memory() // 4, (1 << 30) + 40 * input_bytes))
+
+
+def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
+    conf = {
+        "spark.master": settings.master,
+        "spark.app.name": "graphmill",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+        "spark.sql.pyspark.jvmStacktrace.enabled": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
+    if settings.master.startswith("local"):
+        # A small job ends before the optimising compiler, or generated code, has paid for itself.
+        small = input_bytes < _SMALL_INPUT_BYTES
+        conf |= {
+            "spark.master": settings.master.replace("*", str(usable_cores())),
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.memory": f"{driver_memory(input_bytes) >> 20}m",
+            "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC" + " -XX:TieredStopAtLevel=1" * small,
+        }
+    own = {
+        key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()
+    }
+    return conf | own
+
+
+class Spark:
+    """Owns the session and its JVM. Stages that find their work done never start either."""
+
+    def __init__(self, settings: SparkSettings, log_file: Location, input_bytes: int = 0) -> None:
+        self.settings, self.log_file, self._input_bytes = settings, log_file, input_bytes
+        self._session: SparkSession | None = None
+        self._cleanup = ExitStack()
+
+    @property
+    def session(self) -> "SparkSession":
+        if self._session is None:
+            self._session = self._start()
+        return self._session
+
+    def size_shuffles(self, rows: int) -> int:
+        """Choose the number of shuffle partitions for so many rows, unless the config has."""
+        key = "spark.sql.shuffle.partitions"
+        cores = self.session.sparkContext.defaultParallelism
+        fitting = max(min(cores, 1 + rows // 50_000), cores * round(rows / 2_000_000 / cores))
+        count = int(self.settings.conf.get(key, fitting))
+        self.session.conf.set(key, count)
+        return count
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Cut a failed job's pages of stack trace down to its cause. The rest is in the log."""
+        from py4j.protocol import Py4JError
+        from pyspark.errors import PySparkException, PythonException
+
+        try:
+            yield
+        except (Py4JError, PySparkException) as error:
+            lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
+            if isinstance(error, PythonException):
+                lines = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)][-1:] or lines
+            cause = "\n".join(line[:400] for line in lines[:2])
+            if "OutOfMemoryError" in str(error):
+                cause += (
+                    "\nRaise spark.driver.memory (or spark.executor.memory on a cluster) under spark.conf."
+                )
+            raise GraphmillError(f"A Spark job failed: {cause}\nSpark's log: {self.log_file}") from error
+
+    def close(self) -> None:
+        self._session = None
+        self._cleanup.close()
+
+    def _start(self) -> "SparkSession":
+        require_extra("spark", "pyspark")
+        if not find_java():
+            raise InputError(f"Spark needs Java, and there is none on PATH or under JAVA_HOME.\n{JAVA_FIX}")
+        from pyspark import SparkContext
+        from pyspark.errors import PySparkRuntimeError
+        from pyspark.sql import SparkSession
+
+        progress.report(0, "starting Spark")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if self.settings.master.startswith("local"):
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        path = self._cleanup.enter_context(local_log(self.log_file))
+        conf = spark_conf(self.settings, self._input_bytes)
+        try:
+            with _children_write_to(path):
+                session = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+        except PySparkRuntimeError as error:
+            said = "\n".join(path.read_text(errors="replace").splitlines()[:5])
+            raise InputError(f"Spark did not start:\n{said}\nCheck the spark section. {JAVA_FIX}") from error
+
+        def stop() -> None:
+            gateway = SparkContext._gateway
+            with suppress(Exception):  # the JVM may be gone already
+                session.stop()
+            if gateway:
+                gateway.shutdown()
+                gateway.proc.stdin.close()  # which the JVM takes as its signal to exit
+                gateway.proc.wait()
+            SparkContext._gateway = SparkContext._jvm = None
+
+        self._cleanup.callback(stop)
+        self._cleanup.enter_context(repeating(lambda: _report_progress(session), 0.5))
+        return session
+
+
+def _report_progress(session: "SparkSession") -> None:
+    with suppress(Exception):  # the job itself reports a JVM that has died
+        tracker = session.sparkContext.statusTracker()
+        stages = [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]
+        if total := sum(stage.numTasks for stage in stages):
+            done = sum(stage.numCompletedTasks for stage in stages)
+            progress.report(done / total, f"Spark tasks {done}/{total}")
+
+
+@contextmanager
+def _children_write_to(path: Path) -> Iterator[None]:
+    """pyspark gives the JVM our own output streams, so point those at the log while it starts."""
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with path.open("ab") as file:
+        try:
+            for stream in saved:
+                os.dup2(file.fileno(), stream)
+            yield
+        finally:
+            for stream, original in saved.items():
+                os.dup2(original, stream)
+                os.close(original)

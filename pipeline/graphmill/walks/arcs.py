@@ -1,0 +1,121 @@
+"""The graph as the walk kernels see it: flat, memory-mapped arrays, built once on each executor."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from graphmill.sampling import Array, fill_alias, kernel
+from graphmill.store.location import Location
+from graphmill.store.outputs import Csr, Graph
+from graphmill.store.parts import read_array
+from graphmill.walks.routes import View
+
+
+class Arcs(NamedTuple):
+    """Row `r` of view `v` has the slot `bases[v] + r`. The last three arrays are empty without weights."""
+
+    bases: Array  # [views]
+    spans: Array  # [slots, 2]: the first arc and the number of arcs
+    neighbors: Array  # [arcs], ascending within a slot
+    aliases: Array  # [arcs, 2]
+    shares: Array  # [arcs]: the arc's part of its slot's weight
+    strengths: Array  # [slots]: the slot's weight
+
+
+_LAYOUT = {
+    "bases": (np.int64, ()),
+    "spans": (np.int64, (2,)),
+    "neighbors": (np.int32, ()),
+    "aliases": (np.int32, (2,)),
+    "shares": (np.float32, ()),
+    "strengths": (np.float64, ()),
+}
+
+
+def has_weights(graph: Graph, views: list[View]) -> bool:
+    """Whether some arcs weigh more than others. Two relations that join the same nodes add up."""
+    overlap = any(len({(way.src_type, way.dst_type) for way in view}) < len(view) for view in views)
+    return overlap or any(csr.weights for view in views for way in view for csr in graph.shards_of(way))
+
+
+def load_arcs(folder: Path, root: Location, graph: Graph, views: list[View], weighted: bool) -> Arcs:
+    """Map the arrays in `folder`. The first process to come builds them from the shards under `root`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            _build(folder, root, graph, views, weighted)
+            (folder / "done").touch()
+    arrays = {}
+    for name, (dtype, shape) in _LAYOUT.items():
+        # Copy-on-write, so that full and empty arrays have the same Numba type.
+        flat = np.memmap(folder / name, dtype, "c") if (folder / name).stat().st_size else np.empty(0, dtype)
+        arrays[name] = np.asarray(flat).reshape(-1, *shape)
+    return Arcs(**arrays)
+
+
+def _build(folder: Path, root: Location, graph: Graph, views: list[View], weighted: bool) -> None:
+    with ExitStack() as stack:
+        files = {name: stack.enter_context((folder / name).open("wb")) for name in _LAYOUT}
+        num_slots = num_arcs = 0
+        for view in views:
+            # A metapath enters a view only on its source type. Other walks have one view, and any start.
+            kind = graph.type_named(view[0].src_type)
+            first, count = (kind.first_row, kind.count) if len(views) > 1 else (0, graph.num_nodes)
+            spans, strengths = np.zeros((count, 2), np.int64), np.zeros(count * weighted)
+            for src, dst, weights in _read_shards(root, graph, view):
+                starts = np.flatnonzero(np.diff(src, prepend=-1))
+                degrees = np.diff(starts, append=len(src))
+                spans[src[starts] - first] = np.stack([num_arcs + starts, degrees], axis=1)
+                num_arcs += len(dst)
+                files["neighbors"].write(dst.data)
+                if weighted:
+                    totals = np.add.reduceat(weights, starts)
+                    strengths[src[starts] - first] = totals
+                    files["shares"].write((weights / totals.repeat(degrees)).astype(np.float32).data)
+                    files["aliases"].write(_alias_tables(starts, degrees, dst, weights).data)
+            files["bases"].write(np.int64(num_slots - first).tobytes())
+            files["spans"].write(spans.data)
+            files["strengths"].write(strengths.data)
+            num_slots += count
+
+
+def _read_shards(root: Location, graph: Graph, view: View) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield each shard's arcs in all of the view's directions, sorted, with parallel arcs merged."""
+    by_shard: dict[int, list[Csr]] = {}
+    for direction in view:
+        for csr in graph.shards_of(direction):
+            by_shard.setdefault(csr.first_row % graph.num_shards, []).append(csr)
+    for pieces in by_shard.values():
+        columns = zip(*(_read_csr(root, csr, graph.num_shards) for csr in pieces), strict=True)
+        src, dst, weights = (np.concatenate(column) for column in columns)
+        if len(pieces) > 1:
+            keys = src << 32 | dst
+            order = np.argsort(keys, kind="stable")
+            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+            src, dst, weights = (
+                src[order[starts]],
+                dst[order[starts]],
+                np.add.reduceat(weights[order], starts),
+            )
+        yield src, dst, weights
+
+
+def _read_csr(root: Location, csr: Csr, num_shards: int) -> tuple[Array, Array, Array]:
+    degrees = np.diff(read_array(root, csr.offsets))
+    src = np.repeat(csr.first_row + num_shards * np.arange(len(degrees)), degrees)
+    weights = read_array(root, csr.weights) if csr.weights else np.ones(len(src))
+    return src, read_array(root, csr.neighbors), weights
+
+
+@kernel
+def _alias_tables(starts: Array, degrees: Array, neighbors: Array, weights: Array) -> Array:
+    tables = np.empty((len(neighbors), 2), np.int32)
+    for slot in range(len(starts)):
+        span = slice(starts[slot], starts[slot] + degrees[slot])
+        fill_alias(weights[span], neighbors[span], tables[span])
+    return tables

@@ -1,0 +1,75 @@
+"""The walks stage: each Spark task samples and stores some of the parts."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from pyspark import SparkFiles
+
+from graphmill.config.models import Line
+from graphmill.errors import InputError
+from graphmill.spark.jobs import for_each, task_name
+from graphmill.spark.session import Spark
+from graphmill.store.outputs import StoredArray, Walks
+from graphmill.store.parts import write_array
+from graphmill.store.records import Record
+from graphmill.store.run import Run
+from graphmill.walks.arcs import Arcs
+from graphmill.walks.kernels import PADDING
+from graphmill.walks.routes import Route, make_routes
+from graphmill.walks.sampler import Sampler
+
+log = logging.getLogger(__name__)
+
+NODES_PER_PART = 1 << 22
+
+
+class _Written(Record):
+    walks: StoredArray
+    moved: list[int]  # for each route, the walks that took a step
+    short: int
+
+
+def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
+    model, graph, session = run.config.models[model_name], run.graph.output, spark.session
+    sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)
+    root, graph_root = run.walks(model_name).folder, run.graph.folder
+
+    def arcs() -> Arcs:
+        # Spark gives each executor this folder, and removes it when the application ends.
+        return sampler.load(Path(SparkFiles.getRootDirectory(), f"{root.name}-{attempt}"), graph_root)
+
+    def write(places: range) -> _Written:
+        walks, routes = sampler.sample(arcs(), places.start, places.stop)
+        last = np.array([len(route.steps) for route in sampler.routes])[routes]
+        return _Written(
+            walks=write_array(root, f"{attempt}/walks-{places.start:012d}-{task_name()}", walks),
+            moved=np.bincount(routes[walks[:, 1] != PADDING], minlength=len(sampler.routes)).tolist(),
+            short=int((walks[np.arange(len(walks)), last] == PADDING).sum()),
+        )
+
+    if isinstance(model, Line):
+        # Only a look at the arcs tells how many of them two relations have in common.
+        [per_epoch] = for_each(session, [None], lambda _: len(arcs().neighbors), int)
+    else:
+        per_epoch = model.walks_per_node * sum(route.num_starts for route in sampler.routes)
+    count, step = sampler.count(per_epoch), NODES_PER_PART // sampler.length
+    parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
+    written = for_each(session, parts, write, _Written)
+
+    _require_pairs(model_name, sampler.routes, written)
+    if short := sum(each.short for each in written):
+        log.info('%.1f%% of the walks of model "%s" met a dead end', 100 * short / count, model_name)
+    stored = written[0].walks.model_copy(
+        update={"parts": [part for each in written for part in each.walks.parts]}
+    )
+    return Walks(walks=stored, per_epoch=per_epoch, short=short)
+
+
+def _require_pairs(model_name: str, routes: list[Route], written: list[_Written]) -> None:
+    for number, route in enumerate(routes):
+        if not any(each.moved[number] for each in written):
+            raise InputError(
+                f"models.{model_name}: no walk along {route.name} takes a step, so it has no pairs to train on.\n"
+                "Check that its first relation has edges, or remove it."
+            )

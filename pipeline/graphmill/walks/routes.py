@@ -1,0 +1,46 @@
+"""What a model's walks are: where they start, and which arcs each step may take."""
+
+import logging
+from dataclasses import dataclass
+
+from graphmill.config.edges import Direction, open_directions
+from graphmill.config.metapath import parse_metapath
+from graphmill.config.models import Line, Metapath2Vec, WalkModel
+from graphmill.config.schema import Config
+from graphmill.store.outputs import Graph
+
+log = logging.getLogger(__name__)
+
+# The directions that one step chooses among.
+View = tuple[Direction, ...]
+
+
+@dataclass(frozen=True)
+class Route:
+    """Walks that start on the rows `first_row` onwards, and take each of `steps` in turn."""
+
+    name: str
+    first_row: int
+    num_starts: int
+    steps: tuple[View, ...]
+
+
+def make_routes(config: Config, model: WalkModel | Line, graph: Graph) -> list[Route]:
+    if isinstance(model, Metapath2Vec):
+        return [_metapath_route(text, config, model.walk_length, graph) for text in model.metapaths]
+    num_steps = model.walk_length - 1 if isinstance(model, WalkModel) else 1
+    return [Route("the graph", 0, graph.num_nodes, (tuple(open_directions(config.edges)),) * num_steps)]
+
+
+def _metapath_route(text: str, config: Config, walk_length: int, graph: Graph) -> Route:
+    path = parse_metapath(text, config.edges)
+    if path[-1].dst_type == path[0].src_type:
+        path *= walk_length
+    elif len(path) + 1 < walk_length:
+        log.warning(
+            'metapath "%s" does not end on its first type, so it cannot repeat: its walks have %d nodes, not %d',
+            *(text, len(path) + 1, walk_length),
+        )
+    start = graph.type_named(path[0].src_type)
+    steps = tuple((direction,) for direction in path[: walk_length - 1])
+    return Route(f'metapath "{text}"', start.first_row, start.count, steps)

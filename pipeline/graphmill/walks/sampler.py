@@ -1,0 +1,57 @@
+"""A model's walks as a pure function of their places in the shuffled order."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from graphmill.config.models import Line, Node2Vec, WalkModel
+from graphmill.sampling import Array
+from graphmill.store.location import Location
+from graphmill.store.outputs import Graph
+from graphmill.walks.arcs import Arcs, has_weights, load_arcs
+from graphmill.walks.kernels import sample_edges, sample_walks
+from graphmill.walks.routes import Route, View
+
+
+@dataclass(frozen=True)
+class Sampler:
+    model: WalkModel | Line
+    routes: list[Route]
+    graph: Graph
+    seed: int
+
+    @cached_property
+    def views(self) -> list[View]:
+        return list(dict.fromkeys(view for route in self.routes for view in route.steps))
+
+    @cached_property
+    def weighted(self) -> bool:
+        return self.model.weighted and has_weights(self.graph, self.views)
+
+    @property
+    def length(self) -> int:
+        return 1 + max(len(route.steps) for route in self.routes)
+
+    def load(self, folder: Path, graph_root: Location) -> Arcs:
+        return load_arcs(folder, graph_root, self.graph, self.views, self.weighted)
+
+    def count(self, per_epoch: int) -> int:
+        """How many are stored. Training goes round them again, but edges drawn by weight must be fresh."""
+        return per_epoch * (self.model.epochs if isinstance(self.model, Line) and self.weighted else 1)
+
+    def sample(self, arcs: Arcs, start: int, stop: int) -> tuple[Array, Array]:
+        """Return the walks at places `start:stop`, and the route of each."""
+        out = np.empty((stop - start, self.length), np.int32)
+        if isinstance(self.model, Line):
+            bounds = np.cumsum(arcs.strengths if self.weighted else arcs.spans[:, 1], dtype=np.float64)
+            sample_edges(arcs, bounds, self.count(len(arcs.neighbors)), self.seed, start, out)
+            return out, np.zeros(len(out), np.int64)
+        routes = np.array([(route.first_row, route.num_starts, route.num_starts) for route in self.routes])
+        routes[:, 2] = routes[:, 2].cumsum() * self.model.walks_per_node
+        views = np.full((len(self.routes), self.length - 1), -1)
+        for steps, route in zip(views, self.routes, strict=True):
+            steps[: len(route.steps)] = [self.views.index(view) for view in route.steps]
+        p, q = (self.model.p, self.model.q) if isinstance(self.model, Node2Vec) else (1.0, 1.0)
+        return out, sample_walks(arcs, routes, views, p, q, self.seed, start, out)
