@@ -1,0 +1,76 @@
+"""torchrun on one host: `python -m graphmill.train.agent FOLDER HOST ADDRESS PORT SOCKET`.
+
+Left alone, torchrun listens on every interface, at a port that somebody has to choose. Here its store takes over
+a socket that the supervisor has already bound and announced.
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from graphmill.errors import InputError
+from graphmill.processes import claim_children, die_with_parent
+from graphmill.store.location import Location
+from graphmill.train.job import Job
+from graphmill.train.pulse import Certainty, Fault, leave
+
+
+def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
+    die_with_parent()
+    from torch.distributed import TCPStore, run
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
+    from graphmill.train.devices import choose_devices
+
+    settings = Job.read(Location(str(folder / "job.json"))).settings
+    try:
+        num_ranks = len(choose_devices(settings))
+    except InputError as error:
+        leave(folder, "fault-agent", Fault(certainty=Certainty.FATAL, message=str(error)))
+        return 1
+    if host == 0:
+        # torchrun's own store is multi-tenant too, so it shares this one's server.
+        _server = TCPStore(
+            address, port, is_master=True, wait_for_workers=False, multi_tenant=True, master_listen_fd=socket
+        )
+    os.environ.update(claim_children({"OMP_NUM_THREADS": "1"}))
+    options = {
+        "nnodes": settings.hosts,
+        "node-rank": host,
+        "nproc-per-node": num_ranks,
+        "master-addr": address,
+        "master-port": port,
+        "rdzv-conf": f"timeout={int(settings.join_seconds) + 1}",
+        "log-dir": folder / "torchrun",
+    }
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    try:
+        run.run(run.parse_args([*flags, "-m", "graphmill.train.rank", str(folder)]))
+    except ChildFailedError as error:
+        # torchrun ends the other ranks with SIGTERM once one has failed.
+        own = {
+            rank: each.exitcode for rank, each in error.failures.items() if each.exitcode != -signal.SIGTERM
+        }
+        for rank, status in (own or {error.get_first_failure()[0]: -signal.SIGTERM}).items():
+            if not (folder / f"fault-{rank:05d}.json").exists():
+                leave(
+                    folder,
+                    f"fault-{rank:05d}",
+                    Fault(certainty=Certainty.FAILED, message=_death(rank, status)),
+                )
+        return 1
+    return 0
+
+
+def _death(rank: int, status: int) -> str:
+    if status >= 0:
+        return f"rank {rank} exited with status {status}"
+    hint = ", as when the host runs out of memory" if status == -signal.SIGKILL else ""
+    return f"rank {rank} was killed by {signal.Signals(-status).name}{hint}"
+
+
+if __name__ == "__main__":
+    folder, host, address, port, socket = sys.argv[1:]
+    # Unloading torch takes most of a second, and nothing is left to flush.
+    os._exit(main(Path(folder), int(host), address, int(port), int(socket)))

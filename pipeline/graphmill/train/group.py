@@ -1,0 +1,106 @@
+"""The ranks of one training run, and the ways in which they talk. Nothing is pickled."""
+
+import datetime as dt
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from graphmill.config.train import Train
+from graphmill.train.pulse import LostPeerError, Pulse
+
+
+class Group:
+    """Host tensors travel by gloo and device tensors by NCCL. With one rank, nothing travels."""
+
+    def __init__(self, settings: Train, device: torch.device, pulse: Pulse) -> None:
+        self.rank, self.size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        self.local_size = int(os.environ["LOCAL_WORLD_SIZE"])
+        self.device, self.pulse, self._settings = device, pulse, settings
+        self._channels: dict[str, Any] = {}
+
+    def join(self) -> None:
+        """Wait for every rank, however late, and only then start the shorter timeout of training."""
+        if self.size > 1:
+            patience, timeout = (
+                dt.timedelta(seconds=seconds)
+                for seconds in (self._settings.join_seconds, self._settings.timeout_seconds)
+            )
+            with self._talking():
+                dist.init_process_group("gloo", timeout=patience)
+                dist.barrier()
+                self._channels["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
+                if self.device.type == "cuda":
+                    self._channels["cuda"] = dist.new_group(backend="nccl", timeout=timeout)
+        self.pulse.start()
+
+    def leave(self) -> None:
+        if self.size > 1:
+            self.gather(None)
+            dist.destroy_process_group()
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Add up `values` over the ranks, in place."""
+        if self.size > 1:
+            with self._talking():
+                dist.all_reduce(values, group=self._channels[values.device.type])
+        return values
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return every rank's JSON value."""
+        if self.size == 1:
+            return [value]
+        mine = torch.from_numpy(np.frombuffer(json.dumps(value).encode(), np.uint8).copy())
+        lengths = torch.zeros(self.size, dtype=torch.int64)
+        lengths[self.rank] = len(mine)
+        sizes = self.sum(lengths).tolist()
+        texts = self.deal(mine.repeat(self.size), [len(mine)] * self.size, sizes).split(sizes)
+        return [json.loads(text.numpy().tobytes()) for text in texts]
+
+    def deal(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        """Send the first `sent[0]` rows to rank 0, and so on. Return what came, in rank order."""
+        if self.size == 1:
+            return rows
+        result = rows.new_empty((sum(received), *rows.shape[1:]))
+        with self._talking():
+            dist.all_to_all_single(result, rows, received, sent, group=self._channels[rows.device.type])
+        return result
+
+    def start_transfers(self, transfers: Sequence[tuple[Tensor, int, int]]) -> list[Any]:
+        """Start moving each (tensor, sender, receiver). Both ends list their transfers in the same order."""
+        operations = [
+            dist.P2POp(
+                dist.isend if sender == self.rank else dist.irecv,
+                tensor,
+                receiver if sender == self.rank else sender,
+                self._channels[tensor.device.type],
+            )
+            for tensor, sender, receiver in transfers
+            if tensor.numel()
+        ]
+        with self._talking():
+            return dist.batch_isend_irecv(operations) if operations else []
+
+    def finish_transfers(self, requests: list[Any]) -> None:
+        with self._talking():
+            for request in requests:
+                request.wait()
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            with self.pulse.waiting():
+                yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            timed_out = "timed out" in str(error).lower() or "timeout" in str(error).lower()
+            raise LostPeerError(
+                "timed out waiting for another rank" if timed_out else "lost another rank"
+            ) from error

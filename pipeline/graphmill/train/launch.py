@@ -1,0 +1,76 @@
+"""The train stage: this host's supervisor, or every host's through the config's launch command."""
+
+import logging
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from graphmill import progress
+from graphmill.errors import GraphmillError, InputError
+from graphmill.processes import child
+from graphmill.store.logs import local_log
+from graphmill.store.run import Run
+from graphmill.task_command import LAUNCHED, last_error, task_command
+from graphmill.train.job import make_job
+from graphmill.train.supervisor import supervise
+
+log = logging.getLogger(__name__)
+
+# Once a host has failed, the others get this long to say what they saw.
+_GRACE_SECONDS = 15
+
+
+def train(run: Run, model: str, host: int | None = None) -> None:
+    """Train as `host`. Without one, launch all hosts if the config says how, and otherwise be host 0."""
+    if host is None and run.config.train.launch:
+        _launch(run, model)
+    else:
+        supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
+
+
+def _launch(run: Run, model: str) -> None:
+    settings = run.config.train
+    with ExitStack() as stack:
+        hosts: list[tuple[subprocess.Popen[Any], Path]] = []
+        for host in range(settings.hosts):
+            task = task_command(run.folder.url, "train", model=model, host=host)
+            command = [*settings.launch_command(host), settings.python or sys.executable, *task, LAUNCHED]
+            path = stack.enter_context(local_log(run.log_file(f"launch-{model}-host{host}")))
+            output = stack.enter_context(path.open("wb"))
+            try:
+                process = stack.enter_context(
+                    child(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
+                )
+            except OSError as error:
+                raise InputError(
+                    f'train.launch: cannot run "{command[0]}": {error.strerror}. Mend the command.'
+                ) from None
+            hosts.append((process, path))
+        _wait([process for process, _ in hosts], hosts[0][1])
+        if run.train(model).is_complete():
+            return
+        failures = {
+            f"host {host} exited with status {process.returncode}: {last_error(path.read_text(errors='replace'))}": process.returncode
+            for host, (process, path) in enumerate(hosts)
+            if process.returncode is not None
+        }
+    raise (InputError if InputError.exit_code in failures.values() else GraphmillError)("\n".join(failures))
+
+
+def _wait(processes: list[subprocess.Popen[Any]], first_log: Path) -> None:
+    """Pass on what host 0 says until all have ended, or one has and the rest have had their grace."""
+    deadline = float("inf")
+    with first_log.open(errors="replace") as lines:
+        while time.monotonic() < deadline:
+            statuses = [process.poll() for process in processes]
+            for line in lines:
+                log.info("host 0: %s", line.rstrip())
+            if None not in statuses:
+                return
+            if any(status is not None for status in statuses):
+                deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+            progress.report(0, f"on {len(processes)} hosts")
+            time.sleep(0.2)

@@ -1,0 +1,109 @@
+"""What the processes on a host tell their supervisor, through files in a local folder.
+
+Files rather than sockets, because they can still be read after their writer has died or frozen.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from graphmill.errors import GraphmillError
+from graphmill.usage import repeating
+
+BEAT_SECONDS = 0.25
+
+
+class LostPeerError(GraphmillError):
+    """Another rank did not answer. The cause is with that rank, or on the way to it."""
+
+
+class Certainty(IntEnum):
+    """How well a fault explains why the group stopped. One rank's fault makes all the others fail too."""
+
+    LOST_PEER = 0
+    SILENT_HOST = 1
+    STUCK = 2
+    CUT_OFF = 3
+    FAILED = 4
+    FATAL = 5  # a restart cannot help
+
+
+class Fault(BaseModel):
+    certainty: Certainty
+    message: str
+
+
+class Beat(BaseModel):
+    rank: int
+    count: int = 0
+    started: bool = False  # until then, imports and compilers may hold the process for long
+    ended: bool = False
+    waiting: bool = False  # for other ranks
+    idle_seconds: float = 0.0
+    fraction: float = 0.0
+    note: str = "starting"
+    messages: list[str] = []
+
+
+def leave(folder: Path, name: str, record: BaseModel) -> None:
+    draft = folder / f".{name}"
+    draft.write_text(record.model_dump_json())
+    os.replace(draft, folder / f"{name}.json")
+
+
+def read_beats(folder: Path) -> list[Beat]:
+    return [Beat.model_validate_json(path.read_bytes()) for path in sorted(folder.glob("beat-*.json"))]
+
+
+def read_faults(folder: Path) -> list[Fault]:
+    return [Fault.model_validate_json(path.read_bytes()) for path in sorted(folder.glob("fault-*.json"))]
+
+
+class Pulse:
+    """A rank's heartbeat. A thread beats; the training loop says when it gets anywhere."""
+
+    def __init__(self, folder: Path, rank: int) -> None:
+        self._folder, self._beat, self._last_step = folder, Beat(rank=rank), time.monotonic()
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        self._send()
+        try:
+            with repeating(self._send, BEAT_SECONDS):
+                yield
+        finally:
+            self._beat.ended = True
+            self._send()
+
+    def start(self) -> None:
+        self.step()
+        self._beat.started = True
+
+    def step(self) -> None:
+        self._last_step = time.monotonic()
+
+    def show(self, fraction: float, note: str) -> None:
+        self.step()
+        self._beat.fraction, self._beat.note = fraction, note
+
+    def say(self, message: str) -> None:
+        """Put a line in the user's log. Every rank knows the same, so only the first speaks."""
+        if self._beat.rank == 0:
+            self._beat.messages.append(message)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._beat.waiting = True
+        yield
+        self.step()
+        self._beat.waiting = False
+
+    def _send(self) -> None:
+        self._beat.count += 1
+        self._beat.idle_seconds = time.monotonic() - self._last_step
+        leave(self._folder, f"beat-{self._beat.rank:05d}", self._beat)

@@ -1,0 +1,62 @@
+"""A rank's entry point, which torchrun starts: `python -m graphmill.train.rank FOLDER`."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from graphmill.errors import GraphmillError, InputError
+from graphmill.processes import die_with_parent
+from graphmill.store.location import Location
+from graphmill.train.job import Job
+from graphmill.train.pulse import Certainty, Fault, LostPeerError, Pulse, leave
+
+
+def _train(job: Job, folder: Path, pulse: Pulse) -> None:
+    # Imported once the pulse beats, so that a rank which fails to import is still named.
+    import torch
+
+    from graphmill.train.devices import choose_devices
+    from graphmill.train.group import Group
+    from graphmill.train.skipgram.trainer import train_skipgram
+
+    device = choose_devices(job.settings)[int(os.environ["LOCAL_RANK"])]
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    group = Group(job.settings, device, pulse)
+    trained = train_skipgram(job, group)
+    group.leave()
+    if group.rank == 0:
+        leave(folder, "result", trained)
+
+
+def _as_fault(error: Exception, rank: int) -> Fault:
+    if isinstance(error, InputError):
+        return Fault(certainty=Certainty.FATAL, message=str(error))
+    if isinstance(error, LostPeerError):
+        return Fault(certainty=Certainty.LOST_PEER, message=f"rank {rank} {error}")
+    if type(error).__name__ == "OutOfMemoryError":
+        message = f"rank {rank} ran out of GPU memory. If others use the card, set train.memory_gb"
+        return Fault(certainty=Certainty.FAILED, message=message)
+    text = str(error) if isinstance(error, GraphmillError) else f"{type(error).__name__}: {error}"
+    return Fault(certainty=Certainty.FAILED, message=f"rank {rank} failed: {text.splitlines()[0]}")
+
+
+def main(folder: Path) -> None:
+    die_with_parent()
+    rank, status = int(os.environ["RANK"]), 0
+    pulse = Pulse(folder, rank)
+    try:
+        with pulse.beating():
+            _train(Job.read(Location(str(folder / "job.json"))), folder, pulse)
+    except Exception as error:
+        traceback.print_exc()
+        leave(folder, f"fault-{rank:05d}", _as_fault(error, rank))
+        status = 1
+    # A broken process group can block in its destructor, and a whole one has been closed.
+    sys.stderr.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

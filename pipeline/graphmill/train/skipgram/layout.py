@@ -1,0 +1,120 @@
+"""A model's tables, and how they are cut to fit the ranks' memory. Imports no torch."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphmill.config.models import Line, WalkModel
+from graphmill.errors import InputError
+from graphmill.train.skipgram.schedule import Schedule, ring, tournament
+from graphmill.usage import format_bytes, usable_memory
+
+MAX_PARTITIONS_PER_RANK = 32
+# A pair with its bucket and sort order while it is made, and its negatives afterwards.
+BYTES_PER_PAIR = 64
+
+_MIN_SWEEPS = 32  # quality falls below about ten; more keeps the learning rate's steps small
+_PAIRS_PER_THREAD = 1 << 20
+
+
+class Component(NamedTuple):
+    """Tables that are trained against each other. A node's embedding is its source rows, side by side."""
+
+    sources: str
+    targets: str
+    dim: int
+
+    @property
+    def width(self) -> int:
+        """The columns in memory: whole vectors of eight. The extra ones stay zero."""
+        return math.ceil(self.dim / 8) * 8
+
+    @property
+    def tables(self) -> list[str]:
+        return list(dict.fromkeys((self.sources, self.targets)))
+
+    def schedule(self, num_partitions: int, num_ranks: int) -> Schedule:
+        if self.sources == self.targets:
+            return tournament(self.sources, num_partitions, num_ranks)
+        return ring(self.sources, self.targets, num_partitions, num_ranks)
+
+
+def components_of(model: WalkModel | Line) -> list[Component]:
+    order = model.order if isinstance(model, Line) else 2
+    dim = model.dim // 2 if order == "both" else model.dim
+    first, second = Component("first_order", "first_order", dim), Component("input", "context", dim)
+    return {1: [first], 2: [second], "both": [first, second]}[order]
+
+
+def pairs_per_walk(model: WalkModel | Line, length: int) -> float:
+    """The expected number, for a walk that meets no dead end. Each node's reach is 1 to `window`, evenly."""
+    if isinstance(model, Line):
+        return 1
+    gaps = range(1, min(model.window, length - 1) + 1)
+    return sum(2 * (length - gap) * (model.window - gap + 1) / model.window for gap in gaps)
+
+
+@dataclass(frozen=True)
+class Layout:
+    num_partitions: int
+    streamed: bool  # the tables live in host memory, and a block's two partitions visit the device
+    sweep_pairs: int  # for each rank
+    host_bytes: int  # for each rank
+    device_bytes: int
+
+
+def plan_layout(
+    model: WalkModel | Line,
+    num_nodes: int,
+    total_pairs: float,
+    num_ranks: int,
+    threads: int,
+    device_memory: int | None,
+    on_gpu: bool,
+) -> Layout:
+    """Use the fewest partitions that fit `device_memory`, which is for one rank. None is no limit."""
+    components = components_of(model)
+    one_table = any(component.sources == component.targets for component in components)
+    row_bytes = max(4 * component.width + 16 for component in components)  # with its two alias entries
+    share = sum(len(component.tables) for component in components) * row_bytes * num_nodes / num_ranks
+    # A tournament needs two teams on each rank, and a GPU needs a partition to train while another travels.
+    unit = 2 if num_ranks > 1 and (one_table or on_gpu) else 1
+
+    def layout(per_rank: int, streamed: bool) -> Layout:
+        partition = row_bytes * math.ceil(num_nodes / num_ranks / per_rank)
+        in_flight = partition * (per_rank if one_table else 1) * (num_ranks > 1)
+        # A sweep moves whole tables, so it must hold enough pairs to pay for that.
+        pairs = (1 << 25) if on_gpu else threads * _PAIRS_PER_THREAD
+        if num_ranks > 1 or streamed:
+            pairs = max(pairs, 4 * num_nodes * (per_rank if streamed else 1))
+        pairs = min(
+            pairs,
+            (device_memory or 1 << 33) // 4 // BYTES_PER_PAIR,
+            int(total_pairs / num_ranks / _MIN_SWEEPS),
+        )
+        samples, tables = max(pairs, 1) * BYTES_PER_PAIR, int(share + in_flight)
+        device = samples + (2 * partition if streamed else tables)
+        host = tables * streamed + device * (not on_gpu)
+        return Layout(per_rank * num_ranks, streamed, max(pairs, 1), host, device)
+
+    options = [
+        layout(unit, False),
+        *(layout(each, True) for each in range(2, MAX_PARTITIONS_PER_RANK + 1, unit)),
+    ]
+    for option in options:
+        if device_memory is None or option.device_bytes <= device_memory:
+            return option
+    raise InputError(
+        f"{num_nodes:,} nodes x {model.dim} need at least {format_bytes(options[-1].device_bytes)} on each device, "
+        f"even when streamed from host memory, and {format_bytes(device_memory or 0)} is free.\n"
+        "Lower dim, add cards or hosts, raise train.memory_gb if it is set, or use train.device: cpu."
+    )
+
+
+def require_host_memory(model: WalkModel | Line, num_nodes: int, layout: Layout, ranks_on_host: int) -> None:
+    needed, present = layout.host_bytes * ranks_on_host, usable_memory()
+    if needed > present:
+        raise InputError(
+            f"{num_nodes:,} nodes x {model.dim} need {format_bytes(needed)} of memory on this host, "
+            f"which has {format_bytes(present)}.\nLower dim, or spread the tables with train.hosts."
+        )

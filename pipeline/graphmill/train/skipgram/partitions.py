@@ -1,0 +1,160 @@
+"""The partitions that a rank holds: where they live, how they move, and how they are saved and loaded."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.sampling import Array, fraction, kernel, mix
+from graphmill.store.location import Location
+from graphmill.store.outputs import NodeType, TablePartition, Tables
+from graphmill.store.tables import read_partitions, write_partition
+from graphmill.train.group import Group
+from graphmill.train.skipgram.layout import Component, Layout
+from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
+from graphmill.train.skipgram.schedule import Block, Move, Slot
+
+_CHUNK_ROWS = 1 << 16
+
+
+class Partition(NamedTuple):
+    rows: Tensor  # [rows, width]
+    aliases: Tensor  # for drawing negatives, and so empty in a table that holds only sources
+
+
+@kernel
+def _starting_rows(key: int, first_row: int, stride: int, out: Array) -> None:
+    """Small random values that depend on the row alone, however the table is cut."""
+    for place in range(len(out)):
+        row_key = mix(key, first_row + place * stride)
+        for column in range(out.shape[1]):
+            out[place, column] = (2 * fraction(mix(row_key, column)) - 1) / out.shape[1]
+
+
+def _aligned_zeros(num_rows: int, width: int) -> Tensor:
+    """Rows that start on cache lines. numpy asks the kernel for huge pages, and torch does not."""
+    flat = np.zeros(num_rows * width + 16, np.float32)
+    start = -flat.ctypes.data % 64 // 4
+    return torch.from_numpy(flat[start : start + num_rows * width].reshape(num_rows, width))
+
+
+class Partitions:
+    """One component's partitions on this rank."""
+
+    def __init__(self, component: Component, types: list[NodeType], layout: Layout, group: Group) -> None:
+        self.component, self.schedule = component, component.schedule(layout.num_partitions, group.size)
+        self.pools = [pools_of(types, each, layout.num_partitions) for each in range(layout.num_partitions)]
+        self._num_nodes, self._layout, self._group = types[-1].stop_row, layout, group
+        self._home = torch.device("cpu") if layout.streamed else group.device
+        self._held = {
+            slot: self._allocate(slot) for slot, rank in self.schedule.homes.items() if rank == group.rank
+        }
+        self._visiting: dict[Slot, Partition] = {}  # copies on the device, when streaming
+        self._requests: list[Any] = []
+        self._arriving: set[Slot] = set()
+        self._leaving: list[Partition] = []
+
+    @property
+    def num_bytes(self) -> int:
+        return sum(tensor.nbytes for partition in self._held.values() for tensor in partition)
+
+    def set_frequencies(self, frequencies: Array) -> None:
+        for (table, number), partition in self._held.items():
+            if table == self.component.targets:
+                aliases = alias_table(self.pools[number], frequencies[number :: self._layout.num_partitions])
+                partition.aliases.copy_(torch.from_numpy(aliases))
+
+    def initialize(self, key: int) -> None:
+        stride, dim = self._layout.num_partitions, self.component.dim
+        for (table, number), partition in self._held.items():
+            partition.rows.zero_()
+            for start in (
+                range(0, len(partition.rows), _CHUNK_ROWS) if table == self.component.sources else ()
+            ):
+                chunk = np.empty((min(_CHUNK_ROWS, len(partition.rows) - start), dim), np.float32)
+                _starting_rows(key, number + start * stride, stride, chunk)
+                partition.rows[start : start + len(chunk), :dim] = torch.from_numpy(chunk)
+                self._group.pulse.step()
+
+    def for_block(self, block: Block) -> tuple[Partition, Partition]:
+        """Return the block's source and target on the device, waiting for them if they are on their way."""
+        if self._arriving.intersection(block):
+            self._finish_moves()
+        if not self._layout.streamed:
+            return self._held[block.source], self._held[block.target]
+        self._send_home([slot for slot in self._visiting if slot not in block])
+        for slot in set(block) - set(self._visiting):
+            self._visiting[slot] = Partition(
+                *(each.to(self._group.device, copy=True) for each in self._held[slot])
+            )
+        return self._visiting[block.source], self._visiting[block.target]
+
+    def start_moves(self, moves: list[Move]) -> None:
+        self._finish_moves()
+        self._send_home([move.slot for move in moves if move.slot in self._visiting])
+        transfers = []
+        for slot, sender, receiver in moves:
+            if sender == self._group.rank:
+                partition = self._held.pop(slot)
+                self._leaving.append(partition)
+            elif receiver == self._group.rank:
+                partition = self._held[slot] = self._allocate(slot)
+                self._arriving.add(slot)
+            else:
+                continue
+            transfers += [(tensor, sender, receiver) for tensor in partition]
+        self._requests = self._group.start_transfers(transfers)
+
+    def settle(self) -> None:
+        """End a sweep: every partition is then at home and up to date."""
+        self._finish_moves()
+        self._send_home(list(self._visiting))
+
+    def clear_unvisited(self, visits: Array) -> None:
+        """Zero the source rows that training never touched, which still hold their random start."""
+        for (table, number), partition in self._held.items():
+            if table == self.component.sources:
+                partition.rows[torch.from_numpy(visits[number :: self._layout.num_partitions] == 0)] = 0
+
+    def is_finite(self) -> bool:
+        extremes = [each.rows.aminmax() for each in self._held.values() if len(each.rows)]
+        return all(bool(value.isfinite()) for pair in extremes for value in pair)
+
+    def write(self, root: Location, folder: str) -> list[TablePartition]:
+        written = []
+        for (table, number), partition in self._held.items():
+            rows = partition.rows.cpu().numpy()[:, : self.component.dim]
+            written.append(
+                write_partition(
+                    root, folder, table, number, self._layout.num_partitions, rows, self._group.pulse.step
+                )
+            )
+        return written
+
+    def load(self, root: Location, tables: Tables) -> None:
+        for table in self.component.tables:
+            mine = {slot.partition: each.rows for slot, each in self._held.items() if slot.table == table}
+            for number, place, rows in read_partitions(
+                root, tables, table, list(mine), self._layout.num_partitions
+            ):
+                mine[number][place : place + len(rows), : self.component.dim] = torch.from_numpy(rows)
+                self._group.pulse.step()
+
+    def _allocate(self, slot: Slot) -> Partition:
+        stride, width = self._layout.num_partitions, self.component.width
+        num_rows = len(range(slot.partition, self._num_nodes, stride))
+        num_aliases = table_size(self.pools[slot.partition]) if slot.table == self.component.targets else 0
+        aliases = torch.zeros((num_aliases, 2), dtype=torch.int32, device=self._home)
+        if self._home.type == "cuda":
+            return Partition(torch.zeros((num_rows, width), device=self._home), aliases)
+        return Partition(_aligned_zeros(num_rows, width), aliases)
+
+    def _finish_moves(self) -> None:
+        self._group.finish_transfers(self._requests)
+        self._requests, self._arriving, self._leaving = [], set(), []
+
+    def _send_home(self, slots: Iterable[Slot]) -> None:
+        for slot in slots:
+            self._held[slot].rows.copy_(self._visiting.pop(slot).rows)
