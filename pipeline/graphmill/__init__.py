@@ -1,1 +1,22 @@
-"""graphmill."""
+"""Graph embeddings from edge lists and click logs, daily.
+
+This module and `graphmill.airflow` are the whole public Python API.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from graphmill.errors import GraphmillError, InputError
+
+if TYPE_CHECKING:
+    from graphmill.reader import Embeddings, load
+
+__all__ = ["Embeddings", "GraphmillError", "InputError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Airflow imports this package each time it parses the DAGs, and has no use for pyarrow.
+    if name in ("Embeddings", "load"):
+        from graphmill import reader
+
+        return getattr(reader, name)
+    raise AttributeError(f"module 'graphmill' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from graphmill.cli.main import main
+
+main()

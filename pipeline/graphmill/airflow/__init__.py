@@ -1,0 +1,5 @@
+"""The DAG factory. This is the only package that imports Airflow."""
+
+from graphmill.airflow.factory import make_dag, make_dags
+
+__all__ = ["make_dag", "make_dags"]

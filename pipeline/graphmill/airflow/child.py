@@ -1,0 +1,42 @@
+"""Running a step in a child process, on behalf of an Airflow task."""
+
+import logging
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
+
+from graphmill.errors import InputError
+from graphmill.processes import child
+from graphmill.task_command import last_error, task_command
+
+log = logging.getLogger("airflow.task")
+
+
+@contextmanager
+def no_retry_on_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise AirflowFailException(str(error)) from None
+
+
+def run_step(run_url: str, stage: str, **options: object) -> None:
+    """Copy the step's output into the task's log, and fail as it fails."""
+    command = [sys.executable, "-u", *task_command(run_url, stage, **options)]
+    tail: deque[str] = deque(maxlen=100)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with child(command, text=True, errors="replace", **streams) as process:
+        for line in process.stdout or ():
+            log.info("%s", line.rstrip())
+            tail.append(line)
+        status = process.wait()
+    if status == InputError.exit_code:
+        raise AirflowFailException(last_error("".join(tail)))
+    if status:
+        raise AirflowException(
+            last_error("".join(tail)) if status > 0 else f"{stage} was killed by signal {-status}"
+        )

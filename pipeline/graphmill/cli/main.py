@@ -1,0 +1,55 @@
+"""The commands, and how their errors reach the user."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from graphmill.cli.check import check
+from graphmill.cli.embed import embed
+from graphmill.cli.inspect import inspect
+from graphmill.cli.output import print_error, show_log
+from graphmill.cli.run import run
+from graphmill.cli.similar import similar
+from graphmill.errors import GraphmillError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (run, embed, check, inspect, similar):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("graphmill"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Graph embeddings from edge lists and click logs.
+
+    Exit codes: 0 done; 2 the config or the data is at fault; 1 anything else.
+    """
+
+
+def main() -> None:
+    show_log()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        app(prog_name="graphmill")
+    except GraphmillError as error:
+        print_error(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print_error(
+            f"{error}\nCheck that the storage can be reached, can be written and has room. Then run again."
+        )
+        sys.exit(1)

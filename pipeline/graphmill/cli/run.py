@@ -1,0 +1,113 @@
+"""`graphmill run`: the stages in turn, with progress bars and a closing summary."""
+
+import json
+import time
+from itertools import groupby
+from typing import Annotated, Literal
+
+import typer
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from graphmill import progress
+from graphmill.cli.options import ConfigFile, Date
+from graphmill.cli.output import notes, print_rows, results, short_path
+from graphmill.config.dates import data_date
+from graphmill.config.loader import load_config
+from graphmill.config.schema import Config
+from graphmill.steps import STAGES, Runner, Step, steps_of
+from graphmill.store.run import Run
+
+StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
+
+
+def run(
+    config: ConfigFile,
+    date: Date = None,
+    until: Annotated[StageName, typer.Option(help="The last stage to run.")] = "publish",
+) -> None:
+    """Run the pipeline for one data date. Stages that are complete are skipped."""
+    run_config(load_config(config), date, until)
+
+
+def run_config(config: Config, date: str | None, until: str = "publish") -> None:
+    from graphmill.ingest.plan import start_run
+    from graphmill.preflight import require_devices
+
+    started = time.monotonic()
+    this = start_run(config, data_date(date))
+    steps = [step for step in steps_of(this) if STAGES.index(step.stage) <= STAGES.index(until)]
+    if STAGES.index(until) >= STAGES.index("train") and not this.published_version():
+        require_devices(config)
+    with Runner(this) as runner:
+        worked = execute_steps(runner, steps)
+    if until == "publish":
+        _summarize(this, worked, time.monotonic() - started)
+    else:
+        results.print(f"Stopped after {until}, as asked. Nothing was published.")
+
+
+def execute_steps(runner: Runner, steps: list[Step]) -> bool:
+    """Show a bar for each stage and model. Returns whether any step had work to do."""
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    labels = {step: str(step._replace(shard=None)) for step in steps}
+    width, worked = max(map(len, labels.values())), False
+    for label, group in groupby(steps, labels.__getitem__):
+        started = time.monotonic()
+        with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bars:
+            had_work = _execute_group(runner, list(group), bars, label)
+        outcome = f"{time.monotonic() - started:6.1f} s" if had_work else "already complete"
+        notes.print(f"{label:{width}}  {outcome}", style=None if had_work else "dim")
+        worked |= had_work
+    return worked
+
+
+def _execute_group(runner: Runner, steps: list[Step], bars: Progress, label: str) -> bool:
+    bar = bars.add_task(label, total=len(steps) + 1e-9, note="")  # never quite full, so the clock runs on
+    done: list[bool] = []
+    with progress.listening(
+        lambda fraction, note: bars.update(bar, completed=len(done) + fraction, note=note)
+    ):
+        for step in steps:
+            done.append(runner.execute(step))
+    return any(done)
+
+
+def _summarize(this: Run, worked: bool, seconds: float) -> None:
+    version = this.published_version() or ""
+    folder, manifest = this.versions.folder(version), this.versions.manifest(version)
+    stats, name = json.loads((folder / "stats.json").read()), f"{this.config.name} {version}"
+    results.print()
+    results.print(
+        f"Published {name} in {seconds:.0f} s"
+        if worked
+        else f"Nothing to do: {name} has this input and these settings",
+        style="bold green",
+    )
+    rows = [
+        (
+            "rows",
+            ", ".join(
+                f"{count:,} {fate.replace('_', ' ')}" for fate, count in stats["rows"].items() if count
+            ),
+        ),
+        ("nodes", ", ".join(f"{each['count']:,} {kind}" for kind, each in stats["nodes"].items())),
+        ("edges", ", ".join(f"{each['count']:,} {relation}" for relation, each in stats["edges"].items())),
+    ]
+    for model, published in manifest.models.items():
+        metrics = json.loads((folder / f"{model}/metrics.json").read())
+        statuses = ", ".join(f"{count:,} {status}" for status, count in published.statuses.items())
+        speed = f"{metrics['pairs'] / metrics['seconds'] / 1e6:.1f}M pairs/s on {metrics['ranks']} {metrics['device']} rank"
+        rows.append(
+            (
+                f"model {model}",
+                f"{published.algorithm}, {published.dim} dimensions: {statuses}; {speed}"
+                + "s" * (metrics["ranks"] > 1),
+            )
+        )
+    print_rows(("", *row) for row in [*rows, ("files", short_path(folder))])

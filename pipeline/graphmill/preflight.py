@@ -1,0 +1,75 @@
+"""What can be found wrong with a machine and its storage before a run starts."""
+
+import re
+import subprocess
+import sys
+from importlib.metadata import version
+
+from graphmill.config.schema import Config
+from graphmill.errors import InputError, require_extra
+from graphmill.spark.session import JAVA_FIX, find_java
+from graphmill.store.run import home_of
+from graphmill.store.stage import new_attempt
+from graphmill.usage import format_bytes, usable_cores
+
+_MIN_JAVA = 17
+
+
+def check_packages() -> str:
+    require_extra("pipeline", "pyspark", "great_expectations", "numba", "torch")
+    packages = ("graphmill", "pyspark", "great-expectations", "numba", "torch")
+    return ", ".join([f"Python {sys.version.split()[0]}", *(f"{name} {version(name)}" for name in packages)])
+
+
+def check_java() -> str:
+    if not (java := find_java()):
+        raise InputError(f"There is no Java on PATH or under JAVA_HOME. {JAVA_FIX}")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    found = re.search(r'version "((\d+)[^"]*)"', said)
+    if not found or int(found[2]) < _MIN_JAVA:
+        raise InputError(f"{java} is {f'Java {found[1]}' if found else 'not working'}. {JAVA_FIX}")
+    return f"{found[1]} at {java}"
+
+
+def check_storage(config: Config) -> str:
+    home = home_of(config)
+    probe = home / f".probe-{new_attempt()}"
+    try:
+        exclusive = probe.create(b"first") and not probe.create(b"second") and probe.read() == b"first"
+        probe.delete()
+    except OSError as error:
+        raise InputError(
+            f"{home} cannot be written: {error}. Mend its permissions, or change workdir."
+        ) from None
+    if not exclusive:
+        raise InputError(
+            f"{home} overwrites a file when asked only to create it, so runs could collide. Change workdir."
+        )
+    return f"{home} can be written"
+
+
+def check_devices(config: Config) -> str:
+    if _trains_elsewhere(config):
+        return "not checked, since train.launch trains on other hosts"
+    require_extra("train", "torch")
+    from graphmill.train.devices import choose_devices, device_memory
+
+    devices = choose_devices(config.train)
+    if devices[0].type == "cpu":
+        return f"{len(devices)} CPU rank{'s' * (len(devices) > 1)} on {usable_cores()} cores"
+    return ", ".join(
+        f"{device} with {format_bytes(device_memory(config.train, device) or 0)} free" for device in devices
+    )
+
+
+def require_devices(config: Config) -> None:
+    """Stop before the Spark stages if the GPUs that the config insists on are not here."""
+    if (config.train.device == "cuda" or config.train.gpus) and not _trains_elsewhere(config):
+        require_extra("train", "torch")
+        from graphmill.train.devices import choose_devices
+
+        choose_devices(config.train)
+
+
+def _trains_elsewhere(config: Config) -> bool:
+    return config.train.launch is not None

@@ -1,0 +1,62 @@
+"""One step of a frozen run, as a process of its own: `python -m graphmill.task RUN STAGE`.
+
+Airflow tasks and launched hosts run this, so that the JVM ends, GPU memory is freed, and killing the task kills
+the work.
+"""
+
+import argparse
+import logging
+import sys
+import time
+from urllib.parse import unquote
+
+from graphmill import progress
+from graphmill.errors import GraphmillError
+from graphmill.processes import die_with_parent, die_with_stdin
+from graphmill.steps import STAGES, Runner, steps_of
+from graphmill.store.run import Run
+from graphmill.task_command import ERROR_PREFIX, LAUNCHED
+
+log = logging.getLogger("graphmill")
+
+_PROGRESS_SECONDS = 15
+
+
+def _log_progress() -> progress.Listener:
+    logged_at = time.monotonic()
+
+    def listener(fraction: float, note: str) -> None:
+        nonlocal logged_at
+        if time.monotonic() - logged_at > _PROGRESS_SECONDS:
+            logged_at = time.monotonic()
+            log.info("%.0f%%, %s", 100 * fraction, note)
+
+    return listener
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("run", type=unquote)
+    parser.add_argument("stage", choices=STAGES)
+    parser.add_argument("--model")
+    parser.add_argument("--shard", type=int)
+    parser.add_argument("--host", type=int)
+    parser.add_argument(LAUNCHED, action="store_true")
+    arguments = parser.parse_args()
+    die_with_stdin() if arguments.launched else die_with_parent()
+    log.addHandler(logging.StreamHandler(sys.stdout))
+    log.setLevel(logging.INFO)
+    try:
+        run = Run.open(arguments.run)
+        with Runner(run, arguments.host) as runner, progress.listening(_log_progress()):
+            for step in steps_of(run):
+                if step.matches(arguments.stage, arguments.model, arguments.shard):
+                    log.info("%s: %s", step, "done" if runner.execute(step) else "already complete")
+    except GraphmillError as error:
+        print(f"{ERROR_PREFIX}{error}", flush=True)
+        return error.exit_code
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
