@@ -1,0 +1,1 @@
+"""Benchmarks, each run from a checkout as `python -m benchmarks.NAME`."""
