@@ -1,0 +1,62 @@
+PYTHON ?= python3
+PORT ?= 8080
+BIN := .venv/bin
+
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: help install demo ui test test-quick lint style compose-check constraints clean
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z.-]+:.*## / {printf "  make %-15s%s\n", $$1, $$2}' Makefile
+
+install: .venv/.installed ## Install pinned versions into .venv, and Java if it is missing
+	@scripts/ensure_java.sh
+
+demo: install ## Run the example's DAG on a synthetic shop, and show the result
+	@$(BIN)/python scripts/demo.py
+
+ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
+	@exec $(BIN)/python scripts/ui.py --port $(PORT)
+
+test: install lint compose-check ## Run every check and every test
+	$(BIN)/pytest
+
+test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
+	$(BIN)/pytest -m "not slow"
+
+lint: style ## Run ruff, mypy and the import rules
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+style: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+compose-check: .tools/.installed ## Validate docker-compose.yaml, which needs no Docker engine
+	@$(PYTHON) scripts/fill_env.py .env.example > .tools/throwaway.env
+	env docker-compose --env-file .tools/throwaway.env --profile '*' config -q
+
+.env: ## Generate the secrets for docker-compose.yaml
+	umask 077 && $(PYTHON) scripts/fill_env.py .env.example > $@
+
+constraints: ## Pin the versions that .venv holds now
+	@frozen="$$($(BIN)/pip freeze --exclude-editable)" && \
+		printf '%s\n' "$$(head -n 1 constraints.txt)" "$$frozen" | sed 's/+cpu$$//' > .venv/constraints.txt
+	mv .venv/constraints.txt constraints.txt
+
+clean: ## Remove the example's data and results, Airflow's state and caches. Keeps .venv, .tools and .env
+	rm -rf .airflow examples/shop/data examples/shop/work build dist .hypothesis .*_cache
+	find dags examples pipeline scripts tests -name __pycache__ -prune -exec rm -rf {} +
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("graphmill needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv. The first time takes a few minutes."
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[dev]"
+	@touch $@
+
+.tools/.installed: scripts/install_tools.sh
+	@scripts/install_tools.sh .tools
+	@touch $@

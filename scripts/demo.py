@@ -1,0 +1,94 @@
+"""`make demo`: the example's DAG through `airflow dags test`, with one line for each task."""
+
+import datetime as dt
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from local_airflow import AIRFLOW, EXAMPLE, HOME, environment, generate_data, log_file, migrate, short
+from rich.console import Console
+
+import graphmill
+from graphmill.config.dates import data_date
+from graphmill.config.loader import load_config
+from graphmill.processes import child
+from graphmill.store.run import home_of
+from graphmill.store.versions import Versions
+
+CONFIG = EXAMPLE / "shop.yaml"
+PRODUCT = "brewick-espresso-machine"
+
+_TASK = re.compile(r"\[DAG TEST\] (starting|end task) task_id=(\S+) map_index=(-?\d+)")
+_ERROR = re.compile(
+    r"^[\w.]*Airflow(?:Fail)?Exception: (.*?)(?=^\d{4}-\d\d-\d\dT|\Z)", re.MULTILINE | re.DOTALL
+)
+
+console = Console(highlight=False, markup=False, soft_wrap=True)
+
+
+def outcome(task_id: str, map_index: str) -> tuple[str, float]:
+    """The state and the seconds of a task's newest attempt."""
+    query = """SELECT state, coalesce(duration, 0) FROM task_instance
+               WHERE task_id = ? AND map_index = ? ORDER BY start_date DESC"""
+    with closing(sqlite3.connect(HOME / "airflow.db")) as database:
+        state, seconds = database.execute(query, (task_id, map_index)).fetchone()
+    return state, seconds
+
+
+def run_dag(dag_id: str, date: dt.date) -> None:
+    conf, log = json.dumps({"date": str(date)}), log_file(f"demo-{date}")
+    console.print(f"\nairflow dags test {dag_id} -c '{conf}'", style="bold")
+    command = [*AIRFLOW, "dags", "test", dag_id, "-c", conf]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        log.open("w", buffering=1) as output,
+        console.status("starting Airflow") as status,
+        child(command, environment(), text=True, errors="replace", **streams) as process,
+    ):
+        for line in process.stdout or ():
+            output.write(line)
+            if not (found := _TASK.search(line)):
+                continue
+            event, task_id, map_index = found.groups()
+            name = task_id if map_index == "-1" else f"{task_id} {map_index}"
+            status.update(name)
+            if event == "end task":
+                state, seconds = outcome(task_id, map_index)
+                console.print(f"  {name:<14}{state:<9}{seconds:4.0f} s")
+        failed = process.wait()
+    if failed:
+        reasons = _ERROR.findall(log.read_text()) or ["the DAG failed."]
+        sys.exit(f"error: {reasons[-1].strip()}\nAirflow's log: {short(log)}")
+
+
+def show_result(versions: Versions) -> None:
+    embeddings = graphmill.load(versions.home.url, "walks")
+    console.print(f"\nNearest to {PRODUCT}, in version {embeddings.version}", style="bold")
+    for sku, score in embeddings.similar(PRODUCT, "item", k=8):
+        console.print(f"  {score:.3f}  {sku}")
+    version = short(versions.folder(embeddings.version).url)
+    console.print("\nFiles", style="bold")
+    console.print(f"  embeddings       {version}/walks/embeddings/")
+    console.print(f"  ranker's config  {version}/configs/config.yaml")
+    console.print(f"  Airflow's logs   {short(HOME)}/logs/")
+    console.print(f"\nTry: .venv/bin/graphmill similar {short(CONFIG)} pinewick-tent\nOr:  make ui")
+
+
+def main() -> None:
+    config, dates = load_config(CONFIG), [data_date(None)]
+    generate_data()
+    with console.status("setting up Airflow's database"):
+        migrate()
+    for date in dates:
+        run_dag(config.name, date)
+    show_result(Versions(home_of(config)))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The next run goes on from the last finished stage.")
