@@ -119,9 +119,11 @@ def _wire(config: Config, config_file: str) -> None:
 
 def _asset(config: Config) -> Asset:
     home = home_of(config).url
-    return Asset(
-        name=f"graphmill.{config.name}", uri=f"{home if '://' in home else Path(home).as_uri()}/current.json"
-    )
+    uri = f"{home if '://' in home else Path(home).as_uri()}/current.json"
+    try:
+        return Asset(name=f"graphmill.{config.name}", uri=uri)
+    except ValueError as error:
+        raise InputError(f'workdir "{config.workdir}" is not a URL that Airflow accepts: {error}.') from None
 
 
 def run_date(context: Any) -> dt.date:
@@ -167,7 +169,12 @@ def _broken_dag(path: Path, message: str) -> DAG:
     name = "".join(char if char.isalnum() else "_" for char in path.name)
     page = "\n".join(f"    {line}" for line in message.splitlines())
     with DAG(
-        f"broken_{name}", schedule="@daily", tags={"graphmill", "broken"}, doc_md=page, auto_register=False
+        f"broken_{name}",
+        schedule="@daily",
+        is_paused_upon_creation=False,  # paused, it would hide that the real DAG no longer runs
+        tags={"graphmill", "broken"},
+        doc_md=page,
+        auto_register=False,
     ) as dag:
         task(report_error)()
     return dag
