@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphmill.sampling import Array, below, keeps, kernel, mix
+from graphmill.train.skipgram.layout import COLUMNS
 from graphmill.train.skipgram.simd import LANES, Memory, Vector, loop, pack, register, splat, totals
 
 TILE = LANES
@@ -49,6 +50,12 @@ class _Tile:
     y_numbers: Any
     is_live: Any  # which lanes hold a pair; the last tile may not be full
     negative_numbers: Memory
+    num_negatives: Any
+    targets: Memory
+    width: Any
+
+    def negative(self, k: Any) -> Memory:
+        return self.targets.row(self.negative_numbers.at(k).scalar(), self.width)
 
 
 def _locate(builder: Any, arrays: Sequence[Any], tile: Any) -> _Tile:
@@ -58,8 +65,7 @@ def _locate(builder: Any, arrays: Sequence[Any], tile: Any) -> _Tile:
     places = [builder.add(first, tile.type(lane)) for lane in range(TILE)]
     is_live = [builder.icmp_signed("<", place, num_pairs) for place in places]
     own = [
-        pairs.at(builder.shl(builder.select(*both, first), tile.type(1)))
-        for both in zip(is_live, places, strict=True)
+        pairs.at(builder.shl(builder.select(*both, first), tile.type(1))) for both in zip(is_live, places, strict=True)
     ]
     y_numbers = [pair.at(1).scalar() for pair in own]
     return _Tile(
@@ -68,56 +74,74 @@ def _locate(builder: Any, arrays: Sequence[Any], tile: Any) -> _Tile:
         y_numbers=pack(builder, y_numbers),
         is_live=pack(builder, is_live),
         negative_numbers=negatives.at(builder.mul(tile, num_negatives)),
+        num_negatives=num_negatives,
+        targets=targets,
+        width=width,
     )
 
 
-def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    arrays = [
-        context.make_array(signature.args[index])(context, builder, arguments[index]) for index in range(6)
-    ]
-    targets, scores, steps = (Memory(builder, arrays[index].data) for index in (1, 4, 5))
-    width, num_negatives = (builder.extract_value(arrays[index].shape, 1) for index in (0, 3))
-    tile, upcoming = _locate(builder, arrays, arguments[6]), _locate(builder, arrays, arguments[7])
-    descent = Vector(builder, splat(builder, builder.fneg(arguments[8]))).where(tile.is_live)
+def _line(array: Memory, k: Any) -> Memory:
+    """Line 0 of the scores and of the steps is for the pairs themselves, and line 1 + k for negative k."""
+    return array.at(array.builder.mul(k, k.type(TILE))).at(TILE)
 
-    def negative(of: _Tile, k: Any) -> Memory:
-        return targets.row(of.negative_numbers.at(k).scalar(), width)
 
-    def line(array: Memory, k: Any) -> Memory:
-        """Line 0 of `scores` and `steps` is for the pairs themselves, and line 1 + k for negative k."""
-        return array.at(builder.mul(k, k.type(TILE))).at(TILE)
-
-    score = _dots(builder, tile.xs, tile.ys, width, [])
+def _emit_steps(builder: Any, tile: _Tile, upcoming: _Tile, scores: Memory, steps: Memory, rate: Any) -> None:
+    """Score every pair and negative, and work out how far each score pulls its two rows."""
+    descent = Vector(builder, splat(builder, builder.fneg(rate))).where(tile.is_live)
+    score = _dots(builder, tile.xs, tile.ys, tile.width, [])
     scores.store(score)
     steps.store((_centered_sigmoid(score) + -0.5) * descent)
-    with loop(builder, num_negatives) as k:
-        score = _dots(builder, tile.xs, [negative(tile, k)] * TILE, width, [negative(upcoming, k)])
-        differs = builder.icmp_signed(
-            "!=", tile.y_numbers, splat(builder, tile.negative_numbers.at(k).scalar())
-        )
-        line(scores, k).store(score)
-        line(steps, k).store(((_centered_sigmoid(score) + 0.5) * descent).where(differs))
+    with loop(builder, tile.num_negatives) as k:
+        score = _dots(builder, tile.xs, [tile.negative(k)] * TILE, tile.width, [upcoming.negative(k)])
+        differs = builder.icmp_signed("!=", tile.y_numbers, splat(builder, tile.negative_numbers.at(k).scalar()))
+        _line(scores, k).store(score)
+        _line(steps, k).store(((_centered_sigmoid(score) + 0.5) * descent).where(differs))
 
-    # Every write adds to what is in memory, since a row can appear in a tile more than once.
-    with loop(builder, width, LANES) as column:
+
+def _emit_update(builder: Any, tile: _Tile, steps: Memory, lanes: range, column: Any) -> None:
+    """Update one cache line of the rows of four pairs, and of the negatives. That fills AVX2's registers."""
+
+    def load(row: Memory) -> list[Vector]:
+        return [row.at(column).at(offset).load() for offset in range(0, COLUMNS, LANES)]
+
+    def store(row: Memory, vectors: list[Vector]) -> None:
+        for offset, vector in zip(range(0, COLUMNS, LANES), vectors, strict=True):
+            row.at(column).at(offset).store(vector)
+
+    def add_scaled(sums: list[Vector], step: Memory, vectors: list[Vector]) -> list[Vector]:
+        scale = step.broadcast()
+        return [scale * vector + total for vector, total in zip(vectors, sums, strict=True)]
+
+    changes = {lane: [register(builder, steps.at(lane).broadcast() * y) for y in load(tile.ys[lane])] for lane in lanes}
+    with loop(builder, tile.num_negatives) as k:
+        negative = load(tile.negative(k))
+        for lane, registers in changes.items():
+            sums = add_scaled([each.load() for each in registers], _line(steps, k).at(lane), negative)
+            for each, total in zip(registers, sums, strict=True):
+                each.store(total)
+    # A row can appear in a tile more than once, so each is read just before it is written.
+    xs = {}
+    for lane, registers in changes.items():
+        xs[lane] = load(tile.xs[lane])
+        store(tile.xs[lane], [x + change.load() for x, change in zip(xs[lane], registers, strict=True)])
+        store(tile.ys[lane], add_scaled(load(tile.ys[lane]), steps.at(lane), xs[lane]))
+    with loop(builder, tile.num_negatives) as k:
+        negative = load(tile.negative(k))
+        for lane, x in xs.items():
+            negative = add_scaled(negative, _line(steps, k).at(lane), x)
+        store(tile.negative(k), negative)
+
+
+def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    arrays = [context.make_array(signature.args[index])(context, builder, arguments[index]) for index in range(6)]
+    scores, steps = (Memory(builder, array.data) for array in arrays[4:])
+    tile, upcoming = _locate(builder, arrays, arguments[6]), _locate(builder, arrays, arguments[7])
+    _emit_steps(builder, tile, upcoming, scores, steps, arguments[8])
+    with loop(builder, tile.width, COLUMNS) as column:
         for row in upcoming.xs + upcoming.ys:
             row.at(column).prefetch()
-        xs, ys = ([row.at(column) for row in rows] for rows in (tile.xs, tile.ys))
-        changes = [register(builder, steps.at(lane).broadcast() * y.load()) for lane, y in enumerate(ys)]
-        with loop(builder, num_negatives) as k:
-            before = negative(tile, k).at(column).load()
-            for lane, change in enumerate(changes):
-                change.store(line(steps, k).at(lane).broadcast() * before + change.load())
-        before_xs = [x.load() for x in xs]
-        for x, change in zip(xs, changes, strict=True):
-            x.store(x.load() + change.load())
-        with loop(builder, num_negatives) as k:
-            after = negative(tile, k).at(column).load()
-            for lane, before in enumerate(before_xs):
-                after = line(steps, k).at(lane).broadcast() * before + after
-            negative(tile, k).at(column).store(after)
-        for lane, (before, y) in enumerate(zip(before_xs, ys, strict=True)):
-            y.store(steps.at(lane).broadcast() * before + y.load())
+        for lanes in (range(TILE // 2), range(TILE // 2, TILE)):
+            _emit_update(builder, tile, steps, lanes, column)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -140,20 +164,16 @@ def _train_tile(
 
 
 @kernel
-def train_pairs(
-    sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float
-) -> tuple[float, int]:
+def train_pairs(sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float) -> tuple[float, int]:
     """Take one SGD step for each tile of `pairs`, against its row of `negatives`.
 
-    The tables' width is a multiple of eight. Returns the summed loss of a sample of the pairs, and their number.
+    The tables' width is a multiple of COLUMNS. Returns the summed loss of a sample of the pairs, and their number.
     """
     scores = np.empty((1 + negatives.shape[1], TILE), np.float32)
     steps = np.empty_like(scores)
     loss, num_scored = 0.0, 0
     for tile in range(len(negatives)):
-        _train_tile(
-            sources, targets, pairs, negatives, scores, steps, tile, min(tile + 1, len(negatives) - 1), rate
-        )
+        _train_tile(sources, targets, pairs, negatives, scores, steps, tile, min(tile + 1, len(negatives) - 1), rate)
         if tile % _LOSS_EVERY == 0:
             for lane in range(min(TILE, len(pairs) - tile * TILE)):
                 num_scored += 1

@@ -9,6 +9,7 @@ from graphmill.errors import InputError
 from graphmill.train.skipgram.schedule import Schedule, ring, tournament
 from graphmill.usage import format_bytes, usable_memory
 
+COLUMNS = 16  # floats in a cache line
 MAX_PARTITIONS_PER_RANK = 32
 # A pair with its bucket and sort order while it is made, and its negatives afterwards.
 BYTES_PER_PAIR = 64
@@ -26,8 +27,8 @@ class Component(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The columns in memory: whole vectors of eight. The extra ones stay zero."""
-        return math.ceil(self.dim / 8) * 8
+        """The columns in memory: whole cache lines. The extra ones stay zero."""
+        return math.ceil(self.dim / COLUMNS) * COLUMNS
 
     @property
     def tables(self) -> list[str]:
