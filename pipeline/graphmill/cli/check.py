@@ -1,1 +1,92 @@
-def check() -> None: ...
+"""`graphmill check`: what would stop a run, and what it will need, before any of it is done."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.text import Text
+
+from graphmill.cli.options import ConfigFile, Date
+from graphmill.cli.output import results
+from graphmill.config.dates import data_date
+from graphmill.config.loader import load_config
+from graphmill.config.schema import Config
+from graphmill.errors import InputError
+from graphmill.preflight import machine
+from graphmill.usage import format_bytes, usable_memory
+
+
+class _Checklist:
+    def __init__(self) -> None:
+        self.failed = False
+
+    @contextmanager
+    def item(self, name: str) -> Iterator[list[str]]:
+        """Print what the block found, or the error that it raised, and go on."""
+        findings: list[str] = []
+        mark = ("ok  ", "green")
+        try:
+            yield findings
+        except InputError as error:
+            self.failed, mark = True, ("FAIL", "bold red")
+            findings += str(error).splitlines()
+        results.print(Text.assemble(mark, f"  {name:10}", ("\n" + " " * 16).join(findings)))
+
+
+def check(config: ConfigFile, date: Date = None) -> None:
+    """Check the config, Java, packages, storage, devices and input, and estimate memory and disk."""
+    settings, checklist = load_config(config), _Checklist()
+    with checklist.item("config") as found:
+        found.append(f"{settings.name}: relations {', '.join(settings.edges)}; models {', '.join(settings.models)}")
+    with checklist.item("Java") as found:
+        found.append(machine.check_java())
+    with checklist.item("storage") as found:
+        found.append(machine.check_storage(settings))
+    installed = False
+    with checklist.item("packages") as found:
+        found.append(machine.check_packages())
+        installed = True
+    if installed:
+        _check_sizes(checklist, settings, date)
+    if checklist.failed:
+        raise typer.Exit(InputError.exit_code)
+
+
+def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> None:
+    from graphmill.ingest.plan import read_source
+    from graphmill.preflight.needs import estimate_needs
+    from graphmill.preflight.survey import survey
+
+    devices = size = needs = None
+    with checklist.item("devices") as found:
+        devices = machine.find_devices(config)
+        found.append(devices.description)
+    with checklist.item("input") as found:
+        for entry in config.propagate:
+            read_source(entry.source)
+        size = survey(config, data_date(date))
+        found.append(
+            f"{size.rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
+        )
+        found.append(f"about {sum(size.nodes.values()):,} nodes and {sum(size.edges.values()):,} edges")
+    if not (devices and size):
+        return
+    with checklist.item("memory") as found:
+        needs = estimate_needs(config, size, devices.ranks, devices.memory, devices.on_gpu)
+        found.append(
+            f"about {format_bytes(needs.train_memory)} to train and up to {format_bytes(needs.spark_memory)} for a "
+            f"local Spark, of {format_bytes(usable_memory())}"
+        )
+        found += [f"about {format_bytes(needs.device_memory)} on each GPU"] * devices.on_gpu
+        if needs.train_memory > usable_memory() and not config.train.launch:
+            raise InputError("Lower dim, or spread the tables with train.hosts.")
+    if not needs:
+        return
+    with checklist.item("disk") as found:
+        free = machine.free_disk(config)
+        found.append(
+            f"about {format_bytes(needs.disk)} for a run, and up to {format_bytes(needs.checkpoint_disk)} more for "
+            "checkpoints" + ("" if free is None else f", of {format_bytes(free)} free")
+        )
+        if free is not None and needs.disk > free:
+            raise InputError("Make room, or move workdir.")

@@ -14,6 +14,7 @@ from graphmill.cli.output import notes, print_rows, results, short_path
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
+from graphmill.errors import InputError
 from graphmill.steps import STAGES, Runner, Step, steps_of
 from graphmill.store.run import Run
 
@@ -24,14 +25,28 @@ def run(
     config: ConfigFile,
     date: Date = None,
     until: Annotated[StageName, typer.Option(help="The last stage to run.")] = "publish",
+    host: Annotated[int, typer.Option(min=0, help="Which of train.hosts this is. Hosts after 0 only train.")] = 0,
 ) -> None:
     """Run the pipeline for one data date. Stages that are complete are skipped."""
-    run_config(load_config(config), date, until)
+    if host:
+        _join(load_config(config), date, host)
+    else:
+        run_config(load_config(config), date, until)
+
+
+def _join(config: Config, date: str | None, host: int) -> None:
+    from graphmill.ingest.plan import start_run
+
+    if host >= config.train.hosts:
+        raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
+    this = start_run(config, data_date(date))
+    with Runner(this, host) as runner:
+        execute_steps(runner, [step for step in steps_of(this) if step.stage == "train"])
 
 
 def run_config(config: Config, date: str | None, until: str = "publish") -> None:
     from graphmill.ingest.plan import start_run
-    from graphmill.preflight import require_devices
+    from graphmill.preflight.machine import require_devices
 
     started = time.monotonic()
     this = start_run(config, data_date(date))
@@ -70,9 +85,7 @@ def execute_steps(runner: Runner, steps: list[Step]) -> bool:
 def _execute_group(runner: Runner, steps: list[Step], bars: Progress, label: str) -> bool:
     bar = bars.add_task(label, total=len(steps) + 1e-9, note="")  # never quite full, so the clock runs on
     done: list[bool] = []
-    with progress.listening(
-        lambda fraction, note: bars.update(bar, completed=len(done) + fraction, note=note)
-    ):
+    with progress.listening(lambda fraction, note: bars.update(bar, completed=len(done) + fraction, note=note)):
         for step in steps:
             done.append(runner.execute(step))
     return any(done)
@@ -92,9 +105,7 @@ def _summarize(this: Run, worked: bool, seconds: float) -> None:
     rows = [
         (
             "rows",
-            ", ".join(
-                f"{count:,} {fate.replace('_', ' ')}" for fate, count in stats["rows"].items() if count
-            ),
+            ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in stats["rows"].items() if count),
         ),
         ("nodes", ", ".join(f"{each['count']:,} {kind}" for kind, each in stats["nodes"].items())),
         ("edges", ", ".join(f"{each['count']:,} {relation}" for relation, each in stats["edges"].items())),
@@ -102,7 +113,9 @@ def _summarize(this: Run, worked: bool, seconds: float) -> None:
     for model, published in manifest.models.items():
         metrics = json.loads((folder / f"{model}/metrics.json").read())
         statuses = ", ".join(f"{count:,} {status}" for status, count in published.statuses.items())
-        speed = f"{metrics['pairs'] / metrics['seconds'] / 1e6:.1f}M pairs/s on {metrics['ranks']} {metrics['device']} rank"
+        speed = (
+            f"{metrics['pairs'] / metrics['seconds'] / 1e6:.1f}M pairs/s on {metrics['ranks']} {metrics['device']} rank"
+        )
         rows.append(
             (
                 f"model {model}",

@@ -27,8 +27,23 @@ def train(run: Run, model: str, host: int | None = None) -> None:
     """Train as `host`. Without one, launch all hosts if the config says how, and otherwise be host 0."""
     if host is None and run.config.train.launch:
         _launch(run, model)
-    else:
-        supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
+        return
+    if host:
+        _wait_for_walks(run, model)
+    supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
+
+
+def _wait_for_walks(run: Run, model: str) -> None:
+    stage, seconds = run.walks(model), run.config.train.join_seconds
+    deadline = time.monotonic() + seconds
+    while not stage.is_complete():
+        if time.monotonic() > deadline:
+            raise GraphmillError(
+                f"host 0 did not finish the walks within {seconds:g} s (train.join_seconds): no {stage.manifest_file}\n"
+                "Check that it runs, with the same config, data date, input files and workdir as this host."
+            )
+        progress.report(0, "waiting for host 0 to finish the walks")
+        time.sleep(1)
 
 
 def _launch(run: Run, model: str) -> None:
@@ -41,9 +56,7 @@ def _launch(run: Run, model: str) -> None:
             path = stack.enter_context(local_log(run.log_file(f"launch-{model}-host{host}")))
             output = stack.enter_context(path.open("wb"))
             try:
-                process = stack.enter_context(
-                    child(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
-                )
+                process = stack.enter_context(child(command, stdin=subprocess.PIPE, stdout=output, stderr=output))
             except OSError as error:
                 raise InputError(
                     f'train.launch: cannot run "{command[0]}": {error.strerror}. Mend the command.'
@@ -52,12 +65,13 @@ def _launch(run: Run, model: str) -> None:
         _wait([process for process, _ in hosts], hosts[0][1])
         if run.train(model).is_complete():
             return
-        failures = {
-            f"host {host} exited with status {process.returncode}: {last_error(path.read_text(errors='replace'))}": process.returncode
-            for host, (process, path) in enumerate(hosts)
-            if process.returncode is not None
-        }
-    raise (InputError if InputError.exit_code in failures.values() else GraphmillError)("\n".join(failures))
+        statuses = [process.returncode for process, _ in hosts]
+        lines = [
+            f"host {host} exited with status {status}: {last_error(path.read_text(errors='replace'))}"
+            for host, (status, (_, path)) in enumerate(zip(statuses, hosts, strict=True))
+            if status is not None
+        ]
+    raise (InputError if InputError.exit_code in statuses else GraphmillError)("\n".join(lines))
 
 
 def _wait(processes: list[subprocess.Popen[Any]], first_log: Path) -> None:

@@ -1,9 +1,11 @@
 """What can be found wrong with a machine and its storage before a run starts."""
 
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
+from typing import NamedTuple
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
@@ -38,9 +40,7 @@ def check_storage(config: Config) -> str:
         exclusive = probe.create(b"first") and not probe.create(b"second") and probe.read() == b"first"
         probe.delete()
     except OSError as error:
-        raise InputError(
-            f"{home} cannot be written: {error}. Mend its permissions, or change workdir."
-        ) from None
+        raise InputError(f"{home} cannot be written: {error}. Mend its permissions, or change workdir.") from None
     if not exclusive:
         raise InputError(
             f"{home} overwrites a file when asked only to create it, so runs could collide. Change workdir."
@@ -48,28 +48,39 @@ def check_storage(config: Config) -> str:
     return f"{home} can be written"
 
 
-def check_devices(config: Config) -> str:
-    if _trains_elsewhere(config):
-        return "not checked, since train.launch trains on other hosts"
+class Devices(NamedTuple):
+    ranks: int  # on each host
+    memory: int | None  # the least that a rank has on its device
+    on_gpu: bool
+    description: str
+
+
+def find_devices(config: Config) -> Devices:
+    settings = config.train
+    if settings.launch:
+        return Devices(settings.processes or 1, None, False, "not checked, since train.launch trains on other hosts")
     require_extra("train", "torch")
     from graphmill.train.devices import choose_devices, device_memory
 
-    devices = choose_devices(config.train)
+    devices = choose_devices(settings)
+    free = [device_memory(settings, device) for device in devices]
     if devices[0].type == "cpu":
-        return f"{len(devices)} CPU rank{'s' * (len(devices) > 1)} on {usable_cores()} cores"
-    return ", ".join(
-        f"{device} with {format_bytes(device_memory(config.train, device) or 0)} free" for device in devices
-    )
+        ranks = f"{len(devices)} CPU rank{'s' * (len(devices) > 1)}"
+        return Devices(len(devices), free[0], False, f"{ranks} on {usable_cores()} cores")
+    cards = [f"{device} with {format_bytes(memory or 0)} free" for device, memory in zip(devices, free, strict=True)]
+    return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
 def require_devices(config: Config) -> None:
     """Stop before the Spark stages if the GPUs that the config insists on are not here."""
-    if (config.train.device == "cuda" or config.train.gpus) and not _trains_elsewhere(config):
+    if (config.train.device == "cuda" or config.train.gpus) and not config.train.launch:
         require_extra("train", "torch")
         from graphmill.train.devices import choose_devices
 
         choose_devices(config.train)
 
 
-def _trains_elsewhere(config: Config) -> bool:
-    return config.train.launch is not None
+def free_disk(config: Config) -> int | None:
+    """None where the workdir is not local."""
+    path = home_of(config).local_path
+    return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free if path else None

@@ -1,0 +1,1 @@
+"""What can be known before a run: the machine, the size of the input, and what it will need."""
