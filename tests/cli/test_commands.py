@@ -1,0 +1,105 @@
+"""The installed command, in processes of its own."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from project import DATE, Project
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("embed"), None)
+    teams = [[f"[{color}]{number}" for number in range(6)] for color in ("red", "blue")]
+    project.write(
+        "my edges.csv", "from,to\n" + "".join(f"{a},{b}\n" for team in teams for a in team for b in team if a < b)
+    )
+    done = project.command(
+        "embed", "my edges.csv", "--out", "out", "--dim", 8, "--src", "from", "--dst", "to", "--date", DATE
+    )
+    return project, done
+
+
+def test_embed_prints_a_summary_and_no_noise(embedded):
+    _, done = embedded
+    assert done.returncode == 0, done.stderr
+    assert "Published embeddings 2026-03-05.1" in done.stdout
+    assert "12 trained" in done.stdout
+    assert [line.split()[0] for line in done.stderr.splitlines()] == [
+        "validate",
+        "graph",
+        "walks",
+        "train",
+        "export",
+        "publish",
+    ]
+
+
+def test_run_finds_the_work_done_without_spark_or_torch(embedded):
+    project, _ = embedded
+    done = project.command("run", "out/config.yaml", "--date", DATE, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "Nothing to do" in done.stdout
+    assert not re.search(r"\| +(pyspark|torch|great_expectations|airflow)$", done.stderr, re.MULTILINE)
+
+
+def test_similar_lists_a_nodes_own_team_first(embedded):
+    project, _ = embedded
+    lines = project.command("similar", "out/config.yaml", "[red]0", "-k", 5).stdout.splitlines()
+    assert sorted(line.split()[1] for line in lines) == [f"[red]{number}" for number in range(1, 6)]
+    done = project.command("similar", "out/config.yaml", "[red]00")
+    assert (done.returncode, 'Did you mean "[red]0"?' in done.stderr) == (2, True)
+
+
+def test_the_reader_imports_nothing_heavy(embedded):
+    script = "import sys, graphmill; graphmill.load('out/embeddings').similar('[red]0'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], cwd=embedded[0].folder, text=True).split()
+    assert "graphmill.reader" in modules
+    assert not {"pyspark", "airflow", "torch", "numba", "great_expectations"} & set(modules)
+
+
+def test_check_sizes_the_run_without_starting_it(project):
+    project.write("edges.csv", "".join(f"{row % 50_000},{row * 7919 % 20_011}\n" for row in range(100_000)))
+    project.configure(edges={"link": {"path": "edges.csv", "dst_type": "item"}})
+    done = project.command("check", "job.yaml")
+    assert done.returncode == 0, done.stdout + done.stderr
+    nodes, edges = (
+        int(count.replace(",", "")) for count in re.search(r"about (\S+) nodes and (\S+) edges", done.stdout).groups()
+    )
+    assert (nodes, edges) == pytest.approx((70_011, 100_000), rel=0.03)
+    assert not (project.home / "runs").exists()
+
+
+def test_check_reports_every_problem_at_once(project):
+    project.configure(train={"gpus": [99]})
+    done = project.command("check", "job.yaml", env={"JAVA_HOME": str(project.folder)})
+    assert done.returncode == 2
+    assert re.findall(r"^FAIL +(\w+)", done.stdout, re.MULTILINE) == ["Java", "devices", "input"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "says"),
+    [
+        ({"train": {"device": "cuda"}}, [], "train.device is cuda, but"),
+        ({}, ["--date", "yesterday"], "YYYY-MM-DD"),
+        ({"edges": {"link": {"path": "edges.csv", "weight": "w"}}}, [], "edges.csv"),
+        ({}, [], "Spark needs Java"),
+    ],
+)
+def test_a_users_error_exits_2_before_any_work(project, settings, flags, says):
+    project.write("edges.csv", "src,dst\n1,2\n")
+    project.configure(**settings)
+    done = project.command(
+        "run", "job.yaml", *flags, env={"JAVA_HOME": str(project.folder), "CUDA_VISIBLE_DEVICES": ""}
+    )
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("error: ")
+    assert says in done.stderr
+
+
+def test_embed_does_not_replace_a_config_that_is_not_its_own(project):
+    mine = project.write("out/config.yaml", "name: mine\n")
+    assert project.command("embed", "edges.csv", "--out", "out").returncode == 2
+    assert mine.read_text() == "name: mine\n"

@@ -1,0 +1,63 @@
+"""Makes graphmill's processes fail on cue. Python imports this at start-up when its folder is on PYTHONPATH.
+
+SABOTAGE is JSON: do `action` in `rank` (null: any process) at the `count`-th `event`, which is "start", "step", or
+a pattern for the path of a write. The file `marker` keeps it to once, unless the action is "disk full".
+"""
+
+import errno
+import json
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+PLAN = json.loads(os.environ.get("SABOTAGE", "null"))
+seen = 0
+
+
+def kill_command():
+    import psutil
+
+    this = psutil.Process()
+    next(each for each in (this, *this.parents()) if each.cmdline()[1:3] == ["-m", "graphmill"]).kill()
+    time.sleep(600)
+
+
+def happened():
+    global seen
+    seen += 1
+    if PLAN["action"] == "disk full" and seen >= PLAN["count"]:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if seen == PLAN["count"] and not Path(PLAN["marker"]).exists():
+        Path(PLAN["marker"]).touch()
+        {
+            "die": lambda: os.kill(os.getpid(), signal.SIGKILL),
+            "freeze": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+            "hang": lambda: time.sleep(600),
+            "dawdle": lambda: time.sleep(20),
+            "kill command": kill_command,
+        }[PLAN["action"]]()
+
+
+def hook(owner, name, applies):
+    original = getattr(owner, name)
+
+    def hooked(self, *arguments, **options):
+        if applies(self):
+            happened()
+        return original(self, *arguments, **options)
+
+    setattr(owner, name, hooked)
+
+
+if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])):
+    from graphmill.store.location import Location
+    from graphmill.train.pulse import Pulse
+
+    if PLAN["event"] == "start":
+        happened()
+    elif PLAN["event"] == "step":
+        hook(Pulse, "show", lambda _: True)
+    else:
+        hook(Location, "_put", lambda location: re.search(PLAN["event"], location.url))
