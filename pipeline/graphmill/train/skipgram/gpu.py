@@ -66,7 +66,7 @@ class GpuBackend:
             return
         drawn = draw_negatives(negatives, math.ceil(len(pairs) / TILE))
         num_programs = count_programs(len(pairs), self._max_programs)
-        in_flight = num_programs * gpu_kernel.STEP_PAIRS
+        in_flight = min(num_programs * gpu_kernel.STEP_PAIRS, len(pairs))
         # A pair's negatives together push about as hard as its target pulls, so one stands for them all.
         as_source, as_target = [pairs[:, 0]], [pairs[:, 1], drawn[:, 0]]
         if sources.data_ptr() == targets.data_ptr():
