@@ -37,15 +37,11 @@ class Graph(NamedTuple):
     types: list[NodeType]
 
 
-def make_graph(
-    num_nodes: int, seed: int = 0, degree: int = 10, mixing: float = 0.3, bipartite: bool = False
-) -> Graph:
+def make_graph(num_nodes: int, seed: int = 0, degree: int = 10, mixing: float = 0.3, bipartite: bool = False) -> Graph:
     """Degrees follow a power law, and a share `mixing` of the edges ignores the communities."""
     random = np.random.default_rng(seed)
     num_communities, rows = max(2, round(math.sqrt(num_nodes) / 4)), np.arange(num_nodes)
-    counts = (
-        {"user": num_nodes // 2, "item": num_nodes - num_nodes // 2} if bipartite else {"node": num_nodes}
-    )
+    counts = {"user": num_nodes // 2, "item": num_nodes - num_nodes // 2} if bipartite else {"node": num_nodes}
     types = [
         NodeType(name=name, first_row=number * (num_nodes // 2), count=count, integer=True, parts=[])
         for number, (name, count) in enumerate(counts.items())
