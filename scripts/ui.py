@@ -12,16 +12,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 
 import psutil
 from local_airflow import AIRFLOW, HOME, environment, generate_data, log_file, migrate, short
 
 HOST = "127.0.0.1"
-# The DAG defers no task, so it needs no triggerer.
-COMPONENTS = {"api-server": [], "dag-processor": [], "scheduler": ["--skip-serve-logs"]}
 PASSWORDS = HOME / "passwords.json"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -44,25 +42,16 @@ def require_free(port: int) -> None:
         sys.exit(f"error: port {port}: {os.strerror(error.errno or 0)}. Choose another: make ui PORT=8090")
 
 
-@contextmanager
-def components(port: int) -> Iterator[Processes]:
+def start(port: int, name: str, *options: str) -> subprocess.Popen[bytes]:
     env = environment() | {
         "AIRFLOW__API__HOST": HOST,
         "AIRFLOW__API__PORT": str(port),
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{HOST}:{port}/execution/",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(PASSWORDS),
     }
-    processes: Processes = {}
-    try:
-        for name, options in COMPONENTS.items():
-            with log_file(name).open("wb") as log:
-                # In its own session Ctrl-C does not reach it, so its children can still be found by `stop`.
-                processes[name] = subprocess.Popen(
-                    [*AIRFLOW, name, *options], env=env, stdout=log, stderr=log, start_new_session=True
-                )
-        yield processes
-    finally:
-        stop(processes)
+    with log_file(name).open("wb") as log:
+        # In its own session Ctrl-C does not reach it, so `stop` can still find its children.
+        return subprocess.Popen([*AIRFLOW, name, *options], env=env, stdout=log, stderr=log, start_new_session=True)
 
 
 def stop(processes: Processes) -> None:
@@ -80,20 +69,22 @@ def stop(processes: Processes) -> None:
     psutil.wait_procs(family, timeout=_GRACE_SECONDS)
 
 
-def is_ready(port: int) -> bool:
+def is_healthy(port: int, *parts: str) -> bool:
     try:
         with closing(HTTPConnection(HOST, port, timeout=5)) as connection:
             connection.request("GET", "/api/v2/monitor/health")
             health = json.load(connection.getresponse())
     except (OSError, ValueError):
         return False
-    return all(health[name]["status"] == "healthy" for name in ("scheduler", "dag_processor"))
+    return all(health[part]["status"] == "healthy" for part in parts)
 
 
-def require_running(processes: Processes) -> None:
-    for name, process in processes.items():
-        if process.poll() is not None:
-            sys.exit(f"error: Airflow's {name} has stopped. See {short(log_file(name))}")
+def watch(processes: Processes, until: Callable[[], bool]) -> None:
+    while not until():
+        for name, process in processes.items():
+            if process.poll() is not None:
+                sys.exit(f"error: Airflow's {name} has stopped. See {short(log_file(name))}")
+        time.sleep(1)
 
 
 def serve(port: int) -> None:
@@ -102,15 +93,20 @@ def serve(port: int) -> None:
     print("Starting Airflow.", flush=True)
     migrate()
     password = admin_password()
-    with components(port) as processes:
-        while not is_ready(port):
-            require_running(processes)
-            time.sleep(1)
+    processes: Processes = {}
+    try:
+        # The DAG defers no task, so there is no triggerer.
+        for name in ("api-server", "dag-processor"):
+            processes[name] = start(port, name)
+        # The scheduler starts the latest run at once, and a task fails if the API server does not answer.
+        watch(processes, until=lambda: is_healthy(port, "dag_processor"))
+        processes["scheduler"] = start(port, "scheduler", "--skip-serve-logs")
+        watch(processes, until=lambda: is_healthy(port, "scheduler"))
         print(f"\n  http://{HOST}:{port}/dags/shop\n  user: admin\n  password: {password}\n")
         print(f"Logs are in {short(HOME)}/logs/. Ctrl-C stops Airflow.", flush=True)
-        while True:
-            require_running(processes)
-            time.sleep(1)
+        watch(processes, until=lambda: False)
+    finally:
+        stop(processes)
 
 
 def main() -> None:
