@@ -61,7 +61,7 @@ def make_dag(config_file: str | os.PathLike[str]) -> DAG:
         type=["null", "string"],
         format="date",
         title="Data date",
-        description="The day whose data to read. Left empty, it is the day before the run's time, in UTC.",
+        description="The day whose data to read. Left empty, it is the day before the logical date, in UTC.",
     )
     dag = DAG(
         config.name,
