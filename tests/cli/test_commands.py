@@ -95,7 +95,8 @@ def test_a_users_error_exits_2_before_any_work(project, settings, flags, says):
         "run", "job.yaml", *flags, env={"JAVA_HOME": str(project.folder), "CUDA_VISIBLE_DEVICES": ""}
     )
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr.startswith("error: ")
+    assert "error: " in done.stderr
+    assert "Traceback" not in done.stderr
     assert says in done.stderr
 
 
