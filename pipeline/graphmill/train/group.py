@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -37,8 +38,31 @@ class Group:
                 dist.barrier()
                 self._channels["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
                 if self.device.type == "cuda":
-                    self._channels["cuda"] = dist.new_group(backend="nccl", timeout=timeout)
+                    self._join_cards(timeout)
         self.pulse.start()
+
+    def _join_cards(self, timeout: dt.timedelta) -> None:
+        # The training kernel fills the card, so a transfer has to be placed before it.
+        options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
+        # NCCL's watchdog aborts the rank that waits, so `drain` must give up first.
+        channel = self._channels["cuda"] = dist.new_group(
+            backend="nccl", timeout=3 * timeout, pg_options=options
+        )
+        # NCCL connects on first use. Its buffers must exist before the layout is planned by free memory.
+        scrap = torch.zeros(self.size, device=self.device)
+        dist.all_to_all_single(torch.empty_like(scrap), scrap, group=channel)
+        torch.cuda.synchronize(self.device)
+
+    def drain(self) -> None:
+        """NCCL's calls return at once. Wait for the card here, so that a lost peer is not taken for a stall."""
+        if self.size > 1 and self.device.type == "cuda":
+            done, deadline = torch.cuda.Event(), time.monotonic() + self._settings.timeout_seconds
+            done.record()
+            with self._talking():
+                while not done.query():
+                    if time.monotonic() > deadline:
+                        raise LostPeerError("timed out waiting for another rank")
+                    time.sleep(0.0002)
 
     def leave(self) -> None:
         if self.size > 1:
@@ -70,6 +94,8 @@ class Group:
         result = rows.new_empty((sum(received), *rows.shape[1:]))
         with self._talking():
             dist.all_to_all_single(result, rows, received, sent, group=self._channels[rows.device.type])
+        if rows.is_cuda:
+            self.drain()
         return result
 
     def start_transfers(self, transfers: Sequence[tuple[Tensor, int, int]]) -> list[Any]:
@@ -97,7 +123,7 @@ class Group:
         try:
             with self.pulse.waiting():
                 yield
-        except torch.OutOfMemoryError:
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise
         except RuntimeError as error:
             timed_out = "timed out" in str(error).lower() or "timeout" in str(error).lower()

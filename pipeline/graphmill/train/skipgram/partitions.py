@@ -110,6 +110,7 @@ class Partitions:
     def settle(self) -> None:
         """End a sweep: every partition is then at home and up to date."""
         self._finish_moves()
+        self._group.drain()
         self._send_home(list(self._visiting))
 
     def clear_unvisited(self, visits: Array) -> None:

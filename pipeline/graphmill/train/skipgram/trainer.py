@@ -166,6 +166,8 @@ class Trainer:
                                 target.aliases[pool.start : pool.stop], pool.first_row, model.negatives, key
                             )
                             self.backend.train(source.rows, target.rows, pairs, negatives, rate)
+                            # When streaming, these would keep two partitions on the card beside the next two.
+                            del source, target, negatives
                     self.group.pulse.step()
                 partitions.start_moves(round_.moves)
             partitions.settle()
