@@ -1,6 +1,7 @@
 """Running a step in a child process, on behalf of an Airflow task."""
 
 import logging
+import os
 import subprocess
 import sys
 from collections import deque
@@ -29,7 +30,7 @@ def run_step(run_url: str, stage: str, **options: object) -> None:
     command = [sys.executable, "-u", *task_command(run_url, stage, **options)]
     tail: deque[str] = deque(maxlen=100)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with child(command, text=True, errors="replace", **streams) as process:
+    with child(command, os.environ, text=True, errors="replace", **streams) as process:
         for line in process.stdout or ():
             log.info("%s", line.rstrip())
             tail.append(line)

@@ -98,7 +98,7 @@ def _wire(config: Config, config_file: str) -> None:
     def step(task_id: str, **settings: Any) -> Any:
         return task(task_id=task_id, **settings)(_step)
 
-    run = task(task_id="plan")(_plan)(config_file)
+    run: Any = task(task_id="plan")(_plan)(config_file)
     walks = step("validate")(run, "validate") >> step("graph")(run, "graph") >> step("walks")(run, "walks")
     shards = task(task_id="plan_export")(_plan_export)(run)
     placement = {
