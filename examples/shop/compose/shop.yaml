@@ -1,0 +1,23 @@
+# The synthetic shop for docker-compose.yaml: Spark on the cluster, and results in the bucket.
+# ../shop.yaml explains the rest.
+name: shop
+workdir: s3://graphmill/work
+window_days: 7
+
+edges:
+  click: {path: "/data/shop/logs/dt={date}/", src: user_id, dst: sku, src_type: user, dst_type: item, time: ts}
+  made_by: {path: "/data/shop/catalog/dt={date}/", src: sku, dst: brand, src_type: item, dst_type: brand}
+
+models:
+  walks:
+    algorithm: metapath2vec
+    dim: 64
+    metapaths:
+      - user -click-> item -click-> user
+      - item -made_by-> brand -made_by-> item
+
+spark:
+  master: spark://spark-master:7077
+
+# With `docker compose --profile gpu up`, this sends training to the GPU worker:
+# train: {queue: gpu}
