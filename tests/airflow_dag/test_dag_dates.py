@@ -1,0 +1,34 @@
+"""Which day each way of starting a run reads. The clock stands at 09:30 UTC on 10 March."""
+
+from typing import Any
+
+import pytest
+
+from airflow_dag.instance import Airflow
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def planned(airflow: Airflow) -> Any:
+    airflow.add_config("dates.yaml", schedule="0 2 * * *")
+    for day in range(1, 11):
+        airflow.add_day(f"2026-03-{day:02d}", "0\t1\n")
+    return airflow.probe("trigger.py")
+
+
+@pytest.mark.parametrize(
+    ("way", "date"),
+    [
+        ("schedule", "2026-03-09"),
+        ("backfill", "2026-03-02"),
+        ("form with a date", "2026-03-04"),
+        ("form with a date and a logical date", "2026-03-01"),
+        ("form with a logical date", "2026-03-07"),
+        ("form with a logical date east of UTC", "2026-03-06"),
+        ("empty form", "2026-03-09"),
+        ("dags test with a logical date", "2026-03-08"),
+    ],
+)
+def test_a_run_reads_the_given_date_or_else_the_day_before_its_time(planned: Any, way: str, date: str) -> None:
+    assert planned[way] == date

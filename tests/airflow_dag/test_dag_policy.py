@@ -1,0 +1,111 @@
+"""What every DAG must look like, once Airflow has parsed dags/."""
+
+from typing import Any
+
+import pytest
+
+from airflow_dag.instance import Airflow
+
+pytestmark = pytest.mark.slow
+
+MODELS = {"deep": {"algorithm": "deepwalk"}, "edge": {"algorithm": "line"}}
+VALID = ["plain", "hosts", "launched", "remote"]
+BROKEN = {
+    "broken_bad_cron_yaml": "not a cron expression",
+    "broken_bad_key_yaml": "window_days",
+    "broken_bad_text_yaml": "not valid YAML",
+    "broken_bad_workdir_yaml": "workdir",
+    "broken_twin_yaml": 'another config has the name "plain"',
+}
+
+
+@pytest.fixture(scope="module")
+def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
+    airflow = Airflow(tmp_path_factory.mktemp("policy"))
+    airflow.add_config("plain.yaml", models=MODELS)
+    airflow.add_config("hosts.yaml", train={"hosts": 3, "queue": "gpu", "pool": "cards"})
+    airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
+    airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
+    airflow.add_config("twin.yaml", name="plain")
+    airflow.add_config("bad_cron.yaml", schedule="nightly")
+    airflow.add_config("bad_key.yaml", window_day=3)
+    airflow.add_config("bad_workdir.yaml", workdir="s3://[bucket/work")
+    (airflow.configs / "bad_text.yaml").write_text("name: [")
+    (airflow.configs / "ranker").mkdir()
+    airflow.add_config("ranker/nested.yaml")
+    airflow.add_config(".hidden.yaml")
+    return airflow.probe("parse.py")
+
+
+def by_task(parsed: Any, dag_id: str, key: str) -> dict[str, Any]:
+    return {task_id: task[key] for task_id, task in parsed["dags"][dag_id]["tasks"].items() if task[key]}
+
+
+def test_each_config_at_the_top_of_the_folder_is_a_dag(parsed: Any) -> None:
+    assert parsed["errors"] == {}
+    assert sorted(parsed["dags"]) == sorted([*VALID, *BROKEN])
+
+
+def test_stages_follow_each_other_and_models_train_side_by_side(parsed: Any) -> None:
+    assert by_task(parsed, "plain", "upstream") == {
+        "validate": ["plan"],
+        "graph": ["plan", "validate"],
+        "walks": ["graph", "plan"],
+        "train_deep": ["plan", "walks"],
+        "train_edge": ["plan", "walks"],
+        "plan_export": ["plan", "train_deep", "train_edge"],
+        "export": ["plan", "plan_export"],
+        "publish": ["export", "plan"],
+    }
+
+
+def test_export_is_mapped_over_the_shards_of_the_frozen_plan(parsed: Any) -> None:
+    assert by_task(parsed, "plain", "mapped") == {"export": {"shard": "plan_export"}}
+
+
+def test_training_is_mapped_over_hosts_unless_graphmill_launches_them(parsed: Any) -> None:
+    assert by_task(parsed, "hosts", "mapped")["train_main"] == {"host": [0, 1, 2]}
+    assert "train_main" not in by_task(parsed, "launched", "mapped")
+
+
+@pytest.mark.parametrize(("key", "chosen", "usual"), [("queue", "gpu", "default"), ("pool", "cards", "default_pool")])
+def test_only_training_goes_to_the_chosen_queue_and_pool(parsed: Any, key: str, chosen: str, usual: str) -> None:
+    places = by_task(parsed, "hosts", key)
+    assert places.pop("train_main") == chosen
+    assert set(places.values()) == set(by_task(parsed, "plain", key).values()) == {usual}
+
+
+@pytest.mark.parametrize("dag_id", VALID)
+def test_any_failed_task_fails_the_run(parsed: Any, dag_id: str) -> None:
+    assert parsed["dags"][dag_id]["leaves"] == ["publish"]
+    assert set(by_task(parsed, dag_id, "trigger_rule").values()) == {"all_success"}
+
+
+@pytest.mark.parametrize("dag_id", VALID)
+def test_runs_neither_overlap_nor_catch_up(parsed: Any, dag_id: str) -> None:
+    assert parsed["dags"][dag_id]["max_active_runs"] == 1
+    assert parsed["dags"][dag_id]["catchup"] is False
+
+
+@pytest.mark.parametrize(("dag_id", "cron", "retries"), [("plain", "0 2 * * *", 2), ("remote", None, 5)])
+def test_the_config_sets_schedule_and_retries(parsed: Any, dag_id: str, cron: str | None, retries: int) -> None:
+    assert parsed["dags"][dag_id]["cron"] == cron
+    assert {task["retries"] for task in parsed["dags"][dag_id]["tasks"].values()} == {retries}
+
+
+def test_only_publish_updates_the_asset(parsed: Any) -> None:
+    asset = {"graphmill.remote": "s3://bucket/work/remote/current.json"}
+    assert by_task(parsed, "remote", "outlets") == {"publish": asset}
+
+
+@pytest.mark.parametrize(("dag_id", "reason"), BROKEN.items())
+def test_a_broken_config_is_a_dag_that_shows_its_error(parsed: Any, dag_id: str, reason: str) -> None:
+    assert "broken" in parsed["dags"][dag_id]["tags"]
+    assert reason in parsed["dags"][dag_id]["page"]
+    assert parsed["dags"][dag_id]["starts_paused"] is False
+
+
+def test_parsing_imports_nothing_heavy(parsed: Any) -> None:
+    heavy = {"great_expectations", "numba", "pandas", "pyarrow", "pyspark", "s3fs", "torch"}
+    assert "graphmill.airflow.factory" in parsed["modules"]
+    assert not heavy & set(parsed["modules"])
