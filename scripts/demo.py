@@ -22,9 +22,7 @@ CONFIG = EXAMPLE / "shop.yaml"
 PRODUCT = "brewick-espresso-machine"
 
 _TASK = re.compile(r"\[DAG TEST\] (starting|end task) task_id=(\S+) map_index=(-?\d+)")
-_ERROR = re.compile(
-    r"^[\w.]*Airflow(?:Fail)?Exception: (.*?)(?=^\d{4}-\d\d-\d\dT|\Z)", re.MULTILINE | re.DOTALL
-)
+_ERROR = re.compile(r"^[\w.]*Airflow(?:Fail)?Exception: (.*?)(?=^\d{4}-\d\d-\d\dT|\Z)", re.MULTILINE | re.DOTALL)
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
 

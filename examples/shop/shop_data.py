@@ -107,9 +107,7 @@ def _present(what: str, day: dt.date, per_day: int, seed: int) -> Iterator[tuple
             yield number, draw
 
 
-def _visit(
-    user: User, day: dt.date, shelves: dict[str, list[Product]], draw: random.Random
-) -> Iterator[Click]:
+def _visit(user: User, day: dt.date, shelves: dict[str, list[Product]], draw: random.Random) -> Iterator[Click]:
     [department] = draw.choices(list(user.tastes), [4, 1])
     # Early enough for the longest visit to end before midnight.
     time = dt.datetime.combine(day, dt.time()) + dt.timedelta(seconds=draw.randrange(22 * 3600))
@@ -136,9 +134,7 @@ def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object
 def main() -> None:
     today = dt.datetime.now(dt.UTC).date()
     parser = argparse.ArgumentParser(description="Write the logs and the catalog of a synthetic shop.")
-    parser.add_argument(
-        "--out", type=Path, default=Path(__file__).parent / "data", help="default: %(default)s"
-    )
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "data", help="default: %(default)s")
     parser.add_argument("--date", type=dt.date.fromisoformat, default=today, help="default: today, in UTC")
     parser.add_argument("--before", type=int, default=14, help="days before the date (default: %(default)s)")
     parser.add_argument("--after", type=int, default=0, help="days after the date (default: %(default)s)")

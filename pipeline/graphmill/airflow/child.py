@@ -38,6 +38,4 @@ def run_step(run_url: str, stage: str, **options: object) -> None:
     if status == InputError.exit_code:
         raise AirflowFailException(last_error("".join(tail)))
     if status:
-        raise AirflowException(
-            last_error("".join(tail)) if status > 0 else f"{stage} was killed by signal {-status}"
-        )
+        raise AirflowException(last_error("".join(tail)) if status > 0 else f"{stage} was killed by signal {-status}")

@@ -88,9 +88,7 @@ def _timetable(path: Path, schedule: str | None) -> CronTriggerTimetable | None:
     from croniter import croniter
 
     if not croniter.is_valid(schedule):
-        raise InputError(
-            f'{path}: schedule "{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.'
-        )
+        raise InputError(f'{path}: schedule "{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
     return CronTriggerTimetable(schedule, timezone="UTC")
 
 
@@ -101,15 +99,11 @@ def _wire(config: Config, config_file: str) -> None:
     run: Any = task(task_id="plan")(_plan)(config_file)
     walks = step("validate")(run, "validate") >> step("graph")(run, "graph") >> step("walks")(run, "walks")
     shards = task(task_id="plan_export")(_plan_export)(run)
-    placement = {
-        key: value for key, value in config.train.model_dump(include={"queue", "pool"}).items() if value
-    }
+    placement = {key: value for key, value in config.train.model_dump(include={"queue", "pool"}).items() if value}
     for model in config.models:
         trainer = step(f"train_{model}", **placement)
         if config.train.hosts > 1 and not config.train.launch:
-            trained = trainer.partial(run=run, stage="train", model=model).expand(
-                host=list(range(config.train.hosts))
-            )
+            trained = trainer.partial(run=run, stage="train", model=model).expand(host=list(range(config.train.hosts)))
         else:
             trained = trainer(run, "train", model)
         walks >> trained >> shards
@@ -139,9 +133,7 @@ def _plan(config_file: str) -> str:
         return start_run(load_config(config_file), run_date(get_current_context())).folder.url
 
 
-def _step(
-    run: str, stage: str, model: str | None = None, shard: int | None = None, host: int | None = None
-) -> None:
+def _step(run: str, stage: str, model: str | None = None, shard: int | None = None, host: int | None = None) -> None:
     run_step(run, stage, model=model, shard=shard, host=host)
 
 
