@@ -1,11 +1,11 @@
 from importlib.util import find_spec
 
 import pytest
-from project import Project
 
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.spark.session import Spark
 from graphmill.store.location import Location
+from project import Project
 
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))

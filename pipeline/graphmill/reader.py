@@ -46,15 +46,11 @@ class Embeddings:
     def __init__(self, folder: Location, manifest: VersionManifest, model: str) -> None:
         self.version, self.model, self.dim = manifest.version, model, manifest.models[model].dim
         self._folder, prefix = folder, f"{model}/embeddings/"
-        self._files = [
-            (file.path.split("/")[2], file) for file in manifest.files if file.path.startswith(prefix)
-        ]
+        self._files = [(file.path.split("/")[2], file) for file in manifest.files if file.path.startswith(prefix)]
         self.types = sorted({kind for kind, _ in self._files})
 
     def __repr__(self) -> str:
-        return (
-            f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
-        )
+        return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
 
     def table(self, type: str | None = None) -> pa.Table:
         """All of a type's nodes in order of index, with the columns `id`, `vector` and `status`."""
@@ -71,11 +67,7 @@ class Embeddings:
         wanted = [str(each) for each in ids]
         result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
         for part in self._parts(type):
-            places = (
-                pc.index_in(pa.array(wanted, pa.string()), part["id"].cast(pa.string()))
-                .fill_null(-1)
-                .to_numpy()
-            )
+            places = pc.index_in(pa.array(wanted, pa.string()), part["id"].cast(pa.string())).fill_null(-1).to_numpy()
             result[places >= 0] = as_matrix(part["vector"])[places[places >= 0]]
             missing &= places < 0
             if not missing.any():
@@ -92,9 +84,7 @@ class Embeddings:
             usable = pc.is_in(part["status"], pa.array(["trained", "inferred"]))
             part = part.filter(pc.and_(usable, pc.not_equal(part["id"].cast(pa.string()), str(id))))
             matrix = as_matrix(part["vector"])
-            scores = (
-                matrix @ query / np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(query), 1e-30)
-            )
+            scores = matrix @ query / np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(query), 1e-30)
             top = np.argsort(-scores, kind="stable")[:k]
             best += zip(part["id"].take(top).to_pylist(), scores[top].tolist(), strict=True)
             best = sorted(best, key=lambda pair: -pair[1])[:k]

@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from project import TINY, Project
 
 import graphmill
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.shard import export_shard
 from graphmill.steps import Runner, Step
 from graphmill.store.tables import read_rows
+from project import TINY, Project
 
 pytestmark = pytest.mark.slow
 

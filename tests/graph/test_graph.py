@@ -2,9 +2,9 @@ import random
 
 import numpy as np
 import pytest
-from project import arcs_of, nodes_of, walk_rows
 
 from graphmill.errors import InputError
+from project import arcs_of, nodes_of, walk_rows
 
 pytestmark = pytest.mark.slow
 

@@ -33,9 +33,7 @@ def read(path, split_bytes=1 << 20, block_bytes=1 << 20, **options):
     columns = {name: position for position, name in enumerate(NAMES)}
     rows, lines_before = [], 0
     with patch.object(lines, "BLOCK_BYTES", block_bytes):
-        for split in plan_splits(
-            list_files(str(path))[0], FileOptions(**options), columns, split_bytes
-        ).splits:
+        for split in plan_splits(list_files(str(path))[0], FileOptions(**options), columns, split_bytes).splits:
             sent = pickle.loads(pickle.dumps(split))
             rows += [row for batch in read_split(sent, lines_before) for row in batch.to_pylist()]
             lines_before += count_lines(sent)
@@ -64,9 +62,7 @@ def cells(rows):
     packed=st.booleans(),
     size=st.integers(8, 200),
 )
-def test_a_table_with_a_header_reads_back(
-    path, table, separator, quoting, newline, encoding, top, packed, size
-):
+def test_a_table_with_a_header_reads_back(path, table, separator, quoting, newline, encoding, top, packed, size):
     text = io.StringIO()
     quoting = csv.QUOTE_ALL if separator == " " else quoting
     csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=newline).writerows([NAMES, *table])

@@ -5,9 +5,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from project import nodes_of, quarantine_of
 
 from graphmill.errors import InputError
+from project import nodes_of, quarantine_of
 
 pytestmark = pytest.mark.slow
 

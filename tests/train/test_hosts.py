@@ -9,9 +9,9 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from project import DATE
 
 from graphmill.errors import GraphmillError, InputError
+from project import DATE
 
 pytestmark = pytest.mark.slow
 

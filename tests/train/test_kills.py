@@ -10,6 +10,7 @@ import time
 
 import psutil
 import pytest
+
 from project import DATE
 
 pytestmark = pytest.mark.slow

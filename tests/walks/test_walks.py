@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
-from project import Project, walk_rows, walks_of
 from scipy.stats import chi2
 
 from graphmill.errors import InputError
+from project import Project, walk_rows, walks_of
 
 pytestmark = pytest.mark.slow
 

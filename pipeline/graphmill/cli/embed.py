@@ -20,9 +20,7 @@ _COLUMN = "column, by name or 0-based position."
 
 
 def embed(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Edge lists: files, folders, globs or URLs.")
-    ],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Edge lists: files, folders, globs or URLs.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the config and the results.")],
     algorithm: Literal["deepwalk", "node2vec", "line"] = "deepwalk",
     dim: Annotated[int | None, typer.Option(help="Dimensions. [default: 128]")] = None,
@@ -30,12 +28,8 @@ def embed(
     src: Annotated[str | None, typer.Option(help=f"The source {_COLUMN} [default: 0]")] = None,
     dst: Annotated[str | None, typer.Option(help=f"The target {_COLUMN} [default: 1]")] = None,
     weight: Annotated[str | None, typer.Option(help=f"The weight {_COLUMN}")] = None,
-    directed: Annotated[
-        bool, typer.Option("--directed", help="Edges lead only from source to target.")
-    ] = False,
-    header: Annotated[
-        bool | None, typer.Option(help="Whether the first row is a header. [default: guess]")
-    ] = None,
+    directed: Annotated[bool, typer.Option("--directed", help="Edges lead only from source to target.")] = False,
+    header: Annotated[bool | None, typer.Option(help="Whether the first row is a header. [default: guess]")] = None,
     walks_per_node: Annotated[int | None, typer.Option(help="[default: 10]")] = None,
     walk_length: Annotated[int | None, typer.Option(help="Nodes in a walk. [default: 40]")] = None,
     window: Annotated[int | None, typer.Option(help="[default: 5]")] = None,
@@ -62,19 +56,13 @@ def embed(
     config = make_config(document, out.absolute(), "the flags make a config that is not valid")
     path = out / "config.yaml"
     if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
-        raise InputError(
-            f"{path} exists, and embed would replace it. Choose another --out, or use graphmill run."
-        )
+        raise InputError(f"{path} exists, and embed would replace it. Choose another --out, or use graphmill run.")
     out.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        _HEADING + yaml.safe_dump(document, sort_keys=False, allow_unicode=True), encoding="utf-8"
-    )
+    path.write_text(_HEADING + yaml.safe_dump(document, sort_keys=False, allow_unicode=True), encoding="utf-8")
     try:
         run_config(config, date)
     except InputError as error:
-        raise InputError(
-            f"{error}\nThe settings are in {path}. After editing it: graphmill run {path}"
-        ) from None
+        raise InputError(f"{error}\nThe settings are in {path}. After editing it: graphmill run {path}") from None
     results.print(f"\nTry: graphmill similar {short_path(path)} ID")
 
 

@@ -19,14 +19,10 @@ _SWITCH = "auto, true or false"
 def inspect(
     file: Annotated[str, typer.Argument(help="A path or URL. Of a folder or glob, the first file is shown.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    weight: Annotated[
-        str | None, typer.Option(help="Read this column (name or position) as weights.")
-    ] = None,
+    weight: Annotated[str | None, typer.Option(help="Read this column (name or position) as weights.")] = None,
     time: Annotated[str | None, typer.Option(help="Read this column (name or position) as times.")] = None,
     format: Annotated[str, typer.Option(help="csv, lines, jsonl, parquet or orc.")] = "auto",
-    header: Annotated[
-        str, typer.Option(help=f"Whether the first row names the columns: {_SWITCH}.")
-    ] = "auto",
+    header: Annotated[str, typer.Option(help=f"Whether the first row names the columns: {_SWITCH}.")] = "auto",
     separator: Annotated[str, typer.Option(help="tab, comma, semicolon, pipe, space, or itself.")] = "auto",
     encoding: Annotated[str, typer.Option(help="Such as cp1252 or gb18030.")] = "auto",
     quotes: Annotated[str, typer.Option(help=f"Whether double quotes enclose cells: {_SWITCH}.")] = "auto",

@@ -15,9 +15,7 @@ from graphmill.cli.run import run
 from graphmill.cli.similar import similar
 from graphmill.errors import GraphmillError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run, embed, check, inspect, similar):
     app.command()(command)
 
@@ -49,7 +47,5 @@ def main() -> None:
         print_error(str(error))
         sys.exit(error.exit_code)
     except OSError as error:
-        print_error(
-            f"{error}\nCheck that the storage can be reached, can be written and has room. Then run again."
-        )
+        print_error(f"{error}\nCheck that the storage can be reached, can be written and has room. Then run again.")
         sys.exit(1)

@@ -39,9 +39,7 @@ def print_error(message: str) -> None:
 def print_rows(rows: Iterable[Sequence[str]]) -> None:
     """Print aligned columns. Lines are never wrapped, so that a path can be copied."""
     rows = list(rows)
-    widths = (
-        [max(cell_len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)] if rows else []
-    )
+    widths = [max(cell_len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)] if rows else []
     for row in rows:
         padded = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)]
         results.print("  ".join([*padded, row[-1]]).rstrip())

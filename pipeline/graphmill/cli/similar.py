@@ -15,9 +15,7 @@ def similar(
     config: ConfigFile,
     id: Annotated[str, typer.Argument(metavar="ID", help="A node's ID, as in the input.")],
     model: ModelName = None,
-    type: Annotated[
-        str | None, typer.Option(help="The node's type. [default: the one that has this ID]")
-    ] = None,
+    type: Annotated[str | None, typer.Option(help="The node's type. [default: the one that has this ID]")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours.")] = 10,
 ) -> None:
     """List the nodes of the same type that are nearest by cosine, in the live version."""
@@ -34,9 +32,7 @@ def similar(
     if not found:
         known = [str(each) for kind in types for each in embeddings.ids(kind)[:20_000]]
         hint = suggest(id, known, or_else=f"Its IDs look like {', '.join(known[:3])}.")
-        raise InputError(
-            f'Version {embeddings.version} has no {" or ".join(types)} with the ID "{id}". {hint}'
-        )
+        raise InputError(f'Version {embeddings.version} has no {" or ".join(types)} with the ID "{id}". {hint}')
     if len(found) > 1:
         raise InputError(f'The types {" and ".join(found)} each have the ID "{id}". Choose one with --type.')
     [(kind, neighbors)] = found.items()

@@ -19,9 +19,7 @@ def parse_metapath(text: str, edges: dict[str, Relation]) -> list[Direction]:
         if kind not in known:
             raise ValueError(f'metapath "{text}" has the unknown type "{kind}". {suggest(kind, known)}')
     try:
-        return [
-            _step(src, arrow, dst, edges) for src, arrow, dst in zip(types, arrows, types[1:], strict=False)
-        ]
+        return [_step(src, arrow, dst, edges) for src, arrow, dst in zip(types, arrows, types[1:], strict=False)]
     except ValueError as error:
         raise ValueError(f'metapath "{text}": {error}') from None
 
@@ -31,15 +29,11 @@ def _step(src: str, arrow: str, dst: str, edges: dict[str, Relation]) -> Directi
     if named and named not in edges:
         raise ValueError(f'there is no relation "{named}". {suggest(named, edges)}')
     along = open_directions(edges)
-    every = [
-        direction for name, relation in sorted(edges.items()) for direction in directions(name, relation)
-    ]
+    every = [direction for name, relation in sorted(edges.items()) for direction in directions(name, relation)]
     against = [way for way in every if way.backward or not edges[way.relation].directed]
 
     def joining(ways: list[Direction]) -> list[Direction]:
-        return [
-            way for way in ways if (way.src_type, way.dst_type) == (src, dst) and named in ("", way.relation)
-        ]
+        return [way for way in ways if (way.src_type, way.dst_type) == (src, dst) and named in ("", way.relation)]
 
     found = joining(against if arrow.startswith("<") else along)
     if len(found) == 1:

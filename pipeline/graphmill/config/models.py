@@ -51,9 +51,7 @@ class Line(SkipGram):
     @model_validator(mode="after")
     def _halves_are_whole(self) -> Self:
         if self.order == "both" and self.dim % 2:
-            raise ValueError(
-                f"order both gives half of dim to each order, and {self.dim} is odd. Make it even."
-            )
+            raise ValueError(f"order both gives half of dim to each order, and {self.dim} is odd. Make it even.")
         return self
 
     def walk_settings(self) -> dict[str, Any]:

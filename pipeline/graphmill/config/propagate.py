@@ -84,9 +84,7 @@ def _patch(source: str, changes: Mapping[str, Any], stats: Mapping[str, Any], wh
         _, indent, dash = load_yaml_guess_indent(text)
         document = editor.load(text)
     except YAMLError as error:
-        raise InputError(
-            f"propagate: {where} is not valid YAML. Mend it, or use template.\n{error}"
-        ) from None
+        raise InputError(f"propagate: {where} is not valid YAML. Mend it, or use template.\n{error}") from None
     editor.indent(mapping=_mapping_indent(document), sequence=indent or 2, offset=dash or 0)
     editor.explicit_start = any(line.rstrip() == "---" for line in text.splitlines())
     for key, value in changes.items():

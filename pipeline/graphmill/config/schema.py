@@ -108,9 +108,7 @@ class Config(Section):
         for key, value in (("max_id", self.max_id), ("id_type", self.id_type)):
             for kind in value if isinstance(value, dict) else ():
                 if kind not in self.node_types:
-                    raise ValueError(
-                        f'{key}: no relation has the type "{kind}". {suggest(kind, self.node_types)}'
-                    )
+                    raise ValueError(f'{key}: no relation has the type "{kind}". {suggest(kind, self.node_types)}')
         for kind in self.node_types:
             if self.id_type_of(kind) == "string" and self.max_id_of(kind) is not None:
                 raise ValueError(
@@ -123,9 +121,7 @@ class Config(Section):
     def _models_fit(self) -> Self:
         for name, model in self.models.items():
             if name in _RESERVED_NAMES:
-                raise ValueError(
-                    f'models: "{name}" is a folder of every version. Give the model another name.'
-                )
+                raise ValueError(f'models: "{name}" is a folder of every version. Give the model another name.')
             for metapath in model.metapaths if isinstance(model, Metapath2Vec) else ():
                 try:
                     parse_metapath(metapath, self.edges)

@@ -40,9 +40,7 @@ def parse_yaml(data: bytes, source: str) -> Any:
         _check_nodes(root, source)
         return loader.construct_document(root)
     except yaml.reader.ReaderError as error:
-        raise InputError(
-            f"{source}: byte {error.position} is not UTF-8 text. Save the file as UTF-8."
-        ) from None
+        raise InputError(f"{source}: byte {error.position} is not UTF-8 text. Save the file as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" line {mark.line + 1}, column {mark.column + 1}" if mark else ""

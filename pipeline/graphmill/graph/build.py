@@ -68,9 +68,7 @@ def _accepted_rows(session: SparkSession, run: Run) -> DataFrame:
         return batches
 
     schema = "relation int, src string, dst string, weight double"
-    return scan(
-        session, run.validate.output.accepted, read, schema, 8 * session.sparkContext.defaultParallelism
-    )
+    return scan(session, run.validate.output.accepted, read, schema, 8 * session.sparkContext.defaultParallelism)
 
 
 def _count_edges(session: SparkSession, edges: DataFrame, config: Config) -> dict[str, int]:
@@ -78,9 +76,7 @@ def _count_edges(session: SparkSession, edges: DataFrame, config: Config) -> dic
     for row in query(session, "count_edges", {"edges": edges}).collect():
         relation = config.relations[row.relation]
         if row.max_weight > MAX_WEIGHT:
-            heaviest = edges.where((edges["relation"] == row.relation) & (edges["weight"] > MAX_WEIGHT)).head(
-                1
-            )[0]
+            heaviest = edges.where((edges["relation"] == row.relation) & (edges["weight"] > MAX_WEIGHT)).head(1)[0]
             raise InputError(
                 f'relation "{relation}": the weights of the edge {heaviest.src!r}, {heaviest.dst!r} add up to '
                 f"{heaviest.weight:g}, and past {MAX_WEIGHT:g} sums overflow.\n"

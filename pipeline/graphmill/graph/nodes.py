@@ -38,16 +38,12 @@ def write_nodes(
         own = [each for each in written if each.type == number]
         parts = [part for each in own for part in each.parts]
         count = sum(part.rows for part in parts)
-        types.append(
-            NodeType(name=name, first_row=first_row, count=count, integer=name in integer_types, parts=parts)
-        )
+        types.append(NodeType(name=name, first_row=first_row, count=count, integer=name in integer_types, parts=parts))
         largest = [each.max_id for each in own if each.max_id is not None]
         max_ids.append(max(largest) if own and len(largest) == len(own) else None)
         first_row += count
     if first_row > MAX_NODES:
-        raise InputError(
-            f"The graph has {first_row:,} nodes, and the limit is {MAX_NODES:,}. Shorten the window."
-        )
+        raise InputError(f"The graph has {first_row:,} nodes, and the limit is {MAX_NODES:,}. Shorten the window.")
     return types, max_ids
 
 
@@ -68,11 +64,7 @@ def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> 
 
 def _largest(ids: pa.Array, so_far: int | None) -> int | None:
     """The largest ID, or None once one of them is not a whole number."""
-    if (
-        so_far is None
-        or not pc.all(pc.ascii_is_decimal(ids)).as_py()
-        or pc.max(pc.binary_length(ids)).as_py() > 38
-    ):
+    if so_far is None or not pc.all(pc.ascii_is_decimal(ids)).as_py() or pc.max(pc.binary_length(ids)).as_py() > 38:
         return None
     return max(so_far, int(pc.max(ids.cast(pa.decimal128(38))).as_py()))
 
@@ -97,6 +89,4 @@ def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> 
         batches: Batches = pa.table(columns).to_batches(65536)
         return batches
 
-    return scan(
-        session, parts, read, "type int, id string, row int", 4 * session.sparkContext.defaultParallelism
-    )
+    return scan(session, parts, read, "type int, id string, row int", 4 * session.sparkContext.defaultParallelism)

@@ -19,8 +19,7 @@ def make_stats(
         "num_nodes": sum(kind.count for kind in types),
         "num_edges": num_edges,
         "nodes": {
-            kind.name: {"count": kind.count, "max_id": max_id}
-            for kind, max_id in zip(types, max_ids, strict=True)
+            kind.name: {"count": kind.count, "max_id": max_id} for kind, max_id in zip(types, max_ids, strict=True)
         },
         "edges": {relation: {"count": count} for relation, count in edges.items()},
         "rows": {

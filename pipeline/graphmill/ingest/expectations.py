@@ -60,16 +60,12 @@ def _context(folder: str) -> Any:
 
 def _validate(context: Any, source: Any, relation: str, measures: list[Measure]) -> list[Check]:
     expectations = [
-        ExpectColumnMaxToBeBetween(
-            column=each.name, min_value=each.low, max_value=each.high, description=each.rule
-        )
+        ExpectColumnMaxToBeBetween(column=each.name, min_value=each.low, max_value=each.high, description=each.rule)
         for each in measures
     ]
     suite = context.suites.add(gx.ExpectationSuite(relation, expectations))
     batch = source.add_dataframe_asset(relation).add_batch_definition_whole_dataframe("measures")
-    definition = context.validation_definitions.add(
-        gx.ValidationDefinition(name=relation, data=batch, suite=suite)
-    )
+    definition = context.validation_definitions.add(gx.ValidationDefinition(name=relation, data=batch, suite=suite))
     frame = pd.DataFrame([{each.name: each.value for each in measures}])
     results = definition.run(batch_parameters={"dataframe": frame}).results
     passed = {result.expectation_config.kwargs["column"]: result.success for result in results}

@@ -32,9 +32,7 @@ def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partit
         days = [date - dt.timedelta(age) for age in reversed(range(config.window_days))]
         partitions += [_partition(day, dated) for day in days]
     if missing := [str(partition.date) for partition in partitions if not partition.files]:
-        log.warning(
-            'relation "%s" has no files for these days of the window: %s', relation, ", ".join(missing)
-        )
+        log.warning('relation "%s" has no files for these days of the window: %s', relation, ", ".join(missing))
     return partitions
 
 

@@ -16,8 +16,7 @@ from graphmill.store.parts import TableWriter
 from graphmill.store.records import Record
 
 INPUT_ROWS = (
-    "relation int, file int, line long, src string, dst string, weight string, time long, "
-    "problem string, text string"
+    "relation int, file int, line long, src string, dst string, weight string, time long, problem string, text string"
 )
 _READ = {
     "line": pa.int64(),
@@ -84,9 +83,7 @@ def sort_rows(
     counts: Counter[tuple[int, str | None]] = Counter()
     examples: dict[tuple[str, str], list[Rejection]] = {}
     for batch in batches:
-        groups = (
-            pa.table(batch).group_by(["file", "reason"], use_threads=False).aggregate([([], "count_all")])
-        )
+        groups = pa.table(batch).group_by(["file", "reason"], use_threads=False).aggregate([([], "count_all")])
         counts.update({(row["file"], row["reason"]): row["count_all"] for row in groups.to_pylist()})
         fine = batch["reason"].is_null()
         accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(fine))

@@ -7,9 +7,7 @@ from graphmill.store.outputs import RowCounts
 _SHOWN = 3
 
 
-def explain_rejections(
-    config: Config, relation: str, counts: RowCounts, examples: list[Rejection]
-) -> list[str]:
+def explain_rejections(config: Config, relation: str, counts: RowCounts, examples: list[Rejection]) -> list[str]:
     lines = []
     for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):
         fault, fix = _describe(config, relation, reason)

@@ -55,9 +55,7 @@ def scan(
     return session.range(0, len(items), 1, max(1, min(num_tasks, len(items)))).mapInArrow(task, schema)
 
 
-def consume(
-    frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind: type[Result]
-) -> list[Result]:
+def consume(frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind: type[Result]) -> list[Result]:
     """Give each partition to `work`, and collect the small results in partition order."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:

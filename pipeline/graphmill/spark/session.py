@@ -54,9 +54,7 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
             "spark.driver.memory": f"{driver_memory(input_bytes) >> 20}m",
             "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC" + " -XX:TieredStopAtLevel=1" * small,
         }
-    own = {
-        key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()
-    }
+    own = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()}
     return conf | own
 
 
@@ -97,9 +95,7 @@ class Spark:
                 lines = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)][-1:] or lines
             cause = "\n".join(line[:400] for line in lines[:2])
             if "OutOfMemoryError" in str(error):
-                cause += (
-                    "\nRaise spark.driver.memory (or spark.executor.memory on a cluster) under spark.conf."
-                )
+                cause += "\nRaise spark.driver.memory (or spark.executor.memory on a cluster) under spark.conf."
             raise GraphmillError(f"A Spark job failed: {cause}\nSpark's log: {self.log_file}") from error
 
     def close(self) -> None:

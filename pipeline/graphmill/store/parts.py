@@ -26,9 +26,7 @@ def npy_bytes(array: Array) -> memoryview:
 
 def parquet_bytes(table: pa.Table, compression: str = "zstd") -> memoryview:
     buffer = pa.BufferOutputStream()
-    repetitive = [
-        field.name for field in table.schema if field.name in ("status", "relation", "reason", "file")
-    ]
+    repetitive = [field.name for field in table.schema if field.name in ("status", "relation", "reason", "file")]
     pq.write_table(table, buffer, compression=compression, use_dictionary=repetitive)
     return memoryview(buffer.getvalue())
 
@@ -76,9 +74,7 @@ def read_array(
             data = memoryview((root / part.path).read(begin, end))
             if len(data) != (last - first) * row_bytes:
                 raise DamagedError(f"{root / part.path} is shorter than its manifest says.")
-        result[filled : filled + last - first] = np.frombuffer(data, stored.dtype).reshape(
-            -1, *stored.row_shape
-        )
+        result[filled : filled + last - first] = np.frombuffer(data, stored.dtype).reshape(-1, *stored.row_shape)
         filled += last - first
     return result
 
@@ -120,8 +116,6 @@ class TableWriter:
     def _flush(self) -> None:
         if self._batches:
             table = pa.Table.from_batches(self._batches)
-            file = write_file(
-                self._root, f"{self._stem}-{len(self._parts):05d}.parquet", parquet_bytes(table)
-            )
+            file = write_file(self._root, f"{self._stem}-{len(self._parts):05d}.parquet", parquet_bytes(table))
             self._parts.append(Part(**dict(file), rows=table.num_rows))
         self._batches, self._bytes = [], 0

@@ -35,9 +35,7 @@ class Plan(Document):
 
     @property
     def input_bytes(self) -> int:
-        return sum(
-            file.size for partitions in self.inputs.values() for each in partitions for file in each.files
-        )
+        return sum(file.size for partitions in self.inputs.values() for each in partitions for file in each.files)
 
 
 def home_of(config: Config) -> Location:
@@ -80,9 +78,7 @@ class Run:
 
     def _stage(self, name: str, output_type: type[Output], *depends_on: object) -> Stage[Output]:
         key = fingerprint(Plan.FORMAT_VERSION, *depends_on)
-        return self._stages.setdefault(
-            f"{name}-{key}", Stage(name, self.home / f"stages/{name}-{key}", output_type)
-        )
+        return self._stages.setdefault(f"{name}-{key}", Stage(name, self.home / f"stages/{name}-{key}", output_type))
 
     @cached_property
     def validate(self) -> Stage[Validated]:
@@ -121,6 +117,4 @@ class Run:
         return version if version in self.versions.history().published else None
 
     def export(self, shard: int) -> Stage[Exported]:
-        return Stage(
-            f"export (shard {shard})", self.home / f"stages/export-{self.version_key}/{shard}", Exported
-        )
+        return Stage(f"export (shard {shard})", self.home / f"stages/export-{self.version_key}/{shard}", Exported)

@@ -49,9 +49,7 @@ class Stage(Generic[Output]):
 
     def commit(self, output: Output, seconds: float, peak_memory: int) -> bool:
         """Make `output` the stage's result, unless another attempt has got there first."""
-        manifest = StageManifest(
-            seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json")
-        )
+        manifest = StageManifest(seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json"))
         return self.manifest_file.create(manifest.to_bytes())
 
     def produce(self, work: Callable[[str], Output]) -> None:

@@ -49,9 +49,7 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
         run.run(run.parse_args([*flags, "-m", "graphmill.train.rank", str(folder)]))
     except ChildFailedError as error:
         # torchrun ends the other ranks with SIGTERM once one has failed.
-        own = {
-            rank: each.exitcode for rank, each in error.failures.items() if each.exitcode != -signal.SIGTERM
-        }
+        own = {rank: each.exitcode for rank, each in error.failures.items() if each.exitcode != -signal.SIGTERM}
         for rank, status in (own or {error.get_first_failure()[0]: -signal.SIGTERM}).items():
             if not (folder / f"fault-{rank:05d}.json").exists():
                 leave(

@@ -31,9 +31,7 @@ class Checkpoint(Progress):
     tables: Tables
 
 
-def write_tables(
-    group: Group, root: Location, prefix: str, num_partitions: int, write: Writer
-) -> tuple[str, Tables]:
+def write_tables(group: Group, root: Location, prefix: str, num_partitions: int, write: Writer) -> tuple[str, Tables]:
     """Have every rank write into one fresh folder. Raises the same OSError on all, if one could not."""
     folder = prefix + group.gather(new_attempt())[0]
     try:
@@ -73,9 +71,9 @@ class Checkpoints:
 
     def restore(self, load: Callable[[Location, Tables], None]) -> Progress | None:
         """Load the newest checkpoint that is whole on every rank."""
-        names = self._group.gather(
-            [folder.name for folder in self._root.children()] if self._group.rank == 0 else []
-        )[0]
+        names = self._group.gather([folder.name for folder in self._root.children()] if self._group.rank == 0 else [])[
+            0
+        ]
         own = [name for name in names if name.startswith(self._prefix)]
         for name in reversed(own or names[-1:]):
             checkpoint, problem = None, ""
@@ -106,9 +104,5 @@ class Checkpoints:
 
     def _prune(self) -> None:
         for folder in self._root.children():
-            if (
-                folder.name.startswith(self._prefix)
-                and folder.name < self._good[-1]
-                and folder.name not in self._good
-            ):
+            if folder.name.startswith(self._prefix) and folder.name < self._good[-1] and folder.name not in self._good:
                 folder.delete()

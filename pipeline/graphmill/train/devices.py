@@ -17,11 +17,7 @@ def choose_devices(settings: Train) -> list[torch.device]:
     if not present:
         if settings.device == "auto" and not settings.gpus:
             return [torch.device("cpu")] * (settings.processes or 1)
-        why = (
-            "no GPU is visible (see nvidia-smi)"
-            if torch.version.cuda
-            else f"torch {torch.__version__} has no CUDA"
-        )
+        why = "no GPU is visible (see nvidia-smi)" if torch.version.cuda else f"torch {torch.__version__} has no CUDA"
         key = "train.gpus picks cards" if settings.gpus else "train.device is cuda"
         raise InputError(f"{key}, but {why}.\nRun on a GPU host, or set train: {{device: cpu}}.")
     # With `auto`, a process count that was meant for CPUs does not stop a host that has fewer cards.
@@ -29,9 +25,7 @@ def choose_devices(settings: Train) -> list[torch.device]:
     cards = settings.gpus or list(range(min(wanted, present) if settings.device == "auto" else wanted))
     if max(cards) >= present:
         key = f"train.gpus is {cards}" if settings.gpus else f"train.processes is {wanted}, one for each card"
-        raise InputError(
-            f"{key}, but this host has only the cards 0 to {present - 1}. Ask for cards that it has."
-        )
+        raise InputError(f"{key}, but this host has only the cards 0 to {present - 1}. Ask for cards that it has.")
     return [torch.device("cuda", card) for card in cards]
 
 

@@ -45,9 +45,7 @@ class Group:
         # The training kernel fills the card, so a transfer has to be placed before it.
         options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
         # NCCL's watchdog aborts the rank that waits, so `drain` must give up first.
-        channel = self._channels["cuda"] = dist.new_group(
-            backend="nccl", timeout=3 * timeout, pg_options=options
-        )
+        channel = self._channels["cuda"] = dist.new_group(backend="nccl", timeout=3 * timeout, pg_options=options)
         # NCCL connects on first use. Its buffers must exist before the layout is planned by free memory.
         scrap = torch.zeros(self.size, device=self.device)
         dist.all_to_all_single(torch.empty_like(scrap), scrap, group=channel)
@@ -127,6 +125,4 @@ class Group:
             raise
         except RuntimeError as error:
             timed_out = "timed out" in str(error).lower() or "timeout" in str(error).lower()
-            raise LostPeerError(
-                "timed out waiting for another rank" if timed_out else "lost another rank"
-            ) from error
+            raise LostPeerError("timed out waiting for another rank" if timed_out else "lost another rank") from error

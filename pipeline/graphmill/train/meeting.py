@@ -97,9 +97,7 @@ def _present(folder: Location, num_hosts: int) -> dict[int, Presence]:
     return {host: each for host, each in found.items() if each.call == found[0].call}
 
 
-def _until_deadline(
-    folder: Location, settings: Train, host: int, is_done: Callable[[], bool]
-) -> Iterator[None]:
+def _until_deadline(folder: Location, settings: Train, host: int, is_done: Callable[[], bool]) -> Iterator[None]:
     deadline = time.monotonic() + settings.join_seconds
     while time.monotonic() < deadline:
         if is_done():
@@ -109,9 +107,7 @@ def _until_deadline(
         yield
     present = _present(folder, settings.hosts)
     # Without an open call nobody can answer, and with every answer in, only the announcement is lacking.
-    missing = [
-        other for other in range(settings.hosts) if present and other not in present and other != host
-    ] or [0]
+    missing = [other for other in range(settings.hosts) if present and other not in present and other != host] or [0]
     raise GraphmillError(
         f"{', '.join(f'host {other}' for other in missing)} of {settings.hosts} did not join within "
         f"{settings.join_seconds:g} s (train.join_seconds).\n"

@@ -32,9 +32,7 @@ def describe_network() -> Network:
         if entry.family == socket.AF_INET and name in up and wanted in ("", name)
     ]
     if not interfaces:
-        raise InputError(
-            f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Mend or unset it.'
-        )
+        raise InputError(f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Mend or unset it.')
     return Network(hostname=socket.gethostname(), interfaces=interfaces)
 
 
@@ -47,22 +45,14 @@ def choose_interfaces(networks: list[Network]) -> list[Interface]:
     def own(network: Network) -> list[Interface]:
         # An address that two machines both have, such as Docker's bridge, leads to neither.
         others = {each.address.ip for other in machines if other != network for each in other.interfaces}
-        return [
-            each
-            for each in network.interfaces
-            if not each.address.is_loopback and each.address.ip not in others
-        ]
+        return [each for each in network.interfaces if not each.address.is_loopback and each.address.ip not in others]
 
     choices = [own(network) for network in networks]
     for host, options in enumerate(choices):
         if not options:
-            raise InputError(
-                f"host {host} ({networks[host].hostname}) has no IPv4 address that the others can use."
-            )
+            raise InputError(f"host {host} ({networks[host].hostname}) has no IPv4 address that the others can use.")
     for first in choices[0]:
-        shared = [
-            [each for each in options if each.address.ip in first.address.network] for options in choices
-        ]
+        shared = [[each for each in options if each.address.ip in first.address.network] for options in choices]
         if all(shared):
             return [options[0] for options in shared]
     return [options[0] for options in choices]

@@ -43,9 +43,7 @@ def supervise(job: Job, host: int, log_file: Location) -> None:
                     folder.delete()
 
 
-def _attempts(
-    job: Job, host: int, stage: Stage[Trained], log_path: Path, log_file: Location
-) -> Trained | None:
+def _attempts(job: Job, host: int, stage: Stage[Trained], log_path: Path, log_file: Location) -> Trained | None:
     restarts = 0
     while True:
         with meet(stage.folder / "hosts", job.settings, host, stage.is_complete) as meeting:
@@ -70,9 +68,7 @@ def _attempt(job: Job, meeting: Meeting, stage: Stage[Trained], log_path: Path) 
         folder = Path(scratch)
         (folder / "job.json").write_bytes(job.to_bytes())
         sockets = [meeting.listener.fileno()] if meeting.listener else []
-        command = python_module(
-            "graphmill.train.agent", folder, meeting.host, *meeting.address, *sockets or [-1]
-        )
+        command = python_module("graphmill.train.agent", folder, meeting.host, *meeting.address, *sockets or [-1])
         environment = {**os.environ, **pin_interface(meeting.announcement.interfaces[meeting.host])}
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         watch = Watch(folder, job.settings, meeting)

@@ -87,9 +87,7 @@ class Watch:
                 message = f"rank {rank} is frozen: it has not been heard from for {now - heard_at:.0f} s"
                 faults.append(Fault(certainty=Certainty.FAILED, message=message))
             elif beat.idle_seconds > limit and not (beat.waiting or beat.ended):
-                message = (
-                    f"rank {rank} is stuck: no progress for {beat.idle_seconds:.0f} s (train.timeout_seconds)"
-                )
+                message = f"rank {rank} is stuck: no progress for {beat.idle_seconds:.0f} s (train.timeout_seconds)"
                 faults.append(Fault(certainty=Certainty.STUCK, message=message))
         return faults
 

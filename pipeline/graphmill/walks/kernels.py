@@ -106,18 +106,14 @@ def sample_walks(
                     spans[walker, 0], spans[walker, 1] = arcs.spans[slot, 0], arcs.spans[slot, 1]
             for walker in range(len(walks)):
                 first, degree = spans[walker, 0], spans[walker, 1]
-                walks[walker, step] = (
-                    _pick(arcs, first, degree, mix(keys[walker], step)) if degree else PADDING
-                )
+                walks[walker, step] = _pick(arcs, first, degree, mix(keys[walker], step)) if degree else PADDING
             if step == 1 or p == q == 1:
                 continue
             for walker in range(len(walks)):
                 first, degree = spans[walker, 0], spans[walker, 1]
                 if degree > 1:
                     previous, row, key = walks[walker, step - 2], walks[walker, step], mix(keys[walker], step)
-                    walks[walker, step] = _pick_second_order(
-                        arcs, first, degree, previous, row, key, 1 / p, 1 / q
-                    )
+                    walks[walker, step] = _pick_second_order(arcs, first, degree, previous, row, key, 1 / p, 1 / q)
     return route_of
 
 

@@ -97,9 +97,7 @@ def looks_like_json(url: str, head: Sequence[str]) -> bool:
     return bool(named or _JSON_START.match(first)) or isinstance(_parse(first), list)
 
 
-def sniff_json(
-    file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns
-) -> tuple[JsonTable, list[str]]:
+def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns) -> tuple[JsonTable, list[str]]:
     lines = [line for line in head[skip_rows:] if line.strip()]
     values = [_parse(line) for line in lines]
     objects = [value for value in values if isinstance(value, dict)]

@@ -83,8 +83,7 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
             if bare and not _DAMAGE.search(str(error)):
                 raise
             raise InputError(
-                f"{url}: the {compression} data is truncated or damaged ({error}).\n"
-                "Copy or export the file again."
+                f"{url}: the {compression} data is truncated or damaged ({error}).\nCopy or export the file again."
             ) from error
 
 
@@ -105,9 +104,7 @@ def text_encoding(url: str, start: bytes, setting: str) -> str:
     if _CONTROL.search(start):
         for encoding in ("utf-16-le", "utf-16-be"):
             if re.fullmatch(r"[\t\r\n -\xff]+", start[:16].decode(encoding, "replace")):
-                raise InputError(
-                    f"{url}: seems to be UTF-16 text with no byte-order mark.\nSet encoding: {encoding}."
-                )
+                raise InputError(f"{url}: seems to be UTF-16 text with no byte-order mark.\nSet encoding: {encoding}.")
         if len(_CONTROL.findall(start)) * 50 > len(start):
             raise _not_a_table(url, "a binary file")
     return "utf-8"

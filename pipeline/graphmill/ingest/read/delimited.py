@@ -100,9 +100,7 @@ class DelimitedTable:
         starts, sizes = starts[kept], sizes[kept]
         rows = Rows(
             line=pa.array(kept + first),
-            cells=[
-                values.take(pa.array(starts + position, mask=sizes <= position)) for position in positions
-            ],
+            cells=[values.take(pa.array(starts + position, mask=sizes <= position)) for position in positions],
             problem=pa.array(_PROBLEMS).take(problems[kept]),
             text=lines if len(kept) == len(lines) else lines.take(kept),
         )

@@ -32,9 +32,7 @@ def sniff_delimited(
     rows = [record.cells for record in body]
 
     if top.header:
-        names = tuple(
-            top.header.cells if matching(top.header.cells[0], named) else unmarked(top.header.cells)
-        )
+        names = tuple(top.header.cells if matching(top.header.cells[0], named) else unmarked(top.header.cells))
         named_width = max(position for position, name in enumerate(names) if name) + 1
         min_cells = named_width - (named_width > 2 and _both_common(rows, named_width))
         optional = min_cells < named_width

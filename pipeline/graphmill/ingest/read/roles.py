@@ -39,9 +39,7 @@ def integer_roles(table: Table, roles: Sequence[Role]) -> frozenset[str]:
     if not isinstance(table, TypedTable):
         return frozenset()
     kinds = {role.name: table.types[role.position] for role in roles if role.position is not None}
-    return frozenset(
-        name for name, kind in kinds.items() if pa.types.is_integer(kind) and kind != pa.uint64()
-    )
+    return frozenset(name for name, kind in kinds.items() if pa.types.is_integer(kind) and kind != pa.uint64())
 
 
 def is_text(kind: pa.DataType) -> bool:

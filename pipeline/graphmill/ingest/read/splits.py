@@ -37,9 +37,7 @@ class FilePlan:
     notes: list[str] = field(default_factory=list)
 
 
-def plan_splits(
-    file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES
-) -> FilePlan:
+def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES) -> FilePlan:
     """Sniff the file and cut it into splits. A file with no rows has none."""
     table, notes = sniff(file.url, options, columns)
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
@@ -82,13 +80,9 @@ def interpret(split: Split, rows: Rows) -> pa.RecordBatch:
     return pa.record_batch({"line": rows.line, **columns, "problem": problem, "text": text})
 
 
-def settle(
-    file: InputFile, table: Table, roles: tuple[Role, ...], options: FileOptions
-) -> tuple[Split, list[str]]:
+def settle(file: InputFile, table: Table, roles: tuple[Role, ...], options: FileOptions) -> tuple[Split, list[str]]:
     """Return the whole file as one split, with its decimal mark and its form of time fixed for all splits."""
-    whole = Split(
-        file, 0, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone)
-    )
+    whole = Split(file, 0, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone))
     valued = tuple(role for role in roles if role.name in ("weight", "time"))
     head = next(read_rows(replace(whole, roles=valued), 0), None) if valued else None
     if head is None:
@@ -114,9 +108,7 @@ def read_rows(split: Split, lines_before: int) -> Iterator[Rows]:
         if size := len(rows.line):
             stored = iter(rows.cells)
             cells = [
-                pa.repeat(pa.scalar(role.constant, pa.string()), size)
-                if role.position is None
-                else next(stored)
+                pa.repeat(pa.scalar(role.constant, pa.string()), size) if role.position is None else next(stored)
                 for role in split.roles
             ]
             yield replace(rows, cells=cells)

@@ -110,8 +110,7 @@ class TimeReader:
 
     def _from_iso(self, texts: pa.Array) -> pa.Array:
         local, zoned = (
-            pc.if_else(pc.match_substring_regex(texts, shape), texts, None)
-            for shape in (_ISO_LOCAL, _ISO_ZONED)
+            pc.if_else(pc.match_substring_regex(texts, shape), texts, None) for shape in (_ISO_LOCAL, _ISO_ZONED)
         )
         try:
             instants = zoned.cast(pa.timestamp("us", "UTC")).cast(pa.int64())

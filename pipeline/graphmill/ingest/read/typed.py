@@ -29,9 +29,7 @@ class TypedTable:
             # Spark writes instants as INT96, which Arrow takes for local times.
             leaves = file.schema if format == "parquet" else []
             instants = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
-        types = (
-            pa.timestamp("us", "UTC") if field.name in instants else _plain(field.type) for field in schema
-        )
+        types = (pa.timestamp("us", "UTC") if field.name in instants else _plain(field.type) for field in schema)
         return cls(url, format, tuple(schema.names), tuple(types))
 
     def spans(self, size: int, split_bytes: int) -> list[Span]:

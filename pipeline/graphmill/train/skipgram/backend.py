@@ -35,9 +35,7 @@ class Backend(Protocol):
         one edge, from source to target.
         """
 
-    def train(
-        self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float
-    ) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
         """Train two partitions on the pairs between them, whose targets are all of one type."""
 
     def take_loss(self) -> tuple[float, float]:

@@ -46,9 +46,7 @@ class CpuBackend:
 
     def make_pairs(self, walks: Tensor, reach: Tensor | None, routing: Routing) -> tuple[Tensor, Tensor]:
         reaches = np.empty((0, 0), np.uint8) if reach is None else reach.numpy()
-        shares = list(
-            zip(*(np.array_split(each, self._threads) for each in (walks.numpy(), reaches)), strict=True)
-        )
+        shares = list(zip(*(np.array_split(each, self._threads) for each in (walks.numpy(), reaches)), strict=True))
         tables = routing.first_buckets.numpy(), routing.type_stops.numpy()
 
         def sort(starts: Array, out: Array) -> Array:
@@ -65,9 +63,7 @@ class CpuBackend:
         sort(counts.T.cumsum().reshape(-1, self._threads).T - counts, pairs)
         return torch.from_numpy(pairs), torch.from_numpy(counts.sum(0))
 
-    def train(
-        self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float
-    ) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
         tables, aliases, every = (sources.numpy(), targets.numpy()), negatives.aliases.numpy(), pairs.numpy()
 
         def work(start: int) -> tuple[float, int]:

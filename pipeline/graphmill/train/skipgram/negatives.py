@@ -25,9 +25,7 @@ def pools_of(types: list[NodeType], partition: int, num_partitions: int) -> list
     ranges = [rows_in(partition, num_partitions, kind.first_row, kind.stop_row) for kind in types]
     num_rows = ranges[-1].stop
     everything = Pool(num_rows, 2 * num_rows, 0)
-    return [
-        everything if 0 < len(rows) < MIN_ROWS else Pool(rows.start, rows.stop, rows.start) for rows in ranges
-    ]
+    return [everything if 0 < len(rows) < MIN_ROWS else Pool(rows.start, rows.stop, rows.start) for rows in ranges]
 
 
 def table_size(pools: list[Pool]) -> int:

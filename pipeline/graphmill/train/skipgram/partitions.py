@@ -48,9 +48,7 @@ class Partitions:
         self.pools = [pools_of(types, each, layout.num_partitions) for each in range(layout.num_partitions)]
         self._num_nodes, self._layout, self._group = types[-1].stop_row, layout, group
         self._home = torch.device("cpu") if layout.streamed else group.device
-        self._held = {
-            slot: self._allocate(slot) for slot, rank in self.schedule.homes.items() if rank == group.rank
-        }
+        self._held = {slot: self._allocate(slot) for slot, rank in self.schedule.homes.items() if rank == group.rank}
         self._visiting: dict[Slot, Partition] = {}  # copies on the device, when streaming
         self._requests: list[Any] = []
         self._arriving: set[Slot] = set()
@@ -70,9 +68,7 @@ class Partitions:
         stride, dim = self._layout.num_partitions, self.component.dim
         for (table, number), partition in self._held.items():
             partition.rows.zero_()
-            for start in (
-                range(0, len(partition.rows), _CHUNK_ROWS) if table == self.component.sources else ()
-            ):
+            for start in range(0, len(partition.rows), _CHUNK_ROWS) if table == self.component.sources else ():
                 chunk = np.empty((min(_CHUNK_ROWS, len(partition.rows) - start), dim), np.float32)
                 _starting_rows(key, number + start * stride, stride, chunk)
                 partition.rows[start : start + len(chunk), :dim] = torch.from_numpy(chunk)
@@ -86,9 +82,7 @@ class Partitions:
             return self._held[block.source], self._held[block.target]
         self._send_home([slot for slot in self._visiting if slot not in block])
         for slot in set(block) - set(self._visiting):
-            self._visiting[slot] = Partition(
-                *(each.to(self._group.device, copy=True) for each in self._held[slot])
-            )
+            self._visiting[slot] = Partition(*(each.to(self._group.device, copy=True) for each in self._held[slot]))
         return self._visiting[block.source], self._visiting[block.target]
 
     def start_moves(self, moves: list[Move]) -> None:
@@ -128,18 +122,14 @@ class Partitions:
         for (table, number), partition in self._held.items():
             rows = partition.rows.cpu().numpy()[:, : self.component.dim]
             written.append(
-                write_partition(
-                    root, folder, table, number, self._layout.num_partitions, rows, self._group.pulse.step
-                )
+                write_partition(root, folder, table, number, self._layout.num_partitions, rows, self._group.pulse.step)
             )
         return written
 
     def load(self, root: Location, tables: Tables) -> None:
         for table in self.component.tables:
             mine = {slot.partition: each.rows for slot, each in self._held.items() if slot.table == table}
-            for number, place, rows in read_partitions(
-                root, tables, table, list(mine), self._layout.num_partitions
-            ):
+            for number, place, rows in read_partitions(root, tables, table, list(mine), self._layout.num_partitions):
                 mine[number][place : place + len(rows), : self.component.dim] = torch.from_numpy(rows)
                 self._group.pulse.step()
 

@@ -15,8 +15,6 @@ def train_tile(sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Tenso
     x, y, n = (rows.requires_grad_() for rows in (sources[src], targets[dst], targets[negatives]))
     loss = softplus(-(x * y).sum(1)).sum() + (softplus(x @ n.T) * (dst[:, None] != negatives)).sum()
     gradients = torch.autograd.grad(loss, (x, y, n))
-    for table, rows, gradient in zip(
-        (sources, targets, targets), (src, dst, negatives), gradients, strict=True
-    ):
+    for table, rows, gradient in zip((sources, targets, targets), (src, dst, negatives), gradients, strict=True):
         table.index_add_(0, rows, gradient, alpha=-rate)
     return loss.detach()

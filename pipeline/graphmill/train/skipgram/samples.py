@@ -25,9 +25,7 @@ def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
     return first, last
 
 
-def read_sweeps(
-    job: Job, group: Group, position: int, total: int, step: int
-) -> Iterator[tuple[range, Tensor]]:
+def read_sweeps(job: Job, group: Group, position: int, total: int, step: int) -> Iterator[tuple[range, Tensor]]:
     """Yield each sweep's positions with this rank's share of its walks. The next is read meanwhile."""
     root, stored = Location(job.walks_url), job.walks.walks
 
@@ -36,9 +34,7 @@ def read_sweeps(
         pieces = [np.empty((0, *stored.row_shape), np.int32)]
         while start < stop:  # later epochs go round the stored walks again
             first = start % stored.rows
-            pieces.append(
-                read_array(root, stored, first, min(stored.rows, first + stop - start), verify=False)
-            )
+            pieces.append(read_array(root, stored, first, min(stored.rows, first + stop - start), verify=False))
             start += len(pieces[-1])
         return torch.from_numpy(np.concatenate(pieces))
 

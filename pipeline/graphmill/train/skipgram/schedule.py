@@ -45,15 +45,12 @@ def ring(sources: str, targets: str, num_partitions: int, num_ranks: int) -> Sch
     With several partitions to a rank, the one that it has just finished travels while it trains the next.
     """
     ranks = range(num_ranks)
-    homes = {
-        Slot(table, each): each % num_ranks for table in (sources, targets) for each in range(num_partitions)
-    }
+    homes = {Slot(table, each): each % num_ranks for table in (sources, targets) for each in range(num_partitions)}
     rounds = []
     for turn, first in product(ranks, range(0, num_partitions, num_ranks)):
         held = [Slot(targets, first + (rank + turn) % num_ranks) for rank in ranks]
         blocks = [
-            [Block(Slot(sources, own), held[rank]) for own in range(rank, num_partitions, num_ranks)]
-            for rank in ranks
+            [Block(Slot(sources, own), held[rank]) for own in range(rank, num_partitions, num_ranks)] for rank in ranks
         ]
         moves = [Move(held[rank], rank, (rank - 1) % num_ranks) for rank in ranks if num_ranks > 1]
         rounds.append(Round(blocks, moves))
@@ -65,18 +62,12 @@ def tournament(table: str, num_partitions: int, num_ranks: int) -> Schedule:
     if num_ranks == 1:
         return ring(table, table, num_partitions, 1)
     num_teams = 2 * num_ranks
-    teams = [
-        [Slot(table, each) for each in range(team, num_partitions, num_teams)] for team in range(num_teams)
-    ]
+    teams = [[Slot(table, each) for each in range(team, num_partitions, num_teams)] for team in range(num_teams)]
 
     def holders(turn: int) -> dict[Slot, int]:
         # The last team sits still, and the others rotate past it. Opposite seats meet.
         seats = [(team + turn) % (num_teams - 1) for team in range(num_teams - 1)] + [0]
-        return {
-            slot: min(seat, num_teams - 1 - seat)
-            for seat, team in zip(seats, teams, strict=True)
-            for slot in team
-        }
+        return {slot: min(seat, num_teams - 1 - seat) for seat, team in zip(seats, teams, strict=True) for slot in team}
 
     rounds = []
     for turn in range(num_teams - 1):
@@ -85,10 +76,6 @@ def tournament(table: str, num_partitions: int, num_ranks: int) -> Schedule:
         for rank in range(num_ranks):
             one, other = (team for team in teams if now[team[0]] == rank)
             pairings = [(one, other), (other, one), *([(one, one), (other, other)] if turn == 0 else [])]
-            blocks.append(
-                [Block(source, target) for left, right in pairings for target in right for source in left]
-            )
-        rounds.append(
-            Round(blocks, [Move(slot, now[slot], then[slot]) for slot in now if now[slot] != then[slot]])
-        )
+            blocks.append([Block(source, target) for left, right in pairings for target in right for source in left])
+        rounds.append(Round(blocks, [Move(slot, now[slot], then[slot]) for slot in now if now[slot] != then[slot]]))
     return Schedule(holders(0), rounds)

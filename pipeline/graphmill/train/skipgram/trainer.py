@@ -68,12 +68,9 @@ class Trainer:
         self.total = job.model.epochs * job.walks.per_epoch
         self.pairs_per_walk = pairs_per_walk(job.model, job.walks.walks.row_shape[0])
         self.layout = self._agree_on_layout(threads)
-        self.components = [
-            Partitions(each, job.types, self.layout, group) for each in components_of(job.model)
-        ]
+        self.components = [Partitions(each, job.types, self.layout, group) for each in components_of(job.model)]
         self.routings = [
-            make_routing(each.schedule, job.types, self.layout.num_partitions, group)
-            for each in self.components
+            make_routing(each.schedule, job.types, self.layout.num_partitions, group) for each in self.components
         ]
         self.checkpoints = Checkpoints(job, group)
 
@@ -137,10 +134,7 @@ class Trainer:
     def _key(self, *coordinates: int) -> int:
         """A random stream for these coordinates, which is the same after a restart."""
         return int(
-            np.random.SeedSequence([self.job.seed, len(coordinates), *coordinates]).generate_state(
-                1, np.uint64
-            )[0]
-            >> 2
+            np.random.SeedSequence([self.job.seed, len(coordinates), *coordinates]).generate_state(1, np.uint64)[0] >> 2
         )
 
     def _sweep(self, positions: range, walks: Tensor) -> int:
@@ -213,9 +207,7 @@ class Trainer:
 
         def write(root: Location, folder: str) -> list[TablePartition]:
             return self._write(root, folder) + [
-                write_partition(
-                    root, folder, "trained", number, stride, touched[number::stride], group.pulse.step
-                )
+                write_partition(root, folder, "trained", number, stride, touched[number::stride], group.pulse.step)
                 for number in range(group.rank, stride, group.size)
             ]
 
@@ -235,6 +227,4 @@ class Trainer:
             "pairs": progress.pairs,
             "losses": progress.losses,
         }
-        return Trained(
-            tables=tables, vectors=[each.component.sources for each in self.components], metrics=metrics
-        )
+        return Trained(tables=tables, vectors=[each.component.sources for each in self.components], metrics=metrics)
