@@ -1,17 +1,19 @@
 """The `edges` section: one entry for each relation."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from graphmill.config.base import OneOrMore, Word
 from graphmill.config.files import FileOptions
 
 Column = NonNegativeInt | str
+Paths = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 
 class Relation(FileOptions):
-    path: Annotated[list[str], OneOrMore, Field(min_length=1)]
+    path: Annotated[list[str], OneOrMore] = []
+    sql: str | None = None
     src: Column = 0
     dst: Column = 1
     src_type: Word = "node"
@@ -19,11 +21,32 @@ class Relation(FileOptions):
     weight: Column | None = None
     time: Column | None = None
     directed: bool = False
+    event: Column | None = None
+    event_weights: dict[str, NonNegativeFloat] = {}
+    half_life_days: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if bool(self.path) == bool(self.sql):
+            raise ValueError("give either path or sql.")
+        if (self.event is None) == bool(self.event_weights):
+            raise ValueError("event names a column and event_weights weighs its values. Give both or neither.")
+        if self.half_life_days and not self.is_daily:
+            raise ValueError("half_life_days goes by a partition's age. Put {date} in the path, or :date in the query.")
+        return self
+
+    @property
+    def is_daily(self) -> bool:
+        return any("{date}" in path for path in self.path) or ":date" in (self.sql or "")
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weight is not None or bool(self.event_weights or self.half_life_days)
 
     @property
     def columns(self) -> dict[str, int | str]:
         """The column that plays each role."""
-        roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time}
+        roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time, "event": self.event}
         return {role: column for role, column in roles.items() if column is not None}
 
     @property

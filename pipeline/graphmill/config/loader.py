@@ -12,6 +12,10 @@ from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
 from graphmill.errors import InputError
 
 
+def config_files(folder: str | os.PathLike[str]) -> list[Path]:
+    return sorted(path for path in Path(folder).glob("[!.]*") if path.suffix in (".yaml", ".yml"))
+
+
 def load_config(path: str | Path) -> Config:
     path = Path(path).expanduser()
     try:
@@ -42,8 +46,9 @@ def _anchored(config: Config, folder: Path) -> Config:
 
     settings = config.model_dump()
     settings["workdir"] = anchor(config.workdir)
-    for relation in settings["edges"].values():
-        relation["path"] = [anchor(path) for path in relation["path"]]
+    inputs = [each for section in ("edges", "nodes", "delete") for each in settings[section].values()]
+    for source in filter(None, [*inputs, settings["labels"]]):
+        source["path"] = [anchor(path) for path in source["path"]]
     for entry in settings["propagate"]:
         entry.update({key: anchor(entry[key]) for key in ("file", "template", "output") if entry[key]})
     return Config.model_validate(settings)

@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from graphmill.config.base import OneOrMore, Section
+from graphmill.config.base import Name, OneOrMore, Section, Word
+
+
+class TopK(Section):
+    from_: Word = Field("node", alias="from")
+    to: Word = "node"
+    k: int = Field(20, ge=1, le=1000)
+    metric: Literal["cosine", "dot"] = "cosine"
+    exclude: Annotated[list[Word], OneOrMore] = []
+    method: Literal["auto", "exact", "faiss"] = "auto"
+    publish_index: bool = False
 
 
 class SkipGram(Section):
@@ -12,6 +22,19 @@ class SkipGram(Section):
     negatives: int = Field(5, ge=1, le=64)
     learning_rate: PositiveFloat = 0.035
     weighted: bool = True
+    warm_start: bool = False
+    warm_share: float = Field(0.33, gt=0, le=1)
+    carry_days: int = Field(7, ge=0)
+    topk: dict[Name, TopK] = {}
+
+    def training_settings(self) -> dict[str, Any]:
+        """The settings that a cold run's trained tables depend on."""
+        return self.model_dump(mode="json", exclude={"warm_start", "warm_share", "carry_days", "topk"})
+
+    @property
+    def table_shape(self) -> str:
+        """Models can start from each other's tables if they agree on this."""
+        return f"order {getattr(self, 'order', 2)} x {self.dim}"
 
     def walk_settings(self) -> dict[str, Any]:
         """The settings that the walks depend on. Models that agree on them share their walks."""

@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 from jinja2 import StrictUndefined, TemplateError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from graphmill.config.schema import Config, Propagation
@@ -108,7 +109,7 @@ def _number_or_text(text: str) -> Any:
 
 def _mapping_indent(document: Any) -> int:
     children = document.values() if isinstance(document, dict) else ()
-    blocks = [child for child in children if hasattr(child, "keys") and not child.fa.flow_style()]  # type: ignore[attr-defined]
+    blocks = [child for child in children if hasattr(child, "keys") and not child.fa.flow_style()]
     return next((int(block.lc.col) for block in blocks if block.lc.col), 2)
 
 

@@ -2,16 +2,20 @@
 
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from graphmill.config.base import Name, OneOrMore, Section, Word
 from graphmill.config.edges import Relation
+from graphmill.config.evaluate import Evaluate
+from graphmill.config.lists import Labels, NodeList
 from graphmill.config.metapath import parse_metapath
-from graphmill.config.models import Metapath2Vec, Model
+from graphmill.config.models import Metapath2Vec, Model, TopK
 from graphmill.config.train import Train
 from graphmill.errors import suggest
+
+Value = TypeVar("Value")
 
 MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
@@ -22,12 +26,31 @@ Format = Literal["parquet", "npy", "word2vec"]
 _RESERVED_NAMES = ("configs", "nodes")
 
 
+def for_type(setting: dict[str, Value] | Value | None, node_type: str) -> Value | None:
+    """Look up a setting that is given either for each type or once for all."""
+    return setting.get(node_type) if isinstance(setting, dict) else setting
+
+
 class Validation(Section):
     max_rejected_fraction: float = Field(0.0, ge=0, le=1)
+    max_volume_change: PositiveFloat | None = None
 
 
 class Graph(Section):
     shards: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    min_degree: PositiveInt | dict[Word, PositiveInt] | None = None
+    max_degree: PositiveInt | dict[Word, PositiveInt] | None = None
+
+
+class Wait(Section):
+    marker: str | None = None
+    hours: float = Field(6, ge=0)
+    poll_seconds: PositiveFloat = 300
+
+
+class Retention(Section):
+    versions: PositiveInt = 30
+    unfinished_days: PositiveFloat = 7
 
 
 class Export(Section):
@@ -76,11 +99,17 @@ class Config(Section):
     id_type: IdType | dict[Word, IdType] | None = None
     window_days: PositiveInt = 1
     edges: dict[Word, Relation] = Field(min_length=1)
+    nodes: dict[Word, NodeList] = {}
+    delete: dict[Word, NodeList] = {}
+    labels: Labels | None = None
+    wait: Wait = Wait()
     validation: Validation = Validation()
     graph: Graph = Graph()
     models: dict[Name, Model] = Field(min_length=1)
     train: Train = Train()
+    evaluate: Evaluate = Evaluate()
     export: Export = Export()
+    retention: Retention = Retention()
     spark: Spark = Spark()
     airflow: Airflow = Airflow()
     propagate: list[Propagation] = []
@@ -96,16 +125,25 @@ class Config(Section):
         return sorted(self.edges)
 
     def max_id_of(self, node_type: str) -> int | None:
-        return self.max_id.get(node_type) if isinstance(self.max_id, dict) else self.max_id
+        return for_type(self.max_id, node_type)
 
     def id_type_of(self, node_type: str) -> IdType | None:
         """What the config says of a type's IDs. None leaves it to the input's column type."""
-        stated = self.id_type.get(node_type) if isinstance(self.id_type, dict) else self.id_type
+        stated = for_type(self.id_type, node_type)
         return stated or (None if self.max_id_of(node_type) is None else "int")
 
     @model_validator(mode="after")
     def _types_exist(self) -> Self:
-        for key, value in (("max_id", self.max_id), ("id_type", self.id_type)):
+        by_type = {
+            "max_id": self.max_id,
+            "id_type": self.id_type,
+            "nodes": self.nodes,
+            "delete": self.delete,
+            "labels.type": self.labels and {self.labels.type: None},
+            "graph.min_degree": self.graph.min_degree,
+            "graph.max_degree": self.graph.max_degree,
+        }
+        for key, value in by_type.items():
             for kind in value if isinstance(value, dict) else ():
                 if kind not in self.node_types:
                     raise ValueError(f'{key}: no relation has the type "{kind}". {suggest(kind, self.node_types)}')
@@ -127,6 +165,41 @@ class Config(Section):
                     parse_metapath(metapath, self.edges)
                 except ValueError as error:
                     raise ValueError(f"models.{name}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _lists_fit(self) -> Self:
+        for name, model in self.models.items():
+            for list_name, settings in model.topk.items():
+                if problem := self._problem_with(settings):
+                    raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
+        return self
+
+    def _problem_with(self, settings: TopK) -> str | None:
+        for key, kind in (("from", settings.from_), ("to", settings.to)):
+            if kind not in self.node_types:
+                return f'{key} is "{kind}", which is no type of the graph. {suggest(kind, self.node_types)}'
+        for name in settings.exclude:
+            if name not in self.edges:
+                return f'exclude has "{name}", which is no relation. {suggest(name, self.edges)}'
+            if {self.edges[name].src_type, self.edges[name].dst_type} != {settings.from_, settings.to}:
+                return f'exclude has "{name}", which does not join {settings.from_} to {settings.to}. Remove it.'
+        if settings.publish_index and settings.method == "exact":
+            return "publish_index needs an index, and method exact makes none. Remove one of the two."
+        return None
+
+    @model_validator(mode="after")
+    def _gates_can_be_measured(self) -> Self:
+        gates = self.evaluate
+        if gates.holdout and gates.holdout not in self.edges:
+            raise ValueError(
+                f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
+            )
+        for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
+            if getattr(gates, key) is not None and not gates.holdout:
+                raise ValueError(f"evaluate.{key} needs held-out edges. Name their relation in evaluate.holdout.")
+        if gates.min_accuracy is not None and not self.labels:
+            raise ValueError("evaluate.min_accuracy needs labels. Add the labels section.")
         return self
 
     @model_validator(mode="after")

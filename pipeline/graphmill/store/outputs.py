@@ -1,5 +1,6 @@
 """What each stage hands to the next. Stages share these records and nothing else."""
 
+from enum import IntEnum
 from typing import Any
 
 from graphmill.config.edges import Direction
@@ -22,6 +23,7 @@ class StoredArray(Record):
 
 class RowCounts(Record):
     read: int
+    newest: int | None  # rows read from the data date's own partition, where there is one
     rejected: dict[str, int]  # by reason
     dropped: dict[str, int]
 
@@ -31,19 +33,22 @@ class RowCounts(Record):
 
 
 class Check(Record):
-    """The result of one expectation."""
+    """The result of one expectation or gate. None means that there was too little to judge by."""
 
-    relation: str
+    subject: str  # a relation or a model
     measure: str
-    observed: float
+    observed: float | None
     rule: str
-    passed: bool
+    passed: bool | None
 
 
 class Validated(Record):
     accepted: list[Part]  # relation (its number), src, dst, weight, time
     rejected: list[Part]  # relation, file, line, reason, value
     counts: dict[str, RowCounts]
+    listed: list[Part]  # type (its number), id
+    deleted: list[Part]  # likewise
+    volume_accepted: str | None  # why the volume gate was overridden, if it had to be
     integer_types: list[str]
     checks: list[Check]
     data_docs: str
@@ -82,6 +87,9 @@ class Graph(Record):
     types: list[NodeType]
     num_shards: int
     adjacencies: list[Adjacency]
+    # Edges between the graph's nodes that training does not see.
+    held_out: list[Adjacency]
+    pruned: list[Adjacency]
 
     @property
     def num_nodes(self) -> int:
@@ -90,8 +98,10 @@ class Graph(Record):
     def type_named(self, name: str) -> NodeType:
         return next(kind for kind in self.types if kind.name == name)
 
-    def shards_of(self, direction: Direction) -> list[Csr]:
-        return next(each.shards for each in self.adjacencies if each.direction == direction)
+    def shards_of(self, direction: Direction, *among: list[Adjacency]) -> list[Csr]:
+        """A direction's shards among the given kinds of edge, or else among those that training sees."""
+        adjacencies = [each for kind in among or [self.adjacencies] for each in kind]
+        return [csr for each in adjacencies if each.direction == direction for csr in each.shards]
 
 
 class Walks(Record):
@@ -100,6 +110,29 @@ class Walks(Record):
     walks: StoredArray
     per_epoch: int
     short: int  # how many met a dead end
+
+
+class Bequest(Record):
+    """What one part file of the parent version gives to this run."""
+
+    type: str
+    embeddings: StoredFile  # in the parent's folder
+    state: StoredFile
+    links: StoredFile  # place (in the parent's part), row (-1 if departed), share, own (not a neighbour's)
+    num_departed: int
+
+
+class Inherited(Record):
+    bequests: list[Bequest]
+
+
+class Status(IntEnum):
+    """Where a node's vector comes from. Its name is published, and its number is stored between stages."""
+
+    cold = 0
+    inferred = 1
+    carried = 2
+    trained = 3
 
 
 class TablePartition(Record):
@@ -114,9 +147,26 @@ class Tables(Record):
 
 
 class Trained(Record):
-    tables: Tables  # the model's own, and "trained": whether training touched each row
+    tables: Tables  # the model's own, and "status"
     vectors: list[str]  # the tables that, side by side, are the embedding
     metrics: dict[str, Any]
+
+
+class Evaluated(Record):
+    metrics: dict[str, Any]
+    checks: list[Check]
+
+
+class Index(Record):
+    """A faiss index for one top-K list, in files that share their centroids."""
+
+    files: list[StoredFile]
+    num_probes: int
+    recall: float | None  # against exact search, on a sample of the nodes
+
+
+class Indexed(Record):
+    indexes: dict[str, Index]  # by list; one that is searched exactly has none
 
 
 class Exported(Record):

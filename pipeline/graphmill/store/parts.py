@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -38,6 +39,17 @@ def as_lists(matrix: Array) -> pa.Array:
 def as_matrix(lists: pa.ChunkedArray) -> Array:
     matrix: Array = lists.combine_chunks().flatten().to_numpy().reshape(len(lists), lists.type.list_size)
     return matrix
+
+
+def places_in(ids: pa.Array, among: pa.Array | pa.ChunkedArray) -> Array:
+    """Where each ID stands in `among`, or -1. An integer matches its text."""
+    places: Array = pc.index_in(ids.cast(pa.string()), among.cast(pa.string())).fill_null(-1).to_numpy()
+    return places
+
+
+def unit(vectors: Array) -> Array:
+    scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return scaled
 
 
 def write_array(

@@ -63,6 +63,10 @@ def write_file(root: Location, path: str, data: bytes | memoryview) -> StoredFil
     if len(data) > MAX_FILE_BYTES:
         raise GraphmillError(f"{root / path} would have {len(data):,} bytes, over the limit of 256 MiB.")
     (root / path).write(data)
+    return describe_file(path, data)
+
+
+def describe_file(path: str, data: bytes | memoryview) -> StoredFile:
     return StoredFile(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
 
 

@@ -14,7 +14,7 @@ from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
-from graphmill.store.outputs import Exported, Graph, Trained, Validated, Walks
+from graphmill.store.outputs import Evaluated, Exported, Graph, Indexed, Inherited, Trained, Validated, Walks
 from graphmill.store.records import Document, Record, fingerprint
 from graphmill.store.stage import Output, Stage
 from graphmill.store.versions import Versions
@@ -31,7 +31,12 @@ class Plan(Document):
     date: dt.date
     config: Config
     inputs: dict[str, list[Partition]]  # by relation
+    lists: dict[str, list[InputFile]]  # by config key: nodes.<type>, delete.<type> and labels
     sources: list[str]  # the text of each file under `propagate`
+    previous: str | None  # the last good version with an earlier date
+    warm_models: list[str]  # those that start from it
+    usual_rows: dict[str, list[int]]  # by relation: the sizes of a day that history has accepted
+    accept_volume: str | None  # the reason for overriding the volume gate
 
     @property
     def input_bytes(self) -> int:
@@ -70,6 +75,11 @@ class Run:
         return self.folder.parent.parent.parent
 
     @property
+    def path(self) -> str:
+        """The run's folder, relative to the home."""
+        return self.folder.url.removeprefix(f"{self.home}/")
+
+    @property
     def config(self) -> Config:
         return self.plan.config
 
@@ -82,35 +92,74 @@ class Run:
 
     @cached_property
     def validate(self) -> Stage[Validated]:
-        settings = self.config.model_dump(include={"edges", "max_id", "id_type", "validation"})
-        return self._stage("validate", Validated, self.plan.model_dump(include={"inputs"}), settings)
+        # History is left out: input that has passed once does not fail because a backfill has landed since.
+        settings = self.config.model_dump(include={"edges", "nodes", "delete", "max_id", "id_type", "validation"})
+        files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
+        queried = any(relation.sql for relation in self.config.edges.values())  # a table has no stamp
+        return self._stage("validate", Validated, files, settings, self.plan.date if queried else None)
 
     @cached_property
     def graph(self) -> Stage[Graph]:
-        return self._stage("graph", Graph, self.validate.folder.name, self.config.graph.model_dump())
+        gates = self.config.evaluate
+        holdout = gates.holdout and (gates.holdout, gates.fraction, self.config.seed)
+        return self._stage("graph", Graph, self.validate.folder.name, self.config.graph.model_dump(), holdout)
 
     def walks(self, model: str) -> Stage[Walks]:
         settings = self.config.models[model].walk_settings()
         return self._stage("walks", Walks, self.graph.folder.name, settings, self.config.seed)
 
+    def parent_of(self, model: str) -> str | None:
+        return self.plan.previous if model in self.plan.warm_models else None
+
+    def inherit(self, model: str) -> Stage[Inherited]:
+        carry = self.plan.date, self.config.models[model].carry_days
+        return self._stage("inherit", Inherited, self.graph.folder.name, self.parent_of(model), model, carry)
+
     def training_identity(self, model: str) -> dict[str, object]:
         """Everything that a trained model depends on. Where and on how many ranks it trains is not part."""
-        settings = self.config.models[model].model_dump(mode="json")
-        return {"input data": self.graph.folder.name, "seed": self.config.seed, **settings}
+        settings = self.config.models[model]
+        warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": settings.warm_share}
+        cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
+        return cold | warm if self.parent_of(model) else cold
 
     def train(self, model: str) -> Stage[Trained]:
         return self._stage("train", Trained, self.training_identity(model))
 
+    def evaluate(self, model: str) -> Stage[Evaluated]:
+        settings = self.config.model_dump(include={"evaluate", "labels"})
+        against = self.config.evaluate.holdout and self.plan.previous, self.plan.lists.get("labels")
+        return self._stage("evaluate", Evaluated, self.train(model).folder.name, model, settings, against)
+
+    def index(self, model: str) -> Stage[Indexed]:
+        lists = self.config.models[model].model_dump(include={"topk"})
+        return self._stage("index", Indexed, self.train(model).folder.name, lists)
+
     @cached_property
     def version_key(self) -> str:
         """The fingerprint of everything that goes into the version."""
-        trained = {model: self.train(model).folder.name for model in self.config.models}
-        settings = self.config.model_dump(include={"export", "propagate"})
-        return fingerprint(self.plan.date, trained, settings, self.plan.sources)
+        evaluated = {model: self.evaluate(model).folder.name for model in self.config.models}
+        settings = self.config.model_dump(include={"models", "export", "propagate"})
+        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources)
 
     @property
+    def stopped_validation_file(self) -> Location:
+        """What validation found when it stopped the run, and so committed nothing."""
+        return self.folder / "validation.json"
+
+    def stage_folders(self) -> list[str]:
+        """The names, under `stages`, of every folder that this run may use."""
+        kinds = (self.walks, self.inherit, self.train, self.evaluate, self.index)
+        names = [kind(model).folder.name for kind in kinds for model in self.config.models]
+        return [self.validate.folder.name, self.graph.folder.name, *dict.fromkeys(names), f"export-{self.version_key}"]
+
+    @cached_property
     def versions(self) -> Versions:
         return Versions(self.home)
+
+    @property
+    def report_file(self) -> Location:
+        """The report of a run that stopped. A published one has its report in the version."""
+        return self.folder / "report.html"
 
     def published_version(self) -> str | None:
         version = self.versions.find(self.plan.date, self.version_key)

@@ -1,0 +1,124 @@
+"""A run's nodes, arcs and trained vectors, read a bounded piece at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.store.location import Location
+from graphmill.store.outputs import Csr, NodeType
+from graphmill.store.parts import Array, overlapping, places_in, read_array, read_table, unit
+from graphmill.store.run import Run
+from graphmill.store.tables import read_rows, rows_in
+
+# The floats of one part. As text they take three times as much, which is still under the limit on files.
+PIECE_BYTES = 32 << 20
+MAX_PIECE_ROWS = 1 << 16
+
+
+class Piece(NamedTuple):
+    """The nodes `start:stop` of a type, by index. The cut does not depend on the number of shards."""
+
+    type: NodeType
+    number: int
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        return self.type.first_row + self.start, self.type.first_row + self.stop
+
+
+def piece_rows(run: Run) -> int:
+    models = run.config.models.values()
+    # An entry of a list is an ID and a score.
+    widest = max(max(4 * model.dim, *(32 * each.k for each in model.topk.values()), 0) for model in models)
+    return min(MAX_PIECE_ROWS, PIECE_BYTES // widest)
+
+
+def pieces_of(run: Run, kind: NodeType) -> list[Piece]:
+    starts = range(0, kind.count, piece_rows(run))
+    return [Piece(kind, number, start, min(start + starts.step, kind.count)) for number, start in enumerate(starts)]
+
+
+def id_type(kind: NodeType) -> pa.DataType:
+    return pa.int64() if kind.integer else pa.string()
+
+
+def read_ids(root: Location, kind: NodeType, indices: Array) -> pa.Array:
+    """The IDs of the nodes with these indices, reading only the parts that hold some."""
+    wanted, order = np.unique(indices, return_inverse=True)
+    found, start = [pa.array([], pa.string())], 0
+    for part in kind.parts:
+        first, last = np.searchsorted(wanted, [start, start + part.rows])
+        if first < last:
+            found += read_table(root, part, ["id"])["id"].take(wanted[first:last] - start).chunks
+        start += part.rows
+    return pa.concat_arrays(found).cast(id_type(kind)).take(order)
+
+
+def read_piece_ids(run: Run, piece: Piece) -> pa.Array:
+    return read_ids(run.graph.folder, piece.type, np.arange(piece.start, piece.stop))
+
+
+def find_indices(root: Location, kind: NodeType, ids: pa.Array) -> Array:
+    """The index of the node with each ID, or -1."""
+    indices, start = np.full(len(ids), -1), 0
+    for part in kind.parts:
+        places = places_in(ids, read_table(root, part, ["id"])["id"])
+        indices[places >= 0] = start + places[places >= 0]
+        start += part.rows
+    return indices
+
+
+def read_degrees(root: Location, piece: Piece) -> Array:
+    spans = overlapping(piece.type.parts, piece.start, piece.stop)
+    return np.concatenate([read_table(root, part, ["degree"])["degree"][a:b].to_numpy() for part, a, b in spans])
+
+
+def read_vectors(run: Run, model: str, piece: Piece) -> tuple[Array, Array]:
+    """Return the piece's embeddings, and the `Status` of each."""
+    stage = run.train(model)
+    trained = stage.output
+    halves = [read_rows(stage.folder, trained.tables, table, *piece.rows) for table in trained.vectors]
+    if len(halves) > 1:
+        # LINE's two orders reach different lengths, and neither should outweigh the other.
+        halves = [unit(half) for half in halves]
+    return np.hstack(halves), read_rows(stage.folder, trained.tables, "status", *piece.rows)
+
+
+def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tuple[Array, Array]:
+    """Like `read_vectors`, for any nodes of a type."""
+    vectors = np.zeros((len(indices), run.config.models[model].dim), np.float32)
+    statuses = np.zeros(len(indices), np.uint8)
+    for piece in pieces_of(run, kind):
+        if (here := (indices >= piece.start) & (indices < piece.stop)).any():
+            its_vectors, its_statuses = read_vectors(run, model, piece)
+            places = indices[here] - piece.start
+            vectors[here], statuses[here] = its_vectors[places], its_statuses[places]
+    return vectors, statuses
+
+
+def spread(count: int, most: int) -> Array:
+    """At most so many indices, spread evenly over `count`, and so over the degrees too."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
+
+
+def read_arcs(root: Location, csr: Csr, num_shards: int, start: int = 0, stop: int = 2**31) -> tuple[Array, Array]:
+    """The source and target rows of the shard's arcs that leave the rows `start:stop`."""
+    places = rows_in(0, num_shards, start - csr.first_row, stop - csr.first_row)
+    first, last = (min(max(place, 0), csr.offsets.rows - 1) for place in (places.start, places.stop))
+    offsets = read_array(root, csr.offsets, first, last + 1)
+    sources = np.repeat(csr.first_row + num_shards * np.arange(first, last), np.diff(offsets))
+    return sources, read_array(root, csr.neighbors, int(offsets[0]), int(offsets[-1]))
+
+
+def arcs_from(root: Location, shards: list[Csr], num_shards: int, rows: Array) -> tuple[Array, Array]:
+    """The arcs that leave the sorted, distinct `rows`: their source's place in `rows`, ascending, and their target."""
+    keys = [np.empty(0, np.int64)]
+    for csr in shards if len(rows) else ():
+        sources, targets = read_arcs(root, csr, num_shards, int(rows[0]), int(rows[-1]) + 1)
+        places = np.searchsorted(rows, sources)
+        keys.append((places << 32 | targets)[rows[places] == sources])
+    arcs = np.sort(np.concatenate(keys))
+    return arcs >> 32, arcs & (2**32 - 1)
