@@ -34,7 +34,8 @@ judged AS (
             WHEN weight_number IS NULL OR isnan(weight_number) THEN 'weight_not_number'
             WHEN abs(weight_number) = double('Infinity') THEN 'weight_infinite'
             WHEN weight_number < 0 THEN 'weight_negative'
-            WHEN weight_number = 0 THEN 'zero_weight'
+            WHEN factor IS NULL THEN 'unknown_event'
+            WHEN weight_number * factor = 0 THEN 'zero_weight'
         END AS reason
     FROM typed
 )
@@ -44,7 +45,8 @@ SELECT
     -- An integer ID has one spelling from here on, so that 07 and 7 are the same node.
     coalesce(CAST(src_number AS STRING), src) AS src,
     coalesce(CAST(dst_number AS STRING), dst) AS dst,
-    weight_number AS weight,
+    -- The factor is the event's weight, times the decay with the partition's age.
+    weight_number * factor AS weight,
     time,
     file,
     line,
@@ -55,6 +57,7 @@ SELECT
         WHEN endswith(reason, '_missing') THEN concat(coalesce(src, ''), ',', coalesce(dst, ''))
         WHEN startswith(reason, 'src') THEN src
         WHEN startswith(reason, 'dst') THEN dst
+        WHEN reason = 'unknown_event' THEN event
         ELSE weight
     END AS value
 FROM judged

@@ -1,4 +1,4 @@
--- Each relation's number of edges, and its heaviest weight, which shows whether a sum has overflowed.
-SELECT relation, count(*) AS edges, max(weight) AS max_weight
+-- Each relation's edges by fate, and their heaviest weight, which shows whether a sum has overflowed.
+SELECT relation, fate, count(*) AS edges, max(weight) AS max_weight
 FROM edges
-GROUP BY relation
+GROUP BY relation, fate

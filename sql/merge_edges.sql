@@ -1,15 +1,17 @@
--- One row for each edge, with the sum of its duplicates' weights.
+-- One row for each edge, with the sum of its duplicates' weights and the time of the first.
+-- Later statements give a fate to the edges that training is not to see.
 WITH oriented AS (
     SELECT
         relation,
         if(get(:symmetric, relation), least(src, dst), src) AS src,
         if(get(:symmetric, relation), greatest(src, dst), dst) AS dst,
-        weight
+        weight,
+        coalesce(time, 0) AS time
     FROM accepted_rows
 )
 
 -- Whole numbers add up exactly in any order.
-SELECT relation, src, dst, sum(weight) AS weight
+SELECT relation, src, dst, sum(weight) AS weight, min(time) AS time, CAST(NULL AS STRING) AS fate
 FROM oriented
 WHERE :any_unweighted AND NOT get(:weighted, relation)
 GROUP BY relation, src, dst
@@ -17,7 +19,7 @@ GROUP BY relation, src, dst
 UNION ALL
 
 -- Fractions do not, so they are sorted first: the graph must not depend on the order of the rows.
-SELECT relation, src, dst, aggregate(sort_array(collect_list(weight)), 0D, (total, next) -> total + next)
+SELECT relation, src, dst, aggregate(sort_array(collect_list(weight)), 0D, (total, next) -> total + next), min(time), NULL
 FROM oriented
 WHERE :any_weighted AND get(:weighted, relation)
 GROUP BY relation, src, dst

@@ -1,7 +1,19 @@
 -- Every node, in the order of its row. Each type is then one range of rows, the busiest rows sit together
 -- in cache, and row % n deals the nodes out evenly by degree.
-SELECT type, id, count(*) AS degree
-FROM edges
-LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
+WITH ends AS (
+    SELECT type, id, 1L AS edges
+    FROM edges
+    LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
+    WHERE fate IS NULL
+
+    UNION ALL
+
+    SELECT type, id, 0L
+    FROM listed
+    LEFT ANTI JOIN deleted USING (type, id)
+)
+
+SELECT type, id, sum(edges) AS degree
+FROM ends
 GROUP BY type, id
 ORDER BY type, degree DESC, id

@@ -37,7 +37,7 @@ def test_bad_ids_stop_the_run_with_file_line_and_value(project):
     assert "above max_id (5)" in message
     assert "validation.max_rejected_fraction" in message
     assert not list(project.home.glob("stages/*/manifest.json"))
-    assert Path(message.rpartition("Data Docs: ")[2]).is_file()
+    assert Path(message.rpartition("Data Docs: ")[2].splitlines()[0]).is_file()
     assert pq.read_table(next(project.home.glob("stages/validate-*/*/rejected"))).num_rows == 4
 
 
@@ -91,9 +91,9 @@ def test_input_with_no_usable_row_stops_the_run(project, text):
 
 
 def test_lines_are_numbered_across_the_splits_of_a_large_file(project, monkeypatch):
-    from graphmill.ingest import validate
+    from graphmill.ingest import sources
 
-    monkeypatch.setattr(validate, "plan_splits", partial(validate.plan_splits, split_bytes=500))
+    monkeypatch.setattr(sources, "plan_splits", partial(sources.plan_splits, split_bytes=500))
     bad = {1, 250, 777, 1000}
     project.write("edges.csv", "".join(f"{line},{-1 if line in bad else 0}\n" for line in range(1, 1001)))
     run = project.run("validate", max_id=1000, validation=LENIENT)

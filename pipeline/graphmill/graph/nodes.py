@@ -89,4 +89,4 @@ def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> 
         batches: Batches = pa.table(columns).to_batches(65536)
         return batches
 
-    return scan(session, parts, read, "type int, id string, row int", 4 * session.sparkContext.defaultParallelism)
+    return scan(session, parts, read, "type int, id string, row int")

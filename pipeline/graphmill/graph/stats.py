@@ -9,10 +9,16 @@ STATS_VERSION = 1
 
 
 def make_stats(
-    types: list[NodeType], max_ids: list[int | None], edges: dict[str, int], counts: list[RowCounts]
+    types: list[NodeType],
+    max_ids: list[int | None],
+    edges: dict[str, int],
+    fates: Counter[str],
+    counts: list[RowCounts],
 ) -> dict[str, Any]:
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
+    # A dropped or held-out edge counts as one row, and its duplicates as merged.
+    dropped += fates - Counter(held_out=fates["held_out"])
     num_edges = sum(edges.values())
     return {
         "format_version": STATS_VERSION,
@@ -26,9 +32,9 @@ def make_stats(
             "read": sum(each.read for each in counts),
             "rejected": rejected.total(),
             "dropped": dropped.total(),
-            "held_out": 0,
-            "merged": sum(each.accepted for each in counts) - num_edges,
+            "held_out": fates["held_out"],
+            "merged": sum(each.accepted for each in counts) - num_edges - fates.total(),
         },
         "rejected_by_reason": dict(rejected),
-        "dropped_by_reason": dict(dropped),
+        "dropped_by_reason": dict(sorted(dropped.items())),
     }

@@ -18,7 +18,7 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
-from great_expectations.expectations import ExpectColumnMaxToBeBetween
+from great_expectations.expectations.core.expect_column_max_to_be_between import ExpectColumnMaxToBeBetween
 
 from graphmill.ingest.measures import Measure
 from graphmill.store.location import Location
@@ -71,7 +71,7 @@ def _validate(context: Any, source: Any, relation: str, measures: list[Measure])
     passed = {result.expectation_config.kwargs["column"]: result.success for result in results}
     return [
         Check(
-            relation=relation,
+            subject=relation,
             measure=each.name,
             observed=each.value,
             rule=each.rule,

@@ -1,50 +1,69 @@
-"""The start of a run: find its input, and freeze the list with the config."""
+"""The start of a run: find its input and its parent, and freeze them with the config."""
 
 import datetime as dt
 import logging
+import statistics
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.ingest.read import list_files
+from graphmill.ingest.partitions import find_list, find_partitions
+from graphmill.store.history import order_of
 from graphmill.store.location import Location
-from graphmill.store.run import Partition, Plan, Run
+from graphmill.store.run import Plan, Run, home_of
+from graphmill.store.versions import VersionManifest, Versions
 
 log = logging.getLogger(__name__)
 
-
-def start_run(config: Config, date: dt.date) -> Run:
-    inputs = {relation: find_partitions(config, relation, date) for relation in config.relations}
-    sources = [read_source(entry.source) for entry in config.propagate]
-    return Run.freeze(Plan(date=date, config=config, inputs=inputs, sources=sources))
+_HISTORY_DAYS = 7
 
 
-def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partition]:
-    """List a relation's files: those without a date, then those of each day of the window, oldest first."""
-    paths = config.edges[relation].path
-    fixed = [path for path in paths if "{date}" not in path]
-    dated = [path for path in paths if "{date}" in path]
-    for path in [*fixed, *(path.replace("{date}", str(date)) for path in dated)]:
-        if not list_files(path):
-            fix = "Check the path and the data date (--date)." if dated else "Check the path."
-            raise InputError(f'relation "{relation}" has no files at {path}\n{fix}')
-    partitions = [_partition(None, fixed)] if fixed else []
-    if dated:
-        days = [date - dt.timedelta(age) for age in reversed(range(config.window_days))]
-        partitions += [_partition(day, dated) for day in days]
-    if missing := [str(partition.date) for partition in partitions if not partition.files]:
-        log.warning('relation "%s" has no files for these days of the window: %s', relation, ", ".join(missing))
-    return partitions
+def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
+    versions = Versions(home_of(config))
+    # Only earlier dates, so that a backfill learns nothing from the future. The last version of a date stands for it.
+    by_date = {order_of(version)[0]: version for version in versions.history().good(before=date)}
+    earlier = [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
+    lists = {
+        **{f"nodes.{kind}": each.path for kind, each in config.nodes.items()},
+        **{f"delete.{kind}": each.path for kind, each in config.delete.items()},
+        **({"labels": config.labels.path} if config.labels else {}),
+    }
+    plan = Plan(
+        date=date,
+        config=config,
+        inputs={relation: find_partitions(config, relation, date) for relation in config.relations},
+        lists={key: find_list(key, paths, date) for key, paths in lists.items()},
+        sources=[read_source(entry.source) for entry in config.propagate],
+        previous=earlier[-1].version if earlier else None,
+        warm_models=[name for name in config.models if earlier and _can_warm_start(config, name, earlier[-1])],
+        usual_rows={relation: _usual_rows(relation, earlier) for relation in config.relations},
+        accept_volume=(accept_volume or "").strip() or None,
+    )
+    return Run.freeze(plan)
 
 
-def _partition(date: dt.date | None, paths: list[str]) -> Partition:
-    files = {file.url: file for path in paths for file in list_files(path.replace("{date}", str(date)))}
-    return Partition(date=date, files=list(files.values()))
+def _can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:
+    model, before = config.models[name], previous.models.get(name)
+    fits = before is not None and before.table_shape == model.table_shape
+    if model.warm_start and not fits:
+        why = f"its tables are {before.table_shape}, not {model.table_shape}" if before else "it has no such model"
+        log.warning('model "%s" starts cold, and not from version %s: %s', name, previous.version, why)
+    return model.warm_start and fits
+
+
+def _usual_rows(relation: str, earlier: list[VersionManifest]) -> list[int]:
+    """The median day, and the last day if it was let through by hand, since that may be the new normal."""
+    days = [manifest for manifest in earlier if relation in manifest.day_rows]
+    if not days:
+        return []
+    median = statistics.median_high(manifest.day_rows[relation] for manifest in days)
+    overridden = [manifest.day_rows[relation] for manifest in days if manifest.volume_accepted]
+    return [median, *overridden[-1:]]
 
 
 def read_source(url: str) -> str:
     try:
         return Location(url).read().decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"propagate: {url}: {error.strerror or 'no such file'}. Check the path.") from None
+    except FileNotFoundError:
+        raise InputError(f"propagate: there is no file at {url}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"propagate: {url} is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,44 +1,19 @@
-"""The executors' side of validation: reading splits into rows, and sorting judged rows into files."""
+"""The executors' side of validation: sorting judged rows into files."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.ingest.read import Split, read_split
 from graphmill.spark.jobs import Batches, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
 from graphmill.store.parts import TableWriter
 from graphmill.store.records import Record
 
-INPUT_ROWS = (
-    "relation int, file int, line long, src string, dst string, weight string, time long, problem string, text string"
-)
-_READ = {
-    "line": pa.int64(),
-    "src": pa.string(),
-    "dst": pa.string(),
-    "weight": pa.string(),
-    "time": pa.int64(),
-    "problem": pa.string(),
-    "text": pa.string(),
-}
 DROP_REASONS = ("zero_weight",)
 _EXAMPLES = 5
-
-
-@dataclass(frozen=True)
-class Source:
-    """A split, with the numbers that its rows carry through Spark in place of names."""
-
-    relation: int
-    file: int
-    split: Split
-    lines_before: int = 0
 
 
 class Tally(Record):
@@ -50,7 +25,7 @@ class Tally(Record):
 class Rejection(Record):
     relation: str
     file: str
-    line: int
+    line: int | None  # a query's rows have none
     reason: str
     value: str | None
 
@@ -62,16 +37,6 @@ class Sorted(Record):
     rejected: list[Part]
     tallies: list[Tally]
     examples: list[Rejection]
-
-
-def read_rows(source: Source) -> Iterator[pa.RecordBatch]:
-    for batch in read_split(source.split, source.lines_before):
-        count = batch.num_rows
-        numbers = {"relation": source.relation, "file": source.file}
-        columns = {name: pa.array(np.full(count, number, np.int32)) for name, number in numbers.items()}
-        for name, kind in _READ.items():
-            columns[name] = batch[name] if name in batch.schema.names else pa.nulls(count, kind)
-        yield pa.record_batch(columns)
 
 
 def sort_rows(

@@ -1,8 +1,10 @@
 """The message for input that did not pass."""
 
 from graphmill.config.schema import Config
+from graphmill.ingest.measures import nearest_usual
 from graphmill.ingest.rows import Rejection
 from graphmill.store.outputs import RowCounts
+from graphmill.store.run import Run
 
 _SHOWN = 3
 
@@ -14,8 +16,9 @@ def explain_rejections(config: Config, relation: str, counts: RowCounts, example
         verb = "has" if rows == 1 else "have"
         lines.append(f'{rows:,} of {counts.read:,} rows in relation "{relation}" {verb} {fault}')
         own = [each for each in examples if (each.relation, each.reason) == (relation, reason)]
-        for each in sorted(own, key=lambda each: (each.file, each.line))[:_SHOWN]:
-            lines.append(f"  {each.file} line {each.line}: {_printable(each.value or '')}")
+        for each in sorted(own, key=lambda each: (each.file, each.line or 0))[:_SHOWN]:
+            place = f"{each.file} line {each.line}" if each.line else each.file
+            lines.append(f"  {place}: {_printable(each.value or '')}")
         lines.append(fix)
     return lines
 
@@ -26,6 +29,17 @@ def explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str]
         f'relation "{relation}" has no usable rows: {counts.read:,} read{dropped}',
         *(f"  {path}" for path in config.edges[relation].path),
         "Every relation needs at least one edge. Check the path, and the job that writes it.",
+    ]
+
+
+def explain_volume(run: Run, relation: str, counts: RowCounts) -> list[str]:
+    rows, limit = counts.newest or 0, run.config.validation.max_volume_change
+    usual = nearest_usual(rows, run.plan.usual_rows[relation])
+    return [
+        f'relation "{relation}" has {rows:,} rows for {run.plan.date}, where {usual:,} are usual: a change of '
+        f"{rows / max(usual, 1) - 1:+.0%}, and validation.max_volume_change is {limit:g}",
+        "If the day is incomplete or doubled, mend it and run again. If it is right, run again with "
+        '--accept-volume "the reason", or with the trigger parameter accept_volume.',
     ]
 
 
@@ -65,4 +79,6 @@ def _describe(config: Config, relation: str, reason: str) -> tuple[str, str]:
     return {
         "wrong_column_count": ("the wrong number of columns", f"Mend the lines, or set {key}.separator."),
         "bad_time": ("a time that cannot be read", f"Mend the lines, or set {key}.time_format."),
+        "unknown_event": ("an event that has no weight", f"Add it to {key}.event_weights, with 0 to drop its rows."),
+        "repeated_header": ("the header again, as when files are joined", "Remove the lines, or list the files."),
     }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Mend the lines."))

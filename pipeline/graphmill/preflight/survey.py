@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.ingest.plan import find_partitions
+from graphmill.ingest.partitions import find_partitions
 from graphmill.ingest.read import plan_splits, read_split
 from graphmill.sampling import Array, kernel, mix
 
@@ -69,6 +69,8 @@ def survey(config: Config, data_date: date) -> Survey:
     scales: dict[tuple[str, str], float] = defaultdict(lambda: 1.0)
     files = input_bytes = rows = id_bytes = num_ids = 0
     for name, relation in config.edges.items():
+        if relation.sql:
+            continue
         its_files = [file for partition in find_partitions(config, name, data_date) for file in partition.files]
         splits = [split for file in its_files for split in plan_splits(file, relation, relation.columns).splits]
         read = done = 0
@@ -93,7 +95,7 @@ def survey(config: Config, data_date: date) -> Survey:
         files=files,
         input_bytes=input_bytes,
         rows=rows,
-        id_bytes=id_bytes / num_ids - 4,  # less Arrow's offset
-        nodes={kind: counts["nodes", kind] for kind in config.node_types},
-        edges={name: counts["edges", name] for name in config.relations},
+        id_bytes=max(id_bytes / max(num_ids, 1) - 4, 0),  # less Arrow's offset
+        nodes={kind: counts.get(("nodes", kind), 1) for kind in config.node_types},
+        edges={name: counts.get(("edges", name), 1) for name in config.relations},
     )

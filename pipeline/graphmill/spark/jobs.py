@@ -17,8 +17,12 @@ from pydantic import TypeAdapter
 from pyspark import TaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import from_json, lit
 
 from graphmill.errors import GraphmillError, InputError
+from graphmill.store.location import Location
+from graphmill.store.outputs import Part
+from graphmill.store.parts import read_table
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,9 +45,7 @@ def query(session: SparkSession, name: str, views: dict[str, DataFrame], **param
     return session.sql((_SQL / f"{name}.sql").read_text(), args=parameters)
 
 
-def scan(
-    session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str, num_tasks: int
-) -> DataFrame:
+def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str) -> DataFrame:
     """Make a frame of the batches that `read` gives for each item."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -52,7 +54,19 @@ def scan(
                 for index in batch.column(0).to_pylist():
                     yield from read(items[index])
 
-    return session.range(0, len(items), 1, max(1, min(num_tasks, len(items)))).mapInArrow(task, schema)
+    if not items:
+        # Unlike an empty scan, the optimiser can see that this is empty, and drops the joins on it.
+        return session.range(1).select(from_json(lit("{}"), schema).alias("row")).select("row.*").limit(0)
+    return _numbers(session, len(items)).mapInArrow(task, schema)
+
+
+def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], schema: str) -> DataFrame:
+    """Make a frame of a stored table."""
+    return scan(session, parts, lambda part: read_table(root, part).to_batches(65536), schema)
+
+
+def _numbers(session: SparkSession, count: int) -> DataFrame:
+    return session.range(0, count, 1, min(count, 4 * session.sparkContext.defaultParallelism))
 
 
 def consume(frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind: type[Result]) -> list[Result]:
@@ -84,8 +98,7 @@ def for_each(
 
     if not items:
         return []
-    num_tasks = min(len(items), 8 * session.sparkContext.defaultParallelism)
-    return consume(session.range(0, len(items), 1, num_tasks), task, kind)
+    return consume(_numbers(session, len(items)), task, kind)
 
 
 def task_name() -> str:

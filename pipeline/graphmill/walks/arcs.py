@@ -12,6 +12,7 @@ from graphmill.sampling import Array, fill_alias, kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
+from graphmill.store.pieces import read_arcs
 from graphmill.walks.routes import View
 
 
@@ -106,10 +107,8 @@ def _read_shards(root: Location, graph: Graph, view: View) -> Iterator[tuple[Arr
 
 
 def _read_csr(root: Location, csr: Csr, num_shards: int) -> tuple[Array, Array, Array]:
-    degrees = np.diff(read_array(root, csr.offsets))
-    src = np.repeat(csr.first_row + num_shards * np.arange(len(degrees)), degrees)
-    weights = read_array(root, csr.weights) if csr.weights else np.ones(len(src))
-    return src, read_array(root, csr.neighbors), weights
+    src, dst = read_arcs(root, csr, num_shards)
+    return src, dst, read_array(root, csr.weights) if csr.weights else np.ones(len(src))
 
 
 @kernel

@@ -1,0 +1,91 @@
+"""The run's edges: merged, and each given its fate. An edge without one is trained on."""
+
+from collections import Counter
+from contextlib import ExitStack
+from typing import Any
+
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+
+from graphmill.config.schema import Config, for_type
+from graphmill.errors import InputError
+from graphmill.spark.jobs import query, scan_parts
+from graphmill.store.run import Run
+
+# Leaves room to add up the weights of a whole graph in a 64-bit float.
+MAX_WEIGHT = 1e290
+ID_LIST = "type int, id string"
+_CUTOFF_SAMPLE = 200_000
+
+
+def end_types(config: Config) -> dict[str, list[int]]:
+    """The statements' parameters that give each relation's types, by number."""
+    relations = [config.edges[name] for name in config.relations]
+    return {
+        "src_type": [config.node_types.index(relation.src_type) for relation in relations],
+        "dst_type": [config.node_types.index(relation.dst_type) for relation in relations],
+    }
+
+
+def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame:
+    config, validated, ends = run.config, run.validate.output, end_types(run.config)
+    relations = [config.edges[name] for name in config.relations]
+    weighted = [relation.is_weighted for relation in relations]
+
+    def step(name: str, views: dict[str, DataFrame], **parameters: Any) -> DataFrame:
+        frame = query(session, name, views, **parameters).persist(StorageLevel.DISK_ONLY)
+        cleanup.callback(frame.unpersist)
+        return frame
+
+    schema = "relation int, src string, dst string, weight double, time long"
+    edges = step(
+        "merge_edges",
+        {"accepted_rows": scan_parts(session, run.validate.folder, validated.accepted, schema)},
+        symmetric=[relation.symmetric for relation in relations],
+        weighted=weighted,
+        any_weighted=any(weighted),
+        any_unweighted=not all(weighted),
+    )
+    if validated.deleted:
+        deleted = scan_parts(session, run.validate.folder, validated.deleted, ID_LIST)
+        edges = step("drop_deleted", {"edges": edges, "deleted": deleted}, **ends)
+    if holdout := config.evaluate.holdout:
+        paired = query(session, "pair_edges", {"edges": edges}, seed=config.seed, **ends)
+        edges = step(
+            "hold_out",
+            {"paired_edges": paired},
+            relation=config.relations.index(holdout),
+            fraction=config.evaluate.fraction,
+            sample_every=1 + validated.counts[holdout].accepted // _CUTOFF_SAMPLE,
+        )
+    for name, setting in (("drop_rare_nodes", config.graph.min_degree), ("cap_degrees", config.graph.max_degree)):
+        if setting:
+            edges = step(
+                name, {"edges": edges}, limit=[for_type(setting, kind) or 0 for kind in config.node_types], **ends
+            )
+    return edges
+
+
+def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> tuple[dict[str, int], Counter[str]]:
+    """Return the edges that stay, by relation, and the others by fate."""
+    kept, fates = dict.fromkeys(config.relations, 0), Counter[str]()
+    for row in query(session, "count_edges", {"edges": edges}).collect():
+        relation = config.relations[row.relation]
+        if row.max_weight > MAX_WEIGHT:
+            heaviest = edges.where((edges["relation"] == row.relation) & (edges["weight"] > MAX_WEIGHT)).head(1)[0]
+            raise InputError(
+                f'relation "{relation}": the weights of the edge {heaviest.src!r}, {heaviest.dst!r} add up to '
+                f"{heaviest.weight:g}, and past {MAX_WEIGHT:g} sums overflow.\n"
+                f"Scale the column in edges.{relation}.weight down."
+            )
+        if row.fate:
+            fates[row.fate] += row.edges
+        else:
+            kept[relation] = row.edges
+    for relation in (name for name, count in kept.items() if not count):
+        why = ", ".join(f"{count:,} {fate}" for fate, count in sorted(fates.items()))
+        raise InputError(
+            f'relation "{relation}" has no edges left. Taken out of the graph: {why}.\n'
+            "Lower graph.min_degree, or check the delete list."
+        )
+    return kept, fates
