@@ -109,7 +109,7 @@ class ReferenceBackend(CpuBackend):
         self.loss = 0.0
 
     def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
-        drawn = np.empty((math.ceil(len(pairs) / TILE), negatives.count), np.int32)
+        drawn = np.empty((math.ceil(len(pairs) / TILE), negatives.per_tile), np.int32)
         cpu_kernel.draw_negatives(negatives.aliases.numpy(), negatives.first_row, negatives.key, drawn)
         tables = [sources] if sources.data_ptr() == targets.data_ptr() else [sources, targets]
         for number, tile in enumerate(pairs.split(TILE)):

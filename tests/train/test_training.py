@@ -9,7 +9,7 @@ from graphmill.errors import InputError
 pytestmark = pytest.mark.slow
 
 MODELS = {
-    "deepwalk": {"algorithm": "deepwalk", "dim": 20},
+    "deepwalk": {"algorithm": "deepwalk", "dim": 250},
     "metapath2vec": {"algorithm": "metapath2vec", "metapaths": "user -> item -> user", "dim": 16},
     "line": {"algorithm": "line", "order": "both", "dim": 32, "epochs": 150},
 }
@@ -18,7 +18,7 @@ MODELS = {
 @pytest.mark.parametrize(
     ("model", "settings"),
     [
-        ("deepwalk", {"processes": 2, "memory_gb": 1e-4}),
+        ("deepwalk", {"processes": 2, "memory_gb": 2.5e-3}),
         ("metapath2vec", {"processes": 2}),
         ("line", {"processes": 3}),
     ],

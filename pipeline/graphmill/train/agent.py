@@ -18,7 +18,7 @@ from graphmill.train.pulse import Certainty, Fault, leave
 
 def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
     die_with_parent()
-    from torch.distributed import TCPStore, run
+    from torch.distributed import TCPStore, run  # type: ignore[attr-defined]
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
     from graphmill.train.devices import choose_devices

@@ -69,8 +69,8 @@ class Checkpoints:
         except OSError as error:
             self._group.pulse.say(f"checkpoint not written, so the previous one stays in use: {error}")
 
-    def restore(self, load: Callable[[Location, Tables], None]) -> Progress | None:
-        """Load the newest checkpoint that is whole on every rank."""
+    def restore(self, load: Callable[[Location, Tables], None], reset: Callable[[], None]) -> Progress | None:
+        """Load the newest checkpoint that is whole on every rank. If there is none, `reset` undoes the tries."""
         names = self._group.gather([folder.name for folder in self._root.children()] if self._group.rank == 0 else [])[
             0
         ]
@@ -87,6 +87,8 @@ class Checkpoints:
             elif checkpoint:
                 self._good = [name]
                 return Progress(**checkpoint.model_dump(include=set(Progress.model_fields)))
+        if own:
+            reset()
         return None
 
     def _read(self, name: str) -> Checkpoint:

@@ -69,9 +69,15 @@ class Group:
 
     def sum(self, values: Tensor) -> Tensor:
         """Add up `values` over the ranks, in place."""
+        return self._reduce(values, dist.ReduceOp.SUM)
+
+    def maximum(self, values: Tensor) -> Tensor:
+        return self._reduce(values, dist.ReduceOp.MAX)
+
+    def _reduce(self, values: Tensor, operation: Any) -> Tensor:
         if self.size > 1:
             with self._talking():
-                dist.all_reduce(values, group=self._channels[values.device.type])
+                dist.all_reduce(values, operation, self._channels[values.device.type])
         return values
 
     def gather(self, value: Any) -> list[Any]:

@@ -36,7 +36,7 @@ def train(run: Run, model: str, host: int | None = None) -> None:
 def _wait_for_walks(run: Run, model: str) -> None:
     stage, seconds = run.walks(model), run.config.train.join_seconds
     deadline = time.monotonic() + seconds
-    while not stage.is_complete():
+    while not stage.is_complete() or (run.parent_of(model) and not run.inherit(model).is_complete()):
         if time.monotonic() > deadline:
             raise GraphmillError(
                 f"host 0 did not finish the walks within {seconds:g} s (train.join_seconds): no {stage.manifest_file}\n"

@@ -23,7 +23,7 @@ class Routing(NamedTuple):
 class Negatives(NamedTuple):
     aliases: Tensor  # [rows, 2], int32
     first_row: int
-    count: int  # for each tile
+    per_tile: int
     key: int
 
 

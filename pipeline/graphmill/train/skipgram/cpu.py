@@ -68,7 +68,7 @@ class CpuBackend:
 
         def work(start: int) -> tuple[float, int]:
             own = every[start : start + _PAIRS_PER_CALL]
-            drawn = np.empty((-(len(own) // -TILE), negatives.count), np.int32)
+            drawn = np.empty((-(len(own) // -TILE), negatives.per_tile), np.int32)
             draw_negatives(aliases, negatives.first_row, negatives.key + start, drawn)
             return train_pairs(*tables, own, drawn, rate)
 

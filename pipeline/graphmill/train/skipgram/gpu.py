@@ -76,7 +76,7 @@ class GpuBackend:
                 row_rates(len(sources), as_source, in_flight, rate),
                 row_rates(len(targets), as_target, in_flight, rate),
             ]
-        shapes = gpu_kernel.shapes_for(sources.shape[1], negatives.count)
+        shapes = gpu_kernel.shapes_for(sources.shape[1], negatives.per_tile)
         gpu_kernel.train_pairs[(num_programs,)](
             sources,
             targets,

@@ -45,6 +45,7 @@ class Partitions:
 
     def __init__(self, component: Component, types: list[NodeType], layout: Layout, group: Group) -> None:
         self.component, self.schedule = component, component.schedule(layout.num_partitions, group.size)
+        self.count = layout.num_partitions
         self.pools = [pools_of(types, each, layout.num_partitions) for each in range(layout.num_partitions)]
         self._num_nodes, self._layout, self._group = types[-1].stop_row, layout, group
         self._home = torch.device("cpu") if layout.streamed else group.device
@@ -61,11 +62,11 @@ class Partitions:
     def set_frequencies(self, frequencies: Array) -> None:
         for (table, number), partition in self._held.items():
             if table == self.component.targets:
-                aliases = alias_table(self.pools[number], frequencies[number :: self._layout.num_partitions])
+                aliases = alias_table(self.pools[number], frequencies[number :: self.count])
                 partition.aliases.copy_(torch.from_numpy(aliases))
 
     def initialize(self, key: int) -> None:
-        stride, dim = self._layout.num_partitions, self.component.dim
+        stride, dim = self.count, self.component.dim
         for (table, number), partition in self._held.items():
             partition.rows.zero_()
             for start in range(0, len(partition.rows), _CHUNK_ROWS) if table == self.component.sources else ():
@@ -107,34 +108,66 @@ class Partitions:
         self._group.drain()
         self._send_home(list(self._visiting))
 
-    def clear_unvisited(self, visits: Array) -> None:
-        """Zero the source rows that training never touched, which still hold their random start."""
-        for (table, number), partition in self._held.items():
-            if table == self.component.sources:
-                partition.rows[torch.from_numpy(visits[number :: self._layout.num_partitions] == 0)] = 0
+    def clear_sources(self, which: Array) -> None:
+        """Zero the source rows for which `which`, an array over all rows, is true."""
+        for number, rows in self._table(self.component.sources).items():
+            rows[torch.from_numpy(which[number :: self.count].copy())] = 0
+
+    def own_sources(self, rows: Array) -> Array:
+        """Those of `rows` whose source this rank holds."""
+        own: Array = rows[np.isin(rows % self.count, list(self._table(self.component.sources)))]
+        return own
+
+    def read_sources(self, rows: Array) -> Array:
+        values = np.empty((len(rows), self.component.dim), np.float32)
+        for number, held in self._table(self.component.sources).items():
+            here = rows % self.count == number
+            values[here] = held[torch.from_numpy(rows[here] // self.count)].cpu().numpy()
+        return values
+
+    def add_anywhere(self, table: str, rows: Array, values: Array) -> None:
+        """Add `values` to `rows`, on whichever ranks hold them. All ranks call this together."""
+        homes = np.array([self.schedule.homes[Slot(table, number)] for number in range(self.count)])[rows % self.count]
+        order, group = np.argsort(homes, kind="stable"), self._group
+        sent = np.bincount(homes, minlength=group.size).tolist()
+        received = group.deal(torch.tensor(sent), [1] * group.size, [1] * group.size).tolist()
+        my_rows, my_values = (group.deal(torch.from_numpy(each[order]), sent, received) for each in (rows, values))
+        for number, held in self._table(table).items():
+            here = my_rows % self.count == number
+            held.index_add_(0, (my_rows[here] // self.count).to(self._home), my_values[here].to(self._home))
+
+    def rotate(self, rotation: Array) -> None:
+        matrix = torch.from_numpy(rotation).to(self._home)
+        for table in self.component.tables:
+            for chunk in (chunk for rows in self._table(table).values() for chunk in rows.split(_CHUNK_ROWS)):
+                chunk.copy_(chunk @ matrix)
+                self._group.pulse.step()
 
     def is_finite(self) -> bool:
         extremes = [each.rows.aminmax() for each in self._held.values() if len(each.rows)]
         return all(bool(value.isfinite()) for pair in extremes for value in pair)
 
     def write(self, root: Location, folder: str) -> list[TablePartition]:
-        written = []
-        for (table, number), partition in self._held.items():
-            rows = partition.rows.cpu().numpy()[:, : self.component.dim]
-            written.append(
-                write_partition(root, folder, table, number, self._layout.num_partitions, rows, self._group.pulse.step)
-            )
-        return written
+        return [
+            write_partition(root, folder, table, number, self.count, rows.cpu().numpy(), self._group.pulse.step)
+            for table in self.component.tables
+            for number, rows in self._table(table).items()
+        ]
 
     def load(self, root: Location, tables: Tables) -> None:
         for table in self.component.tables:
-            mine = {slot.partition: each.rows for slot, each in self._held.items() if slot.table == table}
-            for number, place, rows in read_partitions(root, tables, table, list(mine), self._layout.num_partitions):
-                mine[number][place : place + len(rows), : self.component.dim] = torch.from_numpy(rows)
+            mine = self._table(table)
+            for number, place, rows in read_partitions(root, tables, table, list(mine), self.count):
+                mine[number][place : place + len(rows)] = torch.from_numpy(rows)
                 self._group.pulse.step()
 
+    def _table(self, table: str) -> dict[int, Tensor]:
+        """This rank's partitions of a table, without their padding."""
+        held = sorted(self._held.items())
+        return {slot.partition: each.rows[:, : self.component.dim] for slot, each in held if slot.table == table}
+
     def _allocate(self, slot: Slot) -> Partition:
-        stride, width = self._layout.num_partitions, self.component.width
+        stride, width = self.count, self.component.width
         num_rows = len(range(slot.partition, self._num_nodes, stride))
         num_aliases = table_size(self.pools[slot.partition]) if slot.table == self.component.targets else 0
         aliases = torch.zeros((num_aliases, 2), dtype=torch.int32, device=self._home)

@@ -25,7 +25,7 @@ def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
     return first, last
 
 
-def read_sweeps(job: Job, group: Group, position: int, total: int, step: int) -> Iterator[tuple[range, Tensor]]:
+def read_sweeps(job: Job, group: Group, position: int, step: int) -> Iterator[tuple[range, Tensor]]:
     """Yield each sweep's positions with this rank's share of its walks. The next is read meanwhile."""
     root, stored = Location(job.walks_url), job.walks.walks
 
@@ -38,7 +38,7 @@ def read_sweeps(job: Job, group: Group, position: int, total: int, step: int) ->
             start += len(pieces[-1])
         return torch.from_numpy(np.concatenate(pieces))
 
-    sweeps = [range(*bounds) for bounds in pairwise([*range(position, total, step), total])]
+    sweeps = [range(*bounds) for bounds in pairwise([*range(position, job.num_walks, step), job.num_walks])]
     with ThreadPoolExecutor(1) as reader:
         upcoming = [reader.submit(read, positions) for positions in sweeps[:1]]
         for index, positions in enumerate(sweeps):
@@ -60,7 +60,7 @@ def count_visits(job: Job, group: Group) -> tuple[Array, Array]:
     """How often each row is met as a source, and as a target. This pass also verifies the stored walks."""
     root, stored = Location(job.walks_url), job.walks.walks
     counts = np.zeros((2 if isinstance(job.model, Line) else 1, job.num_nodes), np.int64)
-    bounds = np.cumsum([0, *(part.rows for part in stored.parts)]).tolist()
+    bounds = np.unique(np.cumsum([0, *(part.rows for part in stored.parts)]).clip(max=job.num_walks)).tolist()
     for start, stop in list(pairwise(bounds))[group.rank :: group.size]:
         _count(read_array(root, stored, start, stop), counts)
         group.pulse.step()

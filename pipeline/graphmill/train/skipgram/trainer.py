@@ -2,17 +2,14 @@
 
 import math
 import time
-from itertools import count
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from graphmill.config.models import Line
 from graphmill.errors import InputError
 from graphmill.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import TablePartition, Tables, Trained
+from graphmill.store.outputs import Status, TablePartition, Tables, Trained
 from graphmill.store.stage import new_attempt
 from graphmill.store.tables import write_partition
 from graphmill.train.checkpoints import Checkpoints, Progress, write_tables
@@ -29,7 +26,9 @@ from graphmill.train.skipgram.layout import (
     require_host_memory,
 )
 from graphmill.train.skipgram.partitions import Partitions
-from graphmill.train.skipgram.samples import count_visits, deal_pairs, make_routing, read_sweeps
+from graphmill.train.skipgram.samples import count_visits, read_sweeps
+from graphmill.train.skipgram.sweep import Sweeper, random_key
+from graphmill.train.skipgram.warm import WarmStart
 from graphmill.usage import usable_cores
 
 # An untrained pair costs 0.7 for each of its terms, so a mean this high means that the tables have blown up.
@@ -65,29 +64,27 @@ def _compile(backend: Backend, job: Job, device: torch.device) -> None:
 class Trainer:
     def __init__(self, job: Job, group: Group, backend: Backend, threads: int) -> None:
         self.job, self.group, self.backend = job, group, backend
-        self.total = job.model.epochs * job.walks.per_epoch
         self.pairs_per_walk = pairs_per_walk(job.model, job.walks.walks.row_shape[0])
         self.layout = self._agree_on_layout(threads)
         self.components = [Partitions(each, job.types, self.layout, group) for each in components_of(job.model)]
-        self.routings = [
-            make_routing(each.schedule, job.types, self.layout.num_partitions, group) for each in self.components
-        ]
         self.checkpoints = Checkpoints(job, group)
+        self.warm = job.parent and WarmStart(job, job.parent, group, self.components)
 
     def run(self) -> Trained:
-        began, began_cpu = time.monotonic(), time.process_time()
+        job, group, began, began_cpu = self.job, self.group, time.monotonic(), time.process_time()
         visits = self._prepare_negatives()
-        progress = self._start()
+        progress, sweeper = self._start(visits), Sweeper(job, group, self.backend, self.components)
         earlier_seconds, saved_at = progress.seconds, time.monotonic()
-        step = math.ceil(self.layout.sweep_pairs * self.group.size / self.pairs_per_walk)
-        for positions, walks in read_sweeps(self.job, self.group, progress.position, self.total, step):
-            num_pairs = self._sweep(positions, walks.to(self.group.device))
-            due = time.monotonic() - saved_at >= self.job.settings.checkpoint_seconds
+        step = math.ceil(self.layout.sweep_pairs * group.size / self.pairs_per_walk)
+        for positions, walks in read_sweeps(job, group, progress.position, step):
+            rate = job.model.learning_rate * (1 - (positions.start + positions.stop) / 2 / job.num_walks)
+            num_pairs = sweeper.sweep(positions.start, walks.to(group.device), rate)
+            due = time.monotonic() - saved_at >= job.settings.checkpoint_seconds
             mine = torch.tensor([*self.backend.take_loss(), num_pairs, due], dtype=torch.float64)
-            loss, num_scored, num_pairs, num_due = self.group.sum(mine).tolist()
+            loss, num_scored, num_pairs, num_due = group.sum(mine).tolist()
             seconds = earlier_seconds + time.monotonic() - began
             progress = self._advance(progress, positions.stop, int(num_pairs), loss, num_scored, seconds)
-            if num_due and progress.position < self.total:
+            if num_due and progress.position < job.num_walks:
                 self._require_finite()
                 self.checkpoints.save(progress, self.layout.num_partitions, self._write)
                 saved_at = time.monotonic()
@@ -101,7 +98,7 @@ class Trainer:
         if len(set(kinds)) > 1:
             raise InputError("Some hosts have GPUs and some have none. Set train.device to cuda or cpu.")
         memory = min((each for each in memories if each is not None), default=None)
-        total_pairs = self.total * self.pairs_per_walk
+        total_pairs = self.job.num_walks * self.pairs_per_walk
         layout = plan_layout(
             job.model, job.num_nodes, total_pairs, group.size, min(all_threads), memory, kinds[0] == "cuda"
         )
@@ -117,55 +114,25 @@ class Trainer:
         one_table = [each.component.sources == each.component.targets for each in self.components]
         return [(as_source + as_target * shared) > 0 for shared in one_table]
 
-    def _start(self) -> Progress:
+    def _start(self, visits: list[Array]) -> Progress:
+        def begin() -> None:
+            for number, each in enumerate(self.components):
+                each.initialize(random_key(self.job.seed, number))
+            if self.warm:
+                self.warm.copy(visits)
+
         def load(root: Location, tables: Tables) -> None:
             for each in self.components:
                 each.load(root, tables)
 
-        if progress := self.checkpoints.restore(load):
-            self.group.pulse.say(f"going on from the checkpoint at {progress.position / self.total:.0%}")
-            if self.group.rank == 0:
-                (Location(self.job.stage_url) / f"resumes/{new_attempt()}").write(progress.to_bytes())
-            return progress
-        for number, each in enumerate(self.components):
-            each.initialize(self._key(number))
-        return Progress()
-
-    def _key(self, *coordinates: int) -> int:
-        """A random stream for these coordinates, which is the same after a restart."""
-        return int(
-            np.random.SeedSequence([self.job.seed, len(coordinates), *coordinates]).generate_state(1, np.uint64)[0] >> 2
-        )
-
-    def _sweep(self, positions: range, walks: Tensor) -> int:
-        model, rank, num_pairs = self.job.model, self.group.rank, 0
-        rate = model.learning_rate * (1 - (positions.start + positions.stop) / 2 / self.total)
-        reach = None
-        if not isinstance(model, Line):
-            random = torch.Generator(walks.device).manual_seed(self._key(positions.start, rank))
-            reach = torch.randint(
-                1, model.window + 1, walks.shape, generator=random, dtype=torch.uint8, device=walks.device
-            )
-        for number, (partitions, routing) in enumerate(zip(self.components, self.routings, strict=True)):
-            inbox = deal_pairs(*self.backend.make_pairs(walks, reach, routing), self.group)
-            num_pairs += len(inbox.pairs)
-            buckets = count()
-            for round_ in partitions.schedule.rounds:
-                for block in round_.blocks[rank]:
-                    for pool, bucket in zip(partitions.pools[block.target.partition], buckets, strict=False):
-                        if len(pairs := inbox.bucket(bucket)):
-                            source, target = partitions.for_block(block)
-                            key = self._key(positions.start, rank, number, bucket)
-                            negatives = Negatives(
-                                target.aliases[pool.start : pool.stop], pool.first_row, model.negatives, key
-                            )
-                            self.backend.train(source.rows, target.rows, pairs, negatives, rate)
-                            # When streaming, these would keep two partitions on the card beside the next two.
-                            del source, target, negatives
-                    self.group.pulse.step()
-                partitions.start_moves(round_.moves)
-            partitions.settle()
-        return num_pairs
+        # Even before a resume, since a warm start measures its drift from here.
+        begin()
+        if not (progress := self.checkpoints.restore(load, begin)):
+            return Progress()
+        self.group.pulse.say(f"going on from the checkpoint at {progress.position / self.job.num_walks:.0%}")
+        if self.group.rank == 0:
+            (Location(self.job.stage_url) / f"resumes/{new_attempt()}").write(progress.to_bytes())
+        return progress
 
     def _advance(
         self,
@@ -176,7 +143,7 @@ class Trainer:
         num_scored: float,
         seconds: float,
     ) -> Progress:
-        done, mean, losses = position / self.total, loss / max(num_scored, 1), progress.losses
+        done, mean, losses = position / self.job.num_walks, loss / max(num_scored, 1), progress.losses
         if not mean < _MAX_LOSS_PER_TERM * (1 + self.job.model.negatives):
             raise self._diverged(f"the loss reached {mean:.3g} at {done:.0%}")
         if num_scored and (not losses or done - losses[-1][0] >= 1 / _CURVE_POINTS):
@@ -201,13 +168,15 @@ class Trainer:
     def _finish(self, progress: Progress, visits: list[Array], cpu_seconds: float) -> Trained:
         group, stride, stage = self.group, self.layout.num_partitions, Location(self.job.stage_url)
         group.pulse.show(1, "writing the tables")
+        drift = self.warm.align() if self.warm else {}
+        origins = self.warm.origins if self.warm else np.zeros(self.job.num_nodes, np.uint8)
         for each, visited in zip(self.components, visits, strict=True):
-            each.clear_unvisited(visited)
-        touched = np.any(visits, axis=0)
+            each.clear_sources(~visited & (origins == Status.cold))  # these still hold their random start
+        statuses = np.where(np.any(visits, axis=0), Status.trained, origins).astype(np.uint8)
 
         def write(root: Location, folder: str) -> list[TablePartition]:
             return self._write(root, folder) + [
-                write_partition(root, folder, "trained", number, stride, touched[number::stride], group.pulse.step)
+                write_partition(root, folder, "status", number, stride, statuses[number::stride], group.pulse.step)
                 for number in range(group.rank, stride, group.size)
             ]
 
@@ -226,5 +195,7 @@ class Trainer:
             "resumes": len((stage / "resumes").children()),
             "pairs": progress.pairs,
             "losses": progress.losses,
+            "parent": self.job.parent and self.job.parent.version,
+            "drift": drift,
         }
         return Trained(tables=tables, vectors=[each.component.sources for each in self.components], metrics=metrics)

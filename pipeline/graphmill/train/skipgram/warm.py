@@ -1,0 +1,92 @@
+"""Starting from the parent version's tables, and ending in its space."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphmill.sampling import Array
+from graphmill.store.location import Location
+from graphmill.store.outputs import Bequest, Status
+from graphmill.store.parts import as_matrix, read_table, unit
+from graphmill.store.pieces import spread
+from graphmill.train.group import Group
+from graphmill.train.job import Job, Parent
+from graphmill.train.skipgram.partitions import Partitions
+
+_ANCHORS_PER_TYPE = 50_000
+
+
+class WarmStart:
+    """Each rank reads its share of the parent's files, and sends every row to the rank that holds it."""
+
+    def __init__(self, job: Job, parent: Parent, group: Group, components: list[Partitions]) -> None:
+        self._job, self._parent, self._group, self._components = job, parent, group, components
+        self._mine = parent.inherited.bequests[group.rank :: group.size]
+        self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
+        for bequest in self._mine:
+            links = self._links(bequest)
+            self.origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
+            group.pulse.step()
+        group.maximum(torch.from_numpy(self.origins))
+        self._anchors: list[tuple[Array, Array]] = []  # for each component: some rows, as the parent had them
+
+    def copy(self, visits: list[Array]) -> None:
+        """Overwrite the rows that the parent has, or whose neighbours it has."""
+        self._group.pulse.show(0, "copying the parent's vectors")
+        for each in self._components:
+            each.clear_sources(self.origins > 0)
+        for turn in range(-(len(self._parent.inherited.bequests) // -self._group.size)):
+            rows, values = self._read(self._mine[turn]) if turn < len(self._mine) else (np.empty(0, np.int64), {})
+            for each in self._components:
+                for table in each.component.tables:
+                    each.add_anywhere(table, rows, values.get(table, np.empty((0, each.component.dim), np.float32)))
+            self._group.pulse.step()
+        self._anchors = []
+        for each, visited in zip(self._components, visits, strict=True):
+            rows = each.own_sources(self._sample((self.origins == Status.carried) & visited))
+            self._anchors.append((rows, each.read_sources(rows)))
+
+    def align(self) -> dict[str, Any]:
+        """Turn the tables, all types alike, to lie closest to the parent's. Returns what drift is left.
+
+        The rotation is the orthogonal Procrustes solution. It changes no dot product.
+        """
+        cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
+        for each, (rows, before) in zip(self._components, self._anchors, strict=True):
+            now, before = unit(each.read_sources(rows)), unit(before)
+            overlap = self._group.sum(torch.from_numpy(now.T.astype(np.float64) @ before)).numpy()
+            # The ridge leaves alone the directions that few anchors say nothing about.
+            left, _, right = np.linalg.svd(overlap + 1e-3 * np.eye(len(overlap)))
+            rotation = (left @ right).astype(np.float32)
+            each.rotate(rotation)
+            similarity = (now @ rotation * before).sum(1).round(4)
+            for kind in self._job.types:
+                cosines[kind.name] += similarity[(rows >= kind.first_row) & (rows < kind.stop_row)].tolist()
+        gathered = self._group.gather(cosines)
+        return {
+            kind: {
+                "median_cosine": round(float(np.median(values)), 4),
+                "p10_cosine": round(float(np.quantile(values, 0.1)), 4),
+            }
+            for kind in cosines
+            if (values := [value for ranks in gathered for value in ranks[kind]])
+        }
+
+    def _sample(self, usable: Array) -> Array:
+        by_type = [kind.first_row + np.flatnonzero(usable[kind.first_row : kind.stop_row]) for kind in self._job.types]
+        return np.concatenate([rows[spread(len(rows), _ANCHORS_PER_TYPE)] for rows in by_type])
+
+    def _links(self, bequest: Bequest) -> dict[str, Array]:
+        table = read_table(Location(self._parent.inherited_url), bequest.links)
+        stays = table["row"].to_numpy() >= 0
+        return {name: table[name].to_numpy()[stays] for name in table.column_names}
+
+    def _read(self, bequest: Bequest) -> tuple[Array, dict[str, Array]]:
+        folder, links = Location(self._parent.url), self._links(bequest)
+        state, values = read_table(folder, bequest.state), {}
+        for table in (table for each in self._components for table in each.component.tables):
+            # The state leaves out a table that is published as the embedding itself.
+            column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
+            values[table] = as_matrix(column)[links["place"]] * links["share"][:, None]
+        return links["row"].astype(np.int64), values
