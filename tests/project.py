@@ -11,7 +11,7 @@ import yaml
 
 from graphmill.config.loader import load_config
 from graphmill.ingest.plan import start_run
-from graphmill.steps import STAGES, Runner, steps_of
+from graphmill.steps import Runner, steps_of
 from graphmill.store.parts import read_array, read_table
 
 DATE = "2026-03-05"
@@ -36,15 +36,14 @@ class Project:
         self.write(self.config_file.name, yaml.safe_dump(self.settings, sort_keys=False))
         return self
 
-    def start(self, date=DATE):
-        return start_run(load_config(self.configure().config_file), dt.date.fromisoformat(date))
+    def start(self, date=DATE, accept_volume=None):
+        return start_run(load_config(self.configure().config_file), dt.date.fromisoformat(date), accept_volume)
 
-    def run(self, until="publish", date=DATE, **settings):
+    def run(self, until="publish", date=DATE, accept_volume=None, **settings):
         """Run in this process, on the shared Spark. `worked` then lists the steps that had work to do."""
-        run = self.configure(**settings).start(date)
-        steps = [step for step in steps_of(run) if STAGES.index(step.stage) <= STAGES.index(until)]
+        run = self.configure(**settings).start(date, accept_volume)
         with Runner(run, spark=self.spark) as runner:
-            self.worked = [str(step) for step in steps if runner.execute(step)]
+            self.worked = [str(step) for step in steps_of(run, until) if runner.execute(step)]
         return run
 
     def command(self, *arguments, **options):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from graphmill.errors import InputError, suggest
 from graphmill.store.location import Location
-from graphmill.store.parts import as_matrix, read_table
+from graphmill.store.parts import as_matrix, places_in, read_table, unit
 from graphmill.store.versions import VersionManifest, Versions
 
 Id = int | str
@@ -53,21 +53,21 @@ class Embeddings:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
 
     def table(self, type: str | None = None) -> pa.Table:
-        """All of a type's nodes in order of index, with the columns `id`, `vector` and `status`."""
-        return pa.concat_tables(self._parts(type))
+        """A type's nodes by index, and then the carried ones, with the columns `id`, `vector` and `status`."""
+        return pa.concat_tables(self.parts(type))
 
     def ids(self, type: str | None = None) -> list[Id]:
         """A type's IDs, in the order of `vectors`."""
-        return [each for part in self._parts(type, ["id"]) for each in part["id"].to_pylist()]
+        return [each for part in self.parts(type, ["id"]) for each in part["id"].to_pylist()]
 
     def vectors(self, type: str | None = None, ids: Iterable[Id] | None = None) -> NDArray[np.float32]:
         """A row for each of a type's nodes, or for each of `ids`. An unknown ID raises KeyError."""
         if ids is None:
-            return np.concatenate([as_matrix(part["vector"]) for part in self._parts(type, ["vector"])])
+            return np.concatenate([as_matrix(part["vector"]) for part in self.parts(type, ["vector"])])
         wanted = [str(each) for each in ids]
         result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
-        for part in self._parts(type):
-            places = pc.index_in(pa.array(wanted, pa.string()), part["id"].cast(pa.string())).fill_null(-1).to_numpy()
+        for part in self.parts(type):
+            places = places_in(pa.array(wanted, pa.string()), part["id"])
             result[places >= 0] = as_matrix(part["vector"])[places[places >= 0]]
             missing &= places < 0
             if not missing.any():
@@ -75,21 +75,21 @@ class Embeddings:
         raise KeyError(wanted[missing.argmax()])
 
     def similar(self, id: Id, type: str | None = None, k: int = 10) -> list[tuple[Id, float]]:
-        """The `k` nodes of the same type with the highest cosine, best first. A cold node has none, and is in none."""
+        """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out."""
         [query] = self.vectors(type, [id])
         if not query.any():
             return []
         best: list[tuple[Any, float]] = []
-        for part in self._parts(type):
+        for part in self.parts(type):
             usable = pc.is_in(part["status"], pa.array(["trained", "inferred"]))
             part = part.filter(pc.and_(usable, pc.not_equal(part["id"].cast(pa.string()), str(id))))
-            matrix = as_matrix(part["vector"])
-            scores = matrix @ query / np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(query), 1e-30)
+            scores = unit(as_matrix(part["vector"])) @ unit(query[None])[0]
             top = np.argsort(-scores, kind="stable")[:k]
             best += zip(part["id"].take(top).to_pylist(), scores[top].tolist(), strict=True)
             best = sorted(best, key=lambda pair: -pair[1])[:k]
         return best
 
-    def _parts(self, type: str | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    def parts(self, type: str | None = None, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """`table`, a file at a time, for tables that do not fit in memory."""
         chosen = _choose("node type", type, self.types, self.version)
         return (read_table(self._folder, file, columns) for kind, file in self._files if kind == chosen)

@@ -3,14 +3,19 @@
 Each stage is imported when it runs, so a host that only trains or exports needs no Spark.
 """
 
-from functools import partial
-from typing import NamedTuple, Self
+import logging
+from typing import Any, NamedTuple, Self
 
-from graphmill.errors import require_extra
+from graphmill.errors import GraphmillError, require_extra
 from graphmill.spark.session import Spark
+from graphmill.store.retention import renew_lease
 from graphmill.store.run import Run
+from graphmill.store.stage import Stage
 
-STAGES = ("validate", "graph", "walks", "train", "export", "publish")
+log = logging.getLogger(__name__)
+
+STAGES = ("validate", "graph", "walks", "inherit", "train", "evaluate", "index", "export", "publish")
+_SPARK_STAGES = STAGES[:4]
 
 
 class Step(NamedTuple):
@@ -21,20 +26,22 @@ class Step(NamedTuple):
     def __str__(self) -> str:
         return " ".join(str(word) for word in self if word is not None)
 
-    def matches(self, stage: str, model: str | None, shard: int | None) -> bool:
-        return stage == self.stage and model in (None, self.model) and shard in (None, self.shard)
 
-
-def steps_of(run: Run) -> list[Step]:
-    models = list(run.config.models)
-    return [
+def steps_of(run: Run, until: str = "publish") -> list[Step]:
+    models = run.config.models
+    steps = [
         Step("validate"),
         Step("graph"),
         *(Step("walks", model) for model in models),
-        *(Step("train", model) for model in models),
+        *(Step("inherit", model) for model in run.plan.warm_models),
+        *(Step(stage, model) for stage in ("train", "evaluate") for model in models),
+        *(Step("index", name) for name, model in models.items() if model.topk),
         *(Step("export", shard=shard) for shard in range(run.config.export.shards)),
         Step("publish"),
     ]
+    # To the user, preparing a warm start is part of the walks stage.
+    last = STAGES.index("inherit" if until == "walks" else until)
+    return [step for step in steps if STAGES.index(step.stage) <= last]
 
 
 class Runner:
@@ -53,63 +60,98 @@ class Runner:
     def execute(self, step: Step) -> bool:
         """Do the step's work unless it is done. Returns whether there was any."""
         published = self.run.published_version() is not None
-        needed = not published and not self._is_complete(step)
-        if needed and step.stage in ("validate", "graph", "walks"):
-            require_extra("spark", "pyspark", "great_expectations", "numba")
-            with self._spark.explaining_failures():
-                self._execute_in_spark(step)
-        elif needed or step.stage == "publish":  # publishing again mends what a crash left undone
-            self._end_spark()
-            self._execute_without_spark(step)
-        if step.stage == "graph" and not published:
-            from graphmill.export.configs import render_configs
-
-            render_configs(self.run)  # a mistake under `propagate` should not wait for training to end
+        try:
+            if step.stage == "publish":
+                self._publish()  # even again, which finishes what a crash has left undone
+                return not published
+            if published:
+                return False
+            renew_lease(self.run)
+            needed = not self._is_complete(step)
+            if needed:
+                self._work(step)
+            self._enforce(step)
+        except GraphmillError as error:
+            if not published and not self._host:
+                raise type(error)(f"{error}{self._report_stop(str(error))}") from error.__cause__
+            raise
         return needed
 
-    def _is_complete(self, step: Step) -> bool:
-        run = self.run
-        match step:
-            case Step("validate"):
-                return run.validate.is_complete()
-            case Step("graph"):
-                return run.graph.is_complete()
-            case Step("walks", str(model)):
-                return run.walks(model).is_complete() or run.train(model).is_complete()
-            case Step("train", str(model)):
-                return run.train(model).is_complete()
-            case Step("export", _, int(shard)):
-                return run.export(shard).is_complete()
-        return False
+    def _stage(self, step: Step) -> Stage[Any]:
+        found = getattr(self.run, step.stage)
+        stage: Stage[Any] = found if isinstance(found, Stage) else found(step.model or step.shard)
+        return stage
 
-    def _execute_in_spark(self, step: Step) -> None:
+    def _is_complete(self, step: Step) -> bool:
+        if step.stage == "walks" and self._is_complete(step._replace(stage="train")):
+            return True
+        return self._stage(step).is_complete()
+
+    def _work(self, step: Step) -> None:
+        if step.stage in _SPARK_STAGES:
+            require_extra("spark", "pyspark", "great_expectations", "numba")
+            with self._spark.explaining_failures():
+                self._stage(step).produce(lambda attempt: self._in_spark(step, attempt))
+            return
+        self._end_spark()
+        if step.stage == "train":
+            from graphmill.train.launch import train
+
+            train(self.run, str(step.model), self._host)
+        else:
+            self._stage(step).produce(lambda attempt: self._in_process(step, attempt))
+
+    def _in_spark(self, step: Step, attempt: str) -> Any:
         from graphmill.graph.build import build_graph
+        from graphmill.graph.inherit import inherit
         from graphmill.ingest.validate import validate
         from graphmill.walks.generate import generate_walks
 
-        run, spark = self.run, self._spark
+        if step.model:
+            return {"walks": generate_walks, "inherit": inherit}[step.stage](self.run, step.model, self._spark, attempt)
+        return {"validate": validate, "graph": build_graph}[step.stage](self.run, self._spark, attempt)
+
+    def _in_process(self, step: Step, attempt: str) -> Any:
+        from graphmill.evaluate.scores import evaluate
+        from graphmill.export.shard import export_shard
+        from graphmill.export.topk.index import build_indexes
+
         match step:
-            case Step("validate"):
-                run.validate.produce(partial(validate, run, spark))
-            case Step("graph"):
-                run.graph.produce(partial(build_graph, run, spark))
-            case Step("walks", str(model)):
-                run.walks(model).produce(partial(generate_walks, run, model, spark))
+            case Step("evaluate", str(model)):
+                return evaluate(self.run, model)
+            case Step("index", str(model)):
+                return build_indexes(self.run, model, attempt)
+        return export_shard(self.run, step.shard or 0)
 
-    def _execute_without_spark(self, step: Step) -> None:
-        match step:
-            case Step("train", str(model)):
-                from graphmill.train.launch import train
+    def _enforce(self, step: Step) -> None:
+        from graphmill.evaluate.gate import enforce_gate
+        from graphmill.export.configs import render_configs
 
-                train(self.run, model, self._host)
-            case Step("export", _, int(shard)):
-                from graphmill.export.shard import export_shard
+        if step.stage == "graph":
+            render_configs(self.run)  # a mistake under `propagate` should not wait for training to end
+        elif step.stage == "evaluate":
+            enforce_gate(self.run, str(step.model), warn=True)
 
-                self.run.export(shard).produce(lambda _: export_shard(self.run, shard))
-            case Step("publish"):
-                from graphmill.export.publish import publish
+    def _publish(self) -> None:
+        from graphmill.evaluate.gate import enforce_gate
+        from graphmill.export.publish import publish
+        from graphmill.report import render_report
 
-                publish(self.run)
+        if not self.run.published_version():
+            for model in self.run.config.models:
+                enforce_gate(self.run, model)  # in Airflow, a failed task can be marked a success
+        publish(self.run, lambda version: render_report(self.run, version))
+
+    def _report_stop(self, error: str) -> str:
+        """Write the report of a stopped run, and return the line that points to it."""
+        from graphmill.report import render_report
+
+        try:
+            self.run.report_file.write(render_report(self.run, error=error).encode())
+        except (GraphmillError, OSError) as failure:
+            log.warning("the report could not be written: %s", failure)
+            return ""
+        return f"\nReport: {self.run.report_file}"
 
     def _end_spark(self) -> None:
         if self._owns_spark:

@@ -1,4 +1,4 @@
-"""One step of a frozen run, as a process of its own: `python -m graphmill.task RUN STAGE`.
+"""Steps of a frozen run, in a process of their own: `python -m graphmill.task RUN STAGES`.
 
 Airflow tasks and launched hosts run this, so that the JVM ends, GPU memory is freed, and killing the task kills
 the work.
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from graphmill import progress
 from graphmill.errors import GraphmillError
 from graphmill.processes import die_with_parent, die_with_stdin
-from graphmill.steps import STAGES, Runner, steps_of
+from graphmill.steps import Runner, steps_of
 from graphmill.store.run import Run
 from graphmill.task_command import ERROR_PREFIX, LAUNCHED
 
@@ -37,7 +37,7 @@ def _log_progress() -> progress.Listener:
 def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("run", type=unquote)
-    parser.add_argument("stage", choices=STAGES)
+    parser.add_argument("stages", type=lambda text: text.split(","))
     parser.add_argument("--model")
     parser.add_argument("--shard", type=int)
     parser.add_argument("--host", type=int)
@@ -50,8 +50,12 @@ def main() -> int:
         run = Run.open(arguments.run)
         with Runner(run, arguments.host) as runner, progress.listening(_log_progress()):
             for step in steps_of(run):
-                if step.matches(arguments.stage, arguments.model, arguments.shard):
-                    log.info("%s: %s", step, "done" if runner.execute(step) else "already complete")
+                chosen = arguments.model in (None, step.model) and arguments.shard in (None, step.shard)
+                if chosen and step.stage in arguments.stages:
+                    started, worked = time.monotonic(), runner.execute(step)
+                    log.info(
+                        "%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete"
+                    )
     except GraphmillError as error:
         print(f"{ERROR_PREFIX}{error}", flush=True)
         return error.exit_code

@@ -153,7 +153,7 @@ def test_a_second_run_redoes_only_what_changed(published):
 @pytest.mark.parametrize("shards", [1, 3, 4])
 def test_any_number_of_shards_gives_the_same_vectors(published, shards, monkeypatch):
     before = vectors_by_id(published.home)
-    monkeypatch.setattr("graphmill.export.pieces.MAX_PIECE_ROWS", 3)
+    monkeypatch.setattr("graphmill.store.pieces.MAX_PIECE_ROWS", 3)
     published.run(export={"shards": shards})
     assert published.worked == [*(f"export {shard}" for shard in range(shards)), "publish"]
     assert published.live.name == "2026-03-05.2"

@@ -4,6 +4,7 @@ import shutil
 from contextlib import suppress
 
 from graphmill.config.propagate import propagate, training_config
+from graphmill.config.schema import Config
 from graphmill.store.location import Location
 from graphmill.store.run import Run
 
@@ -16,12 +17,13 @@ def render_configs(run: Run) -> dict[str, str]:
     return own | {entry.name: propagate(entry, source, stats) for entry, source in entries}
 
 
-def deliver_configs(run: Run, version: str) -> None:
+def deliver_configs(config: Config, version: Location) -> None:
     """Copy a version's propagated files to their `output`."""
-    for entry in run.config.propagate:
-        if not entry.output:
+    for entry in config.propagate:
+        source = version / f"configs/{entry.name}"
+        if not entry.output or not source.exists():  # an older version may be from before the entry
             continue
-        output, data = Location(entry.output), (run.versions.folder(version) / f"configs/{entry.name}").read()
+        output, data = Location(entry.output), source.read()
         existed = output.exists()
         if not existed or output.read() != data:
             output.write(data)

@@ -2,29 +2,39 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 from graphmill.errors import GraphmillError
 from graphmill.export.configs import deliver_configs
-from graphmill.store.records import find_damage
+from graphmill.store.records import StoredFile, describe_file, find_damage
+from graphmill.store.retention import apply_retention, holds_lease
 from graphmill.store.run import Run
 from graphmill.store.versions import PublishedModel, VersionManifest
 
 log = logging.getLogger(__name__)
 
 
-def publish(run: Run) -> None:
+def publish(run: Run, render_report: Callable[[str], str]) -> None:
     """Publish the run's version. If it is published already, only finish what a crash may have left undone."""
-    versions = run.versions
-    version = run.published_version()
+    versions, version = run.versions, run.published_version()
     if not version:
         version = versions.reserve(run.plan.date, run.version_key)
         _verify_shards(run, version)
-        (versions.folder(version) / "manifest.json").create(_manifest(run, version).to_bytes())
-    live = versions.publish(version).live
+        # The report differs from one attempt to the next, so the first one stands.
+        report = versions.folder(version) / "report.html"
+        report.create(render_report(version).encode())
+        manifest = _manifest(run, version, describe_file(report.name, report.read()))
+        (versions.folder(version) / "manifest.json").create(manifest.to_bytes())
+    live = versions.publish(version, run.plan.previous if run.plan.warm_models else None).live
     if live == version:
-        deliver_configs(run, version)
+        deliver_configs(run.config, versions.folder(version))
     else:
         log.info("%s is published, and %s stays live", version, live)
+    if holds_lease(run):
+        try:
+            apply_retention(run, version)
+        except (GraphmillError, OSError) as error:
+            log.warning("%s is published, but old files could not be cleared: %s", version, error)
 
 
 def _verify_shards(run: Run, version: str) -> None:
@@ -43,12 +53,14 @@ def _verify_shards(run: Run, version: str) -> None:
         )
 
 
-def _manifest(run: Run, version: str) -> VersionManifest:
+def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
     shards = [run.export(shard).output for shard in range(run.config.export.shards)]
+    validated = run.validate.output
     models = {
         name: PublishedModel(
             algorithm=model.algorithm,
             dim=model.dim,
+            table_shape=model.table_shape,
             statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
         )
         for name, model in run.config.models.items()
@@ -56,8 +68,11 @@ def _manifest(run: Run, version: str) -> VersionManifest:
     return VersionManifest(
         version=version,
         date=run.plan.date,
-        parent=None,
-        run=run.folder.url.removeprefix(f"{run.home}/"),
+        parent=run.plan.previous if run.plan.warm_models else None,
+        run=run.path,
+        stages=run.stage_folders(),
+        day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
+        volume_accepted=validated.volume_accepted,
         models=models,
-        files=sorted((file for shard in shards for file in shard.files), key=lambda file: file.path),
+        files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),
     )

@@ -5,7 +5,6 @@ committed stages alone, so two attempts at a shard write the same bytes and cann
 """
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -13,40 +12,92 @@ import pyarrow as pa
 from graphmill import progress
 from graphmill.export.configs import render_configs
 from graphmill.export.formats import encode_part
-from graphmill.export.pieces import pieces_of, read_ids, read_vectors
-from graphmill.store.outputs import Exported
-from graphmill.store.parts import parquet_bytes
-from graphmill.store.records import json_bytes, write_file
+from graphmill.export.state import Departed, departed_parts, make_state, read_departed
+from graphmill.export.topk.lists import make_lists
+from graphmill.store.outputs import Exported, Status
+from graphmill.store.parts import Array, parquet_bytes
+from graphmill.store.pieces import Piece, pieces_of, read_piece_ids, read_vectors
+from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
 
 METRICS_VERSION = 1
 
 
 def export_shard(run: Run, shard: int) -> Exported:
-    config = run.config
-    folder = run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
-    files = [write_file(folder, path, data) for path, data in _small_files(run)] if shard == 0 else []
-    counts: dict[str, Counter[str]] = {model: Counter() for model in config.models}
-    pieces = pieces_of(run)[shard :: config.export.shards]
-    for done, piece in enumerate(pieces):
-        progress.report(done / len(pieces), f"part {done + 1} of {len(pieces)}")
-        ids = read_ids(run, piece)
-        nodes = pa.table({"id": ids, "index": np.arange(piece.start, piece.stop)})
-        files.append(write_file(folder, piece.path("nodes"), parquet_bytes(nodes)))
-        for model in config.models:
-            vectors, trained = read_vectors(run, model, piece)
-            statuses = pa.array(np.where(trained, "trained", "cold"))
-            counts[model].update(statuses.to_pylist())
-            for format in dict.fromkeys(["parquet", *config.export.formats]):
-                for kind, ending, data in encode_part(format, ids, vectors, statuses):
-                    files.append(write_file(folder, piece.path(f"{model}/{kind}", ending), data))
-    return Exported(files=files, statuses={model: dict(count) for model, count in counts.items()})
+    pieces = [piece for kind in run.graph.output.types for piece in pieces_of(run, kind)]
+    departed = [part for model in run.config.models for part in departed_parts(run, model)]
+    parts: list[Piece | Departed] = [*pieces, *departed]
+    writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
+    if shard == 0:
+        writer.write_shared_files()
+    for done, part in enumerate(mine):
+        progress.report(done / len(mine), f"part {done + 1} of {len(mine)}")
+        if isinstance(part, Piece):
+            writer.write_piece(part)
+        else:
+            writer.write_departed(part)
+    return Exported(files=writer.files, statuses={model: dict(count) for model, count in writer.statuses.items()})
 
 
-def _small_files(run: Run) -> Iterator[tuple[str, bytes]]:
-    yield "stats.json", json_bytes(run.graph.output.stats)
-    for name, text in render_configs(run).items():
-        yield f"configs/{name}", text.encode()
-    for model in run.config.models:
-        metrics = {"format_version": METRICS_VERSION, **run.train(model).output.metrics}
-        yield f"{model}/metrics.json", json_bytes(metrics)
+class _Writer:
+    def __init__(self, run: Run) -> None:
+        self._run, self._folder = run, run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
+        self.files: list[StoredFile] = []
+        self.statuses = {model: Counter[str]() for model in run.config.models}
+
+    def write_shared_files(self) -> None:
+        run = self._run
+        self._write("stats.json", json_bytes(run.graph.output.stats))
+        for name, text in render_configs(run).items():
+            self._write(f"configs/{name}", text.encode())
+        for model, settings in run.config.models.items():
+            indexes = run.index(model).output.indexes if settings.topk else {}
+            metrics = {
+                "format_version": METRICS_VERSION,
+                **run.train(model).output.metrics,
+                "evaluation": run.evaluate(model).output.model_dump(),
+                "topk": {
+                    name: {"method": "faiss", **indexes[name].model_dump(exclude={"files"})}
+                    if name in indexes
+                    else {"method": "exact"}
+                    for name in settings.topk
+                },
+            }
+            self._write(f"{model}/metrics.json", json_bytes(metrics))
+            for name in (name for name in indexes if settings.topk[name].publish_index):
+                for number, file in enumerate(indexes[name].files):
+                    self._write(
+                        f"{model}/index/{name}/part-{number:05d}.faiss", read_file(run.index(model).folder, file)
+                    )
+
+    def write_piece(self, piece: Piece) -> None:
+        run, kind, ids = self._run, piece.type.name, read_piece_ids(self._run, piece)
+        self._write_table(
+            f"nodes/{kind}", piece.number, pa.table({"id": ids, "index": np.arange(piece.start, piece.stop)})
+        )
+        for model, settings in run.config.models.items():
+            vectors, statuses = read_vectors(run, model, piece)
+            self._write_model(model, piece, make_state(run, model, piece, ids, statuses), vectors, statuses)
+            for name in (name for name, each in settings.topk.items() if each.from_ == kind):
+                lists = make_lists(run, model, name, piece, ids, vectors, statuses)
+                self._write_table(f"{model}/topk/{name}", piece.number, lists)
+
+    def write_departed(self, part: Departed) -> None:
+        state, vectors = read_departed(self._run, part)
+        self._write_model(part.model, part, state, vectors, np.full(len(state), Status.carried))
+
+    def _write_model(
+        self, model: str, part: Piece | Departed, state: pa.Table, vectors: Array, statuses: Array
+    ) -> None:
+        ids, names = state["id"].combine_chunks(), pa.array([status.name for status in Status]).take(statuses)
+        self.statuses[model].update(names.to_pylist())
+        self._write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
+        for format in dict.fromkeys(["parquet", *self._run.config.export.formats]):
+            for kind, ending, data in encode_part(format, ids, vectors, names):
+                self._write(f"{model}/{kind}/{part.type.name}/part-{part.number:05d}.{ending}", data)
+
+    def _write_table(self, folder: str, number: int, table: pa.Table) -> None:
+        self._write(f"{folder}/part-{number:05d}.parquet", parquet_bytes(table))
+
+    def _write(self, path: str, data: bytes | memoryview) -> None:
+        self.files.append(write_file(self._folder, path, data))

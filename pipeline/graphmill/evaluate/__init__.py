@@ -1,0 +1,1 @@
+"""Evaluation of a trained model, and the gate that it must pass to be published."""

@@ -1,0 +1,27 @@
+"""The gate between training and publishing."""
+
+import logging
+
+from graphmill.errors import InputError
+from graphmill.store.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def enforce_gate(run: Run, model: str, warn: bool = False) -> None:
+    evaluated = run.evaluate(model).output
+    if failed := [check for check in evaluated.checks if check.passed is False]:
+        raise InputError(
+            f'Model "{model}" did not pass its gate, so nothing was published.\n'
+            + "".join(f"  {check.measure} is {check.observed:g}, and the rule is: {check.rule}\n" for check in failed)
+            + "Look at the day's input and the model's settings, or change the threshold under evaluate."
+        )
+    if warn and (
+        undecided := [each.measure for each in evaluated.checks if each.passed is None and each.measure != "spread"]
+    ):
+        log.warning(
+            'the gate of model "%s" is inconclusive on %s: there are fewer cases than evaluate.min_cases (%d)',
+            model,
+            ", ".join(undecided),
+            run.config.evaluate.min_cases,
+        )

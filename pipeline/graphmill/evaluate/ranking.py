@@ -1,0 +1,92 @@
+"""Recall@K, MRR and AUC of held-out edges, against every node of the target type, a piece at a time."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.evaluate.cases import Cases
+from graphmill.reader import Embeddings
+from graphmill.store.parts import Array, as_matrix, places_in, unit
+from graphmill.store.pieces import pieces_of, read_degrees, read_piece_ids, read_vectors
+from graphmill.store.run import Run
+
+_BLOCK = 256
+
+# Yields a type's nodes as (IDs, vectors). A pair's score is the dot product.
+Table = Callable[[str], Iterator[tuple[pa.Array, Array]]]
+
+
+def trained_table(run: Run, model: str) -> Table:
+    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
+        for piece in pieces_of(run, run.graph.output.type_named(kind)):
+            yield read_piece_ids(run, piece), unit(read_vectors(run, model, piece)[0])
+
+    return read
+
+
+def popularity_table(run: Run) -> Table:
+    """One positive number for each node, so that every source ranks the targets by their degree."""
+
+    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
+        for piece in pieces_of(run, run.graph.output.type_named(kind)):
+            yield read_piece_ids(run, piece), 1.0 + read_degrees(run.graph.folder, piece)[:, None]
+
+    return read
+
+
+def published_table(embeddings: Embeddings) -> Table:
+    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
+        for part in embeddings.parts(kind):
+            yield part["id"], unit(as_matrix(part["vector"]))
+
+    return read
+
+
+def _look_up(table: Table, kind: str, ids: pa.Array) -> Array:
+    """A node that the table lacks gets zeros."""
+    found: Array | None = None
+    for its_ids, vectors in table(kind):
+        found = np.zeros((len(ids), vectors.shape[1]), vectors.dtype) if found is None else found
+        places = places_in(ids, its_ids)
+        found[places >= 0] = vectors[places[places >= 0]]
+    assert found is not None
+    return found
+
+
+def score_links(table: Table, cases: Cases, k: int) -> dict[str, float]:
+    """A source's known targets, and the source itself, do not compete. Ties count half."""
+    src_type, dst_type = cases.direction[2:]
+    queries, answers = _look_up(table, src_type, cases.src_ids), _look_up(table, dst_type, cases.dst_ids)
+    own = (queries * answers).sum(1, keepdims=True)
+    beaten_by, rivals = np.zeros(len(cases)), np.zeros(len(cases))
+    for ids, vectors in table(dst_type):
+        known, answer = places_in(cases.known_ids, ids), places_in(cases.dst_ids, ids)
+        itself = places_in(cases.src_ids, ids) if src_type == dst_type else answer
+        for start in range(0, len(cases), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            scores = queries[block] @ vectors.T
+            for case, row in enumerate(scores, start):
+                columns = np.append(known[cases.known[case]], (answer[case], itself[case]))
+                row[columns[columns >= 0]] = -np.inf
+            beaten_by[block] += _wins(scores, own[block])
+            rivals[block] += np.count_nonzero(scores > -np.inf, axis=1)
+    # A node without a vector can be neither served nor recommended.
+    served = queries.any(1) & answers.any(1)
+    # The other cases' targets are as popular as a case's own, so degree alone scores 0.5 here.
+    matched = [
+        _wins(queries[start : start + _BLOCK] @ answers.T, own[start : start + _BLOCK])
+        for start in range(0, len(cases), _BLOCK)
+    ]
+    measures = {
+        "recall": served & (beaten_by < k),
+        "mrr": served / (1 + beaten_by),
+        "auc": np.where(served, 1 - beaten_by / np.maximum(rivals, 1), 0.5),
+        "matched_auc": np.where(served, 1 - np.concatenate(matched) / len(cases), 0.5),
+    }
+    return {name: round(float(values.mean()), 4) for name, values in measures.items()}
+
+
+def _wins(scores: Array, own: Array) -> Array:
+    wins: Array = (np.count_nonzero(scores > own, axis=1) + np.count_nonzero(scores >= own, axis=1)) / 2
+    return wins

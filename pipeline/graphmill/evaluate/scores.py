@@ -1,0 +1,104 @@
+"""The evaluate stage: measure a model, and compare each measure with its threshold."""
+
+from typing import Any
+
+import numpy as np
+
+from graphmill.config.evaluate import Evaluate
+from graphmill.evaluate.cases import make_cases, previous_graph
+from graphmill.evaluate.labels import score_labels
+from graphmill.evaluate.ranking import popularity_table, published_table, score_links, trained_table
+from graphmill.reader import load
+from graphmill.store.outputs import Check, Evaluated, Status
+from graphmill.store.parts import unit
+from graphmill.store.pieces import pieces_of, read_vectors
+from graphmill.store.run import Run
+
+# The mean squared distance of unit vectors from their centre. A small graph can be alike for good reasons.
+_MIN_SPREAD = 1e-4
+_MIN_NODES_FOR_SPREAD = 100
+
+
+def evaluate(run: Run, model: str) -> Evaluated:
+    gates = run.config.evaluate
+    metrics: dict[str, Any] = {}
+    checks = _check_vectors(run, model)
+    if gates.holdout:
+        metrics["links"] = _score_links(run, model, gates.holdout)
+        checks += _check_links(model, metrics["links"], gates)
+    if run.config.labels:
+        found = metrics["labels"] = score_labels(run, model, run.config.labels)
+        if gates.min_accuracy is not None:
+            checks.append(_at_least(model, "accuracy", found, gates.min_accuracy, found["cases"] >= gates.min_cases))
+    return Evaluated(metrics=metrics, checks=checks)
+
+
+def _check_vectors(run: Run, model: str) -> list[Check]:
+    total, count, not_finite = np.zeros(run.config.models[model].dim), 0, 0
+    for piece in (piece for kind in run.graph.output.types for piece in pieces_of(run, kind)):
+        vectors, statuses = read_vectors(run, model, piece)
+        finite = np.isfinite(vectors).all(1)
+        usable = unit(vectors[finite & (statuses == Status.trained) & vectors.any(1)])
+        total, count, not_finite = (
+            total + usable.sum(0, np.float64),
+            count + len(usable),
+            not_finite + int((~finite).sum()),
+        )
+    spread = 1 - float(np.sum((total / count) ** 2)) if count else 0.0
+    return [
+        Check(
+            subject=model,
+            measure="not_finite",
+            observed=not_finite,
+            rule="Every vector is finite",
+            passed=not not_finite,
+        ),
+        Check(
+            subject=model,
+            measure="spread",
+            observed=round(spread, 6),
+            rule=f"The vectors have not collapsed: their spread is at least {_MIN_SPREAD:g}",
+            passed=spread >= _MIN_SPREAD or (None if 0 < count < _MIN_NODES_FOR_SPREAD else False),
+        ),
+    ]
+
+
+def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
+    previous, k = previous_graph(run), run.config.evaluate.k
+    found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": False}
+    if run.parent_of(model) and not previous:
+        return found  # there is no telling which edges the parent trained on
+    cases = make_cases(run, relation, previous)
+    found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
+    tables = {"model": trained_table(run, model), "popularity": popularity_table(run)}
+    if previous and (version := run.plan.previous) and model in run.versions.manifest(version).models:
+        embeddings = load(run.versions.folder(version).url, model)
+        if set(cases.direction[2:]) <= set(embeddings.types):
+            found["previous_version"], tables["previous"] = version, published_table(embeddings)
+    return found | {name: score_links(table, cases, k) for name, table in tables.items() if len(cases)}
+
+
+def _check_links(model: str, found: dict[str, Any], gates: Evaluate) -> list[Check]:
+    own, enough = found.get("model", {}), found["cases"] >= gates.min_cases
+    checks = [
+        _at_least(model, name, own, limit, enough)
+        for name in ("matched_auc", "auc", "recall", "mrr")
+        if (limit := getattr(gates, f"min_{name}")) is not None
+    ]
+    if gates.max_recall_drop is not None and (before := found.get("previous", {}).get("recall")):
+        drop = round(1 - own["recall"] / before, 4)
+        rule = f"recall is at most {gates.max_recall_drop * 100:g}% below the last version's (evaluate.max_recall_drop)"
+        passed = drop <= gates.max_recall_drop if enough else None
+        checks.append(Check(subject=model, measure="recall_drop", observed=drop, rule=rule, passed=passed))
+    return checks
+
+
+def _at_least(model: str, name: str, found: dict[str, Any], limit: float, enough: bool) -> Check:
+    rule = f"{name} is at least {limit:g} (evaluate.min_{name})"
+    return Check(
+        subject=model,
+        measure=name,
+        observed=found.get(name),
+        rule=rule,
+        passed=found[name] >= limit if enough else None,
+    )

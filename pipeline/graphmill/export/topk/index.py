@@ -1,0 +1,125 @@
+"""faiss indexes for the lists that are too large to search exactly.
+
+An index is inverted lists over shared centroids, cut into files of bounded size. A node's label in it is its
+`index`, so a version's `nodes` folder is the ID map.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphmill import progress
+from graphmill.config.models import TopK
+from graphmill.errors import require_extra
+from graphmill.export.topk.search import Best, Queries, make_queries, read_targets, search_exactly
+from graphmill.store.location import Location
+from graphmill.store.outputs import Index, Indexed, Status
+from graphmill.store.parts import Array
+from graphmill.store.pieces import gather_vectors, spread
+from graphmill.store.records import StoredFile, read_file, write_file
+from graphmill.store.run import Run
+
+MAX_EXACT_SCORES = 10**10  # queries x targets: about a minute of two cores
+WANTED_RECALL = 0.97
+FILE_BYTES = 128 << 20
+_SAMPLE = 1000
+_POINTS_PER_CENTROID = 40
+_RESULTS_PER_CALL = 1 << 22
+
+
+def build_indexes(run: Run, model: str, attempt: str) -> Indexed:
+    graph, indexes = run.graph.output, {}
+    for name, settings in run.config.models[model].topk.items():
+        large = graph.type_named(settings.from_).count * graph.type_named(settings.to).count > MAX_EXACT_SCORES
+        wanted = settings.method == "faiss" or settings.publish_index or (large and settings.method == "auto")
+        if wanted and next(read_targets(run, model, settings), None):
+            require_extra("faiss", "faiss")
+            progress.report(0, f"indexing for {name}")
+            indexes[name] = _build(run, model, settings, f"{attempt}/{name}")
+    return Indexed(indexes=indexes)
+
+
+def _build(run: Run, model: str, settings: TopK, folder: str) -> Index:
+    import faiss
+
+    root, count = run.index(model).folder, run.graph.output.type_named(settings.to).count
+    dim = run.config.models[model].dim
+    num_centroids = min(2 * math.isqrt(count), FILE_BYTES // 8 // (4 * dim))
+    stride = max(1, count // (num_centroids * _POINTS_PER_CENTROID))
+    sample = np.concatenate([vectors[::stride].copy() for _, vectors in read_targets(run, model, settings)])
+    num_centroids = max(1, min(num_centroids, len(sample) // _POINTS_PER_CENTROID))
+    index: Any = faiss.index_factory(dim, f"IVF{num_centroids},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid = 1
+    index.train(sample)
+
+    # Half of a sample of the queries chooses how many centroids to probe, and the other half measures the result.
+    tuning, checking = _sample_queries(run, model, settings)
+    num_probes = index.nprobe = _probes_needed(run, model, settings, index, tuning)
+    files: list[StoredFile] = []
+    for full in _fill(index, read_targets(run, model, settings)):
+        files.append(write_file(root, f"{folder}/part-{len(files):05d}.faiss", faiss.serialize_index(full).data))
+    built = Index(files=files, num_probes=num_probes, recall=None)
+    exact = search_exactly(checking, read_targets(run, model, settings), settings.k)
+    found = search_index(checking, root, built, settings.k)
+    hits = sum(
+        np.isin(wanted[filled], got).sum()
+        for wanted, filled, got in zip(exact.indices, exact.filled, found.indices, strict=True)
+    )
+    return built.model_copy(
+        update={"recall": round(float(hits / exact.filled.sum()), 4) if exact.filled.any() else None}
+    )
+
+
+def _fill(index: Any, targets: Iterator[tuple[Array, Array]]) -> Iterator[Any]:
+    """Yield the index each time that it is full, and then empty it. It keeps its centroids."""
+    for indices, vectors in targets:
+        index.add_with_ids(vectors, indices)
+        if index.ntotal * (4 * index.d + 8) >= FILE_BYTES:
+            yield index
+            index.reset()
+    if index.ntotal:
+        yield index
+
+
+def _sample_queries(run: Run, model: str, settings: TopK) -> tuple[Queries, Queries]:
+    kind = run.graph.output.type_named(settings.from_)
+    indices = spread(kind.count, _SAMPLE)
+    vectors, statuses = gather_vectors(run, model, kind, indices)
+    indices, vectors = indices[statuses != Status.cold], vectors[statuses != Status.cold]
+    return make_queries(run, settings, indices[::2], vectors[::2]), make_queries(
+        run, settings, indices[1::2], vectors[1::2]
+    )
+
+
+def _probes_needed(run: Run, model: str, settings: TopK, index: Any, queries: Queries) -> int:
+    """How far down a query's ranking of the centroids its true neighbours lie."""
+    exact = search_exactly(queries, read_targets(run, model, settings), settings.k)
+    if not exact.filled.any():
+        return int(index.nlist)
+    homes = np.zeros_like(exact.indices)
+    for indices, vectors in read_targets(run, model, settings):
+        if (here := exact.filled & np.isin(exact.indices, indices)).any():
+            homes[here] = index.quantizer.assign(vectors[np.searchsorted(indices, exact.indices[here])], 1)[:, 0]
+    ranking = index.quantizer.assign(queries.vectors, index.nlist).argsort(1)
+    return 1 + int(np.quantile(np.take_along_axis(ranking, homes, 1)[exact.filled], WANTED_RECALL, method="higher"))
+
+
+def search_index(queries: Queries, root: Location, index: Index, k: int) -> Best:
+    require_extra("faiss", "faiss")
+    import faiss
+
+    best = Best(len(queries.vectors), k)
+    # A query asks for as many more as it has bans. Rounding that up lets queries be searched together.
+    depths = k + (2 ** np.ceil(np.log2(1 + queries.num_banned()))).astype(np.int64) - 1
+    for file in index.files:
+        part = faiss.deserialize_index(np.frombuffer(read_file(root, file), np.uint8))
+        for depth in np.unique(depths).tolist():
+            group, depth = np.flatnonzero(depths == depth), min(depth, part.ntotal)
+            for places in np.array_split(group, math.ceil(len(group) * depth / _RESULTS_PER_CALL)):
+                scores, indices = part.search(queries.vectors[places], depth)
+                keys = places[:, None] << 32 | indices
+                found = np.append(queries.banned, -1)[np.searchsorted(queries.banned, keys)]
+                best.offer(places, np.where((indices < 0) | (found == keys), -np.inf, scores), indices)
+    return best

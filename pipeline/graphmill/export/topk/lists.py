@@ -1,0 +1,33 @@
+"""One part file of a top-K list."""
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.export.topk.index import search_index
+from graphmill.export.topk.search import make_queries, read_targets, search_exactly
+from graphmill.store.outputs import Status
+from graphmill.store.parts import Array
+from graphmill.store.pieces import Piece, read_ids
+from graphmill.store.run import Run
+
+
+def make_lists(
+    run: Run, model: str, name: str, piece: Piece, ids: pa.Array, vectors: Array, statuses: Array
+) -> pa.Table:
+    """A list for each node of the piece that has a vector. One with few candidates is short, never padded."""
+    settings, stage = run.config.models[model].topk[name], run.index(model)
+    served = np.flatnonzero(statuses != Status.cold)
+    queries = make_queries(run, settings, piece.start + served, vectors[served])
+    if index := stage.output.indexes.get(name):
+        best = search_index(queries, stage.folder, index, settings.k)
+    else:
+        best = search_exactly(queries, read_targets(run, model, settings), settings.k)
+    offsets = np.concatenate([[0], best.filled.sum(1).cumsum()]).astype(np.int32)
+    neighbors = read_ids(run.graph.folder, run.graph.output.type_named(settings.to), best.indices[best.filled])
+    return pa.table(
+        {
+            "id": ids.take(served),
+            "neighbors": pa.ListArray.from_arrays(offsets, neighbors),
+            "scores": pa.ListArray.from_arrays(offsets, best.scores[best.filled]),
+        }
+    )
