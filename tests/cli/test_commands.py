@@ -34,6 +34,7 @@ def test_embed_prints_a_summary_and_no_noise(embedded):
         "graph",
         "walks",
         "train",
+        "evaluate",
         "export",
         "publish",
     ]

@@ -69,6 +69,9 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
             f"{size.rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
         )
         found.append(f"about {sum(size.nodes.values()):,} nodes and {sum(size.edges.values()):,} edges")
+        found += [
+            f'relation "{name}" is a query, and is not counted' for name, each in config.edges.items() if each.sql
+        ]
     if not (devices and size):
         return
     with checklist.item("memory") as found:

@@ -13,10 +13,11 @@ from graphmill.cli.inspect import inspect
 from graphmill.cli.output import print_error, show_log
 from graphmill.cli.run import run
 from graphmill.cli.similar import similar
+from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar):
+for command in (run, embed, check, inspect, similar, versions, rollback, verify):
     app.command()(command)
 
 

@@ -1,6 +1,5 @@
 """`graphmill run`: the stages in turn, with progress bars and a closing summary."""
 
-import json
 import time
 from itertools import groupby
 from typing import Annotated, Literal
@@ -10,13 +9,13 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 
 from graphmill import progress
 from graphmill.cli.options import ConfigFile, Date
-from graphmill.cli.output import notes, print_rows, results, short_path
+from graphmill.cli.output import notes, results
+from graphmill.cli.summary import summarize
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.steps import STAGES, Runner, Step, steps_of
-from graphmill.store.run import Run
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
 
@@ -26,12 +25,15 @@ def run(
     date: Date = None,
     until: Annotated[StageName, typer.Option(help="The last stage to run.")] = "publish",
     host: Annotated[int, typer.Option(min=0, help="Which of train.hosts this is. Hosts after 0 only train.")] = 0,
+    accept_volume: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Let an unusual number of rows through, and record why.")
+    ] = None,
 ) -> None:
     """Run the pipeline for one data date. Stages that are complete are skipped."""
     if host:
         _join(load_config(config), date, host)
     else:
-        run_config(load_config(config), date, until)
+        run_config(load_config(config), date, until, accept_volume)
 
 
 def _join(config: Config, date: str | None, host: int) -> None:
@@ -44,19 +46,18 @@ def _join(config: Config, date: str | None, host: int) -> None:
         execute_steps(runner, [step for step in steps_of(this) if step.stage == "train"])
 
 
-def run_config(config: Config, date: str | None, until: str = "publish") -> None:
+def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
     from graphmill.ingest.plan import start_run
     from graphmill.preflight.machine import require_devices
 
     started = time.monotonic()
-    this = start_run(config, data_date(date))
-    steps = [step for step in steps_of(this) if STAGES.index(step.stage) <= STAGES.index(until)]
+    this = start_run(config, data_date(date), accept_volume)
     if STAGES.index(until) >= STAGES.index("train") and not this.published_version():
         require_devices(config)
     with Runner(this) as runner:
-        worked = execute_steps(runner, steps)
+        worked = execute_steps(runner, steps_of(this, until))
     if until == "publish":
-        _summarize(this, worked, time.monotonic() - started)
+        summarize(this, worked, time.monotonic() - started)
     else:
         results.print(f"Stopped after {until}, as asked. Nothing was published.")
 
@@ -89,38 +90,3 @@ def _execute_group(runner: Runner, steps: list[Step], bars: Progress, label: str
         for step in steps:
             done.append(runner.execute(step))
     return any(done)
-
-
-def _summarize(this: Run, worked: bool, seconds: float) -> None:
-    version = this.published_version() or ""
-    folder, manifest = this.versions.folder(version), this.versions.manifest(version)
-    stats, name = json.loads((folder / "stats.json").read()), f"{this.config.name} {version}"
-    results.print()
-    results.print(
-        f"Published {name} in {seconds:.0f} s"
-        if worked
-        else f"Nothing to do: {name} has this input and these settings",
-        style="bold green",
-    )
-    rows = [
-        (
-            "rows",
-            ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in stats["rows"].items() if count),
-        ),
-        ("nodes", ", ".join(f"{each['count']:,} {kind}" for kind, each in stats["nodes"].items())),
-        ("edges", ", ".join(f"{each['count']:,} {relation}" for relation, each in stats["edges"].items())),
-    ]
-    for model, published in manifest.models.items():
-        metrics = json.loads((folder / f"{model}/metrics.json").read())
-        statuses = ", ".join(f"{count:,} {status}" for status, count in published.statuses.items())
-        speed = (
-            f"{metrics['pairs'] / metrics['seconds'] / 1e6:.1f}M pairs/s on {metrics['ranks']} {metrics['device']} rank"
-        )
-        rows.append(
-            (
-                f"model {model}",
-                f"{published.algorithm}, {published.dim} dimensions: {statuses}; {speed}"
-                + "s" * (metrics["ranks"] > 1),
-            )
-        )
-    print_rows(("", *row) for row in [*rows, ("files", short_path(folder))])

@@ -1,0 +1,48 @@
+"""The closing summary of a run."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from graphmill.cli.output import print_rows, results, short_path
+from graphmill.store.run import Run
+from graphmill.store.versions import PublishedModel
+
+
+def summarize(run: Run, worked: bool, seconds: float) -> None:
+    version = run.published_version() or ""
+    folder, name = run.versions.folder(version), f"{run.config.name} {version}"
+    stats = json.loads((folder / "stats.json").read())
+    headline = (
+        f"Published {name} in {seconds:.0f} s" if worked else f"Nothing to do: {name} has this input and these settings"
+    )
+    if version in run.versions.history().rolled_back:
+        headline += ", and it was rolled back"
+    results.print(f"\n{headline}", style="bold green")
+    rows = [
+        ("rows", _counts({fate.replace("_", " "): count for fate, count in stats["rows"].items() if count})),
+        ("nodes", _counts({kind: each["count"] for kind, each in stats["nodes"].items()})),
+        ("edges", _counts({relation: each["count"] for relation, each in stats["edges"].items()})),
+    ]
+    for model, published in run.versions.manifest(version).models.items():
+        first, *others = describe_model(published, json.loads((folder / f"{model}/metrics.json").read()))
+        rows += [(f"model {model}", first), *(("", line) for line in others)]
+    rows += [("files", short_path(folder)), ("report", short_path(folder / "report.html"))]
+    print_rows(("", *row) for row in rows)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
+
+
+def describe_model(model: PublishedModel, metrics: dict[str, Any]) -> Iterator[str]:
+    yield f"{model.algorithm}, {model.dim} dimensions: {_counts(model.statuses)}"
+    ranks = f"{metrics['ranks']} {metrics['device']} rank{'s' * (metrics['ranks'] > 1)}"
+    start = f", starting from {metrics['parent']}" if metrics["parent"] else ""
+    yield f"{metrics['pairs']:,} pairs in {metrics['seconds']:.1f} s on {ranks}{start}"
+    links = metrics["evaluation"]["metrics"].get("links", {})
+    if "model" in links:
+        recalls = ", ".join(
+            f"{who} {links[who]['recall']:.3f}" for who in ("model", "previous", "popularity") if who in links
+        )
+        yield f"Recall@{links['k']} on {links['cases']:,} held-out edges: {recalls}"

@@ -1,0 +1,87 @@
+"""`graphmill versions`, `rollback` and `verify`."""
+
+from typing import Annotated
+
+import typer
+
+from graphmill.cli.options import ConfigFile
+from graphmill.cli.output import print_rows, results
+from graphmill.config.loader import load_config
+from graphmill.errors import InputError
+from graphmill.export.configs import deliver_configs
+from graphmill.store.history import order_of
+from graphmill.store.records import DamagedError, find_damage
+from graphmill.store.run import home_of
+from graphmill.store.versions import Versions
+from graphmill.usage import format_bytes
+
+_VERSION = "VERSION"
+
+
+def versions(
+    config: ConfigFile,
+    pin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Spare this version from retention.")] = None,
+    unpin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Stop sparing it.")] = None,
+) -> None:
+    """List the published versions, newest first."""
+    store = Versions(home_of(load_config(config)))
+    for version, pinned in ((pin, True), (unpin, False)):
+        if version:
+            store.pin(version, pinned)
+    live, history = store.live(), store.history()
+    rows = [("version", "published (UTC)", "parent", "size", "state")]
+    for version in sorted(history.published, key=order_of, reverse=True):
+        states = {
+            "live": version == live,
+            "rolled back": version in history.rolled_back,
+            "pinned": version in history.pinned,
+        }
+        try:
+            manifest = store.manifest(version)
+            facts = manifest.parent or "-", format_bytes(sum(file.size for file in manifest.files))
+        except (DamagedError, FileNotFoundError):
+            facts, states["damaged"] = ("?", "?"), True
+        state = ", ".join(name for name, holds in states.items() if holds)
+        rows.append((version, f"{history.published[version]:%Y-%m-%d %H:%M}", *facts, state))
+    print_rows(rows)
+
+
+def rollback(
+    config: ConfigFile,
+    to: Annotated[
+        str | None, typer.Option(metavar=_VERSION, help="[default: the good one before the live one]")
+    ] = None,
+) -> None:
+    """Make another version live. Those after it are never again a parent or a baseline."""
+    settings = load_config(config)
+    store = Versions(home_of(settings))
+    target = store.require(to) if to else store.before_live()
+    _verify(store, target)
+    store.roll_back(target)
+    deliver_configs(settings, store.folder(target))
+    results.print(f"{target} is live.")
+
+
+def verify(
+    config: ConfigFile,
+    version: Annotated[str | None, typer.Option(metavar=_VERSION, help="[default: the live one]")] = None,
+) -> None:
+    """Check every file of a version against its manifest."""
+    store = Versions(home_of(load_config(config)))
+    chosen = store.require(version) if version else store.live()
+    results.print(f"{chosen} is whole: {_verify(store, chosen):,} files match their checksums.")
+
+
+def _verify(store: Versions, version: str) -> int:
+    try:
+        files = store.manifest(version).files
+        problems = find_damage(store.folder(version), files)
+    except (DamagedError, FileNotFoundError) as error:
+        problems = [str(error)]
+    if problems:
+        lines = [*problems[:10], *[f"and {len(problems) - 10:,} more"] * (len(problems) > 10)]
+        raise InputError(
+            "\n  ".join([f"Version {version} is damaged:", *lines])
+            + "\nRestore the files from a backup, or make another version live with graphmill rollback --to."
+        )
+    return len(files)
