@@ -21,7 +21,7 @@ ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
 	@exec $(BIN)/python scripts/ui.py --port $(PORT)
 
 test: install lint compose-check ## Run every check and every test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
 	$(BIN)/pytest -m "not slow"
@@ -48,7 +48,7 @@ constraints: ## Pin the versions that .venv holds now
 
 clean: ## Remove the example's data and results, Airflow's state and caches. Keeps .venv, .tools and .env
 	rm -rf .airflow examples/shop/data examples/shop/work build dist .hypothesis .*_cache
-	find dags examples pipeline scripts tests -name __pycache__ -prune -exec rm -rf {} +
+	find benchmarks dags examples pipeline scripts tests -name __pycache__ -prune -exec rm -rf {} +
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("graphmill needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'

@@ -48,15 +48,22 @@ def test_each_config_at_the_top_of_the_folder_is_a_dag(parsed: Any) -> None:
 
 def test_stages_follow_each_other_and_models_train_side_by_side(parsed: Any) -> None:
     assert by_task(parsed, "plain", "upstream") == {
+        "plan": ["wait_for_input"],
         "validate": ["plan"],
         "graph": ["plan", "validate"],
         "walks": ["graph", "plan"],
         "train_deep": ["plan", "walks"],
         "train_edge": ["plan", "walks"],
-        "plan_export": ["plan", "train_deep", "train_edge"],
+        "evaluate_deep": ["plan", "train_deep"],
+        "evaluate_edge": ["plan", "train_edge"],
+        "plan_export": ["evaluate_deep", "evaluate_edge", "plan"],
         "export": ["plan", "plan_export"],
         "publish": ["export", "plan"],
     }
+
+
+def test_waiting_has_a_deadline_and_holds_no_worker(parsed: Any) -> None:
+    assert by_task(parsed, "plain", "sensor") == {"wait_for_input": ["reschedule", 6 * 3600]}
 
 
 def test_export_is_mapped_over_the_shards_of_the_frozen_plan(parsed: Any) -> None:

@@ -61,7 +61,31 @@ def test_a_bad_day_fails_without_a_retry_and_leaves_the_live_version(airflow: Ai
 
     assert "edges.tsv line 2: 987654" in said
     tasks = {task_id: (state, tries) for task_id, _, state, tries in tasks_of(airflow, BAD)}
+    assert tasks.pop("wait_for_input") == ("success", 1)
     assert (tasks.pop("plan"), tasks.pop("validate")) == (("success", 1), ("failed", 1))
     assert set(tasks.values()) == {("upstream_failed", 0)}
     assert (home / "current.json").read_bytes() == pointer
     assert asset_events(airflow) == events
+    [(link,)] = airflow.query("SELECT value FROM xcom WHERE task_id = 'validate' AND value LIKE '%report.html%'")
+    assert "987654" in (home / json.loads(link).removeprefix("/graphmill/daily/")).read_text()
+
+
+def test_publish_links_to_the_report_and_the_plugin_serves_nothing_else(airflow: Airflow, home: Path) -> None:
+    [(link,)] = airflow.query("SELECT value FROM xcom WHERE task_id = 'publish' AND key = '_link_ReportLink'")
+    assert json.loads(link) == f"/graphmill/daily/versions/{GOOD}.1/report.html"
+    docs = next(home.glob("stages/validate-*/*/data_docs/index.html")).relative_to(home)
+    paths = [
+        f"versions/{GOOD}.1/report.html",
+        str(docs),
+        f"versions/{GOOD}.1/stats.json",
+        f"{docs.parent}/../../x.html",
+    ]
+    assert airflow.probe("pages.py", *paths) == {"served": [True, True, False, False], "without_login": 401}
+
+
+def test_a_day_that_never_comes_fails_at_the_deadline(airflow: Airflow) -> None:
+    airflow.add_config("late.yaml", wait={"hours": 0.0003, "poll_seconds": 1})
+    said = airflow.command("dags", "test", "late", "-c", '{"date": "2020-01-01"}', expect=1)
+    assert "waiting for" in said
+    assert "Sensor has timed out" in said
+    assert not (airflow.folder / "work/late").exists()

@@ -1,32 +1,33 @@
-"""One DAG for each config. Tasks pass each other the URL of the run's folder, and never data."""
+"""One DAG for each config."""
 
 import datetime as dt
 import os
 from pathlib import Path
-from typing import Any
 
-from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, get_current_context, task
+from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from graphmill.airflow.child import no_retry_on_bad_input, run_step
-from graphmill.config.dates import data_date
-from graphmill.config.loader import load_config
+from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, WaitForInput
+from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.store.run import Run, home_of
+from graphmill.store.run import home_of
 
 _PAGE = """
 Turns the relations **{relations}** into the embeddings **{models}**, and publishes them.
 
 | task | does |
 | --- | --- |
+| `wait_for_input` | Looks for the day's files until they come, without holding a worker |
 | `plan` | Freezes the config and the list of input files for the data date |
 | `validate` | Checks every row, and quarantines the bad ones |
 | `graph`, `walks` | Build the sharded graph, and sample it, in Spark |
 | `train_<model>` | Trains one model with torchrun |
-| `plan_export`, `export` | Write the version's files, one task for each shard |
+| `evaluate_<model>` | Measures the model, and stops the run if it misses a threshold |
+| `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |
 
+The **Report** button of `publish`, or of the task that failed, opens the run's report.
 A task whose work is done already ends at once, so it is always safe to clear one or to trigger a date again.
 After changing the config or the input, trigger a new run, or clear this one from `plan`.
 """
@@ -41,7 +42,7 @@ def make_dags(folder: str | os.PathLike[str]) -> list[DAG]:
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder. Set GRAPHMILL_CONFIGS to the folder of your configs.")
     dags: dict[str, DAG] = {}
-    for path in sorted(path for path in Path(folder).glob("[!.]*") if path.suffix in (".yaml", ".yml")):
+    for path in config_files(folder):
         try:
             dag = make_dag(path)
             if dag.dag_id in dags:
@@ -63,13 +64,19 @@ def make_dag(config_file: str | os.PathLike[str]) -> DAG:
         title="Data date",
         description="The day whose data to read. Left empty, it is the day before the logical date, in UTC.",
     )
+    accept_volume = Param(
+        None,
+        type=["null", "string"],
+        title="Accept an unusual volume",
+        description="A reason lets the day past the volume gate, and is recorded with the version.",
+    )
     dag = DAG(
         config.name,
         schedule=_timetable(path, config.schedule),
         start_date=dt.datetime(2000, 1, 1, tzinfo=dt.UTC),
         catchup=False,
         max_active_runs=1,
-        params={"date": date},
+        params={"date": date, "accept_volume": accept_volume},
         default_args={"retries": config.airflow.retries, "retry_delay": dt.timedelta(minutes=1)},
         tags={"graphmill"},
         description=f"Graph embeddings: {', '.join(config.models)}",
@@ -93,22 +100,30 @@ def _timetable(path: Path, schedule: str | None) -> CronTriggerTimetable | None:
 
 
 def _wire(config: Config, config_file: str) -> None:
-    def step(task_id: str, **settings: Any) -> Any:
-        return task(task_id=task_id, **settings)(_step)
-
-    run: Any = task(task_id="plan")(_plan)(config_file)
-    walks = step("validate")(run, "validate") >> step("graph")(run, "graph") >> step("walks")(run, "walks")
-    shards = task(task_id="plan_export")(_plan_export)(run)
-    placement = {key: value for key, value in config.train.model_dump(include={"queue", "pool"}).items() if value}
+    wait = WaitForInput(
+        config_file=config_file,
+        task_id="wait_for_input",
+        poke_interval=config.wait.poll_seconds,
+        timeout=config.wait.hours * 3600,
+    )
+    run = (plan := Plan(config_file=config_file, task_id="plan")).output
+    walks = Steps(run=run, stages="walks,inherit", task_id="walks")
+    (
+        wait
+        >> plan
+        >> Steps(run=run, stages="validate", task_id="validate")
+        >> Steps(run=run, stages="graph", task_id="graph")
+        >> walks
+    )
+    shards = PlanExport(run=run, stages="index", task_id="plan_export")
+    placement = config.train.model_dump(include={"queue", "pool"}, exclude_none=True)
     for model in config.models:
-        trainer = step(f"train_{model}", **placement)
-        if config.train.hosts > 1 and not config.train.launch:
-            trained = trainer.partial(run=run, stage="train", model=model).expand(host=list(range(config.train.hosts)))
-        else:
-            trained = trainer(run, "train", model)
-        walks >> trained >> shards
-    exported = step("export").partial(run=run, stage="export").expand(shard=shards)
-    exported >> task(task_id="publish", outlets=[_asset(config)])(_publish)(run)
+        settings = {"task_id": f"train_{model}", "run": run, "stages": "train", "model": model, **placement}
+        mapped = config.train.hosts > 1 and not config.train.launch
+        train = Steps.partial(**settings).expand(host=list(range(config.train.hosts))) if mapped else Steps(**settings)
+        walks >> train >> Steps(run=run, stages="evaluate", model=model, task_id=f"evaluate_{model}") >> shards
+    export = Steps.partial(task_id="export", run=run, stages="export").expand(shard=shards.output)
+    export >> Publish(run=run, stages="publish", task_id="publish", outlets=[_asset(config)])
 
 
 def _asset(config: Config) -> Asset:
@@ -118,40 +133,6 @@ def _asset(config: Config) -> Asset:
         return Asset(name=f"graphmill.{config.name}", uri=uri)
     except ValueError as error:
         raise InputError(f'workdir "{config.workdir}" is not a URL that Airflow accepts: {error}.') from None
-
-
-def run_date(context: Any) -> dt.date:
-    """The `date` parameter, or else the day before the run's time. A manual run may have no logical date."""
-    dag_run = context["dag_run"]
-    return data_date(context["params"].get("date"), dag_run.logical_date or dag_run.run_after)
-
-
-def _plan(config_file: str) -> str:
-    from graphmill.ingest.plan import start_run
-
-    with no_retry_on_bad_input():
-        return start_run(load_config(config_file), run_date(get_current_context())).folder.url
-
-
-def _step(run: str, stage: str, model: str | None = None, shard: int | None = None, host: int | None = None) -> None:
-    run_step(run, stage, model=model, shard=shard, host=host)
-
-
-def _plan_export(run: str) -> list[int]:
-    return list(range(Run.open(run).config.export.shards))
-
-
-def _publish(run: str) -> str:
-    run_step(run, "publish")
-    this, context = Run.open(run), get_current_context()
-    version = this.published_version() or ""
-    context["outlet_events"][context["outlets"][0]].extra = {
-        "version": version,
-        "date": str(this.plan.date),
-        "url": this.versions.folder(version).url,
-        "live": this.versions.live() == version,
-    }
-    return version
 
 
 def _broken_dag(path: Path, message: str) -> DAG:

@@ -10,13 +10,14 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 
 def describe_task(task: Any) -> dict[str, Any]:
-    mapped = task.op_kwargs_expand_input.value if task.is_mapped else {}
+    mapped = task.expand_input.value if task.is_mapped else {}
     return {
         "upstream": sorted(task.upstream_task_ids),
         "mapped": {name: over if isinstance(over, list) else over.operator.task_id for name, over in mapped.items()},
         "queue": task.queue,
         "pool": task.pool,
         "retries": task.retries,
+        "sensor": [task.mode, task.timeout] if hasattr(task, "poke") else None,
         "trigger_rule": task.trigger_rule.value,
         "outlets": {asset.name: asset.uri for asset in task.outlets},
     }
