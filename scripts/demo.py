@@ -1,4 +1,4 @@
-"""`make demo`: the example's DAG through `airflow dags test`, with one line for each task."""
+"""`make demo`: two days of the example's DAG through `airflow dags test`, with one line for each task."""
 
 import datetime as dt
 import json
@@ -8,10 +8,12 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pyarrow.parquet as pq
 from local_airflow import AIRFLOW, EXAMPLE, HOME, environment, generate_data, log_file, migrate, short
 from rich.console import Console
 
 import graphmill
+from graphmill.cli.summary import describe_model
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.processes import child
@@ -55,11 +57,18 @@ def run_dag(dag_id: str, date: dt.date) -> None:
             status.update(name)
             if event == "end task":
                 state, seconds = outcome(task_id, map_index)
-                console.print(f"  {name:<14}{state:<9}{seconds:4.0f} s")
+                console.print(f"  {name:<16}{state:<9}{seconds:4.0f} s")
         failed = process.wait()
     if failed:
         reasons = _ERROR.findall(log.read_text()) or ["the DAG failed."]
         sys.exit(f"error: {reasons[-1].strip()}\nAirflow's log: {short(log)}")
+
+
+def show_training(versions: Versions, date: dt.date) -> None:
+    version = versions.history().good(before=date + dt.timedelta(1))[-1]
+    metrics = json.loads((versions.folder(version) / "walks/metrics.json").read())
+    for line in describe_model(versions.manifest(version).models["walks"], metrics):
+        console.print(f"  {line}")
 
 
 def show_result(versions: Versions) -> None:
@@ -68,7 +77,12 @@ def show_result(versions: Versions) -> None:
     for sku, score in embeddings.similar(PRODUCT, "item", k=8):
         console.print(f"  {score:.3f}  {sku}")
     version = short(versions.folder(embeddings.version).url)
+    [first] = pq.read_table(f"{version}/walks/topk/for_user")[:1].to_pylist()
+    console.print(f"\nRecommended to {first['id']}, who has clicked none of them", style="bold")
+    console.print(f"  {', '.join(first['neighbors'][:4])}, ...")
     console.print("\nFiles", style="bold")
+    console.print(f"  report           {version}/report.html")
+    console.print(f"  lists            {version}/walks/topk/")
     console.print(f"  embeddings       {version}/walks/embeddings/")
     console.print(f"  ranker's config  {version}/configs/config.yaml")
     console.print(f"  Airflow's logs   {short(HOME)}/logs/")
@@ -76,12 +90,13 @@ def show_result(versions: Versions) -> None:
 
 
 def main() -> None:
-    config, dates = load_config(CONFIG), [data_date(None)]
+    config, yesterday = load_config(CONFIG), data_date(None)
     generate_data()
     with console.status("setting up Airflow's database"):
         migrate()
-    for date in dates:
+    for date in (yesterday - dt.timedelta(1), yesterday):
         run_dag(config.name, date)
+        show_training(Versions(home_of(config)), date)
     show_result(Versions(home_of(config)))
 
 

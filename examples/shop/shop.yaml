@@ -5,7 +5,7 @@ schedule: "0 2 * * *" # in UTC. The run reads the day that has just ended
 window_days: 7
 
 edges:
-  # A row for each view, cart and buy. Duplicates are summed, so a product that was bought weighs more.
+  # A row for each view, cart and buy. Duplicates are summed.
   click:
     path: data/logs/dt={date}/
     src: user_id
@@ -13,12 +13,19 @@ edges:
     src_type: user
     dst_type: item
     time: ts
+    event: event
+    event_weights: {view: 1, cart: 2, buy: 4}
+    half_life_days: 7
   made_by:
     path: data/catalog/dt={date}/
     src: sku
     dst: brand
     src_type: item
     dst_type: brand
+
+# The run stops, and yesterday's version stays live, if the day's size is odd or the model has learnt nothing.
+validation: {max_volume_change: 0.4}
+evaluate: {holdout: click, k: 20}
 
 models:
   walks:
@@ -27,6 +34,10 @@ models:
     metapaths:
       - user -click-> item -click-> user
       - item -made_by-> brand -made_by-> item
+    warm_start: true
+    topk:
+      similar: {from: item, to: item, k: 10}
+      for_user: {from: user, to: item, k: 10, exclude: [click]}
 
 export:
   shards: 2

@@ -7,7 +7,7 @@ from examples.shop.shop_data import catalog, clicks, users, write_day
 
 from graphmill.config.loader import make_config
 from graphmill.config.yaml_text import parse_yaml
-from graphmill.ingest.plan import find_partitions
+from graphmill.ingest.partitions import find_partitions
 
 EXAMPLE = Path(__file__).parents[2] / "examples/shop"
 DAY, NEXT_DAY = dt.date(2026, 3, 5), dt.date(2026, 3, 6)

@@ -15,6 +15,10 @@ models:
     metapaths:
       - user -click-> item -click-> user
       - item -made_by-> brand -made_by-> item
+    warm_start: true
+    topk:
+      similar: {from: item, to: item, k: 10}
+      for_user: {from: user, to: item, k: 10, exclude: [click]}
 
 spark:
   master: spark://spark-master:7077
