@@ -56,11 +56,16 @@ def test_a_missing_file_is_named(tmp_path):
         inspect(str(tmp_path / "gone.csv"))
 
 
-@pytest.mark.parametrize("setting", FileOptions.model_fields)
+@pytest.mark.parametrize("setting", [setting for setting in FileOptions.model_fields if setting != "where"])
 def test_each_setting_has_a_flag_that_refuses_nonsense(clicks, setting):
     assert signature(inspect).parameters[setting].default == FileOptions.model_fields[setting].default
     with pytest.raises(InputError, match=f'--{setting.replace("_", "-")} cannot be "nonsense"'):
         inspect(clicks, **{setting: "nonsense"})
+
+
+def test_where_needs_a_column_and_a_value(clicks):
+    with pytest.raises(InputError, match='--where cannot be "nonsense"'):
+        inspect(clicks, where=["nonsense"])
 
 
 def test_the_reader_imports_nothing_heavy():

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from graphmill.ingest.read import Description
 
 _SWITCH = "auto, true or false"
+_FORMATS = "csv, lines, jsonl, parquet, orc, euler_edges, euler_nodes, graph4rec_nodes and paddlerec"
 
 
 def inspect(
@@ -21,7 +22,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     weight: Annotated[str | None, typer.Option(help="Read this column (name or position) as weights.")] = None,
     time: Annotated[str | None, typer.Option(help="Read this column (name or position) as times.")] = None,
-    format: Annotated[str, typer.Option(help="csv, lines, jsonl, parquet or orc.")] = "auto",
+    format: Annotated[str, typer.Option(help=f"One of {_FORMATS}.")] = "auto",
     header: Annotated[str, typer.Option(help=f"Whether the first row names the columns: {_SWITCH}.")] = "auto",
     separator: Annotated[str, typer.Option(help="tab, comma, semicolon, pipe, space, or itself.")] = "auto",
     encoding: Annotated[str, typer.Option(help="Such as cp1252 or gb18030.")] = "auto",
@@ -30,6 +31,9 @@ def inspect(
     decimal: Annotated[str, typer.Option(help="The decimal mark in weights: . or ,")] = "auto",
     time_format: Annotated[str, typer.Option(help="A strptime pattern, or a unit such as seconds.")] = "auto",
     timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC",
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
+    ] = None,
 ) -> None:
     """Show how a file would be read, with the pipeline's own reader and without Spark."""
     from graphmill.ingest.read import describe, list_files
@@ -44,6 +48,7 @@ def inspect(
         decimal=decimal,
         time_format=time_format,
         timezone=timezone,
+        where=_conditions(where or []),
     )
     files = list_files(file)
     if not files:
@@ -59,7 +64,17 @@ def inspect(
         _show(found)
 
 
-def _options(**flags: str) -> "FileOptions":
+def _conditions(flags: list[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for flag in flags:
+        column, equals, value = flag.partition("=")
+        if not (column and equals):
+            raise InputError(f'--where cannot be "{flag}": write it as COLUMN=VALUE, as in type=0.')
+        where.setdefault(column, []).append(value)
+    return where
+
+
+def _options(**flags: object) -> "FileOptions":
     from pydantic import ValidationError
 
     from graphmill.config.files import FileOptions

@@ -2,19 +2,32 @@
 
 import codecs
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import NonNegativeInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
 
-from graphmill.config.base import Section
+from graphmill.config.base import OneOrMore, Section
 
 EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 SEPARATOR_NAMES = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
+FileFormat = Literal[
+    "auto", "csv", "lines", "jsonl", "parquet", "orc", "euler_edges", "euler_nodes", "graph4rec_nodes", "paddlerec"
+]
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError('cells are compared as text, so put quotes round a decimal number, as in "1.10"')
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Cells = Annotated[list[Annotated[str, BeforeValidator(_as_cell)]], OneOrMore, Field(min_length=1)]
+
 
 class FileOptions(Section):
-    format: Literal["auto", "csv", "lines", "jsonl", "parquet", "orc"] = "auto"
+    format: FileFormat = "auto"
     header: Literal["auto"] | bool = "auto"
     separator: str = "auto"
     encoding: str = "auto"
@@ -23,6 +36,13 @@ class FileOptions(Section):
     decimal: Literal["auto", ".", ","] = "auto"
     time_format: str = "auto"
     timezone: str = "UTC"
+    # JSON has only text for keys, so a position is held as its digits.
+    where: dict[str, Cells] = {}
+
+    @property
+    def where_columns(self) -> dict[str, int | str]:
+        """The column of each condition, under the key that names it in messages."""
+        return {f"where.{key}": int(key) if key.isdecimal() else key for key in self.where}
 
     @field_validator("separator")
     @classmethod

@@ -68,7 +68,7 @@ class JsonTable(LineTable):
         rows: list[dict[str, Any]] = []
         problems: list[str | None] = [None] * len(lines)
         for index, line in enumerate(lines.to_pylist()):
-            value = _parse(line)
+            value = parse_json(line)
             if not isinstance(value, dict if self.keyed else list):
                 problems[index], value = "bad_json", {}
             elif isinstance(value, list):
@@ -94,12 +94,12 @@ class JsonTable(LineTable):
 def looks_like_json(url: str, head: Sequence[str]) -> bool:
     first = next((line for line in head if line.strip()), "")
     named = re.search(r"\.(jsonl|ndjson)(\.\w+)?$", url)
-    return bool(named or _JSON_START.match(first)) or isinstance(_parse(first), list)
+    return bool(named or _JSON_START.match(first)) or isinstance(parse_json(first), list)
 
 
 def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns) -> tuple[JsonTable, list[str]]:
     lines = [line for line in head[skip_rows:] if line.strip()]
-    values = [_parse(line) for line in lines]
+    values = [parse_json(line) for line in lines]
     objects = [value for value in values if isinstance(value, dict)]
     arrays = [
         value
@@ -127,7 +127,8 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
     return table, [note] if roles else []
 
 
-def _parse(line: str) -> Any:
+def parse_json(line: str) -> Any:
+    """Return the value, with its numbers as text, or None if the line is not JSON."""
     try:
         return _DECODER.decode(line)
     except (RecursionError, ValueError):

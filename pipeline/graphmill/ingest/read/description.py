@@ -11,7 +11,7 @@ from graphmill.config.files import FileOptions
 from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.roles import Role, find_role
-from graphmill.ingest.read.splits import interpret, read_rows, settle
+from graphmill.ingest.read.splits import find_conditions, interpret, read_rows, settle
 from graphmill.ingest.read.table import Columns
 from graphmill.store.inputs import InputFile
 
@@ -53,7 +53,8 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
     whole, more_notes = settle(file, table, tuple(valued), options)
     found.notes += more_notes
     every = [Role(name, position) for position, name in enumerate(table.names)]
-    for rows in read_rows(replace(whole, roles=(*valued, *every)), 0):
+    conditions = find_conditions(file, table, options) if table.names else ()
+    for rows in read_rows(replace(whole, roles=(*valued, *every), conditions=conditions), 0):
         batch = interpret(whole, replace(rows, cells=rows.cells[: len(valued)]))
         found.rows += len(batch)
         good = batch["problem"].is_null()

@@ -13,8 +13,10 @@ from graphmill.ingest.read.content import (
     typed_format_of,
 )
 from graphmill.ingest.read.dialect import read_head, sniff_delimited
+from graphmill.ingest.read.euler import EDGES, NODES, sniff_euler
 from graphmill.ingest.read.header import is_comment
 from graphmill.ingest.read.lines import TextFile
+from graphmill.ingest.read.patterned import PADDLEREC_NOTE, PATTERNS, PatternTable, looks_like_examples
 from graphmill.ingest.read.table import Columns, Table
 from graphmill.ingest.read.typed import TypedTable
 
@@ -34,13 +36,21 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
     skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
     if options.format == "lines":
         return LineTable(file, skip_rows + (options.header is True)), []
-    head = read_head(file, options)
+    if options.format in PATTERNS:
+        return PatternTable.of(file, skip_rows + (options.header is True), options.format), []
     guess = options.format == "auto" and options.separator == "auto"
+    # Before the head is read, since an Euler 2.x graph may be one line of any length.
+    may_be_euler = guess or options.format in (EDGES, NODES)
+    if may_be_euler and (euler := sniff_euler(file, start, options.format, skip_rows, columns)):
+        return euler
+    head = read_head(file, options)
+    columns = {**columns, **options.where_columns}
     if options.skip_rows == "auto":
         skip_rows = len(list(takewhile(is_comment, head)))
     if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
         return sniff_json(file, head, skip_rows, columns)
-    return sniff_delimited(file, head, options, columns)
+    table, notes = sniff_delimited(file, head, options, columns)
+    return table, notes + [PADDLEREC_NOTE] * (guess and looks_like_examples(head[skip_rows:]))
 
 
 def _start(url: str, compression: str | None) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +21,14 @@ TEXT_LENGTH = 300
 
 
 @dataclass(frozen=True)
+class Condition:
+    """One entry of `where`: a column, and the cells that let a row through."""
+
+    role: Role
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Split:
     file: InputFile
     index: int
@@ -28,6 +37,7 @@ class Split:
     roles: tuple[Role, ...]
     decimal: str
     times: TimeReader
+    conditions: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,10 +53,18 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
         return FilePlan(notes=notes)
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
+    conditions = find_conditions(file, table, options)
+    if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
+        return FilePlan()
     whole, more_notes = settle(file, table, roles, options)
     spans = table.spans(file.size, split_bytes)
-    splits = [replace(whole, index=index, span=span) for index, span in enumerate(spans)]
+    splits = [replace(whole, index=index, span=span, conditions=conditions) for index, span in enumerate(spans)]
     return FilePlan(splits, integer_roles(table, roles), notes + more_notes)
+
+
+def find_conditions(file: InputFile, table: Table, options: FileOptions) -> tuple[Condition, ...]:
+    columns = zip(options.where_columns.items(), options.where.values(), strict=True)
+    return tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in columns)
 
 
 def count_lines(split: Split) -> int:
@@ -102,16 +120,33 @@ def settle(file: InputFile, table: Table, roles: tuple[Role, ...], options: File
 
 
 def read_rows(split: Split, lines_before: int) -> Iterator[Rows]:
-    """Yield the rows with each role's cells as the file, or its folder, holds them."""
-    positions = [role.position for role in split.roles if role.position is not None]
+    """Yield the rows that `where` lets through, with each role's cells as the file, or its folder, holds them."""
+    roles = (*split.roles, *(condition.role for condition in split.conditions))
+    positions = [role.position for role in roles if role.position is not None]
     for rows in split.table.read(split.span, positions, lines_before):
         if size := len(rows.line):
             stored = iter(rows.cells)
             cells = [
                 pa.repeat(pa.scalar(role.constant, pa.string()), size) if role.position is None else next(stored)
-                for role in split.roles
+                for role in roles
             ]
-            yield replace(rows, cells=cells)
+            rows = replace(rows, cells=cells)
+            if split.conditions:
+                rows = _select(split, rows)
+            if len(rows.line):
+                yield rows
+
+
+def _select(split: Split, rows: Rows) -> Rows:
+    """Apply the conditions, whose cells follow the roles'. Nobody can tell whose a malformed row is, so it stays."""
+    own, tested = rows.cells[: len(split.roles)], rows.cells[len(split.roles) :]
+    matches = (
+        pc.is_in(_text(split, cells).fill_null(""), pa.array(condition.values))
+        for condition, cells in zip(split.conditions, tested, strict=True)
+    )
+    keep = pc.or_(reduce(pc.and_, matches), rows.problem.is_valid())
+    text = None if rows.text is None else rows.text.filter(keep)
+    return Rows(rows.line.filter(keep), [cells.filter(keep) for cells in own], rows.problem.filter(keep), text)
 
 
 def _text(split: Split, cells: pa.Array, trim: bool = True) -> pa.Array:

@@ -1,0 +1,51 @@
+"""Other systems' text files whose rows have no fixed width, each read by one pattern."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.ingest.read.by_line import LineTable
+from graphmill.ingest.read.lines import TextFile
+
+PATTERNS = {
+    # A type, an ID, and any number of cells with slots, which may differ from type to type.
+    "graph4rec_nodes": r"^(?P<type>[^\t]+)\t(?P<id>[^\t]+)\t?(?P<slots>.*)$",
+    # A session of n clicks is written as its n-1 prefixes, so their last steps are its edges, once each.
+    "paddlerec": r"^(?:[^,\t]+,)*(?P<src>[^,\t]+)\t(?P<dst>[^,\t]+)$",
+}
+PADDLEREC_NOTE = (
+    "The commas in the first column were taken as part of the IDs. If these are PaddleRec's examples, "
+    "set format: paddlerec."
+)
+
+_EXAMPLE = re.compile(r"\d+(,\d+)*\t\d+")
+_GROUPED_NUMBER = re.compile(r"\d{1,3}(,\d{3})*\t\d+")
+
+
+@dataclass(frozen=True)
+class PatternTable(LineTable):
+    format: str = "paddlerec"
+
+    @classmethod
+    def of(cls, file: TextFile, skip_rows: int, format: str) -> "PatternTable":
+        return cls(file, skip_rows, tuple(re.compile(PATTERNS[format]).groupindex), format)
+
+    def facts(self) -> dict[str, object]:
+        return super().facts() | {"format": self.format}
+
+    def _cells(self, lines: pa.Array, positions: Sequence[int]) -> tuple[list[pa.Array], pa.Array]:
+        found = pc.extract_regex(lines, PATTERNS[self.format])
+        cells = [pc.utf8_trim_whitespace(pc.struct_field(found, position)) for position in positions]
+        return cells, pc.if_else(found.is_null(), "wrong_column_count", None)
+
+
+def looks_like_examples(head: Sequence[str]) -> bool:
+    """Whether the lines are sessions of several lengths, and not IDs with their thousands marked."""
+    lines = [line.strip() for line in head if line.strip()]
+    examples = [line for line in lines if _EXAMPLE.fullmatch(line)]
+    listed = [line for line in examples if not _GROUPED_NUMBER.fullmatch(line) and "," in line]
+    common = len(listed) >= max(2, len(lines) // 10)
+    return common and len(examples) >= 0.9 * len(lines) and len({line.count(",") for line in examples}) > 1
