@@ -20,7 +20,7 @@ Value = TypeVar("Value")
 MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
 IdType = Literal["string", "int"]
-Format = Literal["parquet", "npy", "word2vec"]
+Format = Literal["parquet", "npy", "word2vec", "euler", "graph4rec"]
 
 # Folders of a version that stand beside the models' own.
 _RESERVED_NAMES = ("configs", "nodes")

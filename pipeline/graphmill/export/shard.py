@@ -93,8 +93,8 @@ class _Writer:
         self.statuses[model].update(names.to_pylist())
         self._write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
         for format in dict.fromkeys(["parquet", *self._run.config.export.formats]):
-            for kind, ending, data in encode_part(format, ids, vectors, names):
-                self._write(f"{model}/{kind}/{part.type.name}/part-{part.number:05d}.{ending}", data)
+            for path, data in encode_part(format, part.type.name, part.number, ids, vectors, names):
+                self._write(f"{model}/{path}", data)
 
     def _write_table(self, folder: str, number: int, table: pa.Table) -> None:
         self._write(f"{folder}/part-{number:05d}.parquet", parquet_bytes(table))
