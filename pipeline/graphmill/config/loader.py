@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from graphmill.config.messages import explain
 from graphmill.config.schema import Config
+from graphmill.config.variables import expand_document
 from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
 from graphmill.errors import InputError
 
@@ -32,6 +33,7 @@ def make_config(document: Any, folder: Path, source: str) -> Config:
         raise InputError(f"{source}: a config is a mapping with at least the keys name, edges and models.")
     # A section whose keys are all commented out parses as null.
     document = {key: value for key, value in document.items() if value is not None or key == "schedule"}
+    document = expand_document(document, source)
     try:
         config = Config.model_validate(document)
     except ValidationError as error:

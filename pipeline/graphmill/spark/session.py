@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from graphmill import progress
 from graphmill.config.schema import Spark as SparkSettings
+from graphmill.config.variables import conceal, expand, has_variables
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.store.location import Location
 from graphmill.store.logs import local_log
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 JAVA_FIX = "Install Java 17 or 21, as with: sudo apt-get install openjdk-17-jre-headless"
 _SMALL_INPUT_BYTES = 4 << 20
+_LOCAL_TASK_ATTEMPTS = 2
 
 
 def find_java() -> str | None:
@@ -48,7 +50,7 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         # A small job ends before the optimising compiler, or generated code, has paid for itself.
         small = input_bytes < _SMALL_INPUT_BYTES
         conf |= {
-            "spark.master": settings.master.replace("*", str(usable_cores())),
+            "spark.master": _local_master(settings.master),
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": f"{driver_memory(input_bytes) >> 20}m",
@@ -56,6 +58,13 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         }
     own = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()}
     return conf | own
+
+
+def _local_master(master: str) -> str:
+    """A local Spark tries each task once, unless its master says otherwise."""
+    master = master.replace("*", str(usable_cores()))
+    found = re.fullmatch(r"local(?:\[(\d+)\])?", master)
+    return f"local[{found[1] or 1},{_LOCAL_TASK_ATTEMPTS}]" if found else master
 
 
 class Spark:
@@ -77,7 +86,7 @@ class Spark:
         key = "spark.sql.shuffle.partitions"
         cores = self.session.sparkContext.defaultParallelism
         fitting = max(min(cores, 1 + rows // 50_000), cores * round(rows / 2_000_000 / cores))
-        count = int(self.settings.conf.get(key, fitting))
+        count = int(expand(str(self.settings.conf.get(key, fitting)), f"spark.conf.{key}"))
         self.session.conf.set(key, count)
         return count
 
@@ -90,24 +99,34 @@ class Spark:
         try:
             yield
         except (Py4JError, PySparkException) as error:
-            lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
+            said = self._conceal(str(error))
+            lines = [line for line in said.splitlines() if line.strip() and not line.startswith("\t")]
             if isinstance(error, PythonException):
                 lines = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)][-1:] or lines
             cause = "\n".join(line[:400] for line in lines[:2])
             if "OutOfMemoryError" in str(error):
                 cause += "\nRaise spark.driver.memory (or spark.executor.memory on a cluster) under spark.conf."
-            raise GraphmillError(f"A Spark job failed: {cause}\nSpark's log: {self.log_file}") from error
+            raise GraphmillError(f"A Spark job failed: {cause}\nSpark's log: {self.log_file}") from None
 
     def close(self) -> None:
         self._session = None
         self._cleanup.close()
 
+    def _conceal(self, text: str) -> str:
+        return conceal(text, map(str, self.settings.conf.values()))
+
+    def _scrub(self, log: Path) -> None:
+        """Spark quotes a setting that it cannot use, and libraries quote what they were given."""
+        if any(has_variables(str(value)) for value in self.settings.conf.values()):
+            log.write_bytes(self._conceal(log.read_bytes().decode(errors="replace")).encode())
+
     def _start(self) -> "SparkSession":
         require_extra("spark", "pyspark")
         if not find_java():
             raise InputError(f"Spark needs Java, and there is none on PATH or under JAVA_HOME.\n{JAVA_FIX}")
-        from pyspark import SparkContext
-        from pyspark.errors import PySparkRuntimeError
+        from py4j.protocol import Py4JError
+        from pyspark import SparkConf, SparkContext
+        from pyspark.errors import PySparkException
         from pyspark.sql import SparkSession
 
         progress.report(0, "starting Spark")
@@ -116,12 +135,18 @@ class Spark:
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         path = self._cleanup.enter_context(local_log(self.log_file))
         conf = spark_conf(self.settings, self._input_bytes)
+        public = [(key, value) for key, value in conf.items() if not has_variables(value)]
+        filled = {key: expand(value, f"spark.conf.{key}") for key, value in conf.items()}
+        self._cleanup.callback(self._scrub, path)
         try:
             with _children_write_to(path):
-                session = SparkSession.builder.config(map=dict(conf)).getOrCreate()
-        except PySparkRuntimeError as error:
-            said = "\n".join(path.read_text(errors="replace").splitlines()[:5])
-            raise InputError(f"Spark did not start:\n{said}\nCheck the spark section. {JAVA_FIX}") from error
+                # pyspark puts whatever it has when the JVM starts on spark-submit's command line.
+                SparkContext._ensure_initialized(conf=SparkConf().setAll(public))
+                session = SparkSession.builder.config(map=dict(filled)).getOrCreate()
+        except (Py4JError, PySparkException) as error:
+            output = path.read_text(errors="replace") if SparkContext._gateway is None else str(error)
+            said = "\n".join(self._conceal(output).splitlines()[:5])
+            raise InputError(f"Spark did not start:\n{said}\nCheck the spark section. {JAVA_FIX}") from None
 
         def stop() -> None:
             gateway = SparkContext._gateway

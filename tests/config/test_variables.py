@@ -1,0 +1,85 @@
+"""`${VARIABLE}` in configs, and secrets that must go nowhere."""
+
+import pytest
+
+from graphmill.config.loader import make_config
+from graphmill.config.variables import conceal, expand_url
+from graphmill.errors import InputError
+
+CANARY = "c4n@ry/#1"
+SMALLEST = {"name": "job", "edges": {"link": {"path": "edges.tsv"}}, "models": {"main": {"algorithm": "deepwalk"}}}
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    values = {"ROOT": "/data", "N": "2", "EMPTY": "", "P": CANARY, "DB_PASSWORD": CANARY, "SITE": "https://host"}
+    for name, value in (values | {"WHOLE_URL": f"sftp://me:{CANARY}@host/work"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("UNSET", raising=False)
+    return lambda **settings: make_config(SMALLEST | settings, tmp_path, "job.yaml")
+
+
+def test_ordinary_variables_are_filled_in_at_load(load):
+    config = load(
+        workdir="${ROOT}/work-${N}/$${N}/$N",
+        edges={"link": {"path": "${ROOT}/{date}", "weight": "${N}"}},
+        models={"main": {"algorithm": "line", "order": "${N}"}},
+        spark={"conf": {"spark.driver.memory": "${N}g", "spark.jars": "${env:JARS}"}},
+        propagate=[{"file": "${ROOT}/a.yaml", "set": {"path": "${UNSET}/{{ num_nodes }}"}}],
+    )
+    link = config.edges["link"]
+    assert (config.workdir, link.path, link.weight) == ("/data/work-2/${N}/$N", ["/data/{date}"], 2)
+    assert config.models["main"].order == 2
+    assert config.spark.conf == {"spark.driver.memory": "2g", "spark.jars": "${env:JARS}"}
+    assert (config.propagate[0].file, config.propagate[0].set) == ("/data/a.yaml", {"path": "${UNSET}/{{ num_nodes }}"})
+
+
+def test_secrets_stay_placeholders_until_they_are_used(load):
+    config = load(
+        workdir="sftp://me:${P}@host:2${N}${ROOT}",
+        edges={"link": {"path": "${SITE}/edges.csv?token=${DB_PASSWORD}"}},
+        spark={"conf": {"spark.hadoop.db.password": "${P}", "spark.db.url": "jdbc:x://db/a?password=${P}"}},
+    )
+    assert "c4n" not in config.model_dump_json()
+    assert config.workdir == "sftp://me:${P}@host:22/data"
+    assert expand_url(config.workdir) == "sftp://me:c4n%40ry%2F%231@host:22/data"
+    assert expand_url(config.edges["link"].path[0]) == f"https://host/edges.csv?token={CANARY}"
+    assert conceal(f"{CANARY} at {expand_url(config.workdir)}", [config.workdir]) == f"${{P}} at {config.workdir}"
+
+
+@pytest.mark.parametrize(
+    "url", ["hdfs://me@namenode:8020/a@b", "hdfs://namenode:8020/a@b", "abfs://box@account/a", "s3://b/part-?.csv"]
+)
+def test_a_url_without_a_password_is_left_alone(load, url):
+    assert load(workdir=url).workdir == url
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"workdir": "${UNSET}/work"}, "workdir: the environment variable UNSET is not set.\nSet it"),
+        ({"workdir": "${EMPTY}/work"}, "EMPTY is empty"),
+        ({"workdir": "sftp://me:${UNSET}@host/work"}, "export UNSET="),
+        ({"spark": {"conf": {"spark.a": "${UNSET}"}}}, "spark.conf.spark.a: the environment variable UNSET"),
+        ({"workdir": "${ROOT:-work}"}, "no default"),
+        ({"workdir": f"s3://key:{CANARY}@bucket/work"}, "workdir: holds a password"),
+        ({"workdir": "${WHOLE_URL}"}, "Put just the secret in an environment variable"),
+        ({"workdir": f"https://host/a?x=1&X-Amz-Signature={CANARY}"}, 'under "X-Amz-Signature"'),
+        ({"spark": {"conf": {"spark.hadoop.fs.s3a.secret.key": CANARY}}}, "holds a secret"),
+        ({"spark": {"conf": {"spark.ssl.keyPassword": 123456}}}, "holds a secret"),
+        ({"spark": {"conf": {"spark.db.url": f"jdbc:x://db;password={CANARY}"}}}, 'under "password"'),
+        ({"spark": {"conf": {"spark.driver.extraJavaOptions": "-Dp=${DB_PASSWORD}"}}}, "seems to be a secret"),
+        ({"train": {"launch": "sshpass -p ${DB_PASSWORD} ssh gpu"}}, "seems to be a secret"),
+        ({"seed": "${DB_PASSWORD}"}, "seems to be a secret"),
+    ],
+)
+def test_refusals_give_the_fix_and_not_the_secret(load, settings, says):
+    with pytest.raises(InputError) as caught:
+        load(**settings)
+    assert says in str(caught.value)
+    assert "c4n" not in str(caught.value)
+
+
+def test_spark_keys_that_only_speak_of_secrets_are_allowed(load):
+    conf = {"spark.hadoop.fs.s3a.aws.credentials.provider": "a.B", "spark.authenticate.secret.file": "/run/key"}
+    assert load(spark={"conf": conf}).spark.conf == conf
