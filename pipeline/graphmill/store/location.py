@@ -3,17 +3,22 @@
 import os
 import shutil
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
-import fsspec
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
-from graphmill.errors import InputError
+from graphmill.store import renaming
+from graphmill.store.drivers import connect, exists, has_folders
+from graphmill.store.remote_file import RemoteFile
+from graphmill.store.retries import OutageError, retrying
 
-_EXTRAS = {"s3": "s3", "s3a": "s3"}
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, order=True)
@@ -37,20 +42,17 @@ class Location:
         return Location(self.url.rstrip("/").rpartition("/")[0])
 
     def resolve(self) -> tuple[Any, str]:
-        """Return the fsspec filesystem and the path within it."""
+        """Return the fsspec filesystem and the path within it. Both may hold secrets."""
         if "://" not in self.url:
             return LocalFileSystem(), os.path.abspath(self.url)
-        protocol = self.url.partition("://")[0]
-        try:
-            # Other processes write here too, so a cached listing would be a wrong one.
-            filesystem, path = fsspec.core.url_to_fs(self.url, use_listings_cache=False)
-        except ImportError as error:
-            extra = _EXTRAS.get(protocol)
-            fix = f'In a checkout of graphmill, run: pip install ".[{extra}]"' if extra else str(error)
-            raise InputError(f"{self}: the driver for {protocol}:// is not installed.\n{fix}") from error
-        except ValueError as error:
-            raise InputError(f"{self}: {error}.\nGive a local path or a URL that fsspec knows.") from error
-        return filesystem, path
+        return retrying(self.url, lambda: connect(self.url))
+
+    def call(self, action: Callable[[Any, str], Result]) -> Result:
+        """Give `action` the filesystem and the path, and do so again while a remote fault may pass."""
+        filesystem, path = self.resolve()
+        if isinstance(filesystem, LocalFileSystem):
+            return action(filesystem, path)
+        return retrying(self.url, lambda: action(filesystem, path))
 
     @property
     def local_path(self) -> Path | None:
@@ -58,58 +60,76 @@ class Location:
         return Path(path) if isinstance(filesystem, LocalFileSystem) else None
 
     def exists(self) -> bool:
-        filesystem, path = self.resolve()
-        return bool(filesystem.exists(path))
+        if path := self.local_path:
+            return os.path.exists(path)
+        return self.call(exists)
 
     def size(self) -> int:
-        filesystem, path = self.resolve()
-        return int(filesystem.size(path))
+        return int(self.call(lambda filesystem, path: filesystem.size(path)))
 
     def children(self) -> list["Location"]:
         """List a folder in name order, without hidden entries. A missing folder is empty."""
-        filesystem, path = self.resolve()
+
+        def entries(filesystem: Any, path: str) -> set[str]:
+            return {entry.rstrip("/") for entry in filesystem.ls(path, detail=False)} - {path.rstrip("/")}
+
         try:
-            entries = {entry.rstrip("/") for entry in filesystem.ls(path, detail=False)} - {path.rstrip("/")}
+            names = sorted(entry.rpartition("/")[2] for entry in self.call(entries))
         except FileNotFoundError:
             return []
-        names = sorted(entry.rpartition("/")[2] for entry in entries)
         return [self / name for name in names if not name.startswith(".")]
 
     def open(self) -> BinaryIO:
-        filesystem, path = self.resolve()
-        return cast(BinaryIO, filesystem.open(path, "rb"))
+        if path := self.local_path:
+            return path.open("rb")
+        return cast(BinaryIO, RemoteFile(self.url))
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
-        filesystem, path = self.resolve()
-        return cast(bytes, filesystem.cat_file(path, start=start, end=stop))
+        return cast(bytes, self.call(partial(_read, start=start, stop=stop)))
 
     def write(self, data: bytes | memoryview) -> None:
         """Write or replace the file. Readers see all of it or none."""
-        self._put(data, exclusive=False)
+        self.call(partial(_put, data=data, exclusive=False))
 
     def create(self, data: bytes) -> bool:
-        """Write the file unless it exists. Of several racing callers, exactly one gets True."""
+        """Write the file unless it exists. Of several racing callers whose data differ, exactly one gets True."""
         try:
-            self._put(data, exclusive=True)
-        except OSError:
+            self.call(partial(_put, data=data, exclusive=True))
+        except OSError as error:
             # Object stores do not agree on the error for a key that is taken.
-            if self.exists():
-                return False
-            raise
+            if isinstance(error, OutageError) or not self.exists():
+                raise
+            # If the reply to our write was lost, the driver's second try found the file that the first made.
+            return not self.local_path and self.read() == data
         return True
 
     def delete(self) -> None:
         """Remove the file or the whole folder, if it is there."""
-        filesystem, path = self.resolve()
         with suppress(FileNotFoundError):
-            filesystem.rm(path, recursive=True)
+            self.call(_delete)
 
-    def _put(self, data: bytes | memoryview, exclusive: bool) -> None:
-        filesystem, path = self.resolve()
-        if isinstance(filesystem, LocalFileSystem):
-            _put_local(Path(path), data, exclusive)
-        else:
-            filesystem.pipe_file(path, bytes(data), mode="create" if exclusive else "overwrite")
+
+def _read(filesystem: Any, path: str, start: int | None, stop: int | None) -> Any:
+    # To read from byte 0, fsspec opens an HDFS file as a stream, and then fails to seek in it.
+    options = {"seekable": True} if isinstance(filesystem, ArrowFSWrapper) else {}
+    return filesystem.cat_file(path, start=start, end=stop, **options)
+
+
+def _delete(filesystem: Any, path: str) -> None:
+    if has_folders(filesystem) and not isinstance(filesystem, LocalFileSystem):
+        renaming.release(filesystem, path)
+        if not exists(filesystem, path):  # HDFS has no error of its own for that
+            return
+    filesystem.rm(path, recursive=True)
+
+
+def _put(filesystem: Any, path: str, data: bytes | memoryview, exclusive: bool) -> None:
+    if isinstance(filesystem, LocalFileSystem):
+        _put_local(Path(path), data, exclusive)
+    elif has_folders(filesystem):
+        (renaming.create if exclusive else renaming.write)(filesystem, path, bytes(data))
+    else:
+        filesystem.pipe_file(path, bytes(data), mode="create" if exclusive else "overwrite")
 
 
 def _put_local(path: Path, data: bytes | memoryview, exclusive: bool) -> None:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from graphmill.errors import InputError
 from graphmill.store.location import Location
+from graphmill.store.remote_file import RemoteFile
 
 START_BYTES = 8192
 
@@ -73,6 +74,7 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
         except (FileNotFoundError, PermissionError) as error:
             reason = "it is no longer there" if isinstance(error, FileNotFoundError) else "permission denied"
             raise InputError(f"{url}: cannot be opened: {reason}.\nMend that, and run again.") from error
+        stack.enter_context(_blaming_storage(file))
         if compression is None:
             yield file
             return
@@ -85,6 +87,17 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
             raise InputError(
                 f"{url}: the {compression} data is truncated or damaged ({error}).\nCopy or export the file again."
             ) from error
+
+
+@contextmanager
+def _blaming_storage(file: BinaryIO) -> Iterator[None]:
+    """If a read failed, report that, and not the damage that a decoder took it for."""
+    try:
+        yield
+    except Exception:
+        if isinstance(file, RemoteFile) and file.fault:
+            raise file.fault from None
+        raise
 
 
 def text_encoding(url: str, start: bytes, setting: str) -> str:

@@ -1,0 +1,64 @@
+"""Whole and exclusive writes on remote filesystems with real folders, such as HDFS.
+
+There fsspec writes in place, so a reader may see half a file, and its "create" mode only looks before it writes.
+"""
+
+import posixpath
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from graphmill.store.drivers import exists
+
+
+def write(filesystem: Any, path: str, data: bytes) -> None:
+    filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
+    draft = _hidden(path, uuid.uuid4().hex)
+    try:
+        filesystem.pipe_file(draft, data)
+        with suppress(FileExistsError):
+            filesystem.mv(draft, path)
+        if exists(filesystem, draft):  # some decline to rename onto a file, WebHDFS without a word
+            filesystem.rm(path)
+            filesystem.mv(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            filesystem.rm(draft)
+        raise
+
+
+def create(filesystem: Any, path: str, data: bytes) -> None:
+    """Raise FileExistsError unless the file is now `data`.
+
+    A rename may replace a file, but never a folder with something in it. So callers race to rename a folder that
+    holds their data, and each copies out the winner's, in case the winner has died.
+    """
+    if exists(filesystem, path):
+        raise FileExistsError(path)
+    draft, claim = _hidden(path, uuid.uuid4().hex), _hidden(path, "claim")
+    filesystem.makedirs(draft, exist_ok=True)
+    try:
+        filesystem.pipe_file(f"{draft}/data", data)
+        filesystem.mv(draft, claim)
+    except OSError:
+        if not exists(filesystem, f"{claim}/data"):
+            raise
+    finally:
+        with suppress(OSError):
+            filesystem.rm(draft, recursive=True)
+    winner = filesystem.cat_file(f"{claim}/data")
+    if not exists(filesystem, path):
+        write(filesystem, path, winner)
+    if winner != data:
+        raise FileExistsError(path)
+
+
+def release(filesystem: Any, path: str) -> None:
+    """Let a file that is about to be deleted be created again."""
+    if exists(filesystem, claim := _hidden(path, "claim")):
+        filesystem.rm(claim, recursive=True)
+
+
+def _hidden(path: str, ending: str) -> str:
+    folder, name = posixpath.split(path.rstrip("/"))
+    return posixpath.join(folder, f".{name}.{ending}")

@@ -1,0 +1,122 @@
+"""The whole pipeline with its input and its workdir on a real S3 server."""
+
+import gzip
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from project import DATE, TINY
+from s3_server import BUCKET, S3Server
+
+pytestmark = pytest.mark.slow
+
+NUM_NODES = 60
+CANARY = "canary-in-spark-conf"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        ring = [(node, (node + 1) % NUM_NODES) for node in range(NUM_NODES)]
+        text = ["".join(f"{src},{dst}\n" for src, dst in part).encode() for part in (ring[:20], ring[20:40])]
+        typed = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist([{"src": src, "dst": dst} for src, dst in ring[40:]]), typed)
+        files = {"a.csv": text[0], "b.gz": gzip.compress(text[1]), "c.parquet": typed.getvalue(), "_SUCCESS": b"x"}
+        for name, data in files.items():
+            server.files.pipe_file(f"{BUCKET}/logs/dt={DATE}/{name}", data)
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def start(server, project):
+    """Start a run, with its output in `output.txt`."""
+    started = []
+
+    def start_run(name):
+        project.configure(
+            name=name,
+            workdir="s3://${BUCKET}/work",
+            edges={"link": {"path": "s3://${BUCKET}/logs/dt={date}/"}},
+            models={"main": TINY},
+            train={"device": "cpu", "processes": 1},
+            export={"shards": 1, "formats": ["euler", "graph4rec"]},
+            spark={"master": "local[2]", "conf": {"spark.hadoop.javax.jdo.option.ConnectionPassword": "${CANARY}"}},
+        )
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
+        environment = inherited | server.environment | {"BUCKET": BUCKET, "CANARY": CANARY}
+        command = [sys.executable, "-m", "graphmill", "run", str(project.config_file), "--date", DATE]
+        with (project.folder / "output.txt").open("wb") as output:
+            started.append(psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT))
+        return started[-1]
+
+    yield start_run
+    for process in started:
+        if process.poll() is None:
+            process.terminate()
+            process.wait()
+
+
+def assert_published(server, name):
+    home = f"{BUCKET}/work/{name}"
+    version = f"{home}/{json.loads(server.files.cat_file(f'{home}/current.json'))['path']}"
+    stats = json.loads(server.files.cat_file(f"{version}/stats.json"))
+    assert (stats["num_nodes"], stats["num_edges"], stats["rows"]["read"]) == (NUM_NODES,) * 3
+    assert len(server.files.find(f"{home}/log")) == 1
+    ids = server.files.cat_file(f"{version}/main/euler/node/id_0.txt").split()
+    assert sorted(map(int, ids)) == list(range(NUM_NODES))
+
+
+def test_a_run_on_s3_publishes_and_shows_no_secret(server, project, start):
+    run, command_lines = start("plain"), set()
+    while run.poll() is None:
+        with suppress(psutil.Error):
+            command_lines.update(" ".join(process.cmdline()) for process in [run, *run.children(recursive=True)])
+        time.sleep(0.2)
+    output = (project.folder / "output.txt").read_text()
+    assert run.wait() == 0, output
+    assert_published(server, "plain")
+
+    stored = server.files.cat(server.files.find(f"{BUCKET}/work/plain"))
+    assert any(b"${CANARY}" in data for name, data in stored.items() if name.endswith("plan.json"))
+    assert any("spark.master=" in line for line in command_lines)
+    seen = {**stored, "the output": output.encode(), "a command line": "\n".join(command_lines).encode()}
+    assert [name for name, data in seen.items() if CANARY.encode() in data or server.secret.encode() in data] == []
+
+
+def test_a_run_outlasts_a_restart_of_the_server(server, project, start):
+    run, output = start("restarted"), project.folder / "output.txt"
+
+    while "validate " not in output.read_text():
+        assert run.poll() is None, output.read_text()
+        time.sleep(0.1)
+    server.kill()
+    # s3fs has retries of its own, and the server stays down until they are used up.
+    while not ("Trying again" in output.read_text() or spark_is_waiting(run)):
+        assert run.poll() is None, output.read_text()
+        time.sleep(0.2)
+    server.start()
+    assert run.wait() == 0, output.read_text()
+    assert_published(server, "restarted")
+
+
+def spark_is_waiting(run):
+    """Whether an executor has met the outage. Executors write to the JVM's log, which is uploaded at the end."""
+    with suppress(psutil.Error, OSError):
+        for log in (file.path for file in run.open_files() if file.path.endswith(".log")):
+            with open(log, errors="replace") as file:
+                if "Trying again" in file.read():
+                    return True
+    return False
