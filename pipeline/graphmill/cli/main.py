@@ -9,6 +9,7 @@ import typer
 
 from graphmill.cli.check import check
 from graphmill.cli.embed import embed
+from graphmill.cli.imports import imports
 from graphmill.cli.inspect import inspect
 from graphmill.cli.output import print_error, show_log
 from graphmill.cli.run import run
@@ -19,6 +20,7 @@ from graphmill.errors import GraphmillError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run, embed, check, inspect, similar, versions, rollback, verify):
     app.command()(command)
+app.add_typer(imports, name="import")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,103 @@
+"""What the data holds, counted with the pipeline's reader, for comparing with what was typed by hand."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.config.files import FileOptions
+from graphmill.config.loader import make_config
+from graphmill.config.schema import MAX_INT64
+from graphmill.errors import InputError
+from graphmill.importers.ledger import Ledger
+from graphmill.ingest.read import list_files, plan_splits, read_split
+from graphmill.ingest.read.table import Columns
+from graphmill.store.inputs import InputFile
+
+# The IDs are held in memory, and an import should not take as long as a run.
+MAX_BYTES = 512 << 20
+_MAX_CHUNKS = 64
+_WHOLE_NUMBER = r"^(0|[1-9][0-9]{0,19})$"
+
+
+@dataclass
+class Census:
+    rows: Counter[str] = field(default_factory=Counter)  # well-formed ones, by relation
+    listed: Counter[str] = field(default_factory=Counter)  # the same in node lists, by type
+    num_nodes: int = 0
+    max_id: int | None = None  # None unless every ID is a whole number
+
+    @property
+    def fits_int64(self) -> bool:
+        return self.max_id is not None and self.max_id <= MAX_INT64
+
+    def __str__(self) -> str:
+        largest = "" if self.max_id is None else f", and the largest ID is {self.max_id}"
+        return f"the data has {self.num_nodes} nodes{largest}"
+
+
+def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
+    """Read the input that a config names. If that cannot be done here, warn and return None."""
+    config = make_config(document, Path.cwd(), f"{ledger.source}: these settings make a config that is not valid")
+    try:
+        edge_files = {name: _files(relation.path) for name, relation in config.edges.items()}
+        node_files = {kind: _files(nodes.path) for kind, nodes in config.nodes.items()}
+        if sum(file.size for file in set().union(*edge_files.values(), *node_files.values())) > MAX_BYTES:
+            raise InputError(f"it is larger than {MAX_BYTES >> 20} MiB.")
+        census = Census()
+        ids: dict[str, list[pa.Array]] = defaultdict(list)
+        for name, relation in config.edges.items():
+            for batch in _good_rows(edge_files[name], relation, relation.columns, ledger):
+                census.rows[name] += len(batch)
+                _gather(ids[relation.src_type], batch["src"])
+                _gather(ids[relation.dst_type], batch["dst"])
+        for kind, nodes in config.nodes.items():
+            for batch in _good_rows(node_files[kind], nodes, {"id": nodes.id}, ledger):
+                census.listed[kind] += len(batch)
+                _gather(ids[kind], batch["id"])
+    except (InputError, OSError) as error:
+        ledger.warn(f"the data was not read, so no count was compared with it: {error}")
+        return None
+    every = pa.chunked_array([_distinct(chunks) for chunks in ids.values()], pa.string())
+    census.num_nodes = len(every)
+    if pc.all(pc.match_substring_regex(every, _WHOLE_NUMBER)).as_py():
+        census.max_id = int(pc.max(pc.utf8_lpad(every, 20, "0")).as_py())
+    for name in config.edges:
+        if not census.rows[name]:
+            ledger.warn(f'relation "{name}" has no rows, which will stop a run. See: graphmill inspect FILE')
+    return census
+
+
+def _files(paths: list[str]) -> list[InputFile]:
+    listed = {path: list_files(path) for path in paths}
+    if missing := [path for path, files in listed.items() if not files]:
+        raise InputError(f"no file is at {missing[0]}")
+    return [file for files in listed.values() for file in files]
+
+
+def _good_rows(
+    files: list[InputFile], options: FileOptions, columns: Columns, ledger: Ledger
+) -> Iterator[pa.RecordBatch]:
+    for file in files:
+        num_bad = 0
+        for split in plan_splits(file, options, columns, split_bytes=MAX_BYTES).splits:
+            for batch in read_split(split):
+                num_bad += len(batch) - batch["problem"].null_count
+                yield batch.filter(batch["problem"].is_null())
+        warning = f"{file.url}: {num_bad:,} of its rows are malformed, which will stop a run."
+        if num_bad and warning not in ledger.warnings:
+            ledger.warn(warning)
+
+
+def _gather(chunks: list[pa.Array], ids: pa.Array) -> None:
+    chunks.append(pc.unique(ids))
+    if len(chunks) > _MAX_CHUNKS:
+        chunks[:] = [_distinct(chunks)]
+
+
+def _distinct(chunks: list[pa.Array]) -> pa.Array:
+    return pc.unique(pa.chunked_array(chunks, pa.string())).drop_null()

@@ -1,0 +1,163 @@
+"""The flags of a `tf_euler` command. Where one is left out, Euler's default holds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from graphmill.config.files import FileOptions
+from graphmill.config.variables import has_variables
+from graphmill.errors import InputError, suggest
+from graphmill.importers.census import Census, take_census
+from graphmill.importers.flags import parse_flags
+from graphmill.importers.ledger import Imported, Ledger
+from graphmill.importers.sources import locate
+from graphmill.ingest.read import list_files
+from graphmill.ingest.read.formats import sniff
+
+_SWITCHES = ("--xent_loss", "--sigmoid_loss", "--concat", "--use_residual")
+_WALK_MODELS = ("deepwalk", "randomwalk", "node2vec")
+_OTHER_MODELS = (
+    *("graphsage", "graphsage_supervised", "gcn", "gcn_supervised", "gat"),
+    *("scalable_gcn", "scalable_sage", "lshne", "saved_embedding"),
+)
+_WALK_FLAGS = ("--walk_len", "--walk_p", "--walk_q", "--left_win_size", "--right_win_size")
+_GNN_FLAGS = (
+    *("--fanouts", "--aggregator", "--concat", "--use_residual", "--head_num", "--train_edge_type"),
+    *("--feature_idx", "--feature_dim", "--label_idx", "--label_dim", "--num_classes", "--sigmoid_loss"),
+    *("--store_learning_rate", "--store_init_maxval"),
+)
+_NOT_NEEDED = {
+    "--mode": "each run trains, and then saves the embeddings",
+    "--model_dir": "results and checkpoints go under workdir",
+    "--num_epochs": "Euler's epoch is one sample for each ID, so epochs keeps its default",
+    "--learning_rate --optimizer": "training is by SGD, with a default rate to suit it",
+    "--batch_size": "graphmill batches pairs itself",
+    "--xent_loss": "the loss is always cross-entropy against sampled negatives",
+    "--log_steps": "progress goes by the clock",
+    "--ps_hosts --euler_zk_addr --euler_zk_path": "there is no parameter server or ZooKeeper",
+    "--worker_hosts --job_name --task_index": "the config trains on one host. For more, see train.hosts",
+}
+
+
+def import_euler(words: Sequence[str]) -> Imported:
+    flags, warnings = parse_flags(words, _SWITCHES)
+    ledger = Ledger("the Euler flags", flags)
+    ledger.warnings += warnings
+    paths = _graph_files(locate(ledger.require("--data_dir", "it names the graph"), [Path.cwd()]))
+    ledger.mapped("--data_dir", "edges.link and nodes.node, from its JSON files")
+    edge_types = [kind.strip() for kind in ledger.get("--all_edge_type", str, "0,1,2").split(",") if kind.strip()]
+    ledger.mapped("--all_edge_type", f"edges.link.where.type: {', '.join(edge_types)}")
+    link = {"path": paths, "format": "euler_edges", "src": "src", "dst": "dst", "weight": "weight", "directed": True}
+    document: dict[str, Any] = {
+        "name": "euler",
+        # An Euler edge does not say what types its ends have, and IDs are one space, so there is one type.
+        "edges": {"link": link | {"where": {"type": edge_types}}},
+        "nodes": {"node": {"path": paths, "format": "euler_nodes", "id": "id"}},
+        "models": {"main": _model(ledger)},
+        "export": {"formats": ["parquet", "euler"]},
+    }
+    _judge_the_rest(ledger)
+    _settle_ids(ledger, take_census(document, ledger), document)
+    return ledger.close(document)
+
+
+def _graph_files(data_dir: str) -> list[str]:
+    """Find the JSON among the `.dat` files that Euler made from it."""
+    usual = [data_dir if ".json" in data_dir.rpartition("/")[2] else f"{data_dir.rstrip('/')}/*.json"]
+    try:
+        urls = [] if has_variables(data_dir) else [file.url for file in list_files(data_dir)]
+    except (InputError, OSError):
+        urls = []  # the census says why
+    if not urls:
+        return usual
+    graphs = [url for url in urls if not url.endswith(".dat") and _is_graph(url)]
+    if not graphs:
+        raise InputError(
+            f"{data_dir}: holds no graph in Euler's JSON, and its binary .dat files cannot be read.\n"
+            "Point --data_dir at the JSON that they were made from."
+        )
+    # A glob goes on working when tomorrow's graph has more parts.
+    globbed = [file.url for file in list_files(usual[0]) if not file.url.endswith("meta.json")]
+    return usual if globbed == graphs else graphs
+
+
+def _is_graph(url: str) -> bool:
+    try:
+        return "euler" in sniff(url, FileOptions(), {})[0].facts()
+    except InputError:
+        return False
+
+
+def _model(ledger: Ledger) -> dict[str, Any]:
+    theirs = ledger.get("--model", str, "graphsage_supervised")
+    if theirs not in (known := ("line", *_WALK_MODELS, *_OTHER_MODELS)):
+        raise InputError(f'--model: Euler has no model "{theirs}". {suggest(theirs, known)}')
+    model: dict[str, Any] = {"algorithm": "line" if theirs == "line" else "deepwalk"}
+    for flag, ours, default in (("--dim", "dim", 256), ("--num_negs", "negatives", 5)):
+        model[ours] = ledger.get(flag, int, default)
+        ledger.mapped(flag, f"models.main.{ours}: {model[ours]}")
+    if theirs == "line":
+        model["order"] = ledger.get("--order", int, 1)
+        ledger.mapped("--order", f"models.main.order: {model['order']}")
+    elif theirs in _WALK_MODELS:
+        model |= _walks(ledger, theirs)
+    else:
+        ledger.unsupported(["--model", *_GNN_FLAGS], "there is no GNN: deepwalk is trained instead")
+        ledger.warn(
+            f"--model {theirs}{'' if '--model' in ledger.given else ', the default,'} is not supported. The config "
+            "trains deepwalk: one vector for each node, from the edges alone, with no features and no labels. "
+            "That is another model, so compare its quality."
+        )
+    ledger.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
+    ledger.not_needed(["--order", *_WALK_FLAGS, *_GNN_FLAGS], f"{theirs} does not use it")
+    return model
+
+
+def _walks(ledger: Ledger, theirs: str) -> dict[str, Any]:
+    steps = ledger.get("--walk_len", int, 5)
+    ledger.mapped("--walk_len", f"models.main.walk_length: {steps + 1}, which counts nodes and not steps")
+    sides = {flag: ledger.get(flag, int, 5) for flag in ("--left_win_size", "--right_win_size")}
+    walks: dict[str, Any] = {"walk_length": steps + 1, "window": max(sides.values())}
+    for flag, size in sides.items():
+        if size < walks["window"]:
+            ledger.unsupported([flag], f"the window is the same on both sides: {walks['window']}")
+        ledger.mapped(flag, f"models.main.window: {size}")
+    # Euler heeds p and q under all three names.
+    biases = {name: ledger.get(f"--walk_{name}", float, 1.0) for name in "pq"}
+    if theirs == "node2vec" or set(biases.values()) != {1.0}:
+        walks |= {"algorithm": "node2vec", **biases}
+        for name, value in biases.items():
+            ledger.mapped(f"--walk_{name}", f"models.main.{name}: {value}")
+    ledger.not_needed(["--walk_p", "--walk_q"], "1 is an unbiased walk")
+    return walks
+
+
+def _judge_the_rest(ledger: Ledger) -> None:
+    mode = ledger.get("--mode", str, "train")
+    if mode not in (modes := ("train", "evaluate", "save_embedding")):
+        raise InputError(f'--mode: Euler has no mode "{mode}". {suggest(mode, modes)}')
+    if mode == "evaluate":
+        ledger.unsupported(["--mode", "--id_file"], "the config trains and saves embeddings, and scores no ID file")
+    ledger.not_needed(["--id_file"], "only --mode evaluate uses it")
+    if not ledger.get("--xent_loss", bool, True):
+        ledger.unsupported(["--xent_loss"], _NOT_NEEDED["--xent_loss"])
+    for flag in ("--all_node_type", "--train_node_type"):
+        if ledger.get(flag, int, -1) != -1:
+            ledger.unsupported([flag], "nodes of every type start walks and serve as negatives")
+        ledger.not_needed([flag], "-1 means every type")
+    ledger.unsupported(["--flagfile"], "it is not read. Give its flags on the command line")
+    for flags, why in _NOT_NEEDED.items():
+        ledger.not_needed(flags.split(), why)
+
+
+def _settle_ids(ledger: Ledger, census: Census | None, document: dict[str, Any]) -> None:
+    typed = ledger.get("--max_id", int, -1)
+    largest = census.max_id if census else None
+    if census and typed >= 0 and typed != largest:
+        ledger.warn(f"--max_id is {typed}, but {census}.")
+    if typed >= 0 and (not census or (census.fits_int64 and typed >= (largest or 0))):
+        document["max_id"] = typed
+        ledger.mapped("--max_id", f"max_id: {typed}, which rejects larger IDs. Remove it to let the graph grow")
+    elif census and census.fits_int64:
+        document["id_type"] = "int"
+    ledger.not_needed(["--max_id"], "left out: the largest ID is found in each run")

@@ -1,0 +1,35 @@
+"""The other system's config file, and the paths in it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
+from graphmill.errors import InputError
+from graphmill.ingest.read import list_files
+
+
+def read_settings(file: Path, system: str) -> dict[str, Any]:
+    try:
+        with file.open("rb") as stream:
+            document = parse_yaml(stream.read(MAX_BYTES + 1), str(file))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}. Give the path of a {system} config.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{file}: a {system} config is a mapping of keys to values. Is this the right file?")
+    return {str(key): value for key, value in document.items()}
+
+
+def locate(path: str, folders: Sequence[Path]) -> str:
+    """Make a path absolute. Theirs start wherever the job was run, so take the first folder that has the files."""
+    if "://" in path or path.startswith("${"):
+        return path
+    candidates = [os.path.abspath(folder / os.path.expanduser(path)) for folder in folders]
+    return next((candidate for candidate in candidates if list_files(candidate)), candidates[0])
+
+
+def as_name(text: str) -> str:
+    """The nearest thing to `text` that can name a DAG and a folder."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:64] or "imported"
