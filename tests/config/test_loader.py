@@ -78,6 +78,8 @@ def test_yaml_as_people_type_it(load, encoding):
         (SMALLEST + "\tseed: 1", "line 6, column 1: not valid YAML"),
         (SMALLEST + "seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         (SMALLEST.encode() + b"# caf\xe9\n", "is not UTF-8 text"),
+        (f"```yaml\n{SMALLEST}```", "Remove the Markdown fence on line 1"),
+        (SMALLEST.replace("name: ", "name:\xa0"), "Line 1 has a no-break"),
         ("", "a config is a mapping"),
         ("a: " + "[" * 5000, "at most 32 levels"),
         ("a: &a [*a]", "at most 100,000 values"),

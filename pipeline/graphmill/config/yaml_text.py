@@ -44,12 +44,19 @@ def parse_yaml(data: bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(
-            f"{source}{place}: not valid YAML: {error.problem}.\n"
-            'Indent with spaces, and put quotes round a value that holds {, }, * or ": ".'
-        ) from None
+        raise InputError(f"{source}{place}: not valid YAML: {error.problem}.\n{_fix(data)}") from None
     except ValueError as error:
         raise InputError(f"{source}: not valid YAML: {error}") from None
+
+
+def _fix(data: bytes) -> str:
+    """Name what pasting from a web page or a chat leaves behind, since it is hard to see."""
+    for number, line in enumerate(data.decode(errors="replace").splitlines(), 1):
+        if line.startswith("```"):
+            return f"Remove the Markdown fence on line {number}."
+        if re.match(r"[^:#]*:[\xa0\u3000]| *[\xa0\u3000]", line):
+            return f"Line {number} has a no-break or wide space where YAML needs a plain one. Type it again."
+    return 'Indent with spaces, and put quotes round a value that holds {, }, * or ": ".'
 
 
 def _check_depth(data: bytes, source: str) -> None:
