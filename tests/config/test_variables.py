@@ -1,5 +1,9 @@
 """`${VARIABLE}` in configs, and secrets that must go nowhere."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from graphmill.config.loader import make_config
@@ -83,3 +87,22 @@ def test_refusals_give_the_fix_and_not_the_secret(load, settings, says):
 def test_spark_keys_that_only_speak_of_secrets_are_allowed(load):
     conf = {"spark.hadoop.fs.s3a.aws.credentials.provider": "a.B", "spark.authenticate.secret.file": "/run/key"}
     assert load(spark={"conf": conf}).spark.conf == conf
+
+
+START_SPARK = """
+from contextlib import closing
+from graphmill.config.schema import Spark as Settings
+from graphmill.spark.session import Spark
+from graphmill.store.location import Location
+
+with closing(Spark(Settings(conf={"spark.task.cpus": "${P}"}), Location("spark.log"))) as spark:
+    spark.session
+"""
+
+
+@pytest.mark.slow
+def test_a_value_that_spark_quotes_is_concealed(tmp_path):
+    options = {"cwd": tmp_path, "env": os.environ | {"P": CANARY}, "capture_output": True, "text": True}
+    said = subprocess.run([sys.executable, "-c", START_SPARK], check=False, **options).stderr
+    assert "${P}" in said.partition("InputError: Spark did not start")[2]
+    assert CANARY not in said + (tmp_path / "spark.log").read_text()

@@ -42,7 +42,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def start(server, project):
-    """Start a run, with its output in `output.txt`."""
+    """Start a run, with its output in `output.txt` and, until they are uploaded, its logs beside that."""
     started = []
 
     def start_run(name):
@@ -56,7 +56,9 @@ def start(server, project):
             spark={"master": "local[2]", "conf": {"spark.hadoop.javax.jdo.option.ConnectionPassword": "${CANARY}"}},
         )
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
-        environment = inherited | server.environment | {"BUCKET": BUCKET, "CANARY": CANARY}
+        environment = (
+            inherited | server.environment | {"BUCKET": BUCKET, "CANARY": CANARY, "TMPDIR": str(project.folder)}
+        )
         command = [sys.executable, "-m", "graphmill", "run", str(project.config_file), "--date", DATE]
         with (project.folder / "output.txt").open("wb") as output:
             started.append(psutil.Popen(command, env=environment, stdout=output, stderr=subprocess.STDOUT))
@@ -84,7 +86,7 @@ def test_a_run_on_s3_publishes_and_shows_no_secret(server, project, start):
     while run.poll() is None:
         with suppress(psutil.Error):
             command_lines.update(" ".join(process.cmdline()) for process in [run, *run.children(recursive=True)])
-        time.sleep(0.2)
+        time.sleep(0.5)
     output = (project.folder / "output.txt").read_text()
     assert run.wait() == 0, output
     assert_published(server, "plain")
@@ -99,24 +101,17 @@ def test_a_run_on_s3_publishes_and_shows_no_secret(server, project, start):
 def test_a_run_outlasts_a_restart_of_the_server(server, project, start):
     run, output = start("restarted"), project.folder / "output.txt"
 
-    while "validate " not in output.read_text():
-        assert run.poll() is None, output.read_text()
-        time.sleep(0.1)
+    def wait_until(happened):
+        while not happened():
+            assert run.poll() is None, output.read_text()
+            time.sleep(0.2)
+
+    # Once executors have written the graph's first file, they have more to write.
+    wait_until(lambda: "validate " in output.read_text())
+    wait_until(lambda: any("/graph-" in name for name in server.files.find(f"{BUCKET}/work/restarted/stages")))
     server.kill()
-    # s3fs has retries of its own, and the server stays down until they are used up.
-    while not ("Trying again" in output.read_text() or spark_is_waiting(run)):
-        assert run.poll() is None, output.read_text()
-        time.sleep(0.2)
+    # s3fs has retries of its own, so the server stays down until the driver or an executor has used those up.
+    wait_until(lambda: any(b"Trying again" in log.read_bytes() for log in [output, *project.folder.glob("*.log")]))
     server.start()
     assert run.wait() == 0, output.read_text()
     assert_published(server, "restarted")
-
-
-def spark_is_waiting(run):
-    """Whether an executor has met the outage. Executors write to the JVM's log, which is uploaded at the end."""
-    with suppress(psutil.Error, OSError):
-        for log in (file.path for file in run.open_files() if file.path.endswith(".log")):
-            with open(log, errors="replace") as file:
-                if "Trying again" in file.read():
-                    return True
-    return False
