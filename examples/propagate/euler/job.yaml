@@ -4,7 +4,7 @@ id_type: int
 edges:
   link: {path: "data/*.json", format: euler_edges, weight: weight, directed: true}
 nodes:
-  node: {path: "data/*.json", format: euler_nodes}
+  node: {path: "data/*.json", format: euler_nodes, id: id}
 models:
   main: {algorithm: line, order: 1}
 export:

@@ -56,7 +56,7 @@ def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
                 _gather(ids[relation.src_type], batch["src"])
                 _gather(ids[relation.dst_type], batch["dst"])
         for kind, nodes in config.nodes.items():
-            for batch in _good_rows(node_files[kind], nodes, {"id": nodes.id}, ledger):
+            for batch in _good_rows(node_files[kind], nodes, {"id": nodes.id or 0}, ledger):
                 census.listed[kind] += len(batch)
                 _gather(ids[kind], batch["id"])
     except (InputError, OSError) as error:
