@@ -63,7 +63,9 @@ def main() -> None:
     edges = {"link": {"path": str(arguments.folder.resolve() / "edges.tsv.gz")}}
     with tempfile.TemporaryDirectory() as scratch:
         config, corpus = Path(scratch, "bench.yaml"), f"{scratch}/walks.txt"
-        config.write_text(yaml.safe_dump({"name": "bench", "edges": edges, "models": {"main": model}, "train": {"device": "cpu"}}))
+        config.write_text(
+            yaml.safe_dump({"name": "bench", "edges": edges, "models": {"main": model}, "train": {"device": "cpu"}})
+        )
         _, ours, _ = (timed_run(config, until) for until in ("walks", "train", "publish"))
         run = start_run(load_config(config), DATE)
         embeddings, metrics = graphmill.load(run.home.url), run.train("main").output.metrics
