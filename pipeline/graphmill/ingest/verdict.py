@@ -28,7 +28,7 @@ def explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str]
     return [
         f'relation "{relation}" has no usable rows: {counts.read:,} read{dropped}',
         *(f"  {path}" for path in config.edges[relation].path),
-        "Every relation needs at least one edge. Check the path, and the job that writes it.",
+        "Every relation needs at least one edge. Check the path, any where, and the job that writes it.",
     ]
 
 

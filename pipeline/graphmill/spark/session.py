@@ -51,6 +51,7 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         small = input_bytes < _SMALL_INPUT_BYTES
         conf |= {
             "spark.master": _local_master(settings.master),
+            "spark.python.daemon.module": "graphmill.spark.daemon",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": f"{driver_memory(input_bytes) >> 20}m",

@@ -1,0 +1,16 @@
+"""The process from which a local Spark forks its Python workers, in place of `pyspark.daemon`."""
+
+import gc
+import importlib
+import sys
+
+if __name__ == "__main__":
+    # Spark puts pyspark's zip files first, where nothing is compiled ahead. Here the package is installed.
+    sys.path[:] = [path for path in sys.path if not path.endswith((".zip", ".jar"))]
+    # What is imported before the fork is imported once, and not by every worker.
+    for module in ("pyspark.sql.pandas.serializers", "pyarrow.dataset", "graphmill.spark.jobs", "pandas"):
+        importlib.import_module(module)
+    from pyspark.daemon import manager
+
+    gc.freeze()  # a worker collects garbage after each task, and need not look through these modules
+    manager()
