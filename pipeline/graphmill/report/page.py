@@ -1,5 +1,58 @@
+"""Putting the page together."""
+
+import logging
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from graphmill.report import charts, numbers, vectors
+from graphmill.report.findings import Findings
+from graphmill.report.summary import ledger, notices
+from graphmill.report.trends import graph_trends, key_figures, model_trends
+from graphmill.store.history import order_of
 from graphmill.store.run import Run
+
+log = logging.getLogger(__name__)
 
 
 def render_report(run: Run, version: str | None = None, error: str | None = None) -> str:
-    return f"<title>{run.config.name}</title>"
+    """The page of a run that is about to publish `version`, or that has stopped with `error`."""
+    outcome = {"config": run.config, "plan": run.plan, "version": version, "error": error}
+    try:
+        page = _templates().get_template("report.html").render(outcome | _details(run, version))
+    except Exception as failure:  # the report must never be what keeps a good version from being published
+        log.warning("the report holds only the outcome: %r", failure)
+        page = _templates().get_template("outcome.html").render(outcome)
+    # An error can quote a file name that is not valid Unicode.
+    return page.encode(errors="replace").decode()
+
+
+def _details(run: Run, version: str | None) -> dict[str, object]:
+    found, types = Findings(run, version), run.config.node_types
+    page = run.versions.folder(version) / "report.html" if version else run.report_file
+    to_home = "../" * page.url.removeprefix(f"{run.home}/").count("/")
+    return {
+        "found": found,
+        "goes_live": version and (not found.live or order_of(version) >= order_of(found.live)),
+        "notices": notices(run, found),
+        "figures": key_figures(found.days, run.config.evaluate.k),
+        "ledger": ledger(found.validated, found.graph),
+        "data_docs": found.validated and f"{to_home}stages/{run.validate.folder.name}/{found.validated.data_docs}",
+        "graph_trends": graph_trends(found.days, types),
+        "model_trends": {name: model_trends(found.days, name, types) for name in run.config.models},
+    }
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("graphmill.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (numbers.amount, numbers.score, numbers.percent, numbers.duration, numbers.memory, numbers.clipped)
+    environment.filters.update({each.__name__: each for each in filters})
+    environment.globals.update(frame=charts, map_width=vectors.MAP_WIDTH, map_height=vectors.MAP_HEIGHT)
+    return environment

@@ -1,0 +1,115 @@
+"""What a run's complete stages have found. Any of it can be absent, since a run can stop at any step."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from graphmill.report.charts import Chart, loss_chart
+from graphmill.report.degrees import Degrees, measure_degrees
+from graphmill.report.trends import Day, earlier_days
+from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
+from graphmill.store.outputs import Evaluated, Graph, Indexed, Trained, Validated
+from graphmill.store.run import Run
+from graphmill.store.stage import Output, Stage, StageManifest
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
+
+class Cost(NamedTuple):
+    """Of a stage. One that is not complete has no seconds."""
+
+    name: str
+    seconds: float | None
+    peak_memory: int
+
+
+@dataclass
+class ModelFindings:
+    trained: Trained | None
+    evaluated: Evaluated | None
+    indexed: Indexed | None
+    loss: Chart | None = None
+    statuses: dict[str, int] | None = None
+    sample: Sample | None = None
+    lists: list[Neighbors] = field(default_factory=list)
+
+
+class Findings:
+    def __init__(self, run: Run, version: str | None) -> None:
+        self._run, self._version = run, version
+        self.unreadable: list[str] = []
+        self.validated = self._output(run.validate) or self._attempt("the validation results", self._stopped_validation)
+        self.graph: Graph | None = self._output(run.graph)
+        self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
+        self.models = {name: self._model(name) for name in run.config.models}
+        self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
+        self.days = [*(self._attempt("the earlier days", lambda: earlier_days(run)) or []), self._today()]
+        self.costs = self._attempt("the stages' times", self._costs) or []
+
+    def _attempt(self, what: str, read: Callable[[], Value]) -> Value | None:
+        try:
+            return read()
+        except Exception as error:  # a gap in the page must not stop a good version, or hide why a run stopped
+            log.warning("the report leaves out %s: %s", what, error)
+            self.unreadable.append(what)
+            return None
+
+    def _output(self, stage: Stage[Output]) -> Output | None:
+        return self._attempt(f"the {stage.name} stage", lambda: stage.output if stage.is_complete() else None)
+
+    def _stopped_validation(self) -> Validated | None:
+        manifest = None if self._version else StageManifest.find(self._run.stopped_validation_file)
+        return Validated.model_validate(manifest.output) if manifest else None
+
+    def _degrees(self) -> list[Degrees]:
+        return [measure_degrees(self._run.graph.folder, kind) for kind in (self.graph.types if self.graph else [])]
+
+    def _model(self, name: str) -> ModelFindings:
+        run, version = self._run, self._version
+        found = ModelFindings(
+            self._output(run.train(name)), self._output(run.evaluate(name)), self._output(run.index(name))
+        )
+        if trained := found.trained:
+            found.loss = self._attempt(f"the loss of {name}", lambda: loss_chart(trained.metrics.get("losses") or []))
+            found.statuses = self._attempt(f"the statuses of {name}", lambda: count_statuses(run, name))
+            found.sample = self._attempt(f"the vectors of {name}", lambda: sample_vectors(run, name))
+        if version:
+            found.lists = self._attempt(f"the lists of {name}", lambda: sample_lists(run, name, version)) or []
+        return found
+
+    def _today(self) -> Day:
+        metrics = {
+            name: {
+                **(model.trained.metrics if model.trained else {}),
+                "evaluation": {"metrics": model.evaluated.metrics if model.evaluated else {}},
+            }
+            for name, model in self.models.items()
+        }
+        return Day(self._run.plan.date, self.graph.stats if self.graph else None, metrics)
+
+    def _costs(self) -> list[Cost]:
+        run, models = self._run, self._run.config.models
+        # Models can share a stage, whose time should count once.
+        stages: list[tuple[str, Stage[Any]]] = [
+            *((name, run.walks(name)) for name in models),
+            *((name, run.inherit(name)) for name in run.plan.warm_models),
+            *((name, run.train(name)) for name in models),
+            *((name, run.evaluate(name)) for name in models),
+            *((name, run.index(name)) for name in models if models[name].topk),
+        ]
+        costs = [_cost("validate", [run.validate]), _cost("graph", [run.graph])]
+        for stage in {stage.folder: stage for _, stage in stages}.values():
+            users = ", ".join(name for name, other in stages if other.folder == stage.folder)
+            costs.append(_cost(f"{stage.name} ({users})", [stage]))
+        shards = [run.export(shard) for shard in range(run.config.export.shards)]
+        return [*costs, _cost(f"export ({len(shards)} shards)" if len(shards) > 1 else "export", shards)]
+
+
+def _cost(name: str, stages: list[Stage[Any]]) -> Cost:
+    if not all(stage.is_complete() for stage in stages):
+        return Cost(name, None, 0)
+    manifests = [stage.manifest for stage in stages]
+    return Cost(name, sum(each.seconds for each in manifests), max(each.peak_memory for each in manifests))

@@ -1,0 +1,79 @@
+"""What the reader should know first: what deserves a look, and what became of the rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from graphmill.report.findings import Findings
+from graphmill.report.numbers import percent
+from graphmill.store.outputs import Graph, Validated
+from graphmill.store.run import Run
+
+_DAYS_NAMED = 7
+
+
+class Entry(NamedTuple):
+    """A line of the row ledger."""
+
+    fate: str
+    rows: int
+    reasons: dict[str, int]
+
+
+def ledger(validated: Validated | None, graph: Graph | None) -> list[Entry]:
+    """The entries add up to the rows read. Until there is a graph, only validation's verdicts are known."""
+    if graph:
+        stats, rows = graph.stats, graph.stats["rows"]
+        return [
+            Entry("edges in the graph", stats["num_edges"], {}),
+            Entry("merged as duplicates", rows["merged"], {}),
+            Entry("held out", rows["held_out"], {}),
+            Entry("dropped", rows["dropped"], stats["dropped_by_reason"]),
+            Entry("rejected", rows["rejected"], stats["rejected_by_reason"]),
+        ]
+    if not validated:
+        return []
+    counts = validated.counts.values()
+    dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
+    rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
+    return [
+        Entry("accepted", sum(each.accepted for each in counts), {}),
+        Entry("dropped", dropped.total(), dict(dropped)),
+        Entry("rejected", rejected.total(), dict(rejected)),
+    ]
+
+
+def notices(run: Run, found: Findings) -> list[str]:
+    """What stops no run by itself, and may still make the day's vectors worse."""
+    gaps = [f"This page leaves out {what}, which could not be read." for what in found.unreadable]
+    return [*_about_input(run, found), *_about_models(run, found), *gaps]
+
+
+def _about_input(run: Run, found: Findings) -> Iterator[str]:
+    if found.validated and found.validated.volume_accepted:
+        yield f"The volume gate was overridden. The reason given: {found.validated.volume_accepted}"
+    for name, partitions in run.plan.inputs.items():
+        days = [str(each.date) for each in partitions if not each.files]
+        if days and not run.config.edges[name].sql:
+            named = ", ".join(days[-_DAYS_NAMED:]) + (" and earlier" if len(days) > _DAYS_NAMED else "")
+            yield f"Relation {name} lacks {len(days)} of the window's {run.config.window_days} days: {named}."
+    for name, counts in found.validated.counts.items() if found.validated else ():
+        if rejected := sum(counts.rejected.values()):
+            share = percent(rejected / counts.read)
+            yield f"Relation {name} had {rejected:,} of {counts.read:,} rows rejected ({share})."
+    if found.graph and (capped := found.graph.stats["dropped_by_reason"].get("max_degree")):
+        yield f"The degree cap, graph.max_degree, took {capped:,} of the busiest nodes' edges."
+
+
+def _about_models(run: Run, found: Findings) -> Iterator[str]:
+    today = found.days[-1]
+    for name, model in found.models.items():
+        if run.config.models[name].warm_start and run.plan.previous and not run.parent_of(name):
+            yield f"Model {name} started cold: version {run.plan.previous} has no tables that fit it."
+        checks = model.evaluated.checks if model.evaluated else []
+        if undecided := [check.measure for check in checks if check.passed is None]:
+            yield f"The gate of model {name} is inconclusive on {', '.join(undecided)}: too little to judge by."
+        own, popular = (today.measure(name, "links", table, "recall") for table in ("model", "popularity"))
+        enough = (today.measure(name, "links", "cases") or 0) >= run.config.evaluate.min_cases
+        if enough and own is not None and popular is not None and own < popular:
+            yield f"Model {name} has a lower recall than popularity alone: {own:.3f} against {popular:.3f}."
