@@ -1,26 +1,29 @@
--- Holds out the newest pairs of a relation, by the time at which any edge first joined them. The pair's hash
--- breaks ties, so without times the choice is random, and the same from day to day.
-WITH pairs AS (
-    SELECT pair, min(time) AS first_time
+-- Holds out every edge between the pairs of the relation that are no older than the cut-off. A newcomer keeps its
+-- edges: without an older one it could not be scored, and would be missing from the version.
+WITH newest AS (
+    SELECT pair
     FROM paired_edges
     WHERE fate IS NULL
     GROUP BY pair
     HAVING bool_or(relation = :relation)
+        AND (min(time) > :first_time OR (min(time) = :first_time AND pair >= :pair))
 ),
 
--- The cut-off comes from a sample that is small enough to sort in one task.
-ranked AS (
-    SELECT first_time, pair, cume_dist() OVER (PARTITION BY 1 ORDER BY first_time DESC, pair DESC) AS share
-    FROM pairs
-    WHERE pmod(pair, :sample_every) = 0
-),
-
-held AS (
-    SELECT pair
-    FROM pairs
-    WHERE struct(first_time, pair) >= (SELECT min(struct(first_time, pair)) FROM ranked WHERE share <= :fraction)
+established AS (
+    SELECT DISTINCT explode(array(src_hash, dst_hash)) AS node
+    FROM paired_edges
+    LEFT ANTI JOIN newest USING (pair)
+    WHERE fate IS NULL
 )
 
-SELECT paired_edges.* EXCEPT (fate, pair), coalesce(fate, if(held.pair IS NULL, NULL, 'held_out')) AS fate
+SELECT
+    relation,
+    src,
+    dst,
+    weight,
+    time,
+    coalesce(fate, if(newest.pair IS NULL OR src_node.node IS NULL OR dst_node.node IS NULL, NULL, 'held_out')) AS fate
 FROM paired_edges
-LEFT JOIN held ON held.pair = paired_edges.pair
+LEFT JOIN newest ON newest.pair = paired_edges.pair
+LEFT JOIN established AS src_node ON src_node.node = src_hash
+LEFT JOIN established AS dst_node ON dst_node.node = dst_hash

@@ -1,7 +1,7 @@
 -- Every node, in the order of its row. Each type is then one range of rows, the busiest rows sit together
 -- in cache, and row % n deals the nodes out evenly by degree.
 WITH ends AS (
-    SELECT type, id, 1L AS edges
+    SELECT type, id, 1L AS num_edges
     FROM edges
     LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
     WHERE fate IS NULL
@@ -13,7 +13,7 @@ WITH ends AS (
     LEFT ANTI JOIN deleted USING (type, id)
 )
 
-SELECT type, id, sum(edges) AS degree
+SELECT type, id, sum(num_edges) AS degree
 FROM ends
 GROUP BY type, id
 ORDER BY type, degree DESC, id

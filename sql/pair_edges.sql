@@ -8,5 +8,5 @@ WITH hashed AS (
     FROM edges
 )
 
-SELECT * EXCEPT (src_hash, dst_hash), xxhash64(least(src_hash, dst_hash), greatest(src_hash, dst_hash)) AS pair
+SELECT *, xxhash64(least(src_hash, dst_hash), greatest(src_hash, dst_hash)) AS pair
 FROM hashed

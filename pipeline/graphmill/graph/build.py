@@ -23,7 +23,7 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
     spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
     with ExitStack() as cleanup:
         edges = make_edges(session, run, cleanup)
-        kept, fates = count_edges(session, edges, config)
+        kept, fates, unseen_max_ids = count_edges(session, edges, config)
         listed, deleted = (
             scan_parts(session, run.validate.folder, parts, ID_LIST) for parts in (validated.listed, validated.deleted)
         )
@@ -45,6 +45,10 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         trained, held_out, pruned = write_shards(arcs, root, attempt, ways, num_shards)
     if fates["max_degree"]:
         log.warning("graph.max_degree took %d edges from the busiest nodes", fates["max_degree"])
+    for kind, largest in unseen_max_ids:
+        number = config.node_types.index(kind)
+        so_far = max_ids[number]
+        max_ids[number] = None if largest is None or so_far is None else max(largest, so_far)
     stats = make_stats(types, max_ids, kept, fates, list(validated.counts.values()))
     stats["missing_days"] = {
         name: days

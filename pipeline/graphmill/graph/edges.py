@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
@@ -50,14 +50,13 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
         deleted = scan_parts(session, run.validate.folder, validated.deleted, ID_LIST)
         edges = step("drop_deleted", {"edges": edges, "deleted": deleted}, **ends)
     if holdout := config.evaluate.holdout:
-        paired = query(session, "pair_edges", {"edges": edges}, seed=config.seed, **ends)
-        edges = step(
-            "hold_out",
-            {"paired_edges": paired},
-            relation=config.relations.index(holdout),
-            fraction=config.evaluate.fraction,
-            sample_every=1 + validated.counts[holdout].accepted // _CUTOFF_SAMPLE,
+        paired = {"paired_edges": query(session, "pair_edges", {"edges": edges}, seed=config.seed, **ends)}
+        number, every = config.relations.index(holdout), 1 + validated.counts[holdout].accepted // _CUTOFF_SAMPLE
+        cutoffs = query(
+            session, "holdout_cutoff", paired, relation=number, fraction=config.evaluate.fraction, sample_every=every
         )
+        for cutoff in cutoffs.collect():  # none, if the fraction comes to less than one edge
+            edges = step("hold_out", paired, relation=number, **cutoff.asDict())
     for name, setting in (("drop_rare_nodes", config.graph.min_degree), ("cap_degrees", config.graph.max_degree)):
         if setting:
             edges = step(
@@ -66,9 +65,14 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
     return edges
 
 
-def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> tuple[dict[str, int], Counter[str]]:
-    """Return the edges that stay, by relation, and the others by fate."""
-    kept, fates = dict.fromkeys(config.relations, 0), Counter[str]()
+class EdgeCounts(NamedTuple):
+    kept: dict[str, int]  # by relation
+    fates: Counter[str]  # of the others
+    max_ids: list[tuple[str, int | None]]  # (type, largest ID) among those that were held out or pruned
+
+
+def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> EdgeCounts:
+    kept, fates, max_ids = dict.fromkeys(config.relations, 0), Counter[str](), []
     for row in query(session, "count_edges", {"edges": edges}).collect():
         relation = config.relations[row.relation]
         if row.max_weight > MAX_WEIGHT:
@@ -78,14 +82,17 @@ def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> tupl
                 f"{heaviest.weight:g}, and past {MAX_WEIGHT:g} sums overflow.\n"
                 f"Scale the column in edges.{relation}.weight down."
             )
+        if row.fate not in (None, "deleted"):
+            ends = (config.edges[relation].src_type, row.max_src), (config.edges[relation].dst_type, row.max_dst)
+            max_ids += [(kind, None if largest is None else int(largest)) for kind, largest in ends]
         if row.fate:
-            fates[row.fate] += row.edges
+            fates[row.fate] += row.num_edges
         else:
-            kept[relation] = row.edges
+            kept[relation] = row.num_edges
     for relation in (name for name, count in kept.items() if not count):
         why = ", ".join(f"{count:,} {fate}" for fate, count in sorted(fates.items()))
         raise InputError(
             f'relation "{relation}" has no edges left. Taken out of the graph: {why}.\n'
             "Lower graph.min_degree, or check the delete list."
         )
-    return kept, fates
+    return EdgeCounts(kept, fates, max_ids)

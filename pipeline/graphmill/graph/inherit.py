@@ -23,6 +23,7 @@ from graphmill.store.run import Run
 
 _MAX_NEIGHBORS = 16
 _PARTS_PER_TASK = 32
+_LINKS_PER_BEQUEST = 1 << 17  # a rank holds a vector for each
 
 # A part of the parent: its node type, its embeddings and its state.
 _Part = tuple[str, StoredFile, StoredFile]
@@ -48,7 +49,7 @@ def inherit(run: Run, model: str, spark: Spark, attempt: str) -> Inherited:
     num_tasks = max(1, math.ceil(len(parts) / _PARTS_PER_TASK))
     write = partial(_write, root=run.inherit(model).folder, attempt=attempt, parts=parts)
     bequests = consume(links.repartitionById(num_tasks, links["part"] % num_tasks), write, Bequest)
-    return Inherited(bequests=sorted(bequests, key=lambda each: each.state.path))
+    return Inherited(bequests=sorted(bequests, key=lambda each: each.links.path))
 
 
 def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part]) -> DataFrame:
@@ -96,10 +97,13 @@ def _write(batches: Batches, root: Location, attempt: str, parts: list[_Part]) -
         links = table.filter(pc.field("part") == number).drop("part")
         links = links.sort_by([("row", "ascending"), ("place", "ascending")])
         kind, embeddings, state = parts[number]
-        yield Bequest(
-            type=kind,
-            embeddings=embeddings,
-            state=state,
-            links=write_file(root, f"{attempt}/links-{number:05d}-{task_name()}.parquet", parquet_bytes(links)),
-            num_departed=int((links["row"].to_numpy() < 0).sum()),
-        )
+        # Departed nodes sort first, and a part has fewer nodes than a bequest has links, so they stay together.
+        for start in range(0, len(links), _LINKS_PER_BEQUEST):
+            some, path = links.slice(start, _LINKS_PER_BEQUEST), f"links-{number:05d}-{start:010d}-{task_name()}"
+            yield Bequest(
+                type=kind,
+                embeddings=embeddings,
+                state=state,
+                links=write_file(root, f"{attempt}/{path}.parquet", parquet_bytes(some)),
+                num_departed=int((some["row"].to_numpy() < 0).sum()),
+            )

@@ -7,6 +7,7 @@ jar, and only manifests come back to the driver.
 import json
 import logging
 import re
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,9 +41,13 @@ for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
 
 def query(session: SparkSession, name: str, views: dict[str, DataFrame], **parameters: Any) -> DataFrame:
     """Run `sql/<name>.sql`. Values go in as bound parameters, never as text."""
+    statement = (_SQL / f"{name}.sql").read_text()
     for view, frame in views.items():
-        frame.createOrReplaceTempView(view)
-    return session.sql((_SQL / f"{name}.sql").read_text(), args=parameters)
+        # A fresh name each time, since Spark drops a frame from its cache when a view of it is replaced.
+        fresh = f"{view}_{uuid.uuid4().hex}"
+        frame.createTempView(fresh)
+        statement = re.sub(rf"(?<!')\b{view}\b", fresh, statement)
+    return session.sql(statement, args=parameters)
 
 
 def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str) -> DataFrame:
