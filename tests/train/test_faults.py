@@ -52,6 +52,12 @@ def test_a_rank_that_starts_20_seconds_late_is_waited_for(undisturbed, tmp_path,
     assert struck.exists()
 
 
+def test_a_slow_write_is_waited_for_as_long_as_it_gets_on(undisturbed, tmp_path, sabotage):
+    job = retarget(undisturbed[0], tmp_path, {**SETTINGS, "max_restarts": 0, "checkpoint_seconds": 300})
+    sabotage("crawl", "/train/.*npy", 1)  # three files, which together take longer than the timeout
+    np.testing.assert_array_equal(read_vectors(job, train(job)), undisturbed[3])
+
+
 def test_checkpoints_that_cannot_be_trusted_are_passed_over(undisturbed, tmp_path, sabotage, caplog, monkeypatch):
     original, graph, whole, vectors = undisturbed
     job = retarget(original, tmp_path, {**SETTINGS, "max_restarts": 0})

@@ -85,7 +85,7 @@ def test_hosts_meet_in_any_order_and_outlast_a_cut_link(walked, namespaces, star
     first = start_host(0, namespaces[0])
     wait_for(lambda: any(walked.home.glob("checkpoints/main/*/manifest.json")), first, second)
     ip("-n", namespaces[1], "route", "add", "blackhole", "192.0.2.1/32")
-    wait_for(lambda: any(walked.home.glob("stages/train-*/hosts/*/1.json")), first, second)
+    wait_for(lambda: any(walked.home.glob("stages/train-*/hosts-main/*/1.json")), first, second)
     ip("-n", namespaces[1], "route", "delete", "blackhole", "192.0.2.1/32")
     statuses, said = (first.wait(), second.wait()), (walked.folder / "host-0.log").read_text()
     assert statuses == (0, 0), said
@@ -96,11 +96,14 @@ def test_hosts_meet_in_any_order_and_outlast_a_cut_link(walked, namespaces, star
 def test_one_task_launches_every_host_and_a_rank_on_another_is_restarted(walked, sabotage, caplog):
     caplog.set_level("INFO", "graphmill")
     # Like ssh, this takes a host's name and gives the rest to a shell as one string.
-    ssh = walked.write("fake ssh", '#!/bin/sh\necho "$1" >> "$0.log"\nshift\nsh -c "$*"\n')
+    # The first call for host 1 finds it down.
+    down = '[ "$1" = gpu-1 ] && mkdir "$0.once" && exit 255'
+    ssh = walked.write("fake ssh", f'#!/bin/sh\necho "$1" >> "$0.log"\n{down}\nshift\nsh -c "$*"\n')
     ssh.chmod(0o755)
     sabotage("die", rank=1)
     walked.run(train={**TWO_HOSTS, "launch": f"'{ssh}' gpu-{{host}}"})
-    assert sorted(ssh.with_suffix(".log").read_text().split()) == ["gpu-0", "gpu-1"]
+    assert sorted(ssh.with_suffix(".log").read_text().split()) == ["gpu-0", "gpu-0", "gpu-1", "gpu-1"]
+    assert "host 1 exited with status 255" in caplog.text
     assert "on host 1" in caplog.text
     assert "rank 1 was killed" in caplog.text
     assert [metrics(walked)[key] for key in ("hosts", "ranks", "resumes")] == [2, 2, 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from graphmill.store.location import Location
@@ -15,6 +16,7 @@ _KEPT = 2
 
 # Writes this rank's partitions into a folder under a root.
 Writer = Callable[[Location, str], list[TablePartition]]
+Loader = Callable[[Location, Tables], None]
 
 
 class Progress(Document):
@@ -35,7 +37,7 @@ def write_tables(group: Group, root: Location, prefix: str, num_partitions: int,
     """Have every rank write into one fresh folder. Raises the same OSError on all, if one could not."""
     folder = prefix + group.gather(new_attempt())[0]
     try:
-        mine: Any = [partition.model_dump() for partition in write(root, folder)]
+        mine: Any = [partition.model_dump() for partition in group.together(lambda: write(root, folder))]
     except OSError as error:
         mine = f"rank {group.rank} could not write to {root / folder}: {error.strerror or error}"
     results = group.gather(mine)
@@ -61,25 +63,20 @@ class Checkpoints:
         try:
             prefix = f"{self._prefix}{progress.position:016d}-"
             folder, tables = write_tables(self._group, self._root, prefix, num_partitions, write)
-            if self._group.rank == 0:
-                checkpoint = Checkpoint(**dict(progress), identity=self._job.identity, tables=tables)
-                (self._root / folder / "manifest.json").write(checkpoint.to_bytes())
-                self._good = [*self._good, folder][-_KEPT:]
-                self._prune()
+            checkpoint = Checkpoint(**dict(progress), identity=self._job.identity, tables=tables)
+            self._group.together(lambda: self._commit(folder, checkpoint))
         except OSError as error:
             self._group.pulse.say(f"checkpoint not written, so the previous one stays in use: {error}")
 
-    def restore(self, load: Callable[[Location, Tables], None], reset: Callable[[], None]) -> Progress | None:
+    def restore(self, load: Loader, reset: Callable[[], None]) -> Progress | None:
         """Load the newest checkpoint that is whole on every rank. If there is none, `reset` undoes the tries."""
-        names = self._group.gather([folder.name for folder in self._root.children()] if self._group.rank == 0 else [])[
-            0
-        ]
+        listed = [folder.name for folder in self._root.children()] if self._group.rank == 0 else []
+        names = self._group.gather(listed)[0]
         own = [name for name in names if name.startswith(self._prefix)]
         for name in reversed(own or names[-1:]):
             checkpoint, problem = None, ""
             try:
-                checkpoint = self._read(name)
-                load(self._root, checkpoint.tables)
+                checkpoint = self._group.together(partial(self._load, name, load))
             except DamagedError as error:
                 problem = str(error)
             if problems := [each for each in self._group.gather(problem) if each]:
@@ -91,7 +88,7 @@ class Checkpoints:
             reset()
         return None
 
-    def _read(self, name: str) -> Checkpoint:
+    def _load(self, name: str, load: Loader) -> Checkpoint:
         checkpoint = Checkpoint.find(self._root / name / "manifest.json")
         if not checkpoint:
             raise DamagedError("it has no manifest, so it was never finished.")
@@ -102,9 +99,15 @@ class Checkpoints:
             if then.get(key) != now.get(key)
         ]:
             raise DamagedError(f"it is from another run: {'; '.join(differences)}.")
+        load(self._root, checkpoint.tables)
         return checkpoint
 
-    def _prune(self) -> None:
+    def _commit(self, name: str, checkpoint: Checkpoint) -> None:
+        if self._group.rank > 0:
+            return
+        (self._root / name / "manifest.json").write(checkpoint.to_bytes())
+        self._good = [*self._good, name][-_KEPT:]
         for folder in self._root.children():
-            if folder.name.startswith(self._prefix) and folder.name < self._good[-1] and folder.name not in self._good:
+            if folder.name.startswith(self._prefix) and folder.name < name and folder.name not in self._good:
                 folder.delete()
+                self._group.pulse.step()

@@ -4,9 +4,10 @@ import datetime as dt
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from torch import Tensor
 
 from graphmill.config.train import Train
 from graphmill.train.pulse import LostPeerError, Pulse
+
+Result = TypeVar("Result")
 
 
 class Group:
@@ -91,6 +94,24 @@ class Group:
         texts = self.deal(mine.repeat(self.size), [len(mine)] * self.size, sizes).split(sizes)
         return [json.loads(text.numpy().tobytes()) for text in texts]
 
+    def together(self, work: Callable[[], Result]) -> Result:
+        """Do `work`, such as a write, which may take one rank far longer than the timeout, and another no time.
+
+        The ranks keep answering each other until all are done. Work that stalls still shows in the pulse.
+        """
+        if self.size == 1:
+            return work()
+        pool = ThreadPoolExecutor(1)
+        future = pool.submit(work)
+        pool.shutdown(wait=False)
+        while True:
+            done = bool(wait([future], 0.2).done)
+            busy = torch.tensor([int(not done)])
+            with self._talking(is_progress=done):
+                dist.all_reduce(busy, group=self._channels["cpu"])
+            if not busy:
+                return future.result()
+
     def deal(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         """Send the first `sent[0]` rows to rank 0, and so on. Return what came, in rank order."""
         if self.size == 1:
@@ -123,9 +144,9 @@ class Group:
                 request.wait()
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _talking(self, is_progress: bool = True) -> Iterator[None]:
         try:
-            with self.pulse.waiting():
+            with self.pulse.waiting(is_progress):
                 yield
         except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise

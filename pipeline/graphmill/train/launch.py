@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from graphmill.train.supervisor import supervise
 log = logging.getLogger(__name__)
 
 # Once a host has failed, the others get this long to say what they saw.
-_GRACE_SECONDS = 15
+_GRACE_SECONDS = 10
 
 
 def train(run: Run, model: str, host: int | None = None) -> None:
@@ -47,6 +48,21 @@ def _wait_for_walks(run: Run, model: str) -> None:
 
 
 def _launch(run: Run, model: str) -> None:
+    """The hosts restart their own ranks. Here a host that is lost whole is started again, with the others."""
+    max_restarts = run.config.train.max_restarts
+    for restarts in count():
+        if not (failures := _launch_once(run, model)):
+            return
+        message, statuses = "\n".join(line for _, line in failures), {status for status, _ in failures}
+        if InputError.exit_code in statuses:
+            raise InputError(message)
+        if restarts == max_restarts or statuses == {GraphmillError.exit_code}:  # the hosts have given up
+            raise GraphmillError(message)
+        log.warning("%s\nRestart %d of %d.", message, restarts + 1, max_restarts)
+
+
+def _launch_once(run: Run, model: str) -> list[tuple[int, str]]:
+    """Return the status and the last words of each host that ended, or nothing if the model is trained."""
     settings = run.config.train
     with ExitStack() as stack:
         hosts: list[tuple[subprocess.Popen[Any], Path]] = []
@@ -64,14 +80,12 @@ def _launch(run: Run, model: str) -> None:
             hosts.append((process, path))
         _wait([process for process, _ in hosts], hosts[0][1])
         if run.train(model).is_complete():
-            return
-        statuses = [process.returncode for process, _ in hosts]
-        lines = [
-            f"host {host} exited with status {status}: {last_error(path.read_text(errors='replace'))}"
-            for host, (status, (_, path)) in enumerate(zip(statuses, hosts, strict=True))
-            if status is not None
+            return []
+        return [
+            (status, f"host {host} exited with status {status}: {last_error(path.read_text(errors='replace'))}")
+            for host, (process, path) in enumerate(hosts)
+            if (status := process.returncode) is not None
         ]
-    raise (InputError if InputError.exit_code in statuses else GraphmillError)("\n".join(lines))
 
 
 def _wait(processes: list[subprocess.Popen[Any]], first_log: Path) -> None:

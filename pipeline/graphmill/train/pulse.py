@@ -6,7 +6,7 @@ Files rather than sockets, because they can still be read after their writer has
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -97,13 +97,15 @@ class Pulse:
             self._beat.messages.append(message)
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self, is_progress: bool = True) -> Iterator[None]:
         self._beat.waiting = True
         yield
-        self.step()
+        if is_progress:
+            self.step()
         self._beat.waiting = False
 
     def _send(self) -> None:
         self._beat.count += 1
         self._beat.idle_seconds = time.monotonic() - self._last_step
-        leave(self._folder, f"beat-{self._beat.rank:05d}", self._beat)
+        with suppress(OSError):  # a disk that is full for a moment must not end the beating
+            leave(self._folder, f"beat-{self._beat.rank:05d}", self._beat)

@@ -46,7 +46,7 @@ def supervise(job: Job, host: int, log_file: Location) -> None:
 def _attempts(job: Job, host: int, stage: Stage[Trained], log_path: Path, log_file: Location) -> Trained | None:
     restarts = 0
     while True:
-        with meet(stage.folder / "hosts", job.settings, host, stage.is_complete) as meeting:
+        with meet(stage.folder / f"hosts-{job.name}", job.settings, host, stage.is_complete) as meeting:
             outcome = _attempt(job, meeting, stage, log_path)
         if not isinstance(outcome, Fault):
             return outcome

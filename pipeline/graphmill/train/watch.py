@@ -81,6 +81,13 @@ class Watch:
                     message="torchrun started no rank within train.join_seconds",
                 )
             ]
+        ended = [
+            now - heard_at > settings.timeout_seconds + _REPORT_SECONDS
+            for beat, heard_at in self._heard.values()
+            if beat.ended
+        ]
+        if ended and all(ended):
+            return [Fault(certainty=Certainty.STUCK, message="torchrun did not end after its ranks had")]
         for rank, (beat, heard_at) in self._heard.items():
             limit = share * (settings.timeout_seconds if beat.started else settings.join_seconds)
             if now - heard_at > limit and not beat.ended:

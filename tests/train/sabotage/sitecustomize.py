@@ -1,7 +1,7 @@
 """Makes graphmill's processes fail on cue. Python imports this at start-up when its folder is on PYTHONPATH.
 
 SABOTAGE is JSON: do `action` in `rank` (null: any process) at the `count`-th `event`, which is "start", "step", or
-a pattern for the path of a write. The file `marker` keeps it to once, unless the action is "disk full".
+a pattern for the path of a write. The file `marker` keeps it to once, except for "disk full" and "crawl".
 """
 
 import errno
@@ -29,7 +29,9 @@ def happened():
     seen += 1
     if PLAN["action"] == "disk full" and seen >= PLAN["count"]:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    if seen == PLAN["count"] and not Path(PLAN["marker"]).exists():
+    if PLAN["action"] == "crawl":
+        time.sleep(2.7)
+    elif seen == PLAN["count"] and not Path(PLAN["marker"]).exists():
         Path(PLAN["marker"]).touch()
         {
             "die": lambda: os.kill(os.getpid(), signal.SIGKILL),

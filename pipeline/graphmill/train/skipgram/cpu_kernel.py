@@ -17,7 +17,7 @@ from graphmill.train.skipgram.layout import COLUMNS
 from graphmill.train.skipgram.simd import LANES, Memory, Vector, loop, pack, register, splat, totals
 
 TILE = LANES
-_LOSS_EVERY = 128  # tiles; a logarithm costs more than the rest of a pair
+_LOSS_TILES = 64  # about how many a call takes the loss of; a logarithm costs more than the rest of a pair
 
 
 def _centered_sigmoid(score: Vector) -> Vector:
@@ -171,10 +171,10 @@ def train_pairs(sources: Array, targets: Array, pairs: Array, negatives: Array, 
     """
     scores = np.empty((1 + negatives.shape[1], TILE), np.float32)
     steps = np.empty_like(scores)
-    loss, num_scored = 0.0, 0
+    loss, num_scored, stride = 0.0, 0, max(16, len(negatives) // _LOSS_TILES)
     for tile in range(len(negatives)):
         _train_tile(sources, targets, pairs, negatives, scores, steps, tile, min(tile + 1, len(negatives) - 1), rate)
-        if tile % _LOSS_EVERY == 0:
+        if tile % stride == 0:
             for lane in range(min(TILE, len(pairs) - tile * TILE)):
                 num_scored += 1
                 loss += np.logaddexp(0.0, -scores[0, lane])

@@ -80,6 +80,9 @@ def plan_layout(
     share = sum(len(component.tables) for component in components) * row_bytes * num_nodes / num_ranks
     # A tournament needs two teams on each rank, and a GPU needs a partition to train while another travels.
     unit = 2 if num_ranks > 1 and (one_table or on_gpu) else 1
+    pair_bytes = BYTES_PER_PAIR if on_gpu else BYTES_PER_PAIR // 2  # the CPU sorts without an order to keep
+    # In proportion to the rank's tables, so that more ranks on a host take no more of its memory.
+    for_samples = device_memory // 4 if device_memory else int(max(share / 2, threads * _PAIRS_PER_THREAD * pair_bytes))
 
     def layout(per_rank: int, streamed: bool) -> Layout:
         partition = row_bytes * math.ceil(num_nodes / num_ranks / per_rank)
@@ -88,12 +91,8 @@ def plan_layout(
         pairs = (1 << 25) if on_gpu else threads * _PAIRS_PER_THREAD
         if num_ranks > 1 or streamed:
             pairs = max(pairs, 4 * num_nodes * (per_rank if streamed else 1))
-        pairs = min(
-            pairs,
-            (device_memory or 1 << 33) // 4 // BYTES_PER_PAIR,
-            int(total_pairs / num_ranks / _MIN_SWEEPS),
-        )
-        samples, tables = max(pairs, 1) * BYTES_PER_PAIR, int(share + in_flight)
+        pairs = min(pairs, for_samples // pair_bytes, int(total_pairs / num_ranks / _MIN_SWEEPS))
+        samples, tables = max(pairs, 1) * pair_bytes, int(share + in_flight)
         device = samples + (2 * partition if streamed else tables)
         host = tables * streamed + device * (not on_gpu)
         return Layout(per_rank * num_ranks, streamed, max(pairs, 1), host, device)
