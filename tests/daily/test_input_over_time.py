@@ -1,6 +1,8 @@
 """Which rows become which edges: events, decay, degree limits, lists, queries and the holdout."""
 
 import datetime as dt
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +11,7 @@ from graphmill.config.schema import Validation
 from graphmill.errors import InputError
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import awaited
+from graphmill.ingest.plan import _usual_rows
 from graphmill.store.outputs import RowCounts
 from graphmill.store.pieces import read_arcs
 from project import arcs_of, nodes_of, quarantine_of
@@ -34,10 +37,10 @@ def test_events_and_age_scale_the_weights(project):
 
 @pytest.mark.slow
 def test_degree_limits_and_lists_decide_the_nodes(project, caplog):
-    rows = ["bot,1,1", "bot,2,5", "bot,3,4", "ann,1,1", "ann,2,1", "once,3,1", "gone,1,1", "gone,2,1", "ann,7,1"]
+    rows = ["bot,1,1", "bot,2,5", "bot,3,4", "ann,1,1", "ann,2,1", "once,300,1", "gone,1,1", "gone,2,1", "ann,7,1"]
     project.write("edges.csv", "\n".join(["user,item,weight", *rows]))
     project.write("items.csv", "item,title\n01,Hat\n9,Never sold\n7,Withdrawn\n")
-    project.write("users.txt", "gone\n")
+    project.write("users.txt", "gone\n123\n456\n")  # which looks like a header above numbers
     project.write("withdrawn.txt", "007\n")
     run = project.run(
         "graph",
@@ -50,6 +53,7 @@ def test_degree_limits_and_lists_decide_the_nodes(project, caplog):
     assert forward(run).keys() == {("bot", "2"), ("bot", "3"), ("ann", "1"), ("ann", "2")}
     assert [each for _, each in nodes_of(run)] == ["2", "1", "3", "9", "ann", "bot"]
     assert run.graph.output.stats["dropped_by_reason"] == {"deleted": 3, "max_degree": 1, "min_degree": 1}
+    assert run.graph.output.stats["nodes"]["item"] == {"count": 4, "max_id": 300}
     assert "graph.max_degree took 1 edges" in caplog.text
 
 
@@ -83,6 +87,25 @@ def test_the_newest_pairs_are_held_out_with_every_edge_between_them(project):
     assert held_out == {("follows", "8", "9"), ("follows", "9", "0"), ("back", "0", "9")}
     assert not forward(run).keys() & {("8", "9"), ("9", "0"), ("0", "9")}
     assert graph.stats["rows"] == {"read": 13, "rejected": 0, "dropped": 0, "held_out": 3, "merged": 1}
+
+
+@pytest.mark.slow
+def test_every_filter_works_with_the_others(project):
+    project.write(
+        "edges.csv", "".join(f"{user},{user * step % 17}\n" for user in range(60) for step in range(user % 7))
+    )
+    project.write("gone.txt", "5\n")
+    run = project.run(
+        "graph",
+        edges={"click": {"path": "edges.csv", **CLICK}},
+        delete={"user": {"path": "gone.txt"}},
+        evaluate={"holdout": "click"},
+        graph={"min_degree": 2, "max_degree": {"item": 8}},
+    )
+    stats = run.graph.output.stats
+    assert stats["dropped_by_reason"].keys() == {"deleted", "min_degree", "max_degree"}
+    assert stats["rows"]["held_out"] > 0
+    assert max(Counter(item for _, item in forward(run)).values()) == 8
 
 
 @pytest.mark.slow
@@ -129,3 +152,24 @@ def test_the_volume_gate_looks_at_the_newest_day_alone(newest, usual, passes):
 def test_the_marker_lies_with_the_days_files(project, path, marker):
     project.configure(edges={"link": {"path": path}}, wait={"marker": "_DONE"})
     assert awaited(load_config(project.config_file), dt.date(2026, 3, 5))[-1] == f"{project.folder}/{marker}_DONE"
+
+
+def test_a_marker_is_found_through_wildcards_and_is_not_data(project):
+    data = project.write("in/east/2026-03-05/part.csv", "1,2\n")
+    project.write("in/east/2026-03-05/DONE", "3 rows")
+    run = project.configure(edges={"link": {"path": "in/*/{date}"}}, wait={"marker": "DONE"}).start()
+    assert [file.url for file in run.plan.inputs["link"][0].files] == [str(data)]
+
+
+def test_a_dated_delete_list_holds_for_as_long_as_the_window(project):
+    for name in ("edges.csv", "forget/2026-03-02.txt", "forget/2026-03-03.txt", "forget/2026-03-05.txt"):
+        project.write(name, "")
+    run = project.configure(window_days=3, delete={"node": {"path": "forget/{date}.txt"}}).start()
+    assert sorted(file.url[-14:] for file in run.plan.lists["delete.node"]) == ["2026-03-03.txt", "2026-03-05.txt"]
+
+
+def test_an_overridden_day_does_not_displace_the_ordinary_ones():
+    days = [
+        SimpleNamespace(day_rows={"click": rows}, volume_accepted=why) for rows, why in ((1000, None), (2000, "sale"))
+    ]
+    assert _usual_rows("click", days) == [1000, 2000]

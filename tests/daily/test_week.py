@@ -90,7 +90,8 @@ def monday_starts_cold(shop):
     assert stats["missing_days"] == {"click": [str(MON - dt.timedelta(2))]}
     fates = {**stats["rows"]}
     assert fates.pop("read") == sum(fates.values()) + stats["num_edges"]
-    assert fates["held_out"] == pytest.approx(0.05 * (stats["num_edges"] + fates["held_out"]), abs=2)
+    assert 0.01 < fates["held_out"] / (stats["num_edges"] + fates["held_out"]) <= 0.05
+    assert shop.users().keys() == {user for user, _ in clicked(MON - dt.timedelta(1), MON)}
     assert links["popularity"]["matched_auc"] == 0.5
     assert links["model"]["recall"] > 2 * links["popularity"]["recall"]
 

@@ -249,3 +249,5 @@ def test_paddlerec_becomes_a_click_graph_and_keeps_its_counts_current():
     for words in ("does not predict", "is 43098, but", "it should be 8", 'Did you mean "gnn_propogation_steps"'):
         assert words in result.warnings
     assert "corpus_size" not in result.warnings
+    write("job/data/train/more.txt", "1,900,3\t4\n")
+    assert "it should be 901" in run("paddlerec", "job/config.yaml", out="job/again.yaml").warnings

@@ -1,5 +1,6 @@
 """The examples that keep other systems' counts up to date."""
 
+from collections import Counter
 from pathlib import Path
 
 import yaml
@@ -15,8 +16,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples/propagate"
 def render(system, **max_ids):
     config = load_config(EXAMPLES / system / "job.yaml")
     types = [NodeType.model_construct(name=kind, count=5) for kind in config.node_types]
-    rows = [RowCounts(read=70, rejected={}, dropped={})]
-    stats = make_stats(types, [max_ids[kind] for kind in config.node_types], dict.fromkeys(config.edges, 60), rows)
+    rows = [RowCounts(read=70, newest=None, rejected={}, dropped={})]
+    stats = make_stats(
+        types, [max_ids[kind] for kind in config.node_types], dict.fromkeys(config.edges, 60), Counter(), rows
+    )
     return {entry.name: propagate(entry, Path(entry.source).read_text(), stats) for entry in config.propagate}
 
 

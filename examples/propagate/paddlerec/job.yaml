@@ -3,6 +3,8 @@ name: paddlerec_counts
 id_type: int
 edges:
   next_click: {path: data/train, format: paddlerec, src_type: item, dst_type: item}
+nodes:
+  item: {path: data/train, format: paddlerec_items}
 models:
   main: {algorithm: deepwalk, dim: 100}
 propagate:

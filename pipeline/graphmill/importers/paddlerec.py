@@ -43,6 +43,7 @@ def import_paddlerec(file: Path) -> Imported:
         "name": "paddlerec",
         "id_type": "int",
         "edges": {"next_click": {"path": [path], "format": "paddlerec", "src_type": "item", "dst_type": "item"}},
+        "nodes": {"item": {"path": [path], "format": "paddlerec_items"}},
         "models": {"main": {"algorithm": "deepwalk", "dim": dim}},
     }
     ledger.warn(

@@ -1,5 +1,6 @@
 """Node lists and delete lists. They are small beside the edges, so one bad line stops the run."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from graphmill.store.outputs import Part
 from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
 
+log = logging.getLogger(__name__)
+
 _WHOLE_FILE = 1 << 62
 
 
@@ -33,15 +36,28 @@ def store_lists(run: Run, session: SparkSession, attempt: str, section: str, int
     config, lists = run.config, []
     for kind, settings in getattr(config, section).items():
         max_id = config.max_id_of(kind) if section == "nodes" else None
+        if section == "delete":
+            settings = _without_guesses(settings)
         for split in _splits(run, f"{section}.{kind}", settings):
             lists.append(_List(split, config.node_types.index(kind), kind in integer_types, max_id))
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/{section}")
     return [part for parts in for_each(session, list(enumerate(lists)), store, list[Part]) for part in parts]
 
 
+def _without_guesses(settings: NodeList) -> NodeList:
+    """A header that is taken for an ID deletes nothing, but an ID that is taken for a header stays published."""
+    certain = {"header": isinstance(settings.id, str), "skip_rows": 0}
+    return settings.model_copy(
+        update={key: value for key, value in certain.items() if getattr(settings, key) == "auto"}
+    )
+
+
 def _splits(run: Run, key: str, settings: NodeList) -> Iterator[Split]:
     for file in run.plan.lists[key]:
-        for split in plan_splits(file, settings, {"id": settings.id or 0}, _WHOLE_FILE).splits:
+        plan = plan_splits(file, settings, {"id": settings.id or 0}, _WHOLE_FILE)
+        for note in plan.notes:
+            log.info("%s: %s", file.url, note)
+        for split in plan.splits:
             if settings.id is None and len(split.table.names) > 1:
                 raise InputError(
                     f"{file.url} has {len(split.table.names)} columns, and {key} does not say which is the ID.\n"

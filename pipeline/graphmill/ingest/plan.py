@@ -9,6 +9,7 @@ from graphmill.errors import InputError
 from graphmill.ingest.partitions import find_list, find_partitions
 from graphmill.store.history import order_of
 from graphmill.store.location import Location
+from graphmill.store.retention import renew_lease
 from graphmill.store.run import Plan, Run, home_of
 from graphmill.store.versions import VersionManifest, Versions
 
@@ -23,22 +24,30 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
     by_date = {order_of(version)[0]: version for version in versions.history().good(before=date)}
     earlier = [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
     lists = {
-        **{f"nodes.{kind}": each.path for kind, each in config.nodes.items()},
-        **{f"delete.{kind}": each.path for kind, each in config.delete.items()},
-        **({"labels": config.labels.path} if config.labels else {}),
+        **{f"nodes.{kind}": find_list(f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()},
+        # A node that was deleted on an earlier day still has edges in the window.
+        **{
+            f"delete.{kind}": find_list(f"delete.{kind}", each.path, date, config.window_days)
+            for kind, each in config.delete.items()
+        },
+        **({"labels": find_list("labels", config.labels.path, date)} if config.labels else {}),
     }
     plan = Plan(
         date=date,
         config=config,
         inputs={relation: find_partitions(config, relation, date) for relation in config.relations},
-        lists={key: find_list(key, paths, date) for key, paths in lists.items()},
+        lists=lists,
         sources=[read_source(entry.source) for entry in config.propagate],
         previous=earlier[-1].version if earlier else None,
         warm_models=[name for name in config.models if earlier and _can_warm_start(config, name, earlier[-1])],
         usual_rows={relation: _usual_rows(relation, earlier) for relation in config.relations},
         accept_volume=(accept_volume or "").strip() or None,
     )
-    return Run.freeze(plan)
+    run = Run.of(plan)
+    if not run.published_version():
+        renew_lease(run)  # first, or another run's retention could remove the plan
+    run.freeze()
+    return run
 
 
 def _can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:
@@ -55,7 +64,8 @@ def _usual_rows(relation: str, earlier: list[VersionManifest]) -> list[int]:
     days = [manifest for manifest in earlier if relation in manifest.day_rows]
     if not days:
         return []
-    median = statistics.median_high(manifest.day_rows[relation] for manifest in days)
+    ordinary = [manifest for manifest in days if not manifest.volume_accepted] or days
+    median = statistics.median_high(manifest.day_rows[relation] for manifest in ordinary)
     overridden = [manifest.day_rows[relation] for manifest in days if manifest.volume_accepted]
     return [median, *overridden[-1:]]
 

@@ -102,6 +102,8 @@ def _enforce(run: Run, attempt: str, validated: Validated, results: list[Sorted]
             lines += explain_rejections(config, relation, counts, examples) + explain_empty(config, relation, counts)
         elif rejected := sum(counts.rejected.values()):
             log.warning('%d of %d rows in relation "%s" were rejected. %s', rejected, counts.read, relation, quarantine)
+        if config.edges[relation].sql and counts.newest == 0:
+            lines.append(f"edges.{relation}.sql gives no rows for {run.plan.date}. Run again once the day has landed.")
         if (relation, VOLUME) in failed and validated.volume_accepted:
             log.warning("%s. Accepted: %s", explain_volume(run, relation, counts)[0], validated.volume_accepted)
         elif (relation, VOLUME) in failed:

@@ -16,7 +16,7 @@ from graphmill.ingest.read.dialect import read_head, sniff_delimited
 from graphmill.ingest.read.euler import EDGES, NODES, sniff_euler
 from graphmill.ingest.read.header import is_comment
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.patterned import PADDLEREC_NOTE, PATTERNS, PatternTable, looks_like_examples
+from graphmill.ingest.read.patterned import PADDLEREC_NOTE, PATTERNS, ItemTable, PatternTable, looks_like_examples
 from graphmill.ingest.read.table import Columns, Table
 from graphmill.ingest.read.typed import TypedTable
 
@@ -36,6 +36,8 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
     skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
     if options.format == "lines":
         return LineTable(file, skip_rows + (options.header is True)), []
+    if options.format == "paddlerec_items":
+        return ItemTable(file, skip_rows + (options.header is True)), []
     if options.format in PATTERNS:
         return PatternTable.of(file, skip_rows + (options.header is True), options.format), []
     guess = options.format == "auto" and options.separator == "auto"

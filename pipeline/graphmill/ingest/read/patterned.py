@@ -1,7 +1,7 @@
 """Other systems' text files whose rows have no fixed width, each read by one pattern."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from graphmill.ingest.read.by_line import LineTable
 from graphmill.ingest.read.lines import TextFile
+from graphmill.ingest.read.table import Rows, Span
 
 PATTERNS = {
     # A type, an ID, and any number of cells with slots, which may differ from type to type.
@@ -40,6 +41,23 @@ class PatternTable(LineTable):
         found = pc.extract_regex(lines, PATTERNS[self.format])
         cells = [pc.utf8_trim_whitespace(pc.struct_field(found, position)) for position in positions]
         return cells, pc.if_else(found.is_null(), "wrong_column_count", None)
+
+
+@dataclass(frozen=True)
+class ItemTable(LineTable):
+    """Every ID of PaddleRec's examples, a row each. A sampled file has items that are no example's last."""
+
+    names: tuple[str, ...] = ("id",)
+
+    def facts(self) -> dict[str, object]:
+        return super().facts() | {"format": "paddlerec_items"}
+
+    def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
+        for rows in super().read(span, positions, lines_before):
+            items = pc.split_pattern_regex(rows.text, r"\s*[,\t]\s*")
+            lines = pc.list_parent_indices(items)
+            cells = [items.flatten()] * len(positions)
+            yield Rows(rows.line.take(lines), cells, rows.problem.take(lines), pc.take(rows.text, lines))
 
 
 def looks_like_examples(head: Sequence[str]) -> bool:
