@@ -6,7 +6,8 @@ Each stage is imported when it runs, so a host that only trains or exports needs
 import logging
 from typing import Any, NamedTuple, Self
 
-from graphmill.errors import GraphmillError, require_extra
+from graphmill.errors import GraphmillError, InputError, require_extra
+from graphmill.preflight.machine import require_devices
 from graphmill.spark.session import Spark
 from graphmill.store.retention import renew_lease
 from graphmill.store.run import Run
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 STAGES = ("validate", "graph", "walks", "inherit", "train", "evaluate", "index", "export", "publish")
 _SPARK_STAGES = STAGES[:4]
+_AFTER_TRAINING = ("evaluate", "index", "export")
 
 
 class Step(NamedTuple):
@@ -71,9 +73,10 @@ class Runner:
             if needed:
                 self._work(step)
             self._enforce(step)
-        except GraphmillError as error:
-            if not published and not self._host:
-                raise type(error)(f"{error}{self._report_stop(str(error))}") from error.__cause__
+        except Exception as error:
+            pointer = "" if published or self._host else self._report_stop(str(error) or repr(error))
+            if isinstance(error, GraphmillError):
+                raise (InputError if isinstance(error, InputError) else GraphmillError)(f"{error}{pointer}") from None
             raise
         return needed
 
@@ -85,7 +88,10 @@ class Runner:
     def _is_complete(self, step: Step) -> bool:
         if step.stage == "walks" and self._is_complete(step._replace(stage="train")):
             return True
-        return self._stage(step).is_complete()
+        stage = self._stage(step)
+        if step.stage in _AFTER_TRAINING and stage.is_complete() and stage.manifest.basis != self.run.basis(step.model):
+            stage.discard()
+        return stage.is_complete()
 
     def _work(self, step: Step) -> None:
         if step.stage in _SPARK_STAGES:
@@ -99,7 +105,7 @@ class Runner:
 
             train(self.run, str(step.model), self._host)
         else:
-            self._stage(step).produce(lambda attempt: self._in_process(step, attempt))
+            self._stage(step).produce(lambda attempt: self._in_process(step, attempt), self.run.basis(step.model))
 
     def _in_spark(self, step: Step, attempt: str) -> Any:
         from graphmill.graph.build import build_graph
@@ -128,7 +134,10 @@ class Runner:
         from graphmill.export.configs import render_configs
 
         if step.stage == "graph":
-            render_configs(self.run)  # a mistake under `propagate` should not wait for training to end
+            # Now that the counts are known, what they rule out should not wait for the walks.
+            render_configs(self.run)
+            if not all(self.run.train(model).is_complete() for model in self.run.config.models):
+                require_devices(self.run.config, self.run.graph.output.num_nodes)
         elif step.stage == "evaluate":
             enforce_gate(self.run, str(step.model), warn=True)
 

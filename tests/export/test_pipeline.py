@@ -175,6 +175,19 @@ def test_publishing_trusts_only_manifests_and_checksums(published):
     assert published.worked == ["export 1", "export 2", "publish"]
 
 
+def test_shards_of_a_training_that_was_redone_are_redone_too(published):
+    run = published.run("export", export={"shards": 2})
+    run.train("main").folder.delete()
+    published.run()
+    assert published.worked == ["train main", "evaluate main", "export 0", "export 1", "publish"]
+
+
+def test_retention_spares_a_run_that_is_only_planned(published):
+    planned = published.start("2026-03-07")
+    published.run(date="2026-03-06")
+    assert (planned.folder / "plan.json").exists()
+
+
 def test_a_late_retry_cannot_damage_the_attempt_that_won(published):
     run = published.start()
     assert export_shard(run, 0) == run.export(0).output

@@ -24,7 +24,7 @@ def publish(run: Run, render_report: Callable[[str], str]) -> None:
         report = versions.folder(version) / "report.html"
         report.create(render_report(version).encode())
         manifest = _manifest(run, version, describe_file(report.name, report.read()))
-        (versions.folder(version) / "manifest.json").create(manifest.to_bytes())
+        (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
     live = versions.publish(version, run.plan.previous if run.plan.warm_models else None).live
     if live == version:
         deliver_configs(run.config, versions.folder(version))
@@ -42,10 +42,10 @@ def _verify_shards(run: Run, version: str) -> None:
     problems = []
     for shard in range(run.config.export.shards):
         stage = run.export(shard)
-        if not stage.is_complete():
+        if not stage.is_complete() or stage.manifest.basis != run.basis():
             problems.append(f"export shard {shard} has not finished.")
         elif damage := find_damage(run.versions.folder(version), stage.output.files):
-            stage.manifest_file.delete()
+            stage.discard()
             problems.append(f"export shard {shard}: {damage[0]}")
     if problems:
         raise GraphmillError(

@@ -12,6 +12,7 @@ from graphmill.errors import InputError, require_extra
 from graphmill.spark.session import JAVA_FIX, find_java
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
+from graphmill.train.skipgram.layout import plan_layout
 from graphmill.usage import format_bytes, usable_cores
 
 _MIN_JAVA = 17
@@ -71,13 +72,14 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config) -> None:
-    """Stop before the Spark stages if the GPUs that the config insists on are not here."""
-    if (config.train.device == "cuda" or config.train.gpus) and not config.train.launch:
-        require_extra("train", "torch")
-        from graphmill.train.devices import choose_devices
-
-        choose_devices(config.train)
+def require_devices(config: Config, num_nodes: int = 1) -> None:
+    """Stop early if the devices that the config insists on are not here, or cannot hold so many nodes."""
+    settings = config.train
+    if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):
+        return
+    devices = find_devices(config)
+    for model in config.models.values() if num_nodes > 1 else ():
+        plan_layout(model, num_nodes, 0, devices.ranks * settings.hosts, 1, devices.memory, devices.on_gpu)
 
 
 def free_disk(config: Config) -> int | None:

@@ -105,12 +105,15 @@ def spread(count: int, most: int) -> Array:
 
 
 def read_arcs(root: Location, csr: Csr, num_shards: int, start: int = 0, stop: int = 2**31) -> tuple[Array, Array]:
-    """The source and target rows of the shard's arcs that leave the rows `start:stop`."""
+    """The source and target rows of the shard's arcs that leave the rows `start:stop`.
+
+    Only the range is read, so a file is checked against its checksum only where the range covers it.
+    """
     places = rows_in(0, num_shards, start - csr.first_row, stop - csr.first_row)
     first, last = (min(max(place, 0), csr.offsets.rows - 1) for place in (places.start, places.stop))
-    offsets = read_array(root, csr.offsets, first, last + 1)
+    offsets = read_array(root, csr.offsets, first, last + 1, verify=False)
     sources = np.repeat(csr.first_row + num_shards * np.arange(first, last), np.diff(offsets))
-    return sources, read_array(root, csr.neighbors, int(offsets[0]), int(offsets[-1]))
+    return sources, read_array(root, csr.neighbors, int(offsets[0]), int(offsets[-1]), verify=False)
 
 
 def arcs_from(root: Location, shards: list[Csr], num_shards: int, rows: Array) -> tuple[Array, Array]:

@@ -39,7 +39,10 @@ class Document(Record):
                     f"{cls.FORMAT_VERSION}. Upgrade graphmill."
                 )
             return cls.model_validate(fields)
-        except (ValidationError, ValueError, KeyError, TypeError) as error:
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise DamagedError(f"{location} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(f"{location} is damaged: {str(error).splitlines()[0]}") from error
 
     @classmethod

@@ -40,6 +40,9 @@ class Plan(Document):
 
     @property
     def input_bytes(self) -> int:
+        """For sizing Spark. A query's result is taken to be large."""
+        if any(relation.sql for relation in self.config.edges.values()):
+            return 1 << 40
         return sum(file.size for partitions in self.inputs.values() for each in partitions for file in each.files)
 
 
@@ -55,11 +58,8 @@ class Run:
     _stages: dict[str, Stage[Any]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def freeze(cls, plan: Plan) -> "Run":
-        key = fingerprint(plan.model_dump(mode="json"))
-        run = cls(home_of(plan.config) / f"runs/{plan.date}/{key}", plan)
-        (run.folder / "plan.json").write(plan.to_bytes())
-        return run
+    def of(cls, plan: Plan) -> "Run":
+        return cls(home_of(plan.config) / f"runs/{plan.date}/{fingerprint(plan.model_dump(mode='json'))}", plan)
 
     @classmethod
     def open(cls, url: str) -> "Run":
@@ -69,6 +69,9 @@ class Run:
             f"{url}/plan.json is not there, as seen from {socket.gethostname()}.\n"
             "Every host and worker must see the same workdir: use shared storage, or an object store's URL."
         )
+
+    def freeze(self) -> None:
+        (self.folder / "plan.json").write(self.plan.to_bytes())
 
     @property
     def home(self) -> Location:
@@ -124,6 +127,11 @@ class Run:
 
     def train(self, model: str) -> Stage[Trained]:
         return self._stage("train", Trained, self.training_identity(model))
+
+    def basis(self, model: str | None = None) -> str:
+        """A fingerprint of the trained tables of one model, or of all. A stage made from other tables is stale."""
+        models = [model] if model else self.config.models
+        return fingerprint([self.train(each).output.tables.model_dump() for each in models])
 
     def evaluate(self, model: str) -> Stage[Evaluated]:
         settings = self.config.model_dump(include={"evaluate", "labels"})

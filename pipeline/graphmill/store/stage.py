@@ -18,6 +18,7 @@ class StageManifest(Document):
     seconds: float
     peak_memory: int
     output: dict[str, Any]
+    basis: str = ""  # the trainings that it was made from, which differ each time they are redone
 
 
 def new_attempt() -> str:
@@ -47,14 +48,21 @@ class Stage(Generic[Output]):
     def output(self) -> Output:
         return self.output_type.model_validate(self.manifest.output)
 
-    def commit(self, output: Output, seconds: float, peak_memory: int) -> bool:
+    def discard(self) -> None:
+        self.manifest_file.delete()
+        for cached in ("manifest", "output"):
+            vars(self).pop(cached, None)
+
+    def commit(self, output: Output, seconds: float, peak_memory: int, basis: str = "") -> bool:
         """Make `output` the stage's result, unless another attempt has got there first."""
-        manifest = StageManifest(seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json"))
+        manifest = StageManifest(
+            seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json"), basis=basis
+        )
         return self.manifest_file.create(manifest.to_bytes())
 
-    def produce(self, work: Callable[[str], Output]) -> None:
+    def produce(self, work: Callable[[str], Output], basis: str = "") -> None:
         """Call `work` with the name of a fresh attempt, and commit what it returns."""
         attempt = new_attempt()
         with measure_usage() as usage:
             output = work(attempt)
-        self.commit(output, usage.seconds, usage.peak_memory)
+        self.commit(output, usage.seconds, usage.peak_memory, basis)
