@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from graphmill.errors import InputError
 from project import DATE, Project
 
 pytestmark = pytest.mark.slow
@@ -106,3 +107,28 @@ def test_embed_does_not_replace_a_config_that_is_not_its_own(project):
     mine = project.write("out/config.yaml", "name: mine\n")
     assert project.command("embed", "edges.csv", "--out", "out").returncode == 2
     assert mine.read_text() == "name: mine\n"
+
+
+def test_embed_does_not_write_into_its_own_input(project):
+    done = project.command("embed", ".", "--out", "out")
+    assert (done.returncode, "inside the input folder" in done.stderr, (project.folder / "out").exists()) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_ctrl_c_is_given_back_when_spark_ends(tmp_path):
+    script = (
+        "import signal; from graphmill.spark.session import *; before = signal.getsignal(2); "
+        "spark = Spark(SparkSettings(), Location('spark.log')); spark.session; spark.close(); "
+        "assert signal.getsignal(2) is before"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 0
+
+
+def test_a_table_that_does_not_fit_its_device_is_found_before_the_walks(project):
+    project.write("edges.csv", "1,2\n2,3\n")
+    with pytest.raises(InputError, match="3 nodes x 8 need at least"):
+        project.run(train={"device": "cpu", "memory_gb": 1e-7})
+    assert not project.start().walks("main").is_complete()

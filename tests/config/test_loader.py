@@ -74,6 +74,7 @@ def test_yaml_as_people_type_it(load, encoding):
         (SMALLEST + "train: {hosts: 3, launch: [ssh a, ssh b]}", "launch has 2 commands for 3 hosts"),
         (SMALLEST + "propagate: [{file: a.yaml}]", "propagate.0: give either file with set, or template alone"),
         (SMALLEST + "propagate: [{template: x/main.yaml.j2}]", "published as configs/main.yaml"),
+        (SMALLEST + "schedule: nightly", "is not a cron expression"),
         (SMALLEST + "name: again", 'line 6: the key "name" is already set on line 1'),
         (SMALLEST + "\tseed: 1", "line 6, column 1: not valid YAML"),
         (SMALLEST + "seed: !!python/object/apply:os.getpid []", "not valid YAML"),
@@ -101,6 +102,17 @@ def test_a_mistake_is_named_with_its_fix(load, text, says):
     with pytest.raises(InputError, match=r"job\.yaml") as caught:
         load(text)
     assert says in str(caught.value)
+
+
+def test_spark_settings_keep_their_values(load):
+    conf = load(SMALLEST + "spark: {conf: {a: 1, b: 0, c: true, d: 4g}}").spark.conf
+    assert [str(value) for value in conf.values()] == ["1", "0", "True", "4g"]
+
+
+@pytest.mark.parametrize(("where", "daily"), [("day=:date", True), ("ts::date > day", False), ("a = :dated", False)])
+def test_a_query_is_daily_if_it_has_the_date_parameter(load, where, daily):
+    config = load(SMALLEST.replace("path: edges.tsv", f'sql: "SELECT * FROM t WHERE {where}"'))
+    assert config.edges["link"].is_daily == daily
 
 
 def test_metapaths_resolve_to_directions(load):

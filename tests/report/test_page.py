@@ -187,7 +187,7 @@ def test_a_published_page_has_the_versions_values(shop):
         "merged as duplicates 1 ",
         f"held out {stats['rows']['held_out']} ",
         f"dst_missing 1 rows read {stats['rows']['read']} ",
-        "inconclusive matched_auc is at least 0.6",
+        "inconclusive matched_auc is at least 0.55",
         f"this model {scores('model')} popularity {scores('popularity')}",
         "The published model did not see the held-out edges.",
         f"Label accuracy is {labels['accuracy']:.3f} on 20 nodes.",

@@ -54,6 +54,9 @@ def embed(
         "models": {"main": {"algorithm": algorithm, **_given(dim=dim, epochs=epochs), **walks}},
     }
     config = make_config(document, out.absolute(), "the flags make a config that is not valid")
+    for folder in (Path(file) for file in config.edges["link"].path):
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"--out {out} is inside the input folder {folder}, and would be read as edges. Move it.")
     path = out / "config.yaml"
     if path.exists() and not path.read_bytes().startswith(_HEADING.encode()):
         raise InputError(f"{path} exists, and embed would replace it. Choose another --out, or use graphmill run.")

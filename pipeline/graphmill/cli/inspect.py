@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from graphmill.ingest.read import Description
 
 _SWITCH = "auto, true or false"
-_FORMATS = "csv, lines, jsonl, parquet, orc, euler_edges, euler_nodes, graph4rec_nodes and paddlerec"
+_FORMATS = "csv, lines, jsonl, parquet, orc, euler_edges, euler_nodes, graph4rec_nodes, paddlerec and paddlerec_items"
 
 
 def inspect(

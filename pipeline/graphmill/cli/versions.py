@@ -7,7 +7,7 @@ import typer
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
 from graphmill.config.loader import load_config
-from graphmill.errors import InputError
+from graphmill.errors import GraphmillError, InputError
 from graphmill.export.configs import deliver_configs
 from graphmill.store.history import order_of
 from graphmill.store.records import DamagedError, find_damage
@@ -57,8 +57,14 @@ def rollback(
     store = Versions(home_of(settings))
     target = store.require(to) if to else store.before_live()
     _verify(store, target)
-    store.roll_back(target)
-    deliver_configs(settings, store.folder(target))
+    try:
+        store.roll_back(target)
+        deliver_configs(settings, store.folder(target))
+    except OSError as error:
+        # A plain repeat would go back one version further.
+        raise GraphmillError(
+            f"{error}\nThe rollback may be half done. Finish it with: rollback --to {target}"
+        ) from None
     results.print(f"{target} is live.")
 
 

@@ -1,11 +1,14 @@
 """The `edges` section: one entry for each relation."""
 
+import re
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from graphmill.config.base import OneOrMore, Word
 from graphmill.config.files import FileOptions
+
+_DATE_PARAMETER = re.compile(r"(?<![:\w]):date\b")  # and not the cast ::date
 
 Column = NonNegativeInt | str
 Paths = Annotated[list[str], OneOrMore, Field(min_length=1)]
@@ -29,6 +32,8 @@ class Relation(FileOptions):
     def _settings_agree(self) -> Self:
         if bool(self.path) == bool(self.sql):
             raise ValueError("give either path or sql.")
+        if self.sql and self.where:
+            raise ValueError("where picks rows from files. Put the condition in the query.")
         if (self.event is None) == bool(self.event_weights):
             raise ValueError("event names a column and event_weights weighs its values. Give both or neither.")
         if self.half_life_days and not self.is_daily:
@@ -37,7 +42,7 @@ class Relation(FileOptions):
 
     @property
     def is_daily(self) -> bool:
-        return any("{date}" in path for path in self.path) or ":date" in (self.sql or "")
+        return any("{date}" in path for path in self.path) or bool(_DATE_PARAMETER.search(self.sql or ""))
 
     @property
     def is_weighted(self) -> bool:

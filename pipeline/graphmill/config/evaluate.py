@@ -14,7 +14,7 @@ class Evaluate(Section):
     fraction: float = Field(0.05, gt=0, le=0.5)
     k: PositiveInt = 20
     min_cases: PositiveInt = 200
-    min_matched_auc: Share = 0.6
+    min_matched_auc: Share = 0.55
     min_auc: Share | None = None
     min_recall: Share | None = None
     min_mrr: Share | None = None

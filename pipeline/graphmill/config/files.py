@@ -13,7 +13,17 @@ EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 SEPARATOR_NAMES = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 FileFormat = Literal[
-    "auto", "csv", "lines", "jsonl", "parquet", "orc", "euler_edges", "euler_nodes", "graph4rec_nodes", "paddlerec"
+    "auto",
+    "csv",
+    "lines",
+    "jsonl",
+    "parquet",
+    "orc",
+    "euler_edges",
+    "euler_nodes",
+    "graph4rec_nodes",
+    "paddlerec",
+    "paddlerec_items",
 ]
 
 

@@ -1,10 +1,11 @@
 """The whole config, and the rules that span its sections."""
 
+import re
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, StrictBool, field_validator, model_validator
 
 from graphmill.config.base import Name, OneOrMore, Section, Word
 from graphmill.config.edges import Relation
@@ -15,8 +16,6 @@ from graphmill.config.models import Metapath2Vec, Model, TopK
 from graphmill.config.train import Train
 from graphmill.errors import suggest
 
-Value = TypeVar("Value")
-
 MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
 IdType = Literal["string", "int"]
@@ -26,7 +25,7 @@ Format = Literal["parquet", "npy", "word2vec", "euler", "graph4rec"]
 _RESERVED_NAMES = ("configs", "nodes")
 
 
-def for_type(setting: dict[str, Value] | Value | None, node_type: str) -> Value | None:
+def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None:
     """Look up a setting that is given either for each type or once for all."""
     return setting.get(node_type) if isinstance(setting, dict) else setting
 
@@ -60,7 +59,7 @@ class Export(Section):
 
 class Spark(Section):
     master: str = "local[*]"
-    conf: dict[str, bool | str] = {}
+    conf: dict[str, StrictBool | str] = {}
 
 
 class Airflow(Section):
@@ -129,8 +128,16 @@ class Config(Section):
 
     def id_type_of(self, node_type: str) -> IdType | None:
         """What the config says of a type's IDs. None leaves it to the input's column type."""
-        stated = for_type(self.id_type, node_type)
+        stated = self.id_type.get(node_type) if isinstance(self.id_type, dict) else self.id_type
         return stated or (None if self.max_id_of(node_type) is None else "int")
+
+    @field_validator("schedule")
+    @classmethod
+    def _looks_like_cron(cls, schedule: str | None) -> str | None:
+        # Airflow checks the fields themselves, but a run from the shell needs no Airflow.
+        if schedule is not None and not re.fullmatch(r"@\w+|\S+(\s+\S+){4,6}", schedule.strip()):
+            raise ValueError(f'"{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
+        return schedule
 
     @model_validator(mode="after")
     def _types_exist(self) -> Self:

@@ -17,12 +17,15 @@ _TOKEN = re.compile(rf"\$\$\{{|{_VARIABLE.pattern}|\$\{{", re.ASCII)
 _SCHEME = r"[A-Za-z][\w+.:-]*://"
 _SECRET_NAME = re.compile(
     r"(pass(word|wd|phrase)|secret|token|credentials?|signature|(access|api|private|secret)[._-]?key"
-    r"|(^|[._-])(pass|sig)|[._-]pwd)$|account[._-]?key",
+    r"|(^|[._-])(pass|sig)|[._-]pwd)$|account[._-]?key|(^|_)(password|passwd|secret)_|client\.secret\.",
     re.IGNORECASE,
 )
 # A password may hold a slash, as AWS keys do, but digits before one are a port.
 _PASSWORD = re.compile(r"://[^/\s:]*:(?!\d+/)(\S+)@")
 _PARAMETER = re.compile(r"[?&;]([\w.-]+)=([^&;\s]+)")
+_PROPERTY = re.compile(r"(?:^|\s)-D([\w.-]+)=(\S+)")
+# Over HTTP, a user name with no password is how tokens are passed.
+_BARE_TOKEN = re.compile(r"https?://([^/\s:@]+)@")
 # spark-submit must have these to start a JVM, so they stand on its command line.
 _LAUNCH_KEY = re.compile(
     r"spark\.(master|driver\.|jars|files$|archives|submit\.|kerberos\.(keytab|principal)|.*JavaOptions)"
@@ -95,11 +98,11 @@ def conceal(message: str, templates: Iterable[str]) -> str:
 
 
 def refuse_literal_secret(text: str, where: str) -> None:
-    if "://" not in text:
-        return
+    if (token := _BARE_TOKEN.match(text)) and not has_variables(token[1]):
+        raise _typed_in(where, "a token", '"https://${MY_TOKEN}@host/path"')
     if (password := _PASSWORD.search(text)) and not _VARIABLE.fullmatch(password[1].partition("@")[0]):
         raise _typed_in(where, "a password", '"sftp://me:${MY_PASSWORD}@host/path"')
-    for name, value in _PARAMETER.findall(text):
+    for name, value in _PROPERTY.findall(text) + (_PARAMETER.findall(text) if "://" in text else []):
         if _SECRET_NAME.search(name) and not has_variables(value):
             raise _typed_in(where, f'a secret, under "{name}"', f'"{name}=${{MY_SECRET}}"')
 

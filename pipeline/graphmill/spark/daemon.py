@@ -13,4 +13,4 @@ if __name__ == "__main__":
     from pyspark.daemon import manager
 
     gc.freeze()  # a worker collects garbage after each task, and need not look through these modules
-    manager()
+    manager()  # type: ignore[no-untyped-call]

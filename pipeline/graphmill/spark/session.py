@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -47,7 +49,7 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         "spark.python.sql.dataFrameDebugging.enabled": "false",
     }
     if settings.master.startswith("local"):
-        # A small job ends before the optimising compiler, or generated code, has paid for itself.
+        # A small job ends before the JVM's optimising compiler has paid for itself.
         small = input_bytes < _SMALL_INPUT_BYTES
         conf |= {
             "spark.master": _local_master(settings.master),
@@ -139,6 +141,9 @@ class Spark:
         public = [(key, value) for key, value in conf.items() if not has_variables(value)]
         filled = {key: expand(value, f"spark.conf.{key}") for key, value in conf.items()}
         self._cleanup.callback(self._scrub, path)
+        if threading.current_thread() is threading.main_thread():
+            # pyspark takes over Ctrl-C, with a handler that fails once its context has stopped.
+            self._cleanup.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         try:
             with _children_write_to(path):
                 # pyspark puts whatever it has when the JVM starts on spark-submit's command line.
