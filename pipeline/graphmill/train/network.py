@@ -23,17 +23,18 @@ class Network(Record):
 
 
 def describe_network() -> Network:
-    up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
+    # A link can take a moment to show its carrier, so one that is merely switched on still counts, after the rest.
+    links = {name: stats.isup for name, stats in psutil.net_if_stats().items() if "up" in stats.flags.split(",")}
     wanted = os.environ.get(_OVERRIDE, "").split(",")[0]
     interfaces = [
         Interface(name=name, address=IPv4Interface(f"{entry.address}/{entry.netmask or 32}"))
         for name, entries in psutil.net_if_addrs().items()
         for entry in entries
-        if entry.family == socket.AF_INET and name in up and wanted in ("", name)
+        if entry.family == socket.AF_INET and name in links and wanted in ("", name)
     ]
     if not interfaces:
         raise InputError(f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Mend or unset it.')
-    return Network(hostname=socket.gethostname(), interfaces=interfaces)
+    return Network(hostname=socket.gethostname(), interfaces=sorted(interfaces, key=lambda each: not links[each.name]))
 
 
 def choose_interfaces(networks: list[Network]) -> list[Interface]:

@@ -62,4 +62,5 @@ if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])
     elif PLAN["event"] == "step":
         hook(Pulse, "show", lambda _: True)
     else:
-        hook(Location, "_put", lambda location: re.search(PLAN["event"], location.url))
+        for method in ("write", "create"):
+            hook(Location, method, lambda location: re.search(PLAN["event"], location.url))
