@@ -1,0 +1,36 @@
+"""`format_1` is what format version 1 published for the graph a-b-c. It is never regenerated, and must always open."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import graphmill
+from graphmill.config.loader import load_config
+from graphmill.store.location import Location
+from graphmill.store.records import find_damage
+from graphmill.store.versions import Versions
+
+STORED = Path(__file__).parent / "format_1"
+VECTOR_OF_A = pytest.approx([0.498396, 0.706089, -0.477285, -0.444979], abs=1e-6)
+
+
+def test_a_version_and_its_config_open_whole():
+    versions = Versions(Location(str(STORED)))
+    assert find_damage(versions.folder(versions.live()), versions.manifest("2026-03-04.1").files) == []
+    assert graphmill.load(STORED).vectors(ids=["a"])[0].tolist() == VECTOR_OF_A
+    assert load_config(STORED / "job.yaml").models["main"].topk["similar"].k == 2
+
+
+@pytest.mark.slow
+def test_the_next_day_starts_from_it_by_id(project):
+    shutil.copytree(STORED, project.home)
+    project.write("edges.csv", "src,dst\nb,c\nc,d\n")
+    project.write("unused.txt", "e\n")
+    model = {"algorithm": "deepwalk", "dim": 4, "warm_start": True, "learning_rate": 1e-9}
+    project.run(models={"main": model}, nodes={"node": {"path": "unused.txt"}})
+    before, after = graphmill.load(STORED), graphmill.load(project.home)
+    statuses = {row["id"]: row["status"] for row in after.table().to_pylist()}
+    assert statuses == {"a": "carried", "b": "trained", "c": "trained", "d": "trained", "e": "cold"}
+    # At this learning rate, each node is still where it started: the new one at its only neighbour.
+    assert after.vectors(ids="abcd") == pytest.approx(before.vectors(ids="abcc"), abs=1e-4)
