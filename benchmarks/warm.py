@@ -27,7 +27,9 @@ def main() -> None:
     parser.add_argument("--window", type=int, default=7)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
-    table = csv.read_csv(arguments.clicks, csv.ReadOptions(autogenerate_column_names=True), csv.ParseOptions("\t"))
+    table = csv.read_csv(
+        arguments.clicks, csv.ReadOptions(autogenerate_column_names=True), csv.ParseOptions(delimiter="\t")
+    )
     table = table.select([0, 1, table.num_columns - 1]).rename_columns(["user", "item", "time"]).sort_by("time")
     days = [dt.date(2026, 1, 1) + dt.timedelta(day) for day in range(arguments.window + 1)]
     click = {"path": "{date}.csv", "time": "time", "src_type": "user", "dst_type": "item"}

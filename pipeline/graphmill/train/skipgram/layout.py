@@ -14,7 +14,8 @@ MAX_PARTITIONS_PER_RANK = 32
 # A pair with its bucket and sort order while it is made, and its negatives afterwards.
 BYTES_PER_PAIR = 64
 
-_MIN_SWEEPS = 32  # quality falls below about ten; more keeps the learning rate's steps small
+_MIN_SWEEPS = 10  # quality falls below this
+_USUAL_SWEEPS = 32  # where they come cheap, more keep the learning rate's steps small
 _PAIRS_PER_THREAD = 1 << 20
 
 
@@ -87,11 +88,12 @@ def plan_layout(
     def layout(per_rank: int, streamed: bool) -> Layout:
         partition = row_bytes * math.ceil(num_nodes / num_ranks / per_rank)
         in_flight = partition * (per_rank if one_table else 1) * (num_ranks > 1)
-        # A sweep moves whole tables, so it must hold enough pairs to pay for that.
-        pairs = (1 << 25) if on_gpu else threads * _PAIRS_PER_THREAD
+        mine = int(total_pairs / num_ranks)
+        pairs = min((1 << 25) if on_gpu else threads * _PAIRS_PER_THREAD, mine // _USUAL_SWEEPS)
         if num_ranks > 1 or streamed:
-            pairs = max(pairs, 4 * num_nodes * (per_rank if streamed else 1))
-        pairs = min(pairs, for_samples // pair_bytes, int(total_pairs / num_ranks / _MIN_SWEEPS))
+            # A sweep moves whole tables, so it must hold enough pairs to pay for that.
+            pairs = max(pairs, min(4 * num_nodes * (per_rank if streamed else 1), mine // _MIN_SWEEPS))
+        pairs = min(pairs, for_samples // pair_bytes)
         samples, tables = max(pairs, 1) * pair_bytes, int(share + in_flight)
         device = samples + (2 * partition if streamed else tables)
         host = tables * streamed + device * (not on_gpu)
