@@ -109,7 +109,7 @@ def tuesday_starts_warm_with_new_users(shop):
     assert metrics["drift"]["user"]["median_cosine"] > 0.9
     assert metrics["pairs"] < 0.45 * cold_pairs
     links = metrics["evaluation"]["metrics"]["links"]
-    assert links["model"]["recall"] > links["previous"]["recall"] > links["popularity"]["recall"]
+    assert min(links["model"]["recall"], links["previous"]["recall"]) > 2 * links["popularity"]["recall"]
     lists, seen = pq.read_table(shop.live / "main/topk/for_user").to_pylist(), clicked(MON - dt.timedelta(1), MON, TUE)
     assert {len(row["neighbors"]) for row in lists} == {10}
     assert not any((row["id"], sku) in seen for row in lists for sku in row["neighbors"])

@@ -64,7 +64,7 @@ def test_a_run_that_is_killed_again_and_again_publishes_the_same_bytes(walked, s
         assert_nothing_left(walked)
     assert walked.command("run", "job.yaml", "--date", DATE).returncode == 0
     assert published_bytes(walked) == expected
-    assert len(expected) == 4
+    assert len(expected) == 5
 
 
 def test_ctrl_c_leaves_no_process_even_a_frozen_one(walked, sabotage):
