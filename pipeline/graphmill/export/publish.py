@@ -25,7 +25,7 @@ def publish(run: Run, render_report: Callable[[str], str]) -> None:
         report.create(render_report(version).encode())
         manifest = _manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
-    live = versions.publish(version, run.plan.previous if run.plan.warm_models else None).live
+    live = versions.publish(version, run.plan.parent).live
     if live == version:
         deliver_configs(run.config, versions.folder(version))
     else:
@@ -39,10 +39,10 @@ def publish(run: Run, render_report: Callable[[str], str]) -> None:
 
 def _verify_shards(run: Run, version: str) -> None:
     """Go by the shards' manifests and files. A task's state in Airflow can be set by hand."""
-    problems = []
+    problems, basis = [], run.basis()
     for shard in range(run.config.export.shards):
         stage = run.export(shard)
-        if not stage.is_complete() or stage.manifest.basis != run.basis():
+        if not stage.is_complete() or stage.manifest.basis != basis:
             problems.append(f"export shard {shard} has not finished.")
         elif damage := find_damage(run.versions.folder(version), stage.output.files):
             stage.discard()
@@ -68,7 +68,7 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
     return VersionManifest(
         version=version,
         date=run.plan.date,
-        parent=run.plan.previous if run.plan.warm_models else None,
+        parent=run.plan.parent,
         run=run.path,
         stages=run.stage_folders(),
         day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},

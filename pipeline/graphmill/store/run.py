@@ -39,6 +39,11 @@ class Plan(Document):
     accept_volume: str | None  # the reason for overriding the volume gate
 
     @property
+    def parent(self) -> str | None:
+        """The version that this run builds on, if any model starts warm."""
+        return self.previous if self.warm_models else None
+
+    @property
     def input_bytes(self) -> int:
         """For sizing Spark. A query's result is taken to be large."""
         if any(relation.sql for relation in self.config.edges.values()):
