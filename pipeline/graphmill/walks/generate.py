@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from pyspark import SparkFiles
 
+from graphmill.arcs import Arcs
 from graphmill.config.models import Line
 from graphmill.errors import InputError
 from graphmill.spark.jobs import for_each, task_name
@@ -14,7 +15,6 @@ from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
 from graphmill.store.records import Record
 from graphmill.store.run import Run
-from graphmill.walks.arcs import Arcs
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.routes import Route, make_routes
 from graphmill.walks.sampler import Sampler

@@ -3,26 +3,16 @@
 A draw is a hash of (seed, walk, step, attempt), so a walk is the same however the work is cut up or retried.
 """
 
-from typing import Any
-
 import numpy as np
 
-from graphmill.sampling import Array, below, fraction, keeps, kernel, mix, shuffled
-from graphmill.walks.arcs import Arcs
+from graphmill.arcs import Arcs, pick
+from graphmill.sampling import Array, fraction, kernel, mix, shuffled
 
 PADDING = -1
 
 # A step is bound by memory latency. The loads of this many walkers overlap.
 _TOGETHER = 256
 _MIN_ATTEMPTS = 32
-
-
-@kernel
-def _pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
-    arc = first + below(bits, degree)
-    if len(arcs.aliases) and not keeps(bits, arcs.aliases[arc, 0]):
-        return np.int64(arcs.aliases[arc, 1])
-    return np.int64(arcs.neighbors[arc])
 
 
 @kernel
@@ -64,7 +54,7 @@ def _pick_second_order(
             return previous
         if (row != previous and height < floor) or height < _bias(arcs, previous, row, back, away):
             return row
-        row = _pick(arcs, first, degree, mix(key, 2 * attempt + 1))
+        row = pick(arcs, first, degree, mix(key, 2 * attempt + 1))
     # So many rejections that a look at every arc is cheaper. It is just as exact.
     total = 0.0
     for arc in range(first, first + degree):
@@ -106,7 +96,7 @@ def sample_walks(
                     spans[walker, 0], spans[walker, 1] = arcs.spans[slot, 0], arcs.spans[slot, 1]
             for walker in range(len(walks)):
                 first, degree = spans[walker, 0], spans[walker, 1]
-                walks[walker, step] = _pick(arcs, first, degree, mix(keys[walker], step)) if degree else PADDING
+                walks[walker, step] = pick(arcs, first, degree, mix(keys[walker], step)) if degree else PADDING
             if step == 1 or p == q == 1:
                 continue
             for walker in range(len(walks)):
@@ -132,6 +122,6 @@ def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, o
         first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
         out[index, 0] = row
         if len(arcs.aliases):
-            out[index, 1] = _pick(arcs, first, degree, mix(arc_key, sample))
+            out[index, 1] = pick(arcs, first, degree, mix(arc_key, sample))
         else:
             out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]

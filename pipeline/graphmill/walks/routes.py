@@ -3,16 +3,14 @@
 import logging
 from dataclasses import dataclass
 
-from graphmill.config.edges import Direction, open_directions
+from graphmill.arcs import View
+from graphmill.config.edges import open_directions
 from graphmill.config.metapath import parse_metapath
 from graphmill.config.models import Line, Metapath2Vec, WalkModel
 from graphmill.config.schema import Config
 from graphmill.store.outputs import Graph
 
 log = logging.getLogger(__name__)
-
-# The directions that one step chooses among.
-View = tuple[Direction, ...]
 
 
 @dataclass(frozen=True)

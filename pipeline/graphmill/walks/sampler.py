@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from graphmill.arcs import Arcs, View, has_weights, load_arcs
 from graphmill.config.models import Line, Node2Vec, WalkModel
 from graphmill.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Graph
-from graphmill.walks.arcs import Arcs, has_weights, load_arcs
 from graphmill.walks.kernels import sample_edges, sample_walks
-from graphmill.walks.routes import Route, View
+from graphmill.walks.routes import Route
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,22 @@
-"""The graph as the walk kernels see it: flat, memory-mapped arrays, built once on each executor."""
+"""The graph as the sampling kernels see it: flat, memory-mapped arrays, built once on each executor or host."""
 
 import fcntl
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.sampling import Array, fill_alias, kernel
+from graphmill.config.edges import Direction
+from graphmill.sampling import Array, below, fill_alias, keeps, kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
 from graphmill.store.pieces import read_arcs
-from graphmill.walks.routes import View
+
+# The directions that one step chooses among.
+View = tuple[Direction, ...]
 
 
 class Arcs(NamedTuple):
@@ -35,6 +38,15 @@ _LAYOUT = {
     "shares": (np.float32, ()),
     "strengths": (np.float64, ()),
 }
+
+
+@kernel
+def pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
+    """One of a slot's neighbours, by weight."""
+    arc = first + below(bits, degree)
+    if len(arcs.aliases) and not keeps(bits, arcs.aliases[arc, 0]):
+        return np.int64(arcs.aliases[arc, 1])
+    return np.int64(arcs.neighbors[arc])
 
 
 def has_weights(graph: Graph, views: list[View]) -> bool:
