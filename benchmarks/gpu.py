@@ -25,7 +25,7 @@ from graphmill.errors import GraphmillError, require_extra
 from graphmill.store.location import Location
 from graphmill.store.parts import read_array
 from graphmill.train.devices import choose_devices
-from graphmill.train.job import Job
+from graphmill.train.job import WalkJob
 from graphmill.usage import usable_cores
 
 
@@ -58,14 +58,14 @@ def _parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _measure_ours(job: Job, graph: synthetic.Graph) -> Result:
+def _measure_ours(job: WalkJob, graph: synthetic.Graph) -> Result:
     trained = synthetic.train(job)
     metrics, quality = trained.metrics, synthetic.quality(synthetic.read_vectors(job, trained), graph)
     speed = metrics["pairs"] / metrics["seconds"]
     return Result("graphmill", metrics["device"], speed, quality, metrics["losses"][-1][1])
 
 
-def _measure_peer(job: Job, device: torch.device, batches: list[int], seconds: float) -> Result:
+def _measure_peer(job: WalkJob, device: torch.device, batches: list[int], seconds: float) -> Result:
     from benchmarks import pyg
 
     assert isinstance(job.model, WalkModel)

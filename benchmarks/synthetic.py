@@ -19,7 +19,7 @@ from graphmill.store.outputs import NodeType, Trained, Walks
 from graphmill.store.parts import write_array
 from graphmill.store.stage import Stage
 from graphmill.store.tables import read_rows
-from graphmill.train.job import Job
+from graphmill.train.job import WalkJob
 from graphmill.train.supervisor import supervise
 
 _DEGREE_EXPONENT = 2.3
@@ -109,7 +109,7 @@ def make_job(
     seed: int = 0,
     degree: int = 10,
     mixing: float = 0.3,
-) -> tuple[Job, Graph]:
+) -> tuple[WalkJob, Graph]:
     """Store the walks under `folder`. `model` and `train` are as in a config.
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
@@ -118,7 +118,7 @@ def make_job(
     graph = make_graph(num_nodes, seed, degree, mixing, bipartite=isinstance(settings, Metapath2Vec))
     walks, root = make_walks(graph, settings, seed), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
-    job = Job(
+    job = WalkJob(
         name=settings.model_dump()["algorithm"],
         model=settings,
         seed=seed,
@@ -133,20 +133,20 @@ def make_job(
     return job, graph
 
 
-def retarget(job: Job, folder: Path, train: dict[str, Any]) -> Job:
+def retarget(job: WalkJob, folder: Path, train: dict[str, Any]) -> WalkJob:
     """The same model and walks, to be trained afresh under `folder` with other settings."""
     urls = {"stage_url": str(folder / "train"), "checkpoints_url": str(folder / "checkpoints")}
     return job.model_copy(update={"settings": Train.model_validate(train), **urls})
 
 
-def train(job: Job, host: int = 0) -> Trained:
+def train(job: WalkJob, host: int = 0) -> Trained:
     """Train in real ranks, as the pipeline does. Their log lies beside the stage's folder."""
     stage = Location(job.stage_url)
     supervise(job, host, stage.parent / f"ranks-{host}.log")
     return Stage("train", stage, Trained).output
 
 
-def read_vectors(job: Job, trained: Trained) -> Array:
+def read_vectors(job: WalkJob, trained: Trained) -> Array:
     stage = Location(job.stage_url)
     return np.hstack([read_rows(stage, trained.tables, name, 0, job.num_nodes) for name in trained.vectors])
 

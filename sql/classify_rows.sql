@@ -1,5 +1,5 @@
 -- Gives each input row its verdict: a reason to reject or drop it, or null to accept it.
--- The parameters are arrays with one entry for each relation.
+-- The parameters are arrays with one entry for each relation. A click is a row from its session to its item.
 WITH typed AS (
     SELECT
         *,
@@ -48,6 +48,8 @@ SELECT
     -- The factor is the event's weight, times the decay with the partition's age.
     weight_number * factor AS weight,
     time,
+    user,
+    place,
     file,
     line,
     reason,

@@ -8,6 +8,13 @@ WITH ends AS (
 
     UNION ALL
 
+    -- An item's clicks count as edges.
+    SELECT :item_type, item, 1L
+    FROM clicks
+    WHERE fate IS NULL
+
+    UNION ALL
+
     SELECT type, id, 0L
     FROM listed
     LEFT ANTI JOIN deleted USING (type, id)

@@ -10,23 +10,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError, suggest
+from graphmill.sessions.recommender import Recommender
 from graphmill.store.location import Location
+from graphmill.store.outputs import Status
 from graphmill.store.parts import as_matrix, places_in, read_table, unit
 from graphmill.store.versions import VersionManifest, Versions
+from graphmill.store.weights import Weights, network_weights
 
 Id = int | str
 
 
-def load(url: str | os.PathLike[str], model: str | None = None) -> "Embeddings":
+def load(url: str | os.PathLike[str], model: str | None = None, *, relation: str | None = None) -> "Embeddings":
     """Open a model of the live version under `<workdir>/<name>`, or of the version whose folder `url` is.
 
-    `model` may be left out where the version has only one.
+    `model` may be left out where the version has only one. `relation` picks a GATNE model's vectors for one.
     """
     folder = Location(os.path.expanduser(url))
     if not (folder / "manifest.json").exists():
         folder = Versions(folder).folder(Versions(folder).live())
     manifest = VersionManifest.read(folder / "manifest.json")
-    return Embeddings(folder, manifest, _choose("model", model, list(manifest.models), manifest.version))
+    return Embeddings(folder, manifest, _choose("model", model, list(manifest.models), manifest.version), relation)
 
 
 def _choose(what: str, wanted: str | None, known: list[str], version: str) -> str:
@@ -43,11 +46,15 @@ class Embeddings:
     `type` may be left out of each method where the graph has only one node type.
     """
 
-    def __init__(self, folder: Location, manifest: VersionManifest, model: str) -> None:
+    def __init__(self, folder: Location, manifest: VersionManifest, model: str, relation: str | None = None) -> None:
         self.version, self.model, self.dim = manifest.version, model, manifest.models[model].dim
-        self._folder, prefix = folder, f"{model}/embeddings/"
-        self._files = [(file.path.split("/")[2], file) for file in manifest.files if file.path.startswith(prefix)]
+        self._folder, self._manifest, prefix = folder, manifest, f"{model}/embeddings/"
+        if relation is not None:
+            known = {file.path.split("/")[2] for file in manifest.files if file.path.startswith(f"{model}/relations/")}
+            prefix = f"{model}/relations/{_choose('vectors for the relation', relation, sorted(known), self.version)}/"
+        self._files = [(file.path.split("/")[-2], file) for file in manifest.files if file.path.startswith(prefix)]
         self.types = sorted({kind for kind, _ in self._files})
+        self._recommender: Recommender | None = None
 
     def __repr__(self) -> str:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
@@ -89,7 +96,51 @@ class Embeddings:
             best = sorted(best, key=lambda pair: -pair[1])[:k]
         return best
 
+    def recommend(
+        self, sessions: Iterable[Iterable[Id]], k: int = 20, exclude_seen: bool = False
+    ) -> list[list[tuple[Id, float]]]:
+        """For a session model: the `k` likeliest next items of each session, whose clicks come oldest first.
+
+        Unknown items are skipped, and a session with no known item gets an empty list.
+        """
+        if k < 1:
+            raise InputError(f"k is {k}. Ask for at least one item.")
+        clicks = pa.array([_as_session(session) for session in sessions], pa.list_(pa.string()))
+        recommender = recommender_of(self)
+        lists = recommender.lists(pa.nulls(len(clicks)), recommender.look_up(clicks), k, exclude_seen)
+        return [list(zip(row["neighbors"], row["scores"], strict=True)) for row in lists.to_pylist()]
+
     def parts(self, type: str | None = None, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """`table`, a file at a time, for tables that do not fit in memory."""
         chosen = _choose("node type", type, self.types, self.version)
         return (read_table(self._folder, file, columns) for kind, file in self._files if kind == chosen)
+
+
+def _as_session(session: Iterable[Id]) -> list[str]:
+    if isinstance(session, str | int):
+        raise InputError(f"A session is a list of items, and this one is {session!r}. Write [[1, 2], [3]] for two.")
+    return [str(item) for item in session]
+
+
+def recommender_of(embeddings: Embeddings) -> Recommender:
+    """Loads the encoder and all items' vectors, once."""
+    if not embeddings._recommender:
+        folder, model = embeddings._folder, embeddings.model
+        if (algorithm := embeddings._manifest.models[model].algorithm) != "srgnn":
+            raise InputError(
+                f'Model "{model}" of version {embeddings.version} is {algorithm}, and only srgnn has next items.\n'
+                "Name a session model, or use this one's topk lists or similar."
+            )
+        record = Weights.of(folder, model)
+        parts = (
+            (
+                part["id"].combine_chunks(),
+                as_matrix(part["vector"]),
+                places_in(part["status"], pa.array([status.name for status in Status])),
+            )
+            for part in embeddings.parts(record.item_type)
+        )
+        embeddings._recommender = Recommender(
+            network_weights(folder, record.arrays), record.settings["max_clicks"], parts
+        )
+    return embeddings._recommender

@@ -6,6 +6,7 @@ Each stage is imported when it runs, so a host that only trains or exports needs
 import logging
 from typing import Any, NamedTuple, Self
 
+from graphmill.config.neural import Gnn, SrGnn
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.preflight.machine import require_devices
 from graphmill.spark.session import Spark
@@ -15,7 +16,7 @@ from graphmill.store.stage import Stage
 
 log = logging.getLogger(__name__)
 
-STAGES = ("validate", "graph", "walks", "inherit", "train", "evaluate", "index", "export", "publish")
+STAGES = ("validate", "graph", "walks", "inherit", "labels", "train", "evaluate", "index", "export", "publish")
 _SPARK_STAGES = STAGES[:4]
 _AFTER_TRAINING = ("evaluate", "index", "export")
 
@@ -34,15 +35,18 @@ def steps_of(run: Run, until: str = "publish") -> list[Step]:
     steps = [
         Step("validate"),
         Step("graph"),
-        *(Step("walks", model) for model in models),
+        *(Step("walks", name) for name, model in models.items() if model.walk_settings()),
         *(Step("inherit", model) for model in run.plan.warm_models),
-        *(Step(stage, model) for stage in ("train", "evaluate") for model in models),
+        *([Step("labels")] if any(model.is_supervised for model in models.values()) else []),
+        # A network may start from a walk model's vectors, so it comes after them.
+        *(Step("train", name) for name in sorted(models, key=lambda name: isinstance(models[name], Gnn))),
+        *(Step("evaluate", name) for name in models),
         *(Step("index", name) for name, model in models.items() if model.topk),
         *(Step("export", shard=shard) for shard in range(run.config.export.shards)),
         Step("publish"),
     ]
-    # To the user, preparing a warm start is part of the walks stage.
-    last = STAGES.index("inherit" if until == "walks" else until)
+    # To the user, preparing a warm start and the labels is part of the walks stage.
+    last = STAGES.index("labels" if until == "walks" else until)
     return [step for step in steps if STAGES.index(step.stage) <= last]
 
 
@@ -104,6 +108,10 @@ class Runner:
             from graphmill.train.launch import train
 
             train(self.run, str(step.model), self._host)
+        elif step.stage == "labels":
+            from graphmill.ingest.labels import store_labels
+
+            self.run.labels.produce(lambda attempt: store_labels(self.run, attempt))
         else:
             self._stage(step).produce(lambda attempt: self._in_process(step, attempt), self.run.basis(step.model))
 
@@ -111,8 +119,11 @@ class Runner:
         from graphmill.graph.build import build_graph
         from graphmill.graph.inherit import inherit
         from graphmill.ingest.validate import validate
+        from graphmill.walks.examples import generate_examples
         from graphmill.walks.generate import generate_walks
 
+        if step.model and step.stage == "walks" and isinstance(self.run.config.models[step.model], SrGnn):
+            return generate_examples(self.run, step.model, self._spark, attempt)
         if step.model:
             return {"walks": generate_walks, "inherit": inherit}[step.stage](self.run, step.model, self._spark, attempt)
         return {"validate": validate, "graph": build_graph}[step.stage](self.run, self._spark, attempt)
@@ -137,7 +148,8 @@ class Runner:
             # Now that the counts are known, what they rule out should not wait for the walks.
             render_configs(self.run)
             if not all(self.run.train(model).is_complete() for model in self.run.config.models):
-                require_devices(self.run.config, self.run.graph.output.num_nodes)
+                graph = self.run.graph.output
+                require_devices(self.run.config, graph.num_nodes, graph.stats["num_edges"])
         elif step.stage == "evaluate":
             enforce_gate(self.run, str(step.model), warn=True)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from benchmarks import synthetic
 
-from graphmill.train.job import Job
+from graphmill.train.job import WalkJob
 
 pytestmark = [
     pytest.mark.gpu,
@@ -26,7 +26,7 @@ MODELS: dict[str, dict[str, Any]] = {
 
 
 class Baseline(NamedTuple):
-    job: Job
+    job: WalkJob
     graph: synthetic.Graph
     quality: float
     pairs: int

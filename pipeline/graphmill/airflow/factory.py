@@ -9,12 +9,13 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, WaitForInput
 from graphmill.config.loader import config_files, load_config
+from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
 
 _PAGE = """
-Turns the relations **{relations}** into the embeddings **{models}**, and publishes them.
+Turns the inputs **{relations}** into the embeddings **{models}**, and publishes them.
 
 | task | does |
 | --- | --- |
@@ -80,7 +81,7 @@ def make_dag(config_file: str | os.PathLike[str]) -> DAG:
         default_args={"retries": config.airflow.retries, "retry_delay": dt.timedelta(minutes=1)},
         tags={"graphmill"},
         description=f"Graph embeddings: {', '.join(config.models)}",
-        doc_md=_PAGE.format(relations=", ".join(config.edges), models=", ".join(config.models)),
+        doc_md=_PAGE.format(relations=", ".join(config.inputs), models=", ".join(config.models)),
         auto_register=False,
     )
     with dag:
@@ -107,7 +108,7 @@ def _wire(config: Config, config_file: str) -> None:
         timeout=config.wait.hours * 3600,
     )
     run = (plan := Plan(config_file=config_file, task_id="plan")).output
-    walks = Steps(run=run, stages="walks,inherit", task_id="walks")
+    walks = Steps(run=run, stages="walks,inherit,labels", task_id="walks")
     (
         wait
         >> plan
@@ -117,11 +118,16 @@ def _wire(config: Config, config_file: str) -> None:
     )
     shards = PlanExport(run=run, stages="index", task_id="plan_export")
     placement = config.train.model_dump(include={"queue", "pool"}, exclude_none=True)
+    trainers = {}
     for model in config.models:
         settings = {"task_id": f"train_{model}", "run": run, "stages": "train", "model": model, **placement}
         mapped = config.train.hosts > 1 and not config.train.launch
         train = Steps.partial(**settings).expand(host=list(range(config.train.hosts))) if mapped else Steps(**settings)
         walks >> train >> Steps(run=run, stages="evaluate", model=model, task_id=f"evaluate_{model}") >> shards
+        trainers[model] = train
+    for model, its_settings in config.models.items():
+        if isinstance(its_settings, Gnn) and its_settings.init_from:
+            trainers[its_settings.init_from] >> trainers[model]
     export = Steps.partial(task_id="export", run=run, stages="export").expand(shard=shards.output)
     export >> Publish(run=run, stages="publish", task_id="publish", outlets=[_asset(config)])
 

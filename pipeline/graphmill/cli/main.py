@@ -12,13 +12,14 @@ from graphmill.cli.embed import embed
 from graphmill.cli.imports import imports
 from graphmill.cli.inspect import inspect
 from graphmill.cli.output import print_error, show_log
+from graphmill.cli.recommend import recommend
 from graphmill.cli.run import run
 from graphmill.cli.similar import similar
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar, versions, rollback, verify):
+for command in (run, embed, check, inspect, similar, recommend, versions, rollback, verify):
     app.command()(command)
 app.add_typer(imports, name="import")
 

@@ -20,10 +20,19 @@ def summarize(run: Run, worked: bool, seconds: float) -> None:
         headline += ", and it was rolled back"
     results.print(f"\n{headline}", style="bold green")
     rows = [
-        ("rows", _counts({fate.replace("_", " "): count for fate, count in stats["rows"].items() if count})),
+        ("rows", _fates(stats["rows"])),
         ("nodes", _counts({kind: each["count"] for kind, each in stats["nodes"].items()})),
         ("edges", _counts({relation: each["count"] for relation, each in stats["edges"].items()})),
     ]
+    rows = [row for row in rows if row[1]]
+    if sessions := stats.get("sessions"):
+        rows += [
+            ("clicks", _fates(sessions["clicks"])),
+            (
+                "sessions",
+                f"{sessions['count']:,} with {sessions['num_items']:,} items and {sessions['num_examples']:,} examples",
+            ),
+        ]
     for model, published in run.versions.manifest(version).models.items():
         first, *others = describe_model(published, json.loads((folder / f"{model}/metrics.json").read()))
         rows += [(f"model {model}", first), *(("", line) for line in others)]
@@ -35,14 +44,24 @@ def _counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items())
 
 
+def _fates(rows: dict[str, int]) -> str:
+    return _counts({fate.replace("_", " "): count for fate, count in rows.items() if count})
+
+
 def describe_model(model: PublishedModel, metrics: dict[str, Any]) -> Iterator[str]:
     yield f"{model.algorithm}, {model.dim} dimensions: {_counts(model.statuses)}"
     ranks = f"{metrics['ranks']} {metrics['device']} rank{'s' * (metrics['ranks'] > 1)}"
     start = f", starting from {metrics['parent']}" if metrics["parent"] else ""
-    yield f"{metrics['pairs']:,} pairs in {metrics['seconds']:.1f} s on {ranks}{start}"
+    unit = "pairs" if "pairs" in metrics else "examples"
+    yield f"{metrics[unit]:,} {unit} in {metrics['seconds']:.1f} s on {ranks}{start}"
     links = metrics["evaluation"]["metrics"].get("links", {})
     if "model" in links:
         recalls = ", ".join(
-            f"{who} {links[who]['recall']:.3f}" for who in ("model", "previous", "popularity") if who in links
+            f"{who} {links[who]['recall']:.3f}"
+            for who in ("model", "previous", "item_knn", "popularity")
+            if who in links
         )
-        yield f"Recall@{links['k']} on {links['cases']:,} held-out edges: {recalls}"
+        cases = "test examples" if model.algorithm == "srgnn" else "held-out edges"
+        yield f"Recall@{links['k']} on {links['cases']:,} {cases}: {recalls}"
+    if "accuracy" in (labels := metrics["evaluation"]["metrics"].get("labels", {})):
+        yield f"Accuracy on {labels['cases']:,} labelled nodes: {labels['accuracy']:.3f}"

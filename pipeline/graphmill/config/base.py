@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 WORD_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_]{0,63}$"
@@ -19,6 +19,11 @@ def _as_list(value: Any) -> Any:
 
 # Lets a list of one be written without its brackets.
 OneOrMore = BeforeValidator(_as_list)
+
+
+def optional(default: Any) -> Any:
+    """A field that is stored only when it is set, so that it changes no fingerprint of a config without it."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):

@@ -1,6 +1,6 @@
 """Inputs that list nodes rather than edges: `nodes`, `delete` and `labels`."""
 
-from graphmill.config.base import Word
+from graphmill.config.base import Word, optional
 from graphmill.config.edges import Column, Paths
 from graphmill.config.files import FileOptions
 
@@ -15,3 +15,4 @@ class Labels(FileOptions):
     type: Word = "node"
     id: Column = 0
     label: Column = 1
+    split: Column | None = optional(None)

@@ -48,9 +48,11 @@ def _anchored(config: Config, folder: Path) -> Config:
 
     settings = config.model_dump()
     settings["workdir"] = anchor(config.workdir)
-    inputs = [each for section in ("edges", "nodes", "delete") for each in settings[section].values()]
-    for source in filter(None, [*inputs, settings["labels"]]):
-        source["path"] = [anchor(path) for path in source["path"]]
+    inputs = [
+        each for section in ("edges", "nodes", "delete", "features") for each in settings.get(section, {}).values()
+    ]
+    for source in filter(None, [*inputs, settings["labels"], settings.get("sessions")]):
+        source.update({key: [anchor(path) for path in source[key]] for key in ("path", "test_path") if key in source})
     for entry in settings["propagate"]:
         entry.update({key: anchor(entry[key]) for key in ("file", "template", "output") if entry[key]})
     return Config.model_validate(settings)

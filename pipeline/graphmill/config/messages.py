@@ -7,8 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from graphmill.config.base import NAME_PATTERN, WORD_PATTERN
-from graphmill.config.models import Model
-from graphmill.config.schema import Config
+from graphmill.config.schema import Config, Model
 from graphmill.errors import suggest
 
 _PATTERNS = {

@@ -1,44 +1,69 @@
-"""The `models` section: one class for each algorithm."""
+"""The `models` section: what every model has, and the skip-gram algorithms."""
 
+from abc import abstractmethod
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from graphmill.config.base import Name, OneOrMore, Section, Word
 
+Metric = Literal["cosine", "dot"]
+
 
 class TopK(Section):
     from_: Word = Field("node", alias="from")
     to: Word = "node"
     k: int = Field(20, ge=1, le=1000)
-    metric: Literal["cosine", "dot"] = "cosine"
+    metric: Metric = "cosine"
     exclude: Annotated[list[Word], OneOrMore] = []
     method: Literal["auto", "exact", "faiss"] = "auto"
     publish_index: bool = False
 
 
-class SkipGram(Section):
+class Trainable(Section):
+    algorithm: str
     dim: int = Field(128, ge=2, le=4096)
-    negatives: int = Field(5, ge=1, le=64)
-    learning_rate: PositiveFloat = 0.035
-    weighted: bool = True
     warm_start: bool = False
     warm_share: float = Field(0.33, gt=0, le=1)
     carry_days: int = Field(7, ge=0)
     topk: dict[Name, TopK] = {}
 
+    @model_validator(mode="after")
+    def _lists_take_the_metric(self) -> Self:
+        for name, each in self.topk.items():
+            if "metric" not in each.model_fields_set:
+                self.topk[name] = each.model_copy(update={"metric": self.metric})
+        return self
+
+    @property
+    def metric(self) -> Metric:
+        """What the vectors are best compared by."""
+        return "cosine"
+
+    @property
+    def is_supervised(self) -> bool:
+        return False
+
+    @abstractmethod
+    def table_shape(self, relations: list[str]) -> str:
+        """Models can start from each other's tables if they agree on this."""
+
     def training_settings(self) -> dict[str, Any]:
         """The settings that a cold run's trained tables depend on."""
         return self.model_dump(mode="json", exclude={"warm_start", "warm_share", "carry_days", "topk"})
 
-    @property
-    def table_shape(self) -> str:
-        """Models can start from each other's tables if they agree on this."""
-        return f"order {getattr(self, 'order', 2)} x {self.dim}"
-
     def walk_settings(self) -> dict[str, Any]:
-        """The settings that the walks depend on. Models that agree on them share their walks."""
-        raise NotImplementedError
+        """What the stored samples depend on. Models that agree share them, and one without any samples as it trains."""
+        return {}
+
+
+class SkipGram(Trainable):
+    negatives: int = Field(5, ge=1, le=64)
+    learning_rate: PositiveFloat = 0.035
+    weighted: bool = True
+
+    def table_shape(self, relations: list[str]) -> str:
+        return f"order {getattr(self, 'order', 2)} x {self.dim}"
 
 
 class WalkModel(SkipGram):
@@ -79,6 +104,3 @@ class Line(SkipGram):
 
     def walk_settings(self) -> dict[str, Any]:
         return self.model_dump(include={"algorithm", "weighted", "epochs"})
-
-
-Model = Annotated[DeepWalk | Node2Vec | Metapath2Vec | Line, Field(discriminator="algorithm")]

@@ -22,7 +22,7 @@ def training_config(config: Config, model: str, stats: Mapping[str, Any]) -> str
     """A model's settings with every default and count filled in, as YAML."""
     settings = config.models[model].model_dump(mode="json")
     head = {"format_version": TRAINING_CONFIG_VERSION, "algorithm": settings["algorithm"]}
-    counts = {key: stats[key] for key in ("num_nodes", "num_edges", "nodes", "edges")}
+    counts = {key: stats[key] for key in ("num_nodes", "num_edges", "nodes", "edges", "sessions") if key in stats}
     return yaml.safe_dump({**head, **settings, "seed": config.seed, **counts}, sort_keys=False)
 
 

@@ -7,12 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, StrictBool, field_validator, model_validator
 
-from graphmill.config.base import Name, OneOrMore, Section, Word
+from graphmill.config.base import Name, OneOrMore, Section, Word, optional
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
+from graphmill.config.features import Features
 from graphmill.config.lists import Labels, NodeList
-from graphmill.config.metapath import parse_metapath
-from graphmill.config.models import Metapath2Vec, Model, TopK
+from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec
+from graphmill.config.neural import Gat, Gatne, Gin, GraphSage, LightGcn, SrGnn
+from graphmill.config.references import problem_with_list, problem_with_model
+from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
 from graphmill.errors import suggest
 
@@ -20,6 +23,10 @@ MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
 IdType = Literal["string", "int"]
 Format = Literal["parquet", "npy", "word2vec", "euler", "graph4rec"]
+Model = Annotated[
+    DeepWalk | Node2Vec | Metapath2Vec | Line | LightGcn | GraphSage | Gat | Gin | Gatne | SrGnn,
+    Field(discriminator="algorithm"),
+]
 
 # Folders of a version that stand beside the models' own.
 _RESERVED_NAMES = ("configs", "nodes")
@@ -97,7 +104,9 @@ class Config(Section):
     max_id: MaxId | dict[Word, MaxId] | None = None
     id_type: IdType | dict[Word, IdType] | None = None
     window_days: PositiveInt = 1
-    edges: dict[Word, Relation] = Field(min_length=1)
+    edges: dict[Word, Relation] = {}
+    sessions: Sessions | None = optional(None)
+    features: dict[Word, Features] = optional({})
     nodes: dict[Word, NodeList] = {}
     delete: dict[Word, NodeList] = {}
     labels: Labels | None = None
@@ -116,12 +125,36 @@ class Config(Section):
     @property
     def node_types(self) -> list[str]:
         """Every node type, in the order of their rows."""
-        return sorted({kind for each in self.edges.values() for kind in (each.src_type, each.dst_type)})
+        ends = {kind for each in self.edges.values() for kind in (each.src_type, each.dst_type)}
+        return sorted(ends | {self.sessions.item_type} if self.sessions else ends)
+
+    @property
+    def id_types(self) -> list[str]:
+        """The node types, and after them the sessions' users where those are not nodes."""
+        has_users = self.sessions and USER in self.sessions.owners
+        return list(dict.fromkeys([*self.node_types, USER])) if has_users else self.node_types
 
     @property
     def relations(self) -> list[str]:
         """Every relation, in the order that stored files number them."""
         return sorted(self.edges)
+
+    @property
+    def inputs(self) -> dict[str, Relation | Sessions]:
+        """All that is validated row by row: the relations in their order, and then the clicks."""
+        relations: dict[str, Relation | Sessions] = {name: self.edges[name] for name in self.relations}
+        return relations | {SESSIONS: self.sessions} if self.sessions else relations
+
+    def key_of(self, name: str) -> str:
+        """Where an input's settings are."""
+        return f"edges.{name}" if name in self.edges else name
+
+    def title_of(self, name: str) -> str:
+        """What messages call an input."""
+        return f'relation "{name}"' if name in self.edges else "the click log"
+
+    def feature_type(self, name: str) -> str:
+        return self.features[name].type or name
 
     def max_id_of(self, node_type: str) -> int | None:
         return for_type(self.max_id, node_type)
@@ -139,6 +172,27 @@ class Config(Section):
             raise ValueError(f'"{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
         return schedule
 
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_supervise(cls, document: Any) -> Any:
+        if not (isinstance(document, dict) and document.get("labels") and isinstance(document.get("models"), dict)):
+            return document
+        models = {
+            name: {"supervised": True, **model}
+            if isinstance(model, dict) and model.get("algorithm") in ("graphsage", "gat")
+            else model
+            for name, model in document["models"].items()
+        }
+        return document | {"models": models}
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if not self.edges and not self.sessions:
+            raise ValueError("edges: this key is required, with at least one relation, unless there are sessions.")
+        if self.sessions and SESSIONS in self.edges:
+            raise ValueError(f'edges: "{SESSIONS}" is the name of the click log. Give the relation another.')
+        return self
+
     @model_validator(mode="after")
     def _types_exist(self) -> Self:
         by_type = {
@@ -147,12 +201,13 @@ class Config(Section):
             "nodes": self.nodes,
             "delete": self.delete,
             "labels.type": self.labels and {self.labels.type: None},
+            **{f"features.{name}.type": {self.feature_type(name): None} for name in self.features},
             "graph.min_degree": self.graph.min_degree,
             "graph.max_degree": self.graph.max_degree,
         }
         for key, value in by_type.items():
             for kind in value if isinstance(value, dict) else ():
-                if kind not in self.node_types:
+                if kind not in (self.id_types if key in ("id_type", "delete") else self.node_types):
                     raise ValueError(f'{key}: no relation has the type "{kind}". {suggest(kind, self.node_types)}')
         for kind in self.node_types:
             if self.id_type_of(kind) == "string" and self.max_id_of(kind) is not None:
@@ -167,33 +222,12 @@ class Config(Section):
         for name, model in self.models.items():
             if name in _RESERVED_NAMES:
                 raise ValueError(f'models: "{name}" is a folder of every version. Give the model another name.')
-            for metapath in model.metapaths if isinstance(model, Metapath2Vec) else ():
-                try:
-                    parse_metapath(metapath, self.edges)
-                except ValueError as error:
-                    raise ValueError(f"models.{name}: {error}") from None
-        return self
-
-    @model_validator(mode="after")
-    def _lists_fit(self) -> Self:
-        for name, model in self.models.items():
+            if problem := problem_with_model(self, model):
+                raise ValueError(f"models.{name}: {problem}")
             for list_name, settings in model.topk.items():
-                if problem := self._problem_with(settings):
+                if problem := problem_with_list(self, model, settings):
                     raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
         return self
-
-    def _problem_with(self, settings: TopK) -> str | None:
-        for key, kind in (("from", settings.from_), ("to", settings.to)):
-            if kind not in self.node_types:
-                return f'{key} is "{kind}", which is no type of the graph. {suggest(kind, self.node_types)}'
-        for name in settings.exclude:
-            if name not in self.edges:
-                return f'exclude has "{name}", which is no relation. {suggest(name, self.edges)}'
-            if {self.edges[name].src_type, self.edges[name].dst_type} != {settings.from_, settings.to}:
-                return f'exclude has "{name}", which does not join {settings.from_} to {settings.to}. Remove it.'
-        if settings.publish_index and settings.method == "exact":
-            return "publish_index needs an index, and method exact makes none. Remove one of the two."
-        return None
 
     @model_validator(mode="after")
     def _gates_can_be_measured(self) -> Self:
@@ -202,9 +236,13 @@ class Config(Section):
             raise ValueError(
                 f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
             )
+        measured = gates.holdout or (self.sessions and self.sessions.has_test)
         for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
-            if getattr(gates, key) is not None and not gates.holdout:
-                raise ValueError(f"evaluate.{key} needs held-out edges. Name their relation in evaluate.holdout.")
+            if getattr(gates, key) is not None and not measured:
+                raise ValueError(
+                    f"evaluate.{key} needs held-out edges. Name their relation in evaluate.holdout"
+                    + (", or set sessions.test_days." if self.sessions else ".")
+                )
         if gates.min_accuracy is not None and not self.labels:
             raise ValueError("evaluate.min_accuracy needs labels. Add the labels section.")
         return self

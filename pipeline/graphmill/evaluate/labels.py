@@ -1,54 +1,51 @@
-"""Node classification: a linear probe fitted on half of the labelled nodes, and scored on the other half."""
+"""Node classification: by a supervised model itself, or else by a linear probe on the vectors."""
 
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from graphmill.config.lists import Labels
-from graphmill.errors import InputError
-from graphmill.ingest.read import plan_splits
-from graphmill.ingest.read.ids import read_listed
-from graphmill.store.parts import unit
-from graphmill.store.pieces import find_indices, gather_vectors
+from graphmill.ingest.labels import read_labels
+from graphmill.store.outputs import Split
+from graphmill.store.parts import Array, unit
+from graphmill.store.pieces import class_probabilities, gather_vectors
 from graphmill.store.run import Run
 
 MAX_NODES = 100_000
-MAX_CLASSES = 1000
 
 
 def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
-    """A node may have several rows. The probe is right if its one guess is among the node's labels."""
-    kind, columns = run.graph.output.type_named(settings.type), {"id": settings.id, "label": settings.label}
-    splits = [
-        split for file in run.plan.lists["labels"] for split in plan_splits(file, settings, columns, 1 << 62).splits
-    ]
-    batches = [
-        batch.select(["id", "label"]).drop_null() for split in splits for batch in read_listed(split, kind.integer)
-    ]
-    if not batches:
-        return {"cases": 0}
-    rows = pa.Table.from_batches(batches)
-    labels = rows["label"].combine_chunks().dictionary_encode()
-    if len(labels.dictionary) > MAX_CLASSES:
-        raise InputError(
-            f"labels has {len(labels.dictionary):,} classes, and the limit is {MAX_CLASSES:,}. Check labels.label."
-        )
-    indices = find_indices(run.graph.folder, kind, rows["id"].combine_chunks())
+    """A node may have several rows. A guess is right if it is among the node's labels."""
+    kind, supervised = run.graph.output.type_named(settings.type), run.config.models[model].is_supervised
+    classes, labels = read_labels(run, settings)
     random = np.random.default_rng(run.config.seed)
-    nodes = np.sort(random.permutation(np.unique(indices[indices >= 0]))[:MAX_NODES])
+    nodes = np.sort(random.permutation(np.unique(labels[:, 0]))[:MAX_NODES])
     if len(nodes) < 2:
         return {"cases": 0}
-    used = np.isin(indices, nodes)
-    truth = np.zeros((len(nodes), len(labels.dictionary)), np.float32)
-    truth[np.searchsorted(nodes, indices[used]), labels.indices.to_numpy()[used]] = 1
-    features = np.hstack([unit(gather_vectors(run, model, kind, nodes)[0]), np.ones((len(nodes), 1), np.float32)])
+    labels = labels[np.isin(labels[:, 0], nodes)]
+    places = np.searchsorted(nodes, labels[:, 0])
+    truth, splits = np.zeros((len(nodes), len(classes)), np.float32), np.zeros(len(nodes), np.int64)
+    truth[places, labels[:, 1]], splits[places] = 1, labels[:, 2]
+    if not supervised and settings.split is None:
+        splits[:] = Split.train
+        splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = Split.test
+    fit, validation, test = (splits == split for split in Split)
 
-    fit, test = np.array_split(random.permutation(len(nodes)), 2)
-    ridge = features[fit].T @ features[fit] + np.eye(features.shape[1])
-    guesses = (features[test] @ np.linalg.solve(ridge, features[fit].T @ truth[fit])).argmax(1)
-    return {
-        "cases": len(test),
-        "accuracy": round(float(truth[test, guesses].mean()), 4),
-        "majority_accuracy": round(float(truth[test, truth[fit].sum(0).argmax()].mean()), 4),
+    vectors = gather_vectors(run, model, kind, nodes - kind.first_row)[0]
+    guesses = (class_probabilities(run, model, vectors) if supervised else _probe(vectors, truth, fit)).argmax(1)
+    right = truth[np.arange(len(nodes)), guesses]
+    found = {
+        "accuracy": right[test],
+        "majority_accuracy": truth[test, truth[fit].sum(0).argmax()],
+        "validation_accuracy": right[validation],
     }
+    return {"cases": int(test.sum())} | {
+        name: round(float(hits.mean()), 4) for name, hits in found.items() if len(hits)
+    }
+
+
+def _probe(vectors: Array, truth: Array, fit: Array) -> Array:
+    features = np.hstack([unit(vectors), np.ones((len(vectors), 1), np.float32)])
+    ridge = features[fit].T @ features[fit] + np.eye(features.shape[1])
+    scores: Array = features @ np.linalg.solve(ridge, features[fit].T @ truth[fit])
+    return scores

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from graphmill.config.models import Metric
 from graphmill.evaluate.cases import Cases
 from graphmill.reader import Embeddings
 from graphmill.store.parts import Array, as_matrix, places_in, unit
@@ -17,10 +18,17 @@ _BLOCK = 256
 Table = Callable[[str], Iterator[tuple[pa.Array, Array]]]
 
 
+def _scaled(vectors: Array, metric: Metric) -> Array:
+    return unit(vectors) if metric == "cosine" else vectors
+
+
 def trained_table(run: Run, model: str) -> Table:
     def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
         for piece in pieces_of(run, run.graph.output.type_named(kind)):
-            yield read_piece_ids(run, piece), unit(read_vectors(run, model, piece)[0])
+            yield (
+                read_piece_ids(run, piece),
+                _scaled(read_vectors(run, model, piece)[0], run.config.models[model].metric),
+            )
 
     return read
 
@@ -35,10 +43,10 @@ def popularity_table(run: Run) -> Table:
     return read
 
 
-def published_table(embeddings: Embeddings) -> Table:
+def published_table(embeddings: Embeddings, metric: Metric) -> Table:
     def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
         for part in embeddings.parts(kind):
-            yield part["id"], unit(as_matrix(part["vector"]))
+            yield part["id"], _scaled(as_matrix(part["vector"]), metric)
 
     return read
 
@@ -69,13 +77,13 @@ def score_links(table: Table, cases: Cases, k: int) -> dict[str, float]:
             for case, row in enumerate(scores, start):
                 columns = np.append(known[cases.known[case]], (answer[case], itself[case]))
                 row[columns[columns >= 0]] = -np.inf
-            beaten_by[block] += _wins(scores, own[block])
+            beaten_by[block] += count_wins(scores, own[block])
             rivals[block] += np.count_nonzero(scores > -np.inf, axis=1)
     # A node without a vector can be neither served nor recommended.
     served = queries.any(1) & answers.any(1)
     # The other cases' targets are as popular as a case's own, so degree alone scores 0.5 here.
     matched = [
-        _wins(queries[start : start + _BLOCK] @ answers.T, own[start : start + _BLOCK])
+        count_wins(queries[start : start + _BLOCK] @ answers.T, own[start : start + _BLOCK])
         for start in range(0, len(cases), _BLOCK)
     ]
     measures = {
@@ -87,6 +95,6 @@ def score_links(table: Table, cases: Cases, k: int) -> dict[str, float]:
     return {name: round(float(values.mean()), 4) for name, values in measures.items()}
 
 
-def _wins(scores: Array, own: Array) -> Array:
+def count_wins(scores: Array, own: Array) -> Array:
     wins: Array = (np.count_nonzero(scores > own, axis=1) + np.count_nonzero(scores >= own, axis=1)) / 2
     return wins

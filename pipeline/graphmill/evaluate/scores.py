@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.evaluate import Evaluate
+from graphmill.config.neural import SrGnn
 from graphmill.evaluate.cases import make_cases, previous_graph
 from graphmill.evaluate.labels import score_labels
 from graphmill.evaluate.ranking import popularity_table, published_table, score_links, trained_table
+from graphmill.evaluate.sessions import score_sessions
 from graphmill.reader import load
 from graphmill.store.outputs import Check, Evaluated, Status
 from graphmill.store.parts import unit
@@ -23,7 +25,11 @@ def evaluate(run: Run, model: str) -> Evaluated:
     gates = run.config.evaluate
     metrics: dict[str, Any] = {}
     checks = _check_vectors(run, model)
-    if gates.holdout:
+    if isinstance(run.config.models[model], SrGnn):
+        if run.config.sessions and run.config.sessions.has_test:
+            metrics["links"] = score_sessions(run, model)
+            checks += _check_links(model, metrics["links"], gates)
+    elif gates.holdout:
         metrics["links"] = _score_links(run, model, gates.holdout)
         checks += _check_links(model, metrics["links"], gates)
     if run.config.labels:
@@ -74,7 +80,10 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     if previous and (version := run.plan.previous) and model in run.versions.manifest(version).models:
         embeddings = load(run.versions.folder(version).url, model)
         if set(cases.direction[2:]) <= set(embeddings.types):
-            found["previous_version"], tables["previous"] = version, published_table(embeddings)
+            found["previous_version"], tables["previous"] = (
+                version,
+                published_table(embeddings, run.config.models[model].metric),
+            )
     return found | {name: score_links(table, cases, k) for name, table in tables.items() if len(cases)}
 
 

@@ -8,12 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.store.outputs import Status
 from graphmill.store.parts import Array, as_lists, npy_bytes, parquet_bytes
 
 # What would end a line or a word, and a percent sign that would be taken for an escape.
 _BREAKS_LINE = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]|%(?=[0-9A-Fa-f]{2})")
 _BREAKS_CELL = re.compile(rf"\t|{_BREAKS_LINE.pattern}")
 _BREAKS_WORD = re.compile(r"\s|%(?=[0-9A-Fa-f]{2})")
+
+
+def status_names(statuses: Array) -> pa.Array:
+    return pa.array([status.name for status in Status]).take(statuses)
+
+
+def embedding_table(ids: pa.Array, vectors: Array, statuses: pa.Array) -> pa.Table:
+    return pa.table({"id": ids, "vector": as_lists(vectors), "status": statuses})
 
 
 def encode_part(
@@ -23,7 +32,7 @@ def encode_part(
     stem = f"{node_type}/part-{number:05d}"
     match format:
         case "parquet":
-            table = pa.table({"id": ids, "vector": as_lists(vectors), "status": statuses})
+            table = embedding_table(ids, vectors, statuses)
             yield f"embeddings/{stem}.parquet", parquet_bytes(table, "none")  # trained floats do not compress
         case "npy":
             yield f"npy/{stem}.npy", npy_bytes(vectors)

@@ -60,7 +60,7 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
         name: PublishedModel(
             algorithm=model.algorithm,
             dim=model.dim,
-            table_shape=model.table_shape,
+            table_shape=model.table_shape(run.config.relations),
             statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
         )
         for name, model in run.config.models.items()

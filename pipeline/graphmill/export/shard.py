@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill import progress
+from graphmill.config.neural import is_for_sessions
 from graphmill.export.configs import render_configs
-from graphmill.export.formats import encode_part
+from graphmill.export.formats import encode_part, status_names
+from graphmill.export.networks import predictions, relation_vectors, weight_files
 from graphmill.export.state import Departed, departed_parts, make_state, read_departed
 from graphmill.export.topk.lists import make_lists
+from graphmill.export.topk.next_items import NextItems, Visitors, visitor_parts
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import Array, parquet_bytes
 from graphmill.store.pieces import Piece, pieces_of, read_piece_ids, read_vectors
@@ -26,7 +29,7 @@ METRICS_VERSION = 1
 def export_shard(run: Run, shard: int) -> Exported:
     pieces = [piece for kind in run.graph.output.types for piece in pieces_of(run, kind)]
     departed = [part for model in run.config.models for part in departed_parts(run, model)]
-    parts: list[Piece | Departed] = [*pieces, *departed]
+    parts: list[Piece | Departed | Visitors] = [*pieces, *departed, *visitor_parts(run)]
     writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
     if shard == 0:
         writer.write_shared_files()
@@ -34,8 +37,10 @@ def export_shard(run: Run, shard: int) -> Exported:
         progress.report(done / len(mine), f"part {done + 1} of {len(mine)}")
         if isinstance(part, Piece):
             writer.write_piece(part)
-        else:
+        elif isinstance(part, Departed):
             writer.write_departed(part)
+        else:
+            writer.write_visitors(part)
     return Exported(files=writer.files, statuses={model: dict(count) for model, count in writer.statuses.items()})
 
 
@@ -44,6 +49,7 @@ class _Writer:
         self._run, self._folder = run, run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
         self.files: list[StoredFile] = []
         self.statuses = {model: Counter[str]() for model in run.config.models}
+        self._next_items = NextItems(run)
 
     def write_shared_files(self) -> None:
         run = self._run
@@ -64,6 +70,8 @@ class _Writer:
                 },
             }
             self._write(f"{model}/metrics.json", json_bytes(metrics))
+            for path, data in weight_files(run, model):
+                self._write(path, data)
             for name in (name for name in indexes if settings.topk[name].publish_index):
                 for number, file in enumerate(indexes[name].files):
                     self._write(
@@ -78,9 +86,22 @@ class _Writer:
         for model, settings in run.config.models.items():
             vectors, statuses = read_vectors(run, model, piece)
             self._write_model(model, piece, make_state(run, model, piece, ids, statuses), vectors, statuses)
-            for name in (name for name, each in settings.topk.items() if each.from_ == kind):
+            for relation, table in relation_vectors(run, model, piece, ids, statuses):
+                self._write(
+                    f"{model}/relations/{relation}/{kind}/part-{piece.number:05d}.parquet", parquet_bytes(table, "none")
+                )
+            if settings.is_supervised and run.config.labels and run.config.labels.type == kind:
+                self._write_table(
+                    f"{model}/predictions/{kind}", piece.number, predictions(run, model, ids, vectors, statuses)
+                )
+            for name, each in settings.topk.items():
+                if each.from_ != kind or is_for_sessions(settings, each):
+                    continue
                 lists = make_lists(run, model, name, piece, ids, vectors, statuses)
                 self._write_table(f"{model}/topk/{name}", piece.number, lists)
+
+    def write_visitors(self, part: Visitors) -> None:
+        self._write_table(f"{part.model}/topk/{part.name}", part.number, self._next_items.lists(part))
 
     def write_departed(self, part: Departed) -> None:
         state, vectors = read_departed(self._run, part)
@@ -89,7 +110,7 @@ class _Writer:
     def _write_model(
         self, model: str, part: Piece | Departed, state: pa.Table, vectors: Array, statuses: Array
     ) -> None:
-        ids, names = state["id"].combine_chunks(), pa.array([status.name for status in Status]).take(statuses)
+        ids, names = state["id"].combine_chunks(), status_names(statuses)
         self.statuses[model].update(names.to_pylist())
         self._write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
         for format in dict.fromkeys(["parquet", *self._run.config.export.formats]):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphmill.store.outputs import Bequest, NodeType, Status
+from graphmill.store.outputs import Bequest, NodeType, Status, relation_table
 from graphmill.store.parts import Array, as_lists, as_matrix, read_table
 from graphmill.store.pieces import Piece, piece_rows, pieces_of
 from graphmill.store.run import Run
@@ -25,7 +25,10 @@ def make_state(run: Run, model: str, piece: Piece, ids: pa.Array, statuses: Arra
     stage = run.train(model)
     trained = stage.output
     published = trained.vectors if len(trained.vectors) == 1 else []  # as they are, under `embeddings`
-    tables = sorted({each.table for each in trained.tables.partitions} - {"status", *published})
+    tables = sorted(
+        {each.table for each in trained.tables.partitions}
+        - {"status", *published, *map(relation_table, trained.relations)}
+    )
     last_seen = pa.array(np.full(len(ids), np.datetime64(run.plan.date)), mask=statuses == Status.cold)
     columns = {table: as_lists(read_rows(stage.folder, trained.tables, table, *piece.rows)) for table in tables}
     return pa.table({"id": ids, "last_seen": last_seen, **columns})

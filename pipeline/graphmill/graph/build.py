@@ -6,7 +6,9 @@ from contextlib import ExitStack
 
 from graphmill.config.edges import directions
 from graphmill.graph.edges import ID_LIST, count_edges, end_types, make_edges
+from graphmill.graph.features import FEATURE_ROWS, write_features
 from graphmill.graph.nodes import read_nodes, write_nodes
+from graphmill.graph.sessions import make_clicks, write_sessions
 from graphmill.graph.shards import ARCS_PER_SHARD, write_shards
 from graphmill.graph.stats import make_stats
 from graphmill.spark.jobs import query, scan_parts
@@ -27,32 +29,49 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         listed, deleted = (
             scan_parts(session, run.validate.folder, parts, ID_LIST) for parts in (validated.listed, validated.deleted)
         )
-        ordered = query(session, "order_nodes", {"edges": edges, "listed": listed, "deleted": deleted}, **ends)
+        clicks = make_clicks(session, run, deleted, cleanup)
+        features = scan_parts(session, run.validate.folder, validated.features, FEATURE_ROWS)
+        views = {
+            "edges": edges,
+            "clicks": clicks,
+            "listed": listed.union(features.select("type", "id")),
+            "deleted": deleted,
+        }
+        item_type = config.node_types.index(config.sessions.item_type) if config.sessions else -1
+        ordered = query(session, "order_nodes", views, item_type=item_type, **ends)
         types, max_ids = write_nodes(ordered, root, attempt, config.node_types, validated.integer_types)
-        arcs = query(
-            session,
-            "number_arcs",
-            {"edges": edges, "nodes": read_nodes(session, root, types)},
-            symmetric=symmetric,
-            **ends,
-        )
+        nodes = read_nodes(session, root, types)
+        arcs = query(session, "number_arcs", {"edges": edges, "nodes": nodes}, symmetric=symmetric, **ends)
         ways = {
             (number, direction.backward): (direction, types[config.node_types.index(direction.src_type)])
             for number, name in enumerate(config.relations)
             for direction in directions(name, config.edges[name])
         }
         num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + fates.total()) / ARCS_PER_SHARD)
-        trained, held_out, pruned = write_shards(arcs, root, attempt, ways, num_shards)
+        trained, held_out, pruned = write_shards(arcs, root, attempt, ways, num_shards) if ways else ([], [], [])
+        feature_parts = write_features(session, features, nodes, root, attempt) if validated.features else []
+        session_parts, session_stats = write_sessions(session, run, clicks, nodes, types, attempt)
     if fates["max_degree"]:
         log.warning("graph.max_degree took %d edges from the busiest nodes", fates["max_degree"])
     for kind, largest in unseen_max_ids:
         number = config.node_types.index(kind)
         so_far = max_ids[number]
         max_ids[number] = None if largest is None or so_far is None else max(largest, so_far)
-    stats = make_stats(types, max_ids, kept, fates, list(validated.counts.values()))
+    stats = (
+        make_stats(types, max_ids, kept, fates, [validated.counts[name] for name in config.relations]) | session_stats
+    )
     stats["missing_days"] = {
         name: days
         for name, partitions in run.plan.inputs.items()
-        if not config.edges[name].sql and (days := [str(each.date) for each in partitions if not each.files])
+        if not config.inputs[name].sql and (days := [str(each.date) for each in partitions if not each.files])
     }
-    return Graph(stats=stats, types=types, num_shards=num_shards, adjacencies=trained, held_out=held_out, pruned=pruned)
+    return Graph(
+        stats=stats,
+        types=types,
+        num_shards=max(1, num_shards),
+        adjacencies=trained,
+        held_out=held_out,
+        pruned=pruned,
+        sessions=session_parts,
+        features=feature_parts,
+    )

@@ -4,12 +4,11 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.schema import Config, for_type
 from graphmill.errors import InputError
-from graphmill.spark.jobs import query, scan_parts
+from graphmill.spark.jobs import kept_on_disk, query, scan_parts
 from graphmill.store.run import Run
 
 # Leaves room to add up the weights of a whole graph in a 64-bit float.
@@ -33,9 +32,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
     weighted = [relation.is_weighted for relation in relations]
 
     def step(name: str, views: dict[str, DataFrame], **parameters: Any) -> DataFrame:
-        frame = query(session, name, views, **parameters).persist(StorageLevel.DISK_ONLY)
-        cleanup.callback(frame.unpersist)
-        return frame
+        return kept_on_disk(query(session, name, views, **parameters), cleanup)
 
     schema = "relation int, src string, dst string, weight double, time long"
     edges = step(
@@ -46,7 +43,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
         any_weighted=any(weighted),
         any_unweighted=not all(weighted),
     )
-    if validated.deleted:
+    if validated.deleted and config.edges:
         deleted = scan_parts(session, run.validate.folder, validated.deleted, ID_LIST)
         edges = step("drop_deleted", {"edges": edges, "deleted": deleted}, **ends)
     if holdout := config.evaluate.holdout:
@@ -58,7 +55,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
         for cutoff in cutoffs.collect():  # none, if the fraction comes to less than one edge
             edges = step("hold_out", paired, relation=number, **cutoff.asDict())
     for name, setting in (("drop_rare_nodes", config.graph.min_degree), ("cap_degrees", config.graph.max_degree)):
-        if setting:
+        if setting and config.edges:
             edges = step(
                 name, {"edges": edges}, limit=[for_type(setting, kind) or 0 for kind in config.node_types], **ends
             )

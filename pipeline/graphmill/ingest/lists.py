@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from graphmill.config.lists import NodeList
 from graphmill.errors import InputError
 from graphmill.ingest.read import Split, plan_splits
-from graphmill.ingest.read.ids import read_listed
+from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
@@ -20,8 +20,6 @@ from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)
-
-_WHOLE_FILE = 1 << 62
 
 
 class _List(NamedTuple):
@@ -39,7 +37,7 @@ def store_lists(run: Run, session: SparkSession, attempt: str, section: str, int
         if section == "delete":
             settings = _without_guesses(settings)
         for split in _splits(run, f"{section}.{kind}", settings):
-            lists.append(_List(split, config.node_types.index(kind), kind in integer_types, max_id))
+            lists.append(_List(split, config.id_types.index(kind), kind in integer_types, max_id))
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/{section}")
     return [part for parts in for_each(session, list(enumerate(lists)), store, list[Part]) for part in parts]
 
@@ -54,7 +52,7 @@ def _without_guesses(settings: NodeList) -> NodeList:
 
 def _splits(run: Run, key: str, settings: NodeList) -> Iterator[Split]:
     for file in run.plan.lists[key]:
-        plan = plan_splits(file, settings, {"id": settings.id or 0}, _WHOLE_FILE)
+        plan = plan_splits(file, settings, {"id": settings.id or 0}, WHOLE_FILE)
         for note in plan.notes:
             log.info("%s: %s", file.url, note)
         for split in plan.splits:

@@ -4,8 +4,6 @@ import datetime as dt
 import logging
 import re
 
-from graphmill.config.edges import Relation
-from graphmill.config.lists import NodeList
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
@@ -31,15 +29,16 @@ def _missing_markers(config: Config, paths: list[str], date: dt.date) -> list[st
 
 def awaited(config: Config, date: dt.date) -> list[str]:
     """What has yet to arrive of the data date's own partitions."""
-    sources: list[Relation | NodeList] = [*config.edges.values(), *config.nodes.values(), *config.delete.values()]
-    paths = [_on(date, path) for source in sources for path in source.path if "{date}" in path]
-    markers = [marker for each in config.edges.values() for marker in _missing_markers(config, each.path, date)]
+    sections = config.inputs, config.features, config.nodes, config.delete
+    every = [path for section in sections for source in section.values() for path in source.path]
+    paths = [_on(date, path) for path in every if "{date}" in path]
+    markers = [marker for each in config.inputs.values() for marker in _missing_markers(config, each.path, date)]
     return [path for path in paths if not list_files(path)] + markers
 
 
 def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partition]:
     """List a relation's files: those without a date, then those of each day of the window, oldest first."""
-    settings, key = config.edges[relation], f'relation "{relation}"'
+    settings, key = config.inputs[relation], config.title_of(relation)
     days = [date - dt.timedelta(age) for age in reversed(range(config.window_days))] if settings.is_daily else []
     if settings.sql:
         return [Partition(date=day, files=[]) for day in days] or [Partition(date=None, files=[])]

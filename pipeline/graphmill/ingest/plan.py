@@ -5,6 +5,7 @@ import logging
 import statistics
 
 from graphmill.config.schema import Config
+from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
 from graphmill.ingest.partitions import find_list, find_partitions
 from graphmill.store.history import order_of
@@ -30,17 +31,22 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
             f"delete.{kind}": find_list(f"delete.{kind}", each.path, date, config.window_days)
             for kind, each in config.delete.items()
         },
+        **{
+            f"features.{name}": find_list(f"features.{name}", each.path, date) for name, each in config.features.items()
+        },
         **({"labels": find_list("labels", config.labels.path, date)} if config.labels else {}),
     }
+    if config.sessions and config.sessions.test_path:
+        lists[TEST_FILES] = find_list(TEST_FILES, config.sessions.test_path, date)
     plan = Plan(
         date=date,
         config=config,
-        inputs={relation: find_partitions(config, relation, date) for relation in config.relations},
+        inputs={relation: find_partitions(config, relation, date) for relation in config.inputs},
         lists=lists,
         sources=[read_source(entry.source) for entry in config.propagate],
         previous=earlier[-1].version if earlier else None,
         warm_models=[name for name in config.models if earlier and _can_warm_start(config, name, earlier[-1])],
-        usual_rows={relation: _usual_rows(relation, earlier) for relation in config.relations},
+        usual_rows={relation: _usual_rows(relation, earlier) for relation in config.inputs},
         accept_volume=(accept_volume or "").strip() or None,
     )
     run = Run.of(plan)
@@ -52,9 +58,10 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
 
 def _can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:
     model, before = config.models[name], previous.models.get(name)
-    fits = before is not None and before.table_shape == model.table_shape
+    shape = model.table_shape(config.relations)
+    fits = before is not None and before.table_shape == shape
     if model.warm_start and not fits:
-        why = f"its tables are {before.table_shape}, not {model.table_shape}" if before else "it has no such model"
+        why = f"its tables are {before.table_shape}, not {shape}" if before else "it has no such model"
         log.warning('model "%s" starts cold, and not from version %s: %s', name, previous.version, why)
     return model.warm_start and fits
 

@@ -34,15 +34,23 @@ class Sorted(Record):
     """What one task wrote and counted."""
 
     accepted: list[Part]
+    clicks: list[Part]
     rejected: list[Part]
     tallies: list[Tally]
     examples: list[Rejection]
 
 
 def sort_rows(
-    batches: Batches, root: Location, attempt: str, relations: list[str], urls: list[str]
+    batches: Batches,
+    root: Location,
+    attempt: str,
+    relations: list[str],
+    urls: list[str],
+    num_relations: int,
+    test_files: list[int],
 ) -> Iterator[Sorted]:
-    """Write accepted rows for the graph stage, and rejected ones to the quarantine."""
+    """Write accepted rows for the graph stage, and rejected ones to the quarantine. Clicks follow the relations."""
+    clicks = TableWriter(root, f"{attempt}/accepted/clicks/part-{task_name()}")
     accepted = TableWriter(root, f"{attempt}/accepted/part-{task_name()}")
     rejected = TableWriter(root, f"{attempt}/rejected/part-{task_name()}")
     counts: Counter[tuple[int, str | None]] = Counter()
@@ -51,7 +59,13 @@ def sort_rows(
         groups = pa.table(batch).group_by(["file", "reason"], use_threads=False).aggregate([([], "count_all")])
         counts.update({(row["file"], row["reason"]): row["count_all"] for row in groups.to_pylist()})
         fine = batch["reason"].is_null()
-        accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(fine))
+        is_edge = pc.less(batch["relation"], num_relations)
+        accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(pc.and_(fine, is_edge)))
+        clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(
+            pc.and_not(fine, is_edge)
+        )
+        clicked = clicked.append_column("in_test_file", pc.is_in(clicked["file"], pa.array(test_files, pa.int32())))
+        clicks.add(clicked.rename_columns({"src": "session", "dst": "item"}))
         bad = batch.filter(pc.invert(pc.or_(fine, pc.is_in(batch["reason"], pa.array(DROP_REASONS)))))
         if not bad.num_rows:
             continue
@@ -68,6 +82,7 @@ def sort_rows(
                     kept.append(Rejection(**row))
     yield Sorted(
         accepted=accepted.close(),
+        clicks=clicks.close(),
         rejected=rejected.close(),
         tallies=[Tally(file=file, reason=reason, rows=rows) for (file, reason), rows in counts.items()],
         examples=[example for kept in examples.values() for example in kept],

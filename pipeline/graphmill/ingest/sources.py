@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,11 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.edges import Relation
+from graphmill.config.files import FileOptions
+from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
 from graphmill.ingest.queries import query_rows
 from graphmill.ingest.read import Split, count_lines, plan_splits, read_split
+from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.spark.jobs import Batches, for_each, scan
 from graphmill.store.run import Run
 
@@ -23,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _SCHEMA = (
     "relation int, file int, factor double, time long, line long, src string, dst string, weight string, "
-    "event string, problem string, text string"
+    "event string, user string, place double, problem string, text string"
 )
 
 
@@ -35,17 +39,15 @@ class Origin:
     url: str
     relation: str
     relation_number: int
-    settings: Relation
+    settings: Relation | Sessions
     date: dt.date | None
     age: int  # days before the data date
+    in_test_file: bool = False
 
     def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
         count, settings = batch.num_rows, self.settings
-        factor = pa.array(np.full(count, 0.5 ** (self.age / (settings.half_life_days or np.inf))))
-        if weights := settings.event_weights:
-            kinds = pc.index_in(batch["event"], pa.array(list(weights)))
-            factor = pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))
+        factor = self._factor(settings, batch) if isinstance(settings, Relation) else np.ones(count)
         day = self.date and (self.date - dt.date(1970, 1, 1)) // dt.timedelta(microseconds=1)
         columns = {
             "relation": np.full(count, self.relation_number, np.int32),
@@ -53,9 +55,18 @@ class Origin:
             "factor": factor,
             "time": pa.repeat(pa.scalar(day, pa.int64()), count),
             "line": pa.nulls(count, pa.int64()),
-            **dict.fromkeys(("src", "dst", "weight", "event", "problem", "text"), pa.nulls(count, pa.string())),
+            **dict.fromkeys(("src", "dst", "weight", "event", "user"), pa.nulls(count, pa.string())),
+            "place": pa.nulls(count, pa.float64()),
+            **dict.fromkeys(("problem", "text"), pa.nulls(count, pa.string())),
         }
         return pa.record_batch(columns | dict(zip(batch.schema.names, batch.columns, strict=True)))
+
+    def _factor(self, settings: Relation, batch: pa.RecordBatch) -> pa.Array:
+        factor = pa.array(np.full(len(batch), 0.5 ** (self.age / (settings.half_life_days or np.inf))))
+        if weights := settings.event_weights:
+            kinds = pc.index_in(batch["event"], pa.array(list(weights)))
+            factor = pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))
+        return factor
 
 
 @dataclass(frozen=True)
@@ -63,9 +74,13 @@ class _Source:
     origin: Origin
     split: Split
     lines_before: int = 0
+    lines_in_earlier_files: int = 0
 
-    def read(self) -> Batches:
-        return map(self.origin.shape, read_split(self.split, self.lines_before))
+    def read(self, integer_users: bool) -> Batches:
+        if isinstance(settings := self.origin.settings, Relation):
+            return map(self.origin.shape, read_split(self.split, self.lines_before))
+        clicks = read_clicks(self.split, settings, self.lines_before, self.lines_in_earlier_files, integer_users)
+        return (self.origin.shape(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks)
 
 
 class Input:
@@ -74,37 +89,45 @@ class Input:
     def __init__(self, run: Run) -> None:
         self._run, self._sources = run, list[_Source]()
         self.origins: list[Origin] = []
-        self.integer_types = {kind for kind in run.config.node_types if run.config.id_type_of(kind) == "int"}
-        for name in run.config.relations:
+        config = run.config
+        # A limit on every type's IDs is meant for nodes, and the sessions' users may be none.
+        named = [*config.node_types, *(config.id_type if isinstance(config.id_type, dict) else ())]
+        self.integer_types = {kind for kind in named if config.id_type_of(kind) == "int"}
+        if config.sessions and config.sessions.by_line:
+            self.integer_types.add(SESSION)
+        for name in config.inputs:
             self._sniff(name)
 
     def rows(self, session: SparkSession) -> DataFrame:
         sources = _number_lines(session, self._sources)
-        frames = [scan(session, sources, _Source.read, _SCHEMA)]
+        frames = [scan(session, sources, partial(_Source.read, integer_users=USER in self.integer_types), _SCHEMA)]
         for origin in self.origins:
-            if origin.settings.sql:
+            if isinstance(origin.settings, Relation) and origin.settings.sql:
                 frame, integer_roles = query_rows(session, origin.relation, origin.settings, origin.date)
                 self._note_types(origin.settings, integer_roles)
                 frames.append(frame.mapInArrow(partial(_shape_all, origin), _SCHEMA))
         return reduce(lambda left, right: left.union(right), frames)
 
-    def _add(self, url: str, name: str, date: dt.date | None) -> Origin:
-        config, age = self._run.config, (self._run.plan.date - date).days if date else 0
-        self.origins.append(
-            Origin(len(self.origins), url, name, config.relations.index(name), config.edges[name], date, age)
-        )
+    def _add(self, url: str, name: str, date: dt.date | None, in_test_file: bool = False) -> Origin:
+        inputs, age = self._run.config.inputs, (self._run.plan.date - date).days if date else 0
+        number = list(inputs).index(name)
+        self.origins.append(Origin(len(self.origins), url, name, number, inputs[name], date, age, in_test_file))
         return self.origins[-1]
 
     def _sniff(self, name: str) -> None:
-        relation, partitions = self._run.config.edges[name], self._run.plan.inputs[name]
+        relation, partitions = self._run.config.inputs[name], self._run.plan.inputs[name]
         for partition in partitions if relation.sql else ():
             self._add(f"edges.{name}.sql" + (f" for {partition.date}" if partition.date else ""), name, partition.date)
-        files = [(file, partition.date) for partition in partitions for file in partition.files]
+        files = [(file, partition.date, False) for partition in partitions for file in partition.files]
+        options: FileOptions = relation
+        if isinstance(relation, Sessions):
+            files += [(file, None, True) for file in self._run.plan.lists.get(TEST_FILES, [])]
+            options = file_options(relation)
         with ThreadPoolExecutor(8) as pool:
-            plans = list(pool.map(lambda each: plan_splits(each[0], relation, relation.columns), files))
+            plans = list(pool.map(lambda each: plan_splits(each[0], options, relation.columns), files))
         notes = defaultdict(list)
-        for (file, date), plan in zip(files, plans, strict=True):
-            origin = self._add(file.url, name, date)
+        for (file, date, in_test_file), plan in zip(files, plans, strict=True):
+            origin = self._add(file.url, name, date, in_test_file)
             self._sources += [_Source(origin, split) for split in plan.splits]
             self._note_types(relation, plan.integer_roles)
             for note in plan.notes:
@@ -112,8 +135,12 @@ class Input:
         for note, urls in notes.items():
             log.info("%s%s: %s", urls[0], f" and {len(urls) - 1:,} more" * (len(urls) > 1), note)
 
-    def _note_types(self, relation: Relation, integer_roles: frozenset[str] | set[str]) -> None:
-        for role, kind in (("src", relation.src_type), ("dst", relation.dst_type)):
+    def _note_types(self, relation: Relation | Sessions, integer_roles: frozenset[str] | set[str]) -> None:
+        if isinstance(relation, Relation):
+            kinds = {"src": relation.src_type, "dst": relation.dst_type}
+        else:
+            kinds = {"item": relation.item_type, "user": USER, "session": SESSION}
+        for role, kind in kinds.items():
             if role in integer_roles and self._run.config.id_type_of(kind) is None:
                 self.integer_types.add(kind)
 
@@ -123,10 +150,22 @@ def _shape_all(origin: Origin, batches: Batches) -> Iterator[pa.RecordBatch]:
 
 
 def _number_lines(session: SparkSession, sources: list[_Source]) -> list[_Source]:
-    """Tell each later split of a large file how many lines come before it."""
-    followed = [index for index in range(len(sources) - 1) if sources[index].origin is sources[index + 1].origin]
+    """Tell each split how many lines come before it: in its file, and where sessions go by line, in earlier files."""
+
+    def by_line(source: _Source) -> bool:
+        return isinstance(source.origin.settings, Sessions) and source.origin.settings.by_line
+
+    followed = [
+        index
+        for index, (source, after) in enumerate(pairwise(sources))
+        if source.origin is after.origin or by_line(source)
+    ]
     lines = for_each(session, [sources[index].split for index in followed], count_lines, int)
     numbered = list(sources)
     for index, count in zip(followed, lines, strict=True):
-        numbered[index + 1] = replace(sources[index + 1], lines_before=numbered[index].lines_before + count)
+        source, after = numbered[index], sources[index + 1]
+        in_file, earlier = source.lines_before + count, source.lines_in_earlier_files
+        if source.origin is not after.origin:
+            in_file, earlier = 0, earlier + in_file
+        numbered[index + 1] = replace(after, lines_before=in_file, lines_in_earlier_files=earlier)
     return numbered

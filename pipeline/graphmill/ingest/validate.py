@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from graphmill import progress
+from graphmill.config.edges import Relation
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.ingest.features import store_features
 from graphmill.ingest.lists import store_lists
 from graphmill.ingest.measures import VOLUME, measure_rows
 from graphmill.ingest.rows import DROP_REASONS, Sorted, sort_rows
@@ -33,10 +35,16 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
 
     rows = found.rows(session)
     judged = query(session, "classify_rows", {"input_rows": rows}, **_id_rules(config, found.integer_types))
-    urls = [origin.url for origin in found.origins]
-    results = consume(
-        judged, partial(sort_rows, root=root, attempt=attempt, relations=config.relations, urls=urls), Sorted
+    sort = partial(
+        sort_rows,
+        root=root,
+        attempt=attempt,
+        relations=list(config.inputs),
+        urls=[origin.url for origin in found.origins],
+        num_relations=len(config.edges),
+        test_files=[origin.number for origin in found.origins if origin.in_test_file],
     )
+    results = consume(judged, sort, Sorted)
 
     progress.report(1, "checking expectations")
     counts = _count(run, found, results)
@@ -46,6 +54,8 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
     validated = Validated(
         accepted=[part for result in results for part in result.accepted],
         rejected=[part for result in results for part in result.rejected],
+        clicks=[part for result in results for part in result.clicks],
+        features=store_features(run, session, attempt, found.integer_types),
         counts=counts,
         listed=store_lists(run, session, attempt, "nodes", found.integer_types),
         deleted=store_lists(run, session, attempt, "delete", found.integer_types),
@@ -60,17 +70,17 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
 
 def _id_rules(config: Config, integer_types: set[str]) -> dict[str, list[int]]:
     rules: dict[str, list[int]] = defaultdict(list)
-    for name in config.relations:
-        relation = config.edges[name]
-        for role, kind in (("src", relation.src_type), ("dst", relation.dst_type)):
-            max_id = config.max_id_of(kind)
+    for each in config.inputs.values():
+        ends = (each.src_type, each.dst_type) if isinstance(each, Relation) else (None, each.item_type)
+        for role, kind in zip(("src", "dst"), ends, strict=True):
+            max_id = config.max_id_of(kind) if kind else None
             rules[f"{role}_is_integer"].append(kind in integer_types)
             rules[f"{role}_max_id"].append(-1 if max_id is None else max_id)
     return rules
 
 
 def _count(run: Run, found: Input, results: list[Sorted]) -> dict[str, RowCounts]:
-    reasons: dict[str, Counter[str]] = {relation: Counter() for relation in run.config.relations}
+    reasons: dict[str, Counter[str]] = {relation: Counter() for relation in run.config.inputs}
     newest = {origin.relation: 0 for origin in found.origins if origin.date == run.plan.date}
     for tally in (tally for result in results for tally in result.tallies):
         origin = found.origins[tally.file]
@@ -101,8 +111,9 @@ def _enforce(run: Run, attempt: str, validated: Validated, results: list[Sorted]
         elif (relation, "accepted_rows") in failed:
             lines += explain_rejections(config, relation, counts, examples) + explain_empty(config, relation, counts)
         elif rejected := sum(counts.rejected.values()):
-            log.warning('%d of %d rows in relation "%s" were rejected. %s', rejected, counts.read, relation, quarantine)
-        if config.edges[relation].sql and counts.newest == 0:
+            title = config.title_of(relation)
+            log.warning("%d of %d rows in %s were rejected. %s", rejected, counts.read, title, quarantine)
+        if config.inputs[relation].sql and counts.newest == 0:
             lines.append(f"edges.{relation}.sql gives no rows for {run.plan.date}. Run again once the day has landed.")
         if (relation, VOLUME) in failed and validated.volume_accepted:
             log.warning("%s. Accepted: %s", explain_volume(run, relation, counts)[0], validated.volume_accepted)

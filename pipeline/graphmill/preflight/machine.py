@@ -7,11 +7,13 @@ import sys
 from importlib.metadata import version
 from typing import NamedTuple
 
+from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
 from graphmill.spark.session import JAVA_FIX, find_java
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
+from graphmill.train.neural.plan import device_bytes, require_room
 from graphmill.train.skipgram.layout import plan_layout
 from graphmill.usage import format_bytes, usable_cores
 
@@ -72,14 +74,19 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config, num_nodes: int = 1) -> None:
+def require_devices(config: Config, num_nodes: int = 1, num_edges: int = 0) -> None:
     """Stop early if the devices that the config insists on are not here, or cannot hold so many nodes."""
     settings = config.train
     if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):
         return
     devices = find_devices(config)
     for model in config.models.values() if num_nodes > 1 else ():
-        plan_layout(model, num_nodes, 0, devices.ranks * settings.hosts, 1, devices.memory, devices.on_gpu)
+        if isinstance(model, Neural):
+            require_room(
+                model, num_nodes, device_bytes(model, num_nodes, 2 * num_edges, len(config.edges)), devices.memory
+            )
+        else:
+            plan_layout(model, num_nodes, 0, devices.ranks * settings.hosts, 1, devices.memory, devices.on_gpu)
 
 
 def free_disk(config: Config) -> int | None:

@@ -94,7 +94,8 @@ class Findings:
         run, models = self._run, self._run.config.models
         # Models can share a stage, whose time should count once.
         stages: list[tuple[str, Stage[Any]]] = [
-            *((name, run.walks(name)) for name in models),
+            *((name, run.walks(name)) for name in models if models[name].walk_settings()),
+            *((name, run.labels) for name in models if models[name].is_supervised),
             *((name, run.inherit(name)) for name in run.plan.warm_models),
             *((name, run.train(name)) for name in models),
             *((name, run.evaluate(name)) for name in models),

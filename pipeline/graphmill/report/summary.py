@@ -54,7 +54,7 @@ def _about_input(run: Run, found: Findings) -> Iterator[str]:
         yield f"The volume gate was overridden. The reason given: {found.validated.volume_accepted}"
     for name, partitions in run.plan.inputs.items():
         days = [str(each.date) for each in partitions if not each.files]
-        if days and not run.config.edges[name].sql:
+        if days and not run.config.inputs[name].sql:
             named = ", ".join(days[-_DAYS_NAMED:]) + (" and earlier" if len(days) > _DAYS_NAMED else "")
             yield f"Relation {name} lacks {len(days)} of the window's {run.config.window_days} days: {named}."
     for name, counts in found.validated.counts.items() if found.validated else ():

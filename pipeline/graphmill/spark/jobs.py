@@ -9,13 +9,13 @@ import logging
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
 from pydantic import TypeAdapter
-from pyspark import TaskContext
+from pyspark import StorageLevel, TaskContext
 from pyspark.errors import PythonException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import from_json, lit
@@ -48,6 +48,11 @@ def query(session: SparkSession, name: str, views: dict[str, DataFrame], **param
         frame.createTempView(fresh)
         statement = re.sub(rf"(?<!')\b{view}\b", fresh, statement)
     return session.sql(statement, args=parameters)
+
+
+def kept_on_disk(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
+    cleanup.callback(frame.persist(StorageLevel.DISK_ONLY).unpersist)
+    return frame
 
 
 def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str) -> DataFrame:

@@ -49,9 +49,11 @@ class Validated(Record):
     listed: list[Part]  # type (its number), id
     deleted: list[Part]  # likewise
     volume_accepted: str | None  # why the volume gate was overridden, if it had to be
-    integer_types: list[str]
+    integer_types: list[str]  # with "session" and "user" where their IDs are
     checks: list[Check]
     data_docs: str
+    clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
+    features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
 
 
 class NodeType(Record):
@@ -82,6 +84,20 @@ class Adjacency(Record):
     shards: list[Csr]  # empty ones are left out
 
 
+class Use(IntEnum):
+    """What a stored session is for."""
+
+    train = 0
+    test = 1
+    test_file = 2  # from sessions.test_path, and so nobody's to recommend to
+
+
+class SessionPart(Part):
+    """Sessions in random order: id, user (on each user's latest only), use, and items (indices, oldest first)."""
+
+    num_users: int
+
+
 class Graph(Record):
     stats: dict[str, Any]
     types: list[NodeType]
@@ -90,6 +106,8 @@ class Graph(Record):
     # Edges between the graph's nodes that training does not see.
     held_out: list[Adjacency]
     pruned: list[Adjacency]
+    sessions: list[SessionPart] = []
+    features: list[Part] = []  # row, name, dense, tokens and values, with the name and the tokens hashed
 
     @property
     def num_nodes(self) -> int:
@@ -105,11 +123,26 @@ class Graph(Record):
 
 
 class Walks(Record):
-    """Walks in shuffled order, as rows padded with -1. LINE's samples are walks of two nodes."""
+    """Walks in shuffled order, as rows padded with -1. LINE's samples are walks of two nodes.
+
+    SR-GNN's are a session's clicks so far and then the next, padded on the left.
+    """
 
     walks: StoredArray
     per_epoch: int
     short: int  # how many met a dead end
+
+
+class Split(IntEnum):
+    train = 0
+    validation = 1
+    test = 2
+
+
+class Labelled(Record):
+    classes: list[str]
+    labels: StoredArray  # [labels, 3]: row, class and `Split`, sorted
+    several: bool  # whether some node has more than one
 
 
 class Bequest(Record):
@@ -150,6 +183,12 @@ class Trained(Record):
     tables: Tables  # the model's own, and "status"
     vectors: list[str]  # the tables that, side by side, are the embedding
     metrics: dict[str, Any]
+    weights: dict[str, StoredArray] = {}  # what is learnt beside the tables
+    relations: list[str] = []  # those with vectors of their own, in the table `relation_table(name)`
+
+
+def relation_table(relation: str) -> str:
+    return f"relation-{relation}"
 
 
 class Evaluated(Record):

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.store.location import Location
-from graphmill.store.outputs import Csr, NodeType
+from graphmill.store.outputs import Csr, NodeType, Trained
 from graphmill.store.parts import Array, overlapping, places_in, read_array, read_table, unit
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows, rows_in
+from graphmill.store.weights import network_weights
 
 # The floats of one part. As text they take three times as much, which is still under the limit on files.
 PIECE_BYTES = 32 << 20
@@ -79,12 +80,16 @@ def read_degrees(root: Location, piece: Piece) -> Array:
 def read_vectors(run: Run, model: str, piece: Piece) -> tuple[Array, Array]:
     """Return the piece's embeddings, and the `Status` of each."""
     stage = run.train(model)
-    trained = stage.output
-    halves = [read_rows(stage.folder, trained.tables, table, *piece.rows) for table in trained.vectors]
+    return read_trained(stage.folder, stage.output, *piece.rows)
+
+
+def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tuple[Array, Array]:
+    """Like `read_vectors`, for the rows `start:stop`."""
+    halves = [read_rows(root, trained.tables, table, start, stop) for table in trained.vectors]
     if len(halves) > 1:
         # LINE's two orders reach different lengths, and neither should outweigh the other.
         halves = [unit(half) for half in halves]
-    return np.hstack(halves), read_rows(stage.folder, trained.tables, "status", *piece.rows)
+    return np.hstack(halves), read_rows(root, trained.tables, "status", start, stop)
 
 
 def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tuple[Array, Array]:
@@ -97,6 +102,21 @@ def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tupl
             places = indices[here] - piece.start
             vectors[here], statuses[here] = its_vectors[places], its_statuses[places]
     return vectors, statuses
+
+
+def read_weights(run: Run, model: str) -> dict[str, Array]:
+    """A trained network's own weights."""
+    stage = run.train(model)
+    return network_weights(stage.folder, stage.output.weights)
+
+
+def class_probabilities(run: Run, model: str, vectors: Array) -> Array:
+    """What a supervised model makes of its vectors. They add up to 1, unless nodes may have several labels."""
+    weights = read_weights(run, model)
+    logits = vectors @ weights["head.weight"].T + weights["head.bias"]
+    totals = np.logaddexp(logits, 0) if run.labels.output.several else np.logaddexp.reduce(logits, 1, keepdims=True)
+    probabilities: Array = np.exp(logits - totals)
+    return probabilities
 
 
 def spread(count: int, most: int) -> Array:

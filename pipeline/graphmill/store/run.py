@@ -10,14 +10,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
-from graphmill.store.outputs import Evaluated, Exported, Graph, Indexed, Inherited, Trained, Validated, Walks
+from graphmill.store.outputs import Evaluated, Exported, Graph, Indexed, Inherited, Labelled, Trained, Validated, Walks
 from graphmill.store.records import Document, Record, fingerprint
 from graphmill.store.stage import Output, Stage
 from graphmill.store.versions import Versions
+
+# The keys of `sessions` that the graph stage applies, and validation does not depend on.
+_SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
 
 
 class Partition(Record):
@@ -30,8 +34,8 @@ class Partition(Record):
 class Plan(Document):
     date: dt.date
     config: Config
-    inputs: dict[str, list[Partition]]  # by relation
-    lists: dict[str, list[InputFile]]  # by config key: nodes.<type>, delete.<type> and labels
+    inputs: dict[str, list[Partition]]  # by relation, and for the clicks
+    lists: dict[str, list[InputFile]]  # by config key: nodes.<type>, labels and so on
     sources: list[str]  # the text of each file under `propagate`
     previous: str | None  # the last good version with an earlier date
     warm_models: list[str]  # those that start from it
@@ -101,7 +105,10 @@ class Run:
     @cached_property
     def validate(self) -> Stage[Validated]:
         # History is left out: input that has passed once does not fail because a backfill has landed since.
-        settings = self.config.model_dump(include={"edges", "nodes", "delete", "max_id", "id_type", "validation"})
+        sections = {"edges", "sessions", "features", "nodes", "delete", "max_id", "id_type", "validation"}
+        settings = self.config.model_dump(include=sections)
+        for key in _SESSION_RULES if self.config.sessions else ():
+            del settings["sessions"][key]
         files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
         queried = any(relation.sql for relation in self.config.edges.values())  # a table has no stamp
         return self._stage("validate", Validated, files, settings, self.plan.date if queried else None)
@@ -110,7 +117,13 @@ class Run:
     def graph(self) -> Stage[Graph]:
         gates = self.config.evaluate
         holdout = gates.holdout and (gates.holdout, gates.fraction, self.config.seed)
-        return self._stage("graph", Graph, self.validate.folder.name, self.config.graph.model_dump(), holdout)
+        rules = self.config.sessions.model_dump(include=_SESSION_RULES) if self.config.sessions else {}
+        return self._stage("graph", Graph, self.validate.folder.name, self.config.graph.model_dump() | rules, holdout)
+
+    @cached_property
+    def labels(self) -> Stage[Labelled]:
+        settings = self.config.model_dump(include={"labels", "seed"})
+        return self._stage("labels", Labelled, self.graph.folder.name, settings, self.plan.lists.get("labels"))
 
     def walks(self, model: str) -> Stage[Walks]:
         settings = self.config.models[model].walk_settings()
@@ -128,6 +141,10 @@ class Run:
         settings = self.config.models[model]
         warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": settings.warm_share}
         cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
+        if settings.is_supervised:
+            cold["labels"] = self.labels.folder.name
+        if isinstance(settings, Gnn) and settings.init_from and not self.parent_of(model):
+            cold["init_from"] = self.train(settings.init_from).folder.name
         return cold | warm if self.parent_of(model) else cold
 
     def train(self, model: str) -> Stage[Trained]:
@@ -140,7 +157,8 @@ class Run:
 
     def evaluate(self, model: str) -> Stage[Evaluated]:
         settings = self.config.model_dump(include={"evaluate", "labels"})
-        against = self.config.evaluate.holdout and self.plan.previous, self.plan.lists.get("labels")
+        held_out = self.config.evaluate.holdout or (self.config.sessions and self.config.sessions.has_test)
+        against = held_out and self.plan.previous, self.plan.lists.get("labels")
         return self._stage("evaluate", Evaluated, self.train(model).folder.name, model, settings, against)
 
     def index(self, model: str) -> Stage[Indexed]:
@@ -163,6 +181,7 @@ class Run:
         """The names, under `stages`, of every folder that this run may use."""
         kinds = (self.walks, self.inherit, self.train, self.evaluate, self.index)
         names = [kind(model).folder.name for kind in kinds for model in self.config.models]
+        names += [self.labels.folder.name for model in self.config.models.values() if model.is_supervised]
         return [self.validate.folder.name, self.graph.folder.name, *dict.fromkeys(names), f"export-{self.version_key}"]
 
     @cached_property

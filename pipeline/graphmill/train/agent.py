@@ -11,8 +11,7 @@ from pathlib import Path
 
 from graphmill.errors import InputError
 from graphmill.processes import claim_children, die_with_parent
-from graphmill.store.location import Location
-from graphmill.train.job import Job
+from graphmill.train.job import read_job
 from graphmill.train.pulse import Certainty, Fault, leave
 
 
@@ -23,7 +22,7 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
 
     from graphmill.train.devices import choose_devices
 
-    settings = Job.read(Location(str(folder / "job.json"))).settings
+    settings = read_job(folder).settings
     try:
         num_ranks = len(choose_devices(settings))
     except InputError as error:

@@ -20,10 +20,10 @@ Loader = Callable[[Location, Tables], None]
 
 
 class Progress(Document):
-    """How far training has come. Plain SGD has no other state: its rate follows from the position."""
+    """How far training has come. The learning rate and every random draw follow from the position."""
 
-    position: int = 0  # walks done, counted over all epochs
-    pairs: int = 0
+    position: int = 0  # walks done, or a neural model's steps, counted over all epochs
+    pairs: int = 0  # or examples
     seconds: float = 0.0
     losses: list[tuple[float, float]] = []  # (share of training done, mean loss)
 

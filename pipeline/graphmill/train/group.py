@@ -16,6 +16,7 @@ from torch import Tensor
 
 from graphmill.config.train import Train
 from graphmill.train.pulse import LostPeerError, Pulse
+from graphmill.usage import usable_cores
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,7 @@ class Group:
         self.local_size = int(os.environ["LOCAL_WORLD_SIZE"])
         self.device, self.pulse, self._settings = device, pulse, settings
         self._channels: dict[str, Any] = {}
+        self.threads = 1 if settings.deterministic else max(1, usable_cores() // self.local_size)
 
     def join(self) -> None:
         """Wait for every rank, however late, and only then start the shorter timeout of training."""
@@ -88,11 +90,19 @@ class Group:
         if self.size == 1:
             return [value]
         mine = torch.from_numpy(np.frombuffer(json.dumps(value).encode(), np.uint8).copy())
-        lengths = torch.zeros(self.size, dtype=torch.int64)
-        lengths[self.rank] = len(mine)
-        sizes = self.sum(lengths).tolist()
-        texts = self.deal(mine.repeat(self.size), [len(mine)] * self.size, sizes).split(sizes)
+        [texts] = self.gather_rows(mine)
         return [json.loads(text.numpy().tobytes()) for text in texts]
+
+    def gather_rows(self, *tensors: Tensor) -> list[tuple[Tensor, ...]]:
+        """For each of some tensors of one length, return every rank's."""
+        if self.size == 1:
+            return [(rows,) for rows in tensors]
+        lengths = torch.zeros(self.size, dtype=torch.int64)
+        lengths[self.rank] = len(tensors[0])
+        sizes = self.sum(lengths).tolist()
+        return [
+            self.deal(torch.cat([rows] * self.size), [len(rows)] * self.size, sizes).split(sizes) for rows in tensors
+        ]
 
     def together(self, work: Callable[[], Result]) -> Result:
         """Do `work`, such as a write, which may take one rank far longer than the timeout, and another no time.

@@ -1,11 +1,16 @@
 """All that the ranks need to know to train one model. It needs no Spark to make."""
 
 import math
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from graphmill.config.models import Model
+from pydantic import Field, TypeAdapter
+
+from graphmill.config.edges import Direction, open_directions
+from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec, SkipGram, Trainable
+from graphmill.config.neural import Gat, Gatne, Gin, Gnn, GraphSage, LightGcn, SrGnn
 from graphmill.config.train import Train
-from graphmill.store.outputs import Inherited, NodeType, Walks
+from graphmill.store.outputs import Graph, Inherited, Labelled, NodeType, Part, Trained, Walks
 from graphmill.store.records import Document, Record
 from graphmill.store.run import Run
 
@@ -21,42 +26,91 @@ class Parent(Record):
 
 class Job(Document):
     name: str
-    model: Model
+    model: Trainable
     seed: int
     settings: Train
     identity: dict[str, Any]  # what a checkpoint must have been trained on
     types: list[NodeType]
-    walks: Walks
-    walks_url: str
     stage_url: str
     checkpoints_url: str
     parent: Parent | None = None
+    graph_url: str = ""
+    features: list[Part] = []  # under `graph_url`
 
     @property
     def num_nodes(self) -> int:
         return self.types[-1].stop_row
 
     @property
+    def share(self) -> float:
+        """How much of a cold start's training to do. A warm start has less to learn."""
+        return self.model.warm_share if self.parent else 1
+
+    def type_named(self, name: str) -> NodeType:
+        return next(kind for kind in self.types if kind.name == name)
+
+
+class WalkJob(Job):
+    model: Annotated[DeepWalk | Node2Vec | Metapath2Vec | Line, Field(discriminator="algorithm")]
+    walks: Walks
+    walks_url: str
+
+    @property
     def num_walks(self) -> int:
-        """How many to train on, over all epochs. A warm start has less to learn."""
-        return math.ceil(self.model.epochs * self.walks.per_epoch * (self.model.warm_share if self.parent else 1))
+        """How many to train on, over all epochs."""
+        return math.ceil(self.model.epochs * self.walks.per_epoch * self.share)
 
 
-def make_job(run: Run, model: str) -> Job:
-    walks, parent = run.walks(model), None
-    if version := run.parent_of(model):
-        url, stage = run.versions.folder(version).url, run.inherit(model)
-        parent = Parent(version=version, url=url, inherited=stage.output, inherited_url=stage.folder.url)
-    return Job(
-        name=model,
-        model=run.config.models[model],
-        seed=run.config.seed,
-        settings=run.config.train,
-        identity=run.training_identity(model),
-        types=run.graph.output.types,
-        walks=walks.output,
-        walks_url=walks.folder.url,
-        stage_url=run.train(model).folder.url,
-        checkpoints_url=(run.home / f"checkpoints/{model}").url,
-        parent=parent,
-    )
+class SessionJob(Job):
+    model: SrGnn
+    walks: Walks  # the examples
+    walks_url: str
+    item_type: str
+
+
+class GraphJob(Job):
+    model: Annotated[LightGcn | GraphSage | Gat | Gin | Gatne, Field(discriminator="algorithm")]
+    graph: Graph
+    directions: list[Direction]  # those along which an edge is a pair to learn from
+    labelled: Labelled | None = None
+    labels_url: str = ""
+    start: Trained | None = None  # the walk model of `init_from`
+    start_url: str = ""
+
+
+AnyJob = WalkJob | SessionJob | GraphJob
+
+
+def read_job(folder: Path) -> AnyJob:
+    """The job that a host's supervisor has left in its folder."""
+    return TypeAdapter(AnyJob).validate_json((folder / "job.json").read_bytes())
+
+
+def make_job(run: Run, name: str) -> AnyJob:
+    config, model, graph = run.config, run.config.models[name], run.graph.output
+    fields: dict[str, Any] = {
+        "name": name,
+        "model": model,
+        "seed": config.seed,
+        "settings": config.train,
+        "identity": run.training_identity(name),
+        "types": graph.types,
+        "stage_url": run.train(name).folder.url,
+        "checkpoints_url": (run.home / f"checkpoints/{name}").url,
+        "graph_url": run.graph.folder.url,
+        "features": graph.features,
+    }
+    if version := run.parent_of(name):
+        url, stage = run.versions.folder(version).url, run.inherit(name)
+        fields["parent"] = Parent(version=version, url=url, inherited=stage.output, inherited_url=stage.folder.url)
+    if isinstance(model, Gnn):
+        if model.is_supervised:
+            fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}
+        if model.init_from and not version:
+            fields |= {"start": run.train(model.init_from).output, "start_url": run.train(model.init_from).folder.url}
+        return GraphJob(**fields, graph=graph, directions=open_directions(config.edges))
+    fields |= {"walks": run.walks(name).output, "walks_url": run.walks(name).folder.url}
+    if isinstance(model, SkipGram):
+        return WalkJob(**fields)
+    assert config.sessions
+    return SessionJob(**fields, item_type=config.sessions.item_type)

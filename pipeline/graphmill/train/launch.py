@@ -14,6 +14,7 @@ from graphmill.errors import GraphmillError, InputError
 from graphmill.processes import child
 from graphmill.store.logs import local_log
 from graphmill.store.run import Run
+from graphmill.store.stage import Stage
 from graphmill.task_command import LAUNCHED, last_error, task_command
 from graphmill.train.job import make_job
 from graphmill.train.supervisor import supervise
@@ -35,9 +36,12 @@ def train(run: Run, model: str, host: int | None = None) -> None:
 
 
 def _wait_for_walks(run: Run, model: str) -> None:
-    stage, seconds = run.walks(model), run.config.train.join_seconds
+    settings, seconds = run.config.models[model], run.config.train.join_seconds
+    needed: list[Stage[Any]] = [run.walks(model) if settings.walk_settings() else run.graph]
+    needed += [run.inherit(model)] if run.parent_of(model) else []
+    needed += [run.labels] if settings.is_supervised else []
     deadline = time.monotonic() + seconds
-    while not stage.is_complete() or (run.parent_of(model) and not run.inherit(model).is_complete()):
+    while stage := next((each for each in needed if not each.is_complete()), None):
         if time.monotonic() > deadline:
             raise GraphmillError(
                 f"host 0 did not finish the walks within {seconds:g} s (train.join_seconds): no {stage.manifest_file}\n"

@@ -7,24 +7,29 @@ from pathlib import Path
 
 from graphmill.errors import GraphmillError, InputError
 from graphmill.processes import die_with_parent
-from graphmill.store.location import Location
-from graphmill.train.job import Job
+from graphmill.train.job import AnyJob, WalkJob, read_job
 from graphmill.train.pulse import Certainty, Fault, LostPeerError, Pulse, leave
 
 
-def _train(job: Job, folder: Path, pulse: Pulse) -> None:
+def _train(job: AnyJob, folder: Path, pulse: Pulse) -> None:
     # Imported once the pulse beats, so that a rank which fails to import is still named.
     import torch
 
     from graphmill.train.devices import choose_devices
     from graphmill.train.group import Group
-    from graphmill.train.skipgram.trainer import train_skipgram
 
     device = choose_devices(job.settings)[int(os.environ["LOCAL_RANK"])]
     if device.type == "cuda":
         torch.cuda.set_device(device)
     group = Group(job.settings, device, pulse)
-    trained = train_skipgram(job, group)
+    if isinstance(job, WalkJob):
+        from graphmill.train.skipgram.trainer import train_skipgram
+
+        trained = train_skipgram(job, group)
+    else:
+        from graphmill.train.neural.trainer import train_neural
+
+        trained = train_neural(job, group, folder)
     group.leave()
     if group.rank == 0:
         leave(folder, "result", trained)
@@ -48,7 +53,7 @@ def main(folder: Path) -> None:
     pulse = Pulse(folder, rank)
     try:
         with pulse.beating():
-            _train(Job.read(Location(str(folder / "job.json"))), folder, pulse)
+            _train(read_job(folder), folder, pulse)
     except Exception as error:
         traceback.print_exc()
         leave(folder, f"fault-{rank:05d}", _as_fault(error, rank))

@@ -7,7 +7,7 @@ import numpy as np
 from pyspark import SparkFiles
 
 from graphmill.arcs import Arcs
-from graphmill.config.models import Line
+from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.spark.session import Spark
@@ -32,6 +32,7 @@ class _Written(Record):
 
 def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
     model, graph, session = run.config.models[model_name], run.graph.output, spark.session
+    assert isinstance(model, WalkModel | Line)
     sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)
     root, graph_root = run.walks(model_name).folder, run.graph.folder
 

@@ -105,23 +105,3 @@ def sample_walks(
                     previous, row, key = walks[walker, step - 2], walks[walker, step], mix(keys[walker], step)
                     walks[walker, step] = _pick_second_order(arcs, first, degree, previous, row, key, 1 / p, 1 / q)
     return route_of
-
-
-@kernel
-def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, out: Array) -> None:
-    """Fill `out` with LINE's samples from `place` on, of `count` in all.
-
-    `bounds` is the running total of the rows' weights. The samples are spread evenly along it, so without
-    weights, `count` samples take each of `count` arcs exactly once.
-    """
-    order_key, arc_key, spacing = mix(seed, 0), mix(seed, 1), bounds[-1] / count
-    for index in range(len(out)):
-        sample = shuffled(place + index, count, order_key)
-        point = (sample + 0.5) * spacing
-        row = np.searchsorted(bounds, point, "right")
-        first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
-        out[index, 0] = row
-        if len(arcs.aliases):
-            out[index, 1] = pick(arcs, first, degree, mix(arc_key, sample))
-        else:
-            out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]

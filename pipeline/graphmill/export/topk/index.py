@@ -12,8 +12,10 @@ import numpy as np
 
 from graphmill import progress
 from graphmill.config.models import TopK
+from graphmill.config.neural import is_for_sessions
 from graphmill.errors import require_extra
-from graphmill.export.topk.search import Best, Queries, make_queries, read_targets, search_exactly
+from graphmill.export.topk.search import make_queries, read_targets
+from graphmill.search import Best, Queries, search_exactly
 from graphmill.store.location import Location
 from graphmill.store.outputs import Index, Indexed, Status
 from graphmill.store.parts import Array
@@ -32,6 +34,8 @@ _RESULTS_PER_CALL = 1 << 22
 def build_indexes(run: Run, model: str, attempt: str) -> Indexed:
     graph, indexes = run.graph.output, {}
     for name, settings in run.config.models[model].topk.items():
+        if is_for_sessions(run.config.models[model], settings):
+            continue
         large = graph.type_named(settings.from_).count * graph.type_named(settings.to).count > MAX_EXACT_SCORES
         wanted = settings.method == "faiss" or settings.publish_index or (large and settings.method == "auto")
         if wanted and next(read_targets(run, model, settings), None):

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.export.topk.index import search_index
-from graphmill.export.topk.search import make_queries, read_targets, search_exactly
+from graphmill.export.topk.search import make_queries, read_targets
+from graphmill.search import search_exactly
 from graphmill.store.outputs import Status
 from graphmill.store.parts import Array
 from graphmill.store.pieces import Piece, read_ids
@@ -22,12 +23,5 @@ def make_lists(
         best = search_index(queries, stage.folder, index, settings.k)
     else:
         best = search_exactly(queries, read_targets(run, model, settings), settings.k)
-    offsets = np.concatenate([[0], best.filled.sum(1).cumsum()]).astype(np.int32)
     neighbors = read_ids(run.graph.folder, run.graph.output.type_named(settings.to), best.indices[best.filled])
-    return pa.table(
-        {
-            "id": ids.take(served),
-            "neighbors": pa.ListArray.from_arrays(offsets, neighbors),
-            "scores": pa.ListArray.from_arrays(offsets, best.scores[best.filled]),
-        }
-    )
+    return best.as_table(ids.take(served), neighbors)

@@ -7,27 +7,31 @@ import pyarrow.compute as pc
 
 from graphmill.errors import InputError
 from graphmill.ingest.read.splits import Split, read_split
+from graphmill.ingest.read.table import shorten
+
+WHOLE_FILE = 1 << 62  # as the size of a split: a list is read in one, so that its lines need no counting
 
 
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
     """Yield the split's batches, with the role `id` in its one spelling. The first bad line is an error."""
     for batch in read_split(split):
         ids = batch["id"]
-        _refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
-        _refuse(split, batch, ids.is_null(), "id", "has no ID")
+        refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
+        refuse(split, batch, ids.is_null(), "id", "has no ID")
         if integer:
-            _refuse(split, batch, pc.invert(pc.match_substring_regex(ids, r"^-?\d{1,19}$")), "id", "is not an integer")
+            refuse(split, batch, pc.invert(pc.match_substring_regex(ids, r"^-?\d{1,19}$")), "id", "is not an integer")
             numbers = ids.cast(pa.decimal128(20))
             low, high = (-(2**63), 2**63 - 1) if max_id is None else (0, max_id)
             outside = pc.or_(pc.less(numbers, low), pc.greater(numbers, high))
-            _refuse(split, batch, outside, "id", f"is not between {low} and {high}")
+            refuse(split, batch, outside, "id", f"is not between {low} and {high}")
             ids = numbers.cast(pa.string())
         yield batch.set_column(batch.schema.get_field_index("id"), "id", ids)
 
 
-def _refuse(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule: str) -> None:
+def refuse(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule: str) -> None:
+    """Raise an error for the first `bad` row, if there is one."""
     for row in batch.filter(bad)[:1].to_pylist():
         raise InputError(
-            f"{split.file.url} line {row['line']}: {row[column] or ''!r} {rule}.\n"
+            f"{split.file.url} line {row['line']}: {shorten(str(row[column] or ''), 200)!r} {rule}.\n"
             "Mend the line, or set header: true if it is one."
         )

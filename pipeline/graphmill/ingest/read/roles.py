@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from graphmill.config.features import KINDS
 from graphmill.errors import InputError, suggest
 from graphmill.ingest.read.by_line import JsonTable
 from graphmill.ingest.read.listing import folder_values
@@ -25,6 +26,8 @@ def find_role(url: str, table: Table, role: str, column: str | int) -> Role:
     if not in_file and (keys := matching(str(column), list(folders))):
         return Role(role, None, list(folders.values())[keys[-1]])
     position = _find_column(url, role, column, table.names)
+    if is_feature(role):
+        return Role(role, position)  # any type may be one, lists too
     if isinstance(table, JsonTable) and position in table.nested:
         raise InputError(
             f'{url}: {role} is "{table.names[position]}", which holds lists or objects.\n'
@@ -33,6 +36,11 @@ def find_role(url: str, table: Table, role: str, column: str | int) -> Role:
     if isinstance(table, TypedTable):
         _check_type(url, role, table.names[position], table.types[position])
     return Role(role, position)
+
+
+def is_feature(role: str) -> bool:
+    kind, dot, _ = role.partition(".")
+    return bool(dot) and kind in KINDS
 
 
 def integer_roles(table: Table, roles: Sequence[Role]) -> frozenset[str]:
@@ -79,7 +87,7 @@ def _check_type(url: str, role: str, name: str, kind: pa.DataType) -> None:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     plain = numeric or is_text(kind) or pa.types.is_null(kind)
     instant = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-    if role == "weight":
+    if role in ("weight", "order"):
         good, fix = plain, "Choose a column of numbers."
     elif role == "time":
         good, fix = plain or instant, "Choose a column of timestamps, dates, epoch numbers or text."

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.formats import sniff
-from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_text
+from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
 from graphmill.ingest.read.table import HEAD_LINES, Columns, Rows, Span, Table
 from graphmill.ingest.read.times import TimeReader
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
@@ -91,6 +91,8 @@ def interpret(split: Split, rows: Rows) -> pa.RecordBatch:
                 problem = pc.coalesce(problem, pc.if_else(column.is_null(), "bad_time", None))
         elif role.name == "weight" and is_text(cells.type):
             column = normalise_weights(_text(split, sound), split.decimal, split.file.url, rows.line)
+        elif is_feature(role.name) and pa.types.is_nested(cells.type):
+            column = cells
         else:
             column = _text(split, cells, trim=rows.text is None)
         columns[role.name] = column

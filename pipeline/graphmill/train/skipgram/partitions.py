@@ -125,6 +125,12 @@ class Partitions:
             values[here] = held[torch.from_numpy(rows[here] // self.count)].cpu().numpy()
         return values
 
+    def write_sources(self, rows: Array, values: Array) -> None:
+        """Set those of `rows` whose source this rank holds."""
+        for number, held in self._table(self.component.sources).items():
+            here = rows % self.count == number
+            held[torch.from_numpy(rows[here] // self.count)] = torch.from_numpy(values[here]).to(self._home)
+
     def add_anywhere(self, table: str, rows: Array, values: Array) -> None:
         """Add `values` to `rows`, on whichever ranks hold them. All ranks call this together."""
         homes = np.array([self.schedule.homes[Slot(table, number)] for number in range(self.count)])[rows % self.count]

@@ -15,7 +15,7 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType
 from graphmill.store.parts import read_array
 from graphmill.train.group import Group
-from graphmill.train.job import Job
+from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
 from graphmill.train.skipgram.schedule import Schedule
 
@@ -25,7 +25,7 @@ def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
     return first, last
 
 
-def read_sweeps(job: Job, group: Group, position: int, step: int) -> Iterator[tuple[range, Tensor]]:
+def read_sweeps(job: WalkJob, group: Group, position: int, step: int) -> Iterator[tuple[range, Tensor]]:
     """Yield each sweep's positions with this rank's share of its walks. The next is read meanwhile."""
     root, stored = Location(job.walks_url), job.walks.walks
 
@@ -56,7 +56,7 @@ def _count(walks: Array, counts: Array) -> None:
                     counts[step % len(counts), row] += 1
 
 
-def count_visits(job: Job, group: Group) -> tuple[Array, Array]:
+def count_visits(job: WalkJob, group: Group) -> tuple[Array, Array]:
     """How often each row is met as a source, and as a target. This pass also verifies the stored walks."""
     root, stored = Location(job.walks_url), job.walks.walks
     counts = np.zeros((2 if isinstance(job.model, Line) else 1, job.num_nodes), np.int64)

@@ -2,27 +2,21 @@
 
 from itertools import count
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from graphmill.config.models import Line
+from graphmill.train.course import random_key
 from graphmill.train.group import Group
-from graphmill.train.job import Job
+from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives
 from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import deal_pairs, make_routing
 from graphmill.train.skipgram.schedule import Block
 
 
-def random_key(seed: int, *coordinates: int) -> int:
-    """A random stream for these coordinates, which is the same after a restart."""
-    [bits] = np.random.SeedSequence([seed, len(coordinates), *coordinates]).generate_state(1, np.uint64)
-    return int(bits) >> 2
-
-
 class Sweeper:
-    def __init__(self, job: Job, group: Group, backend: Backend, components: list[Partitions]) -> None:
+    def __init__(self, job: WalkJob, group: Group, backend: Backend, components: list[Partitions]) -> None:
         self._job, self._group, self._backend, self._components = job, group, backend, components
         self._routings = [make_routing(each.schedule, job.types, each.count, group) for each in components]
 

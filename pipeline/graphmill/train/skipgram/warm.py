@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from graphmill.sampling import Array
-from graphmill.store.location import Location
 from graphmill.store.outputs import Bequest, Status
-from graphmill.store.parts import as_matrix, read_table, unit
+from graphmill.store.parts import unit
 from graphmill.store.pieces import spread
 from graphmill.train.group import Group
-from graphmill.train.job import Job, Parent
+from graphmill.train.job import Parent, WalkJob
+from graphmill.train.parent import describe_drift, mark_origins, read_links, read_shares
 from graphmill.train.skipgram.partitions import Partitions
 
 _ANCHORS_PER_TYPE = 50_000
@@ -20,13 +20,12 @@ _ANCHORS_PER_TYPE = 50_000
 class WarmStart:
     """Each rank reads its share of the parent's files, and sends every row to the rank that holds it."""
 
-    def __init__(self, job: Job, parent: Parent, group: Group, components: list[Partitions]) -> None:
+    def __init__(self, job: WalkJob, parent: Parent, group: Group, components: list[Partitions]) -> None:
         self._job, self._parent, self._group, self._components = job, parent, group, components
         self._mine = parent.inherited.bequests[group.rank :: group.size]
         self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
         for bequest in self._mine:
-            links = self._links(bequest)
-            self.origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
+            mark_origins(self.origins, read_links(parent, bequest))
             group.pulse.step()
         group.maximum(torch.from_numpy(self.origins))
         self._anchors: list[tuple[Array, Array]] = []  # for each component: some rows, as the parent had them
@@ -64,29 +63,15 @@ class WarmStart:
             for kind in self._job.types:
                 cosines[kind.name] += similarity[(rows >= kind.first_row) & (rows < kind.stop_row)].tolist()
         gathered = self._group.gather(cosines)
-        return {
-            kind: {
-                "median_cosine": round(float(np.median(values)), 4),
-                "p10_cosine": round(float(np.quantile(values, 0.1)), 4),
-            }
-            for kind in cosines
-            if (values := [value for ranks in gathered for value in ranks[kind]])
-        }
+        return describe_drift({kind: [value for ranks in gathered for value in ranks[kind]] for kind in cosines})
 
     def _sample(self, usable: Array) -> Array:
         by_type = [kind.first_row + np.flatnonzero(usable[kind.first_row : kind.stop_row]) for kind in self._job.types]
         return np.concatenate([rows[spread(len(rows), _ANCHORS_PER_TYPE)] for rows in by_type])
 
-    def _links(self, bequest: Bequest) -> dict[str, Array]:
-        table = read_table(Location(self._parent.inherited_url), bequest.links)
-        stays = table["row"].to_numpy() >= 0
-        return {name: table[name].to_numpy()[stays] for name in table.column_names}
-
     def _read(self, bequest: Bequest) -> tuple[Array, dict[str, Array]]:
-        folder, links = Location(self._parent.url), self._links(bequest)
-        state, values = read_table(folder, bequest.state), {}
-        for table in (table for each in self._components for table in each.component.tables):
-            # The state leaves out a table that is published as the embedding itself.
-            column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
-            values[table] = as_matrix(column)[links["place"]] * links["share"][:, None]
-        return links["row"].astype(np.int64), values
+        links, tables = (
+            read_links(self._parent, bequest),
+            (name for each in self._components for name in each.component.tables),
+        )
+        return links["row"].astype(np.int64), {name: read_shares(self._parent, bequest, links, name) for name in tables}

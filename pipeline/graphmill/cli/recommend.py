@@ -1,0 +1,62 @@
+"""`graphmill recommend`: next-item lists for the sessions in a file, from the live version."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphmill.cli.options import ConfigFile
+from graphmill.cli.output import notes, results
+from graphmill.config.loader import load_config
+from graphmill.config.neural import SrGnn
+from graphmill.errors import InputError
+from graphmill.store.run import home_of
+
+
+def recommend(
+    config: ConfigFile,
+    sessions: Annotated[str, typer.Option(metavar="FILE", help="One session a line, or a log like the config's.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.parquet", help="Where to write id, neighbors and scores.")],
+    model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first srgnn]")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many items for each session.")] = 20,
+    exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Leave out a session's own items.")] = False,
+    lines: Annotated[
+        bool | None,
+        typer.Option("--lines/--log", help="How to read the file. [default: as a log if it has the config's columns]"),
+    ] = None,
+) -> None:
+    """List the likeliest next items of each session in a file. Items that the model does not know are skipped."""
+    import numpy as np
+    import pyarrow.parquet as pq
+
+    from graphmill.ingest.asked import read_asked
+    from graphmill.reader import load, recommender_of
+
+    settings = load_config(config)
+    if not settings.sessions:
+        raise InputError(f"{config} has no sessions, and so no session model. For neighbours, use graphmill similar.")
+    model = model or next((name for name, each in settings.models.items() if isinstance(each, SrGnn)), None)
+    embeddings = load(home_of(settings).url, model)
+    recommender, totals = recommender_of(embeddings), np.zeros(4, np.int64)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    draft, writer = out.with_name(f".{out.name}.draft"), None
+    try:
+        for ids, items in read_asked(sessions, settings.sessions, lines):
+            clicks = recommender.look_up(items)
+            table, known = recommender.lists(ids, clicks, k, exclude_seen), recommender.is_known(clicks.items)
+            writer = writer or pq.ParquetWriter(draft, table.schema, compression="zstd")
+            writer.write_table(table)
+            totals += len(ids), (np.diff(clicks.only(known).offsets) == 0).sum(), len(known), (~known).sum()
+        if not writer:
+            raise InputError(f"{sessions} has no sessions. Give one a line, with spaces or commas between its items.")
+        writer.close()
+        draft.replace(out)
+    finally:
+        draft.unlink(missing_ok=True)
+    count, empty, num_clicks, unknown = totals.tolist()
+    if unknown:
+        notes.print(
+            f"{unknown:,} of {num_clicks:,} clicks are on items that the model does not know, and were skipped. "
+            f"Sessions with no known item, whose lists are empty: {empty:,}."
+        )
+    results.print(f"Wrote {count:,} lists from version {embeddings.version} to {out}")

@@ -1,0 +1,69 @@
+"""What only the neural models export: their weights, vectors by relation, and predicted labels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.config.neural import Neural, SrGnn
+from graphmill.export.formats import embedding_table, status_names
+from graphmill.store.outputs import Status, relation_table
+from graphmill.store.parts import Array, as_lists
+from graphmill.store.pieces import Piece, class_probabilities
+from graphmill.store.records import read_file
+from graphmill.store.run import Run
+from graphmill.store.tables import read_rows
+from graphmill.store.weights import Weights
+
+_LABELS = 10
+_NODES_AT_ONCE = 4096
+
+
+def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
+    """Yield each file's path in the version, and its content."""
+    settings, stage, arrays = run.config.models[model], run.train(model), {}
+    if not isinstance(settings, Neural):
+        return
+    for name, stored in stage.output.weights.items():
+        # The hyphen keeps this folder apart from those of the node types.
+        paths = [f"{model}/state/network-weights/{name}-{number:05d}.npy" for number in range(len(stored.parts))]
+        yield from zip(paths, (read_file(stage.folder, part) for part in stored.parts), strict=True)
+        parts = [part.model_copy(update={"path": path}) for part, path in zip(stored.parts, paths, strict=True)]
+        arrays[name] = stored.model_copy(update={"parts": parts})
+    record = Weights(
+        settings=settings.training_settings(),
+        item_type=run.config.sessions.item_type if run.config.sessions and isinstance(settings, SrGnn) else None,
+        classes=run.labels.output.classes if settings.is_supervised else [],
+        arrays=arrays,
+    )
+    yield Weights.path(model), record.to_bytes()
+
+
+def relation_vectors(
+    run: Run, model: str, piece: Piece, ids: pa.Array, statuses: Array
+) -> Iterator[tuple[str, pa.Table]]:
+    """For each relation that the piece's type takes part in."""
+    stage = run.train(model)
+    for name in stage.output.relations:
+        if piece.type.name in (run.config.edges[name].src_type, run.config.edges[name].dst_type):
+            vectors = read_rows(stage.folder, stage.output.tables, relation_table(name), *piece.rows)
+            yield name, embedding_table(ids, vectors, status_names(statuses))
+
+
+def predictions(run: Run, model: str, ids: pa.Array, vectors: Array, statuses: Array) -> pa.Table:
+    """The likeliest labels of each node that has a vector, best first."""
+    served, classes = np.flatnonzero(statuses != Status.cold), pa.array(run.labels.output.classes)
+    orders, odds = [], []
+    for some in np.array_split(served, 1 + len(served) // _NODES_AT_ONCE):
+        probabilities = class_probabilities(run, model, vectors[some])
+        orders.append(np.argsort(-probabilities, axis=1, kind="stable")[:, :_LABELS])
+        odds.append(np.take_along_axis(probabilities, orders[-1], 1))
+    best = np.concatenate(orders)
+    return pa.table(
+        {
+            "id": ids.take(served),
+            "label": classes.take(best[:, 0]),
+            "labels": pa.FixedSizeListArray.from_arrays(classes.take(best.ravel()), best.shape[1]),
+            "probabilities": as_lists(np.concatenate(odds)),
+        }
+    )

@@ -1,0 +1,55 @@
+"""The next-item lists of a session model: one for each session of the log, or for each user's latest."""
+
+from functools import cache, partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.config.neural import is_for_sessions
+from graphmill.config.sessions import USER
+from graphmill.sessions.stored import Clicks
+from graphmill.sessions.trained import trained_recommender
+from graphmill.store.outputs import SessionPart, Use
+from graphmill.store.parts import read_table
+from graphmill.store.pieces import piece_rows
+from graphmill.store.run import Run
+
+
+class Visitors(NamedTuple):
+    """One part file of a list: from `start` on, among the sessions or the users of a stored part."""
+
+    model: str
+    name: str
+    number: int
+    part: SessionPart
+    start: int
+
+
+def visitor_parts(run: Run) -> list[Visitors]:
+    found = []
+    for model, settings in run.config.models.items():
+        for name, each in settings.topk.items():
+            starts = [
+                (part, start)
+                for part in (run.graph.output.sessions if is_for_sessions(settings, each) else ())
+                for start in range(0, max(1, part.num_users if each.from_ == USER else part.rows), piece_rows(run))
+            ]
+            found += [Visitors(model, name, number, *where) for number, where in enumerate(starts)]
+    return found
+
+
+class NextItems:
+    def __init__(self, run: Run) -> None:
+        self._run, self._recommender = run, cache(partial(trained_recommender, run))
+
+    def lists(self, visitors: Visitors) -> pa.Table:
+        run, settings = self._run, self._run.config.models[visitors.model].topk[visitors.name]
+        column = "user" if settings.from_ == USER else "id"
+        served = pc.field(column).is_valid() & (pc.field("use") != int(Use.test_file))
+        sessions = read_table(run.graph.folder, visitors.part).filter(served).slice(visitors.start, piece_rows(run))
+        ids = sessions[column].combine_chunks()
+        ids = ids.cast(pa.int64()) if settings.from_ in run.validate.output.integer_types else ids
+        return self._recommender(visitors.model).lists(
+            ids, Clicks.of(sessions["items"]), settings.k, bool(settings.exclude)
+        )

@@ -1,0 +1,135 @@
+"""From accepted clicks to stored sessions: cut, filtered, split by time, and counted."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+
+from graphmill.config.sessions import SESSIONS, USER, Sessions
+from graphmill.errors import InputError
+from graphmill.spark.jobs import Batches, consume, kept_on_disk, query, scan_parts, task_name
+from graphmill.store.location import Location
+from graphmill.store.outputs import NodeType, SessionPart, Use
+from graphmill.store.parts import parquet_bytes
+from graphmill.store.records import Record, write_file
+from graphmill.store.run import Run
+
+_ACCEPTED = (
+    "session string, user string, item string, time long, place double, file int, line long, in_test_file boolean"
+)
+_CLICKS_PER_TASK = 2_000_000
+_CLICKS_PER_PART = 1 << 16
+_CUTOFF_SAMPLE = 200_000
+_DAY = 86_400_000_000
+
+
+class _Written(Record):
+    part: SessionPart
+    sessions: tuple[int, int]  # for training, and for the test
+    clicks: tuple[int, int]
+    longest: int
+
+
+def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: ExitStack) -> DataFrame:
+    """Each click with its session, and a fate unless it is trained on."""
+    config, validated = run.config, run.validate.output
+    if not (settings := config.sessions):
+        return scan_parts(session, run.validate.folder, [], "item string, fate string")
+    views = {
+        "accepted_clicks": scan_parts(session, run.validate.folder, validated.clicks, _ACCEPTED),
+        "deleted": deleted,
+    }
+    types = {"item_type": settings.item_type, "user_type": USER}
+    numbers = {key: config.id_types.index(kind) if kind in config.id_types else -1 for key, kind in types.items()}
+    clicks = query(session, "cut_sessions", views, gap=settings.gap_microseconds or -1, **numbers)
+    if settings.min_length > 1 or settings.min_item_count > 1:
+        limits = settings.model_dump(include={"min_length", "min_item_count"})
+        clicks = query(session, "filter_sessions", {"clicks": kept_on_disk(clicks, cleanup)}, **limits)
+    clicks = kept_on_disk(clicks, cleanup)
+    if settings.has_test:
+        cutoff = _first_test_ending(session, clicks, settings, validated.counts[SESSIONS].accepted)
+        clicks = kept_on_disk(query(session, "split_sessions", {"clicks": clicks}, **cutoff), cleanup)
+    return clicks
+
+
+def _first_test_ending(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
+    found = {"time": 2**63 - 1, "file": 0, "line": 0}
+    if settings.test_days and (newest := clicks.where("fate IS NULL").agg({"time": "max"}).collect()[0][0]) is not None:
+        # A session that ends exactly on the cut-off is trained on.
+        found["time"] = newest - round(settings.test_days * _DAY) + 1
+    elif fraction := settings.test_fraction:
+        cutoffs = query(
+            session, "session_cutoff", {"clicks": clicks}, fraction=fraction, sample_every=1 + count // _CUTOFF_SAMPLE
+        )
+        for cutoff in cutoffs.collect():  # none, if the fraction comes to less than one session
+            found = cutoff.asDict()
+    return found
+
+
+def write_sessions(
+    session: SparkSession, run: Run, clicks: DataFrame, nodes: DataFrame, types: list[NodeType], attempt: str
+) -> tuple[list[SessionPart], dict[str, Any]]:
+    """Return the parts, and what they add to the stats."""
+    if not (settings := run.config.sessions):
+        return [], {}
+    counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
+    tallies = query(session, "count_clicks", {"clicks": clicks}).collect()
+    fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
+    views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
+    gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)
+    dealt = gathered.repartitionById(num_tasks, (gathered["hash"] % num_tasks).cast("int"))
+    write = partial(_write, root=run.graph.folder, attempt=attempt)
+    written = consume(dealt.sortWithinPartitions("hash", "id", "use").drop("hash"), write, _Written)
+
+    sessions, kept = (
+        [sum(getattr(each, key)[use] for each in written) for use in (0, 1)] for key in ("sessions", "clicks")
+    )
+    longest = max((each.longest for each in written), default=0)
+    if longest < 2:
+        why = "".join(f", {count:,} {fate}" for fate, count in sorted(fates.items()))
+        raise InputError(
+            f"The click log has no session of two clicks to train on. Of {counts.read:,} clicks, {kept[1]:,} are "
+            f"held out{why}.\nCheck the columns under sessions, or loosen its filters and its test split."
+        )
+    stats = {
+        "count": sessions[0],
+        "num_items": next(row.num_items for row in tallies if row.fate is None),
+        "num_examples": kept[0] - sessions[0] if settings.every_prefix else sessions[0],
+        "max_length": longest,
+        "num_test_sessions": sessions[1],
+        "num_test_examples": kept[1] - sessions[1] if settings.every_prefix else sessions[1],
+        "clicks": {
+            "read": counts.read,
+            "rejected": sum(counts.rejected.values()),
+            "dropped": fates.total(),
+            "held_out": kept[1],
+            "kept": kept[0],
+        },
+        "rejected_by_reason": counts.rejected,
+        "dropped_by_reason": dict(sorted(fates.items())),
+    }
+    return [each.part for each in written], {"sessions": stats}
+
+
+def _write(batches: Batches, root: Location, attempt: str) -> Iterator[_Written]:
+    if not (collected := list(batches)):
+        return
+    table = pa.Table.from_batches(collected)
+    lengths, tested = pc.list_value_length(table["items"]).to_numpy(), table["use"].to_numpy() != Use.train
+    _, starts = np.unique(lengths.cumsum() // _CLICKS_PER_PART, return_index=True)
+    for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(table)], strict=True)):
+        some, sizes, is_test = table[start:stop], lengths[start:stop], tested[start:stop]
+        file = write_file(root, f"{attempt}/sessions/part-{task_name()}-{number:05d}.parquet", parquet_bytes(some))
+        yield _Written(
+            part=SessionPart(**dict(file), rows=len(some), num_users=len(some) - some["user"].null_count),
+            sessions=(int((~is_test).sum()), int(is_test.sum())),
+            clicks=(int(sizes[~is_test].sum()), int(sizes[is_test].sum())),
+            longest=int(sizes[~is_test].max(initial=0)),
+        )

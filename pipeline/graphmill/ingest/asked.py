@@ -1,0 +1,81 @@
+"""The sessions that `graphmill recommend` is asked about. Read without Spark, and strictly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.config.files import FileOptions
+from graphmill.config.sessions import Sessions
+from graphmill.errors import InputError
+from graphmill.ingest.read import list_files, plan_splits
+from graphmill.ingest.read.clicks import file_options, read_clicks
+from graphmill.ingest.read.formats import sniff
+from graphmill.ingest.read.ids import WHOLE_FILE, refuse
+from graphmill.ingest.read.table import matching
+
+_SESSIONS_AT_ONCE = 8192
+
+
+def read_asked(url: str, settings: Sessions, lines: bool | None) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Yield IDs, and each one's items, oldest first. A log that is cut by gaps gives each user's latest session."""
+    files = list_files(url)
+    if len(files) != 1:
+        raise InputError(
+            f"--sessions is {url}, where there {'are several files' if files else 'is no file'}. Name one."
+        )
+    if settings.by_line and lines is False:
+        raise InputError("--log needs the log's columns, and the config has one session a line. Remove it.")
+    if not settings.by_line and (lines or (lines is None and not _is_log(files[0].url, settings))):
+        settings = Sessions(path=[url], format="lines")
+    plan, collected = plan_splits(files[0], file_options(settings), settings.columns, WHOLE_FILE), []
+    integer = settings.by_line or settings.owners[0] in plan.integer_roles
+    for split in plan.splits:
+        for batch in read_clicks(split, settings):
+            refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a click")
+            refuse(split, batch, batch["session"].is_null(), "item", f"has no {settings.owners[0]}")
+            refuse(split, batch, batch["item"].is_null(), "session", "has no item")
+            if settings.by_line:
+                yield from _grouped(pa.table(batch), integer)
+            else:
+                collected.append(batch)
+    if collected:
+        yield from _grouped(_in_order(pa.Table.from_batches(collected), settings.gap_microseconds), integer)
+
+
+def _is_log(url: str, settings: Sessions) -> bool:
+    named = [column for column in settings.columns.values() if isinstance(column, str)]
+    if not named:
+        return True
+    try:
+        table, _ = sniff(url, FileOptions(encoding=settings.encoding), settings.columns)
+    except InputError:
+        return False
+    return any(matching(column, table.names) for column in named)
+
+
+def _in_order(clicks: pa.Table, gap: int | None) -> pa.Table:
+    keys = [key for key in ("session", "time", "place", "line") if key in clicks.column_names]
+    clicks = clicks.sort_by([(key, "ascending") for key in keys])
+    if gap is None:
+        return clicks
+    starts = _starts(clicks)
+    users = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(clicks)))
+    visits = np.cumsum(np.append(False, np.diff(clicks["time"].to_numpy()) > gap))
+    return clicks.filter(visits == np.maximum.reduceat(visits, starts)[users])
+
+
+def _starts(clicks: pa.Table) -> np.ndarray:
+    sessions = clicks["session"].combine_chunks()
+    return np.flatnonzero(np.append(True, pc.not_equal(sessions[1:], sessions[:-1]).to_numpy(zero_copy_only=False)))
+
+
+def _grouped(clicks: pa.Table, integer: bool) -> Iterator[tuple[pa.Array, pa.Array]]:
+    if not len(clicks):
+        return
+    starts = _starts(clicks)
+    ids = clicks["session"].combine_chunks().take(starts).cast(pa.int64() if integer else pa.string())
+    items = pa.ListArray.from_arrays(np.append(starts, len(clicks)).astype(np.int32), clicks["item"].combine_chunks())
+    for start in range(0, len(ids), _SESSIONS_AT_ONCE):
+        yield ids.slice(start, _SESSIONS_AT_ONCE), items.slice(start, _SESSIONS_AT_ONCE)

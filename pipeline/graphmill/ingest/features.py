@@ -1,0 +1,87 @@
+"""Side features, read on the executors. As in a node list, one bad line stops the run."""
+
+import logging
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import SparkSession
+
+from graphmill.config.features import Features
+from graphmill.errors import InputError
+from graphmill.ingest.read import Split, plan_splits
+from graphmill.ingest.read.features import read_feature
+from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
+from graphmill.spark.jobs import for_each, task_name
+from graphmill.store.location import Location
+from graphmill.store.outputs import Part
+from graphmill.store.parts import TableWriter
+from graphmill.store.records import Record
+from graphmill.store.run import Run
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 4096  # of vectors that may be long
+
+
+class _File(NamedTuple):
+    name: str
+    settings: Features
+    split: Split
+    type: int
+    integer: bool
+    max_id: int | None
+
+
+class _Stored(Record):
+    parts: list[Part]
+    widths: dict[str, dict[int, str]]  # by dense column and length: the first place that has it
+
+
+def store_features(run: Run, session: SparkSession, attempt: str, integer_types: set[str]) -> list[Part]:
+    config, files = run.config, []
+    for name, settings in config.features.items():
+        kind = config.feature_type(name)
+        ids = config.node_types.index(kind), kind in integer_types, config.max_id_of(kind)
+        for file in run.plan.lists[f"features.{name}"]:
+            plan = plan_splits(file, settings, settings.columns, WHOLE_FILE)
+            for note in plan.notes:
+                log.info("%s: %s", file.url, note)
+            files += [_File(name, settings, split, *ids) for split in plan.splits]
+    store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/features")
+    stored = for_each(session, list(enumerate(files)), store, _Stored)
+    for column in dict.fromkeys(column for each in stored for column in each.widths):
+        places = {width: place for each in reversed(stored) for width, place in each.widths.get(column, {}).items()}
+        if len(places) > 1:
+            examples = "".join(f"  {place}: {width} numbers\n" for width, place in sorted(places.items())[:3])
+            raise InputError(
+                f"features.{column} has vectors of different lengths:\n{examples}"
+                "Give them one length, and leave a missing one empty. For categories, use bags."
+            )
+    return [part for each in stored for part in each.parts]
+
+
+def _store(item: tuple[int, _File], root: Location, folder: str) -> _Stored:
+    number, (name, settings, split, kind, integer, max_id) = item
+    writer = TableWriter(root, f"{folder}/part-{number:05d}-{task_name()}", 16 << 20)
+    widths: dict[str, dict[int, str]] = {}
+    for batch in read_listed(split, integer, max_id):
+        for start in range(0, len(batch), _ROWS_AT_ONCE):
+            for column in settings.feature_columns:
+                rows, key = read_feature(split, batch.slice(start, _ROWS_AT_ONCE), column), f"{name}.{column.role}"
+                if column.kind == "dense":
+                    lengths = np.unique(pc.list_value_length(rows["values"]), return_index=True)
+                    for width, row in zip(*lengths, strict=True):
+                        widths.setdefault(key, {}).setdefault(int(width), f"{split.file.url} line {rows['line'][row]}")
+                origin = {
+                    "type": np.full(len(rows), kind, np.int32),
+                    "id": rows["id"],
+                    "name": pa.repeat(key, len(rows)),
+                }
+                dense = np.full(len(rows), column.kind == "dense")
+                writer.add(
+                    pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]})
+                )
+    return _Stored(parts=writer.close(), widths=widths)

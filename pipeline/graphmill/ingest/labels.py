@@ -1,0 +1,75 @@
+"""The labels of the graph's nodes, for supervised training and for evaluation. Needs no Spark."""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.config.lists import Labels
+from graphmill.errors import InputError
+from graphmill.ingest.read import Split as FileSplit
+from graphmill.ingest.read import plan_splits
+from graphmill.ingest.read.ids import WHOLE_FILE, read_listed, refuse
+from graphmill.store.outputs import Labelled, Split
+from graphmill.store.parts import Array, write_array
+from graphmill.store.pieces import find_indices
+from graphmill.store.run import Run
+
+MAX_CLASSES = 1000
+_SPLITS = {"train": Split.train, "test": Split.test} | dict.fromkeys(
+    ("val", "valid", "validation", "dev"), Split.validation
+)
+_TESTED_ONE_IN = 5
+
+
+def store_labels(run: Run, attempt: str) -> Labelled:
+    assert run.config.labels
+    classes, labels = read_labels(run, run.config.labels)
+    if not (labels[:, 2] == Split.train).any():
+        raise InputError(
+            f'labels has no training rows for nodes of the type "{run.config.labels.type}" in the graph.\n'
+            "Check labels.type, labels.id and labels.split, or set supervised: false on the model."
+        )
+    stored = write_array(run.labels.folder, f"{attempt}/labels", labels)
+    return Labelled(classes=classes, labels=stored, several=bool((np.diff(labels[:, 0]) == 0).any()))
+
+
+def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
+    """Return the classes in order, and the sorted (row, class, `Split`) of each label whose node is in the graph."""
+    kind = run.graph.output.type_named(settings.type)
+    columns = settings.model_dump(include={"id", "label", "split"})
+    batches = [
+        _with_split(split, batch.filter(batch["label"].is_valid()), run.config.seed)
+        for file in run.plan.lists["labels"]
+        for split in plan_splits(file, settings, columns, WHOLE_FILE).splits
+        for batch in read_listed(split, kind.integer)
+    ]
+    if not batches:
+        return [], np.empty((0, 3), np.int64)
+    rows = pa.Table.from_batches(batches)
+    classes = rows["label"].unique().sort()
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"labels has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check labels.label.")
+    indices = find_indices(run.graph.folder, kind, rows["id"].combine_chunks())
+    labels = np.column_stack([kind.first_row + indices, pc.index_in(rows["label"], classes), rows["split"]])
+    labels = np.unique(labels[indices >= 0], axis=0)
+    torn = (np.diff(labels[:, 0]) == 0) & (np.diff(labels[:, 2]) != 0)
+    if torn.any():
+        node = rows["id"][int(np.argmax(kind.first_row + indices == labels[torn.argmax(), 0]))]
+        raise InputError(f'labels has the node "{node}" in more than one split. Keep each node in one.')
+    return classes.to_pylist(), labels
+
+
+def _with_split(split: FileSplit, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
+    if "split" in batch.schema.names:
+        places = pc.index_in(pc.utf8_lower(batch["split"]), pa.array(list(_SPLITS)))
+        refuse(split, batch, places.is_null(), "split", f"is not one of {', '.join(_SPLITS)}")
+        splits = np.array(list(_SPLITS.values()))[places.to_numpy()]
+    else:
+        # By ID, so that a warm start has never trained on a node that it is tested on.
+        hashes = (
+            hashlib.blake2b(f"{seed} {each}".encode(), digest_size=4).digest() for each in batch["id"].to_pylist()
+        )
+        splits = np.where(np.frombuffer(b"".join(hashes), "<u4") % _TESTED_ONE_IN, Split.train, Split.test)
+    return pa.record_batch({"id": batch["id"], "label": batch["label"], "split": splits.astype(np.int64)})

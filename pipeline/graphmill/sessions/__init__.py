@@ -1,0 +1,1 @@
+"""The session encoder, and next-item lists from it. Needs no torch."""

@@ -1,0 +1,84 @@
+"""SR-GNN's session encoder. Training runs it on tensors, and everything else on numpy arrays.
+
+The model is Wu et al.'s (AAAI 2019). With a `position` weight it has the changes of NISER (Gupta et al. 2019).
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphmill.sessions.graphs import SessionGraphs
+from graphmill.store.parts import unit
+
+NISER_SCALE = 12.0  # from a cosine to a logit
+
+
+def weight_shapes(dim: int, num_positions: int) -> dict[str, tuple[int, ...]]:
+    """A matrix is [outputs, inputs]. Without positions, the model is the paper's."""
+    layers = {
+        "incoming": (dim, dim),
+        "outgoing": (dim, dim),
+        "gate_input": (3 * dim, 2 * dim),
+        "gate_state": (3 * dim, dim),
+        "query": (dim, dim),
+        "key": (dim, dim),
+        "output": (dim, 2 * dim),
+    }
+    biases = {f"{name}_bias": shape[:1] for name, shape in layers.items()}
+    positions = {"position": (num_positions, dim)} if num_positions else {}
+    return {**layers, **biases, "message_bias": (2 * dim,), "attention": (dim, 1), **positions}
+
+
+class Encoder:
+    """The methods after `encode` are all that differs between numpy and torch."""
+
+    def __init__(self, weights: Mapping[str, Any]) -> None:
+        self.weights, self.is_niser = weights, "position" in weights
+
+    def encode(self, vectors: Any, graphs: SessionGraphs) -> Any:
+        """From the vector of each node's item to one for each session. An item's score is its dot product with it."""
+        nodes = self._propagate(vectors, graphs)
+        clicks = self.take(nodes, graphs.click_nodes)
+        if self.is_niser:
+            clicks = clicks + self.take(self.weights["position"], graphs.click_ages)
+        last = self.take(clicks, graphs.last_clicks)
+        interest = self.take(self.linear("query", last), graphs.click_sessions) + self.linear("key", clicks)
+        attention = self.sigmoid(interest) @ self.weights["attention"]
+        whole = self.add_up(attention * clicks, graphs.click_sessions, len(last))
+        sessions = self.linear("output", self.join(whole, last))
+        return self.unit(sessions) if self.is_niser else sessions
+
+    def _propagate(self, nodes: Any, graphs: SessionGraphs) -> Any:
+        count = len(nodes)
+        incoming = self.take(self.linear("incoming", nodes), graphs.sources) * graphs.in_shares
+        outgoing = self.take(self.linear("outgoing", nodes), graphs.targets) * graphs.out_shares
+        messages = self.join(self.add_up(incoming, graphs.targets, count), self.add_up(outgoing, graphs.sources, count))
+        return self.gate(messages + self.weights["message_bias"], nodes)
+
+    def gate(self, messages: Any, states: Any) -> Any:
+        """One step of a gated recurrent unit."""
+        new, old = (np.hsplit(self.linear(*each), 3) for each in (("gate_input", messages), ("gate_state", states)))
+        reset, keep = self.sigmoid(new[0] + old[0]), self.sigmoid(new[1] + old[1])
+        candidate = np.tanh(new[2] + reset * old[2])
+        return candidate + keep * (states - candidate)
+
+    def linear(self, name: str, rows: Any) -> Any:
+        return rows @ self.weights[name].T + self.weights[f"{name}_bias"]
+
+    def sigmoid(self, values: Any) -> Any:
+        return 0.5 + 0.5 * np.tanh(0.5 * values)
+
+    def unit(self, rows: Any) -> Any:
+        return unit(rows)
+
+    def take(self, rows: Any, places: Any) -> Any:
+        return rows[places]
+
+    def join(self, left: Any, right: Any) -> Any:
+        return np.hstack([left, right])
+
+    def add_up(self, rows: Any, groups: Any, num_groups: int) -> Any:
+        sums = np.zeros((num_groups, rows.shape[1]), rows.dtype)
+        np.add.at(sums, groups, rows)
+        return sums

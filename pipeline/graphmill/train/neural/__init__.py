@@ -1,0 +1,1 @@
+"""The models that train by autograd: SR-GNN and the graph neural networks."""

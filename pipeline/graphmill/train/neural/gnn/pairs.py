@@ -1,0 +1,42 @@
+"""The edges of one direction as pairs to learn from, and the negatives to tell them from."""
+
+import numpy as np
+
+from graphmill.arcs import sample_edges
+from graphmill.sampling import Array
+from graphmill.train.neural.gnn.blocks import Channel
+
+_CHUNK_ARCS = 1 << 24
+
+
+class Pairs:
+    """With `corrected`, a softmax over the negatives estimates the one over all nodes, so scores include popularity.
+
+    Without, negatives are as popular as true targets and scores leave popularity out. LightGCN trains best so, and
+    gets it back from its vectors' lengths.
+    """
+
+    def __init__(self, channel: Channel, corrected: bool) -> None:
+        arcs, (self._first_row, stop_row) = channel.arcs, channel.neighbors
+        self._arcs, self._corrected, self.count = arcs, corrected, len(arcs.neighbors)
+        self._bounds = np.cumsum(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1], dtype=np.float64)
+        degrees = np.zeros(stop_row - self._first_row)
+        for start in range(0, self.count, _CHUNK_ARCS):
+            degrees += np.bincount(
+                arcs.neighbors[start : start + _CHUNK_ARCS] - self._first_row, minlength=len(degrees)
+            )
+        self._odds = np.sqrt(degrees + 1) if corrected else degrees
+        self._summed_odds = self._odds.cumsum()
+
+    def sample(self, places: range, key: int) -> Array:
+        """The (source, target) rows at some places of an epoch, whose order follows from `key`."""
+        pairs = np.empty((len(places), 2), np.int32)
+        sample_edges(self._arcs, self._bounds, self.count, key, places.start, pairs)
+        return pairs.astype(np.int64)
+
+    def negatives(self, count: int, key: int) -> tuple[Array, Array]:
+        """Distinct, ascending rows, and what to add to the logit of each."""
+        points = np.random.default_rng(key).uniform(0, self._summed_odds[-1], count)
+        places, draws = np.unique(np.searchsorted(self._summed_odds[:-1], points, "right"), return_counts=True)
+        expected = count * self._odds[places] / self._summed_odds[-1] if self._corrected else 1
+        return self._first_row + places, np.log(draws / expected).astype(np.float32)

@@ -1,0 +1,93 @@
+"""SR-GNN's batches and loss. It holds one part of the examples at a time, however many there are."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphmill.sampling import Array
+from graphmill.sessions.encoder import NISER_SCALE, weight_shapes
+from graphmill.sessions.graphs import SessionGraphs, session_graphs
+from graphmill.store.location import Location
+from graphmill.store.outputs import Status
+from graphmill.store.parts import overlapping, read_array
+from graphmill.train.course import random_key
+from graphmill.train.features import Features
+from graphmill.train.group import Group
+from graphmill.train.job import SessionJob
+from graphmill.train.neural.inputs import Inputs, distinct, dropout, require_table_fits
+from graphmill.train.neural.plan import plan_steps
+from graphmill.train.neural.session.encoder import TorchEncoder
+from graphmill.train.neural.softmax import Choices, softmax_loss
+from graphmill.train.neural.task import Embedded, Scratch
+
+_CHUNK_ROWS = 1 << 15
+
+
+class SessionTask:
+    def __init__(self, job: SessionJob, group: Group, features: Features | None) -> None:
+        self._job, self._group, self._stored, model = job, group, job.walks.walks, job.model
+        require_table_fits(job, group, 0, 0)
+        self.inputs = Inputs(job.num_nodes, model.dim, features, group.device)
+        self.steps = plan_steps(model, self._stored.rows, job.share)
+        shapes, bound = weight_shapes(model.dim, model.max_clicks * (model.variant == "niser")), model.dim**-0.5
+        weights = nn.ParameterDict({name: torch.empty(shape).uniform_(-bound, bound) for name, shape in shapes.items()})
+        self.network: nn.Module = weights
+        self._encoder = TorchEncoder(cast(Mapping[str, Tensor], weights))
+        self._clicked = np.empty(0, np.int64)  # the items of the examples
+        self._shuffled_part = lru_cache(1)(self._read_part)
+
+    def prepare(self) -> None:
+        self._group.pulse.show(0, "finding the items")
+        clicked = np.zeros(self._job.num_nodes + 1, np.uint8)  # the last is the padding's
+        for number in range(self._group.rank, len(self._stored.parts), self._group.size):
+            clicked[self._shuffled_part(0, number)] = 1
+            self._group.pulse.step()
+        self._clicked = np.flatnonzero(self._group.maximum(torch.from_numpy(clicked)).numpy()[:-1])
+
+    def loss(self, step: int) -> tuple[Tensor, int]:
+        batch, group, tensor = self._batch(step), self._group, self.inputs.tensor
+        mine, candidates = batch[group.rank :: group.size].astype(np.int64), self._candidates(step)
+        graphs, answers = session_graphs(mine[:, :-1]), mine[:, -1].copy()
+        rows, places = distinct(np.concatenate([graphs.items, answers, candidates]), self._job.num_nodes)
+        vectors = self._items(rows).index_select(0, tensor(places))
+        clicked, right, wrong = vectors.split([len(graphs.items), len(answers), len(candidates)])
+        sessions = self._encoder.encode(dropout(clicked, self._job.model.dropout), SessionGraphs(*map(tensor, graphs)))
+        queries = sessions * NISER_SCALE if self._encoder.is_niser else sessions
+        return softmax_loss(queries, Choices(tensor(answers), right), Choices(tensor(candidates), wrong)), len(batch)
+
+    def embed(self, scratch: Scratch) -> Embedded:
+        vectors, statuses = scratch(self._job.model.dim), np.zeros(self._job.num_nodes, np.uint8)
+        trained = self._clicked[self.inputs.ids.used.cpu().numpy()[self._clicked]]
+        for start in range(0, len(trained), _CHUNK_ROWS):
+            rows = trained[start : start + _CHUNK_ROWS]
+            vectors[rows], statuses[rows] = self._items(rows).cpu().numpy(), Status.trained
+            self._group.pulse.step()
+        return Embedded(vectors, statuses)
+
+    def _items(self, rows: Array) -> Tensor:
+        return self._encoder.unit(self.inputs(rows)) if self._encoder.is_niser else self.inputs(rows)
+
+    def _candidates(self, step: int) -> Array:
+        count = self._job.model.negatives
+        if count == "all" or count >= len(self._clicked):
+            return self._clicked
+        random = np.random.default_rng(random_key(self._job.seed, step))
+        return self._clicked[np.unique(random.integers(len(self._clicked), size=count))]
+
+    def _batch(self, step: int) -> Array:
+        """Each epoch takes the parts in an order of its own, and shuffles each."""
+        epoch, span = step // self.steps.per_epoch, self.steps.span(step, self._stored.rows)
+        order = np.random.default_rng([self._job.seed, epoch]).permutation(len(self._stored.parts)).tolist()
+        numbers = {self._stored.parts[number].path: number for number in order}
+        pieces = overlapping([self._stored.parts[number] for number in order], span.start, span.stop)
+        return np.concatenate([self._shuffled_part(epoch, numbers[part.path])[a:b] for part, a, b in pieces])
+
+    def _read_part(self, epoch: int, number: int) -> Array:
+        part = self._stored.model_copy(update={"parts": [self._stored.parts[number]]})
+        return np.random.default_rng([self._job.seed, epoch, number]).permutation(
+            read_array(Location(self._job.walks_url), part)
+        )

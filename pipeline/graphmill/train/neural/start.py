@@ -1,0 +1,87 @@
+"""Where a neural model starts, if not at random: from its parent version, or from a walk model's vectors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.store.location import Location
+from graphmill.store.outputs import Status
+from graphmill.store.parts import read_array, unit
+from graphmill.store.pieces import read_trained
+from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS, Weights
+from graphmill.train.group import Group
+from graphmill.train.job import GraphJob, Job, Parent
+from graphmill.train.neural.inputs import Inputs
+from graphmill.train.neural.task import Embedded
+from graphmill.train.parent import describe_drift, mark_origins, read_links, read_shares
+
+_CHUNK_ROWS = 1 << 17
+_DRIFT_SAMPLE = 50_000
+
+
+def copy_walk_vectors(job: GraphJob, inputs: Inputs, group: Group) -> None:
+    """Each row takes the direction of its walk vector, and keeps the length of its random start."""
+    for start in range(0, job.num_nodes, _CHUNK_ROWS) if job.start else ():
+        assert job.start
+        vectors, _ = read_trained(Location(job.start_url), job.start, start, min(start + _CHUNK_ROWS, job.num_nodes))
+        rows = inputs.ids.values[start : start + len(vectors), : job.model.dim]
+        turned = inputs.tensor(unit(vectors)) * rows.norm(dim=1, keepdim=True)
+        rows.copy_(torch.where(turned.any(1, keepdim=True), turned, rows))
+        group.pulse.step()
+
+
+class WarmStart:
+    """The weights go on from the parent's too, so today's vectors lie in its space and need no turning."""
+
+    def __init__(self, job: Job, parent: Parent, group: Group) -> None:
+        self._job, self._parent, self._group = job, parent, group
+        self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
+        for bequest in parent.inherited.bequests:
+            mark_origins(self.origins, read_links(parent, bequest))
+            group.pulse.step()
+
+    def copy(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
+        self._group.pulse.show(0, "copying the parent's vectors")
+        values = inputs.ids.values.masked_fill_(inputs.tensor(self.origins > 0)[:, None], 0)
+        for bequest in self._parent.inherited.bequests:
+            links = read_links(self._parent, bequest)
+            shares = read_shares(self._parent, bequest, links, "input")
+            # Summed on the host, where the order is the same on every rank.
+            rows, starts = np.unique(links["row"].astype(np.int64), return_index=True)
+            if len(rows):
+                values[inputs.tensor(rows)] += inputs.tensor(np.add.reduceat(shares, starts))
+            self._group.pulse.step()
+        self._copy_weights(inputs, weights)
+
+    def _copy_weights(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
+        folder = Location(self._parent.url)
+        record = Weights.of(folder, self._job.name)
+        before = {name: read_array(folder, stored) for name, stored in record.arrays.items()}
+        labelled = self._job.labelled if isinstance(self._job, GraphJob) else None
+        same_classes = record.classes == (labelled.classes if labelled else [])
+        for name, weight in weights.items():
+            # A new relation or class has no weights to go on from.
+            if name in before and before[name].shape == weight.shape and (same_classes or not name.startswith("head.")):
+                weight.copy_(torch.from_numpy(before[name]))
+        if inputs.features and TOKEN_HASHES in before:
+            _, now, then = np.intersect1d(inputs.features.tokens, before[TOKEN_HASHES], return_indices=True)
+            inputs.tables["tokens"].values[inputs.tensor(now)] = inputs.tensor(before[TOKEN_VECTORS][then])
+
+    def carry(self, embedded: Embedded) -> dict[str, Any]:
+        """Give the parent's vectors to the nodes that got none today. Returns how far the trained ones have moved."""
+        cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
+        for bequest in self._parent.inherited.bequests:
+            links = read_links(self._parent, bequest)
+            links = {name: column[links["own"]] for name, column in links.items()}
+            rows, before = links["row"], read_shares(self._parent, bequest, links, "vector")
+            cold, trained = (embedded.statuses[rows] == status for status in (Status.cold, Status.trained))
+            for vectors in (embedded.vectors, *embedded.by_relation.values()):
+                vectors[rows[cold]] = before[cold]
+            embedded.statuses[rows[cold]] = Status.carried
+            similarity = (unit(embedded.vectors[rows[trained]]) * unit(before[trained])).sum(1)
+            cosines[bequest.type] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
+            self._group.pulse.step()
+        return describe_drift(cosines)

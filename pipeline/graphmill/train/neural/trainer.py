@@ -1,0 +1,180 @@
+"""The training loop of the autograd models. The ranks add up their gradients, and so stay copies of each other."""
+
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.sampling import Array
+from graphmill.store.location import Location
+from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
+from graphmill.store.tables import read_partitions, write_partition
+from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
+from graphmill.train.checkpoints import write_tables
+from graphmill.train.cold_start import infer_vectors
+from graphmill.train.course import Course, random_key
+from graphmill.train.features import load_features
+from graphmill.train.group import Group
+from graphmill.train.job import GraphJob, SessionJob
+from graphmill.train.neural.gnn.tasks import graph_task
+from graphmill.train.neural.session.task import SessionTask
+from graphmill.train.neural.start import WarmStart, copy_walk_vectors
+from graphmill.train.neural.task import Embedded, Task
+
+# The softmax of cosines cannot get near this, and an unbounded one that does has blown up.
+_MAX_LOSS = 1e4
+_WEIGHTS = "weights/"
+
+
+def train_neural(job: SessionJob | GraphJob, group: Group, folder: Path) -> Trained:
+    """`folder` is local, and shared by this host's ranks."""
+    torch.set_num_threads(group.threads)
+    torch.set_flush_denormal(True)  # a softmax's tiny odds would otherwise slow its products tenfold
+    torch.manual_seed(random_key(job.seed))
+    features = load_features(job, group.pulse.step)
+    task: Task = (
+        SessionTask(job, group, features) if isinstance(job, SessionJob) else graph_task(job, group, features, folder)
+    )
+    group.join()
+    return Trainer(job, group, task, folder).run()
+
+
+class Trainer:
+    def __init__(self, job: SessionJob | GraphJob, group: Group, task: Task, folder: Path) -> None:
+        self.job, self.group, self.task, self.folder = job, group, task, folder
+        self.weights = dict(task.network.to(group.device).named_parameters())
+        self.first_weights = {name: weight.detach().clone() for name, weight in self.weights.items()}
+        # Every gradient is a view of this, so that they travel together.
+        self.gradients = torch.zeros(sum(each.numel() for each in self.weights.values()), device=group.device)
+        views = self.gradients.split([each.numel() for each in self.weights.values()]) if self.weights else ()
+        for weight, view in zip(self.weights.values(), views, strict=True):
+            weight.grad = view.view_as(weight)
+        self.optimizer = torch.optim.Adam(
+            [{"params": list(self.weights.values())}], weight_decay=job.model.weight_decay, fused=True
+        )
+        self.course = Course(job, group, task.steps.total, "examples")
+        self.warm = job.parent and WarmStart(job, job.parent, group)
+
+    def run(self) -> Trained:
+        self.task.prepare()
+        self._begin()
+        self.course.resume(self._load, self._begin)
+        for step in range(self.course.progress.position, self.task.steps.total):
+            if self._step(step) and step + 1 < self.task.steps.total:
+                self._require_finite()
+                self.course.save(1, partial(self._write, _on_host(self._state())))
+        self._require_finite()
+        with torch.no_grad():
+            return self._finish()
+
+    @torch.no_grad()
+    def _begin(self) -> None:
+        for number, table in enumerate(self.task.inputs.tables.values()):
+            table.initialize(random_key(self.job.seed, number))
+        for name, weight in self.weights.items():
+            weight.copy_(self.first_weights[name])
+            moments = {key: torch.zeros_like(weight) for key in ("exp_avg", "exp_avg_sq")}
+            self.optimizer.state[weight] = {"step": weight.new_zeros(()), **moments}
+        if self.warm:
+            self.warm.copy(self.task.inputs, self.weights)
+        elif isinstance(self.job, GraphJob):
+            copy_walk_vectors(self.job, self.task.inputs, self.group)
+
+    def _step(self, step: int) -> bool:
+        """Returns whether a checkpoint is due."""
+        model, group = self.job.model, self.group
+        torch.manual_seed(random_key(self.job.seed, step, group.rank))  # for dropout
+        loss, count = self.task.loss(step)
+        (loss / max(count, 1)).backward()
+        rate = self.optimizer.param_groups[0]["lr"] = model.learning_rate * self.task.steps.rate(step)
+        if self.weights:
+            group.sum(self.gradients)
+            self.optimizer.step()
+            self.gradients.zero_()
+        for table in self.task.inputs.tables.values():
+            table.update(group, step, rate, model.weight_decay)
+        group.drain()
+        total, num_due = group.sum(torch.tensor([loss.item(), self.course.checkpoint_is_due])).tolist()
+        self.course.advance(step + 1, count, total / count if count else None, _MAX_LOSS)
+        return bool(num_due)
+
+    def _state(self) -> dict[str, Tensor]:
+        """Everything that a resume needs, as tensors that can be filled in place."""
+        parts = {name: table.state() for name, table in self.task.inputs.tables.items()}
+        parts |= {
+            name: {"weight": weight.detach(), **self.optimizer.state[weight]} for name, weight in self.weights.items()
+        }
+        return {f"{name}/{key}": torch.atleast_1d(each) for name, part in parts.items() for key, each in part.items()}
+
+    def _require_finite(self) -> None:
+        floats = [each for each in self._state().values() if each.is_floating_point() and each.numel()]
+        self.course.require_finite(all(bool(value.isfinite()) for each in floats for value in each.aminmax()))
+
+    def _write(self, arrays: dict[str, Array], root: Location, folder: str) -> list[TablePartition]:
+        mine = list(arrays.items())[self.group.rank :: self.group.size]
+        return [write_partition(root, folder, name, 0, 1, rows, self.group.pulse.step) for name, rows in mine]
+
+    def _load(self, root: Location, tables: Tables) -> None:
+        for name, tensor in self._state().items():
+            for _, place, rows in read_partitions(root, tables, name, [0], 1) if len(tensor) else ():
+                tensor[place : place + len(rows)] = torch.from_numpy(rows)
+                self.group.pulse.step()
+
+    def _scratch(self, width: int) -> Array:
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            return np.memmap(file, np.float32, "w+", shape=(self.job.num_nodes, width))
+
+    def _finish(self) -> Trained:
+        group, inputs = self.group, self.task.inputs
+        group.pulse.show(1, "computing the vectors")
+        embedded = self.task.embed(self._scratch)
+        idle = inputs.tensor(embedded.statuses != Status.trained) & ~inputs.ids.used
+        if self.warm:
+            idle &= inputs.tensor(self.warm.origins == Status.cold)
+        inputs.ids.values.masked_fill_(idle[:, None], 0)  # these still hold their random start
+        self._fill_in_from_features(embedded)
+        drift = self.warm.carry(embedded) if self.warm else {}
+
+        group.pulse.show(1, "writing the tables")
+        weights = _on_host(self.weights)
+        if inputs.features:
+            weights |= {
+                TOKEN_HASHES: inputs.features.tokens,
+                **_on_host({TOKEN_VECTORS: inputs.tables["tokens"].values}),
+            }
+        arrays = {
+            "vector": embedded.vectors,
+            **_on_host({"input": inputs.ids.values}),
+            "status": embedded.statuses.astype(np.uint8),
+            **{relation_table(name): vectors for name, vectors in embedded.by_relation.items()},
+            **{_WEIGHTS + name: weight for name, weight in weights.items()},
+        }
+        _, tables = write_tables(group, Location(self.job.stage_url), "", 1, partial(self._write, arrays))
+        stored = {each.table: each for each in tables.partitions}
+        return Trained(
+            tables=Tables(
+                num_partitions=1, partitions=[stored[name] for name in arrays if not name.startswith(_WEIGHTS)]
+            ),
+            vectors=["vector"],
+            weights={name: stored[_WEIGHTS + name].rows for name in weights},
+            relations=list(embedded.by_relation),
+            metrics={**self.course.record(), "steps": self.task.steps.total, "drift": drift},
+        )
+
+    def _fill_in_from_features(self, embedded: Embedded) -> None:
+        if not (features := self.task.inputs.features):
+            return
+        group, known = self.group, embedded.statuses != Status.cold
+        for vectors in (embedded.vectors, *embedded.by_relation.values()):
+            for rows, inferred in infer_vectors(
+                features, self.job.types, known, lambda rows: rows[group.rank :: group.size], vectors.__getitem__, group
+            ):
+                vectors[rows], embedded.statuses[rows] = inferred, Status.inferred
+
+
+def _on_host(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}

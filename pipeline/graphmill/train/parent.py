@@ -1,0 +1,45 @@
+"""The parent version's rows, as a warm start reads them."""
+
+from typing import Any
+
+import numpy as np
+
+from graphmill.sampling import Array
+from graphmill.store.location import Location
+from graphmill.store.outputs import Bequest, Status
+from graphmill.store.parts import as_matrix, read_table
+from graphmill.train.job import Parent
+
+
+def read_links(parent: Parent, bequest: Bequest) -> dict[str, Array]:
+    """The links of the nodes that are in today's graph."""
+    table = read_table(Location(parent.inherited_url), bequest.links)
+    stays = table["row"].to_numpy() >= 0
+    return {name: table[name].to_numpy()[stays] for name in table.column_names}
+
+
+def mark_origins(origins: Array, links: dict[str, Array]) -> None:
+    """Give the linked rows the `Status` that they have before training."""
+    origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
+
+
+def read_shares(parent: Parent, bequest: Bequest, links: dict[str, Array], table: str) -> Array:
+    """What each link adds to its row of a table."""
+    folder = Location(parent.url)
+    state = read_table(folder, bequest.state)
+    # The state leaves out a table that is published as the embedding itself.
+    column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
+    shares: Array = as_matrix(column)[links["place"]] * links["share"][:, None]
+    return shares
+
+
+def describe_drift(cosines: dict[str, list[float]]) -> dict[str, Any]:
+    """From each type's cosines between the parent's vectors and today's."""
+    return {
+        kind: {
+            "median_cosine": round(float(np.median(values)), 4),
+            "p10_cosine": round(float(np.quantile(values, 0.1)), 4),
+        }
+        for kind, values in cosines.items()
+        if values
+    }

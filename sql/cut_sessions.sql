@@ -1,0 +1,28 @@
+-- Puts each session's events in order: by time, then by the order column or the place in the line, and then as the
+-- input has them. With a gap of 0 or more, a session here is a user, whose pauses of more than that begin a new visit.
+-- Later statements give a fate to the rows that training is not to see.
+WITH gone AS (SELECT DISTINCT type, id FROM deleted),
+
+ordered AS (
+    SELECT
+        *,
+        row_number() OVER in_order AS position,
+        :gap >= 0 AND time - lag(time) OVER in_order > :gap AS after_pause
+    FROM accepted_clicks
+    WINDOW in_order AS (PARTITION BY in_test_file, session ORDER BY time, place, file, line)
+)
+
+SELECT
+    in_test_file,
+    session,
+    count_if(after_pause) OVER (PARTITION BY in_test_file, session ORDER BY position) AS visit,
+    position,
+    user,
+    item,
+    coalesce(time, 0) AS time,
+    file,
+    line,
+    if(gone_item.id IS NULL AND gone_user.id IS NULL, NULL, 'deleted') AS fate
+FROM ordered
+LEFT JOIN gone AS gone_item ON gone_item.type = :item_type AND gone_item.id = item
+LEFT JOIN gone AS gone_user ON gone_user.type = :user_type AND gone_user.id = user

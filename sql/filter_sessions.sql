@@ -1,0 +1,31 @@
+-- Drops short sessions, then the items that are rare in the rest, and then the sessions that this leaves short.
+-- It is one pass: an item that falls below the minimum only at the end stays.
+WITH long_enough AS (
+    SELECT
+        * EXCEPT (fate),
+        coalesce(fate, if(
+            count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
+        )) AS fate
+    FROM clicks
+),
+
+rare AS (
+    SELECT item, 'min_item_count' AS new_fate
+    FROM long_enough
+    WHERE fate IS NULL AND NOT in_test_file
+    GROUP BY item
+    HAVING count(*) < :min_item_count
+),
+
+common AS (
+    SELECT * EXCEPT (fate, new_fate), coalesce(fate, new_fate) AS fate
+    FROM long_enough
+    LEFT JOIN rare USING (item)
+)
+
+SELECT
+    * EXCEPT (fate),
+    coalesce(fate, if(
+        count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
+    )) AS fate
+FROM common

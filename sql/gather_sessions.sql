@@ -1,0 +1,23 @@
+-- One row for each session, with its items by index. `use` is 0 to train, 1 to test, and 2 from a test file.
+WITH gathered AS (
+    SELECT
+        session AS id,
+        visit,
+        CASE WHEN in_test_file THEN 2 WHEN bool_or(fate IS NOT NULL) THEN 1 ELSE 0 END AS use,
+        max_by(user, if(user IS NULL OR in_test_file, NULL, position)) AS user,
+        max(struct(time, file, line)) AS ending,
+        sort_array(collect_list(struct(position, nodes.row - :first_row AS index))).index AS items
+    FROM clicks
+    JOIN nodes ON nodes.type = :item_type AND nodes.id = item
+    WHERE fate IS NULL OR fate = 'held_out'
+    GROUP BY in_test_file, session, visit
+)
+
+SELECT
+    id,
+    -- A user's list is made from the latest of their sessions. Those of nobody are spread out over the tasks.
+    if(row_number() OVER (PARTITION BY user, if(user IS NULL, id, NULL) ORDER BY ending DESC) = 1, user, NULL) AS user,
+    use,
+    items,
+    xxhash64(id, visit) & 9223372036854775807 AS hash
+FROM gathered

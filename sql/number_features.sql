@@ -1,0 +1,9 @@
+-- Features by row. A token's hash stays the same from day to day, so a warm start finds its vector again.
+SELECT
+    nodes.row,
+    xxhash64(features.name) AS name,
+    features.dense,
+    transform(features.tokens, token -> xxhash64(features.name, token)) AS tokens,
+    features.values
+FROM features
+JOIN nodes USING (type, id)

@@ -1,0 +1,18 @@
+-- Holds out the sessions that end at the cut-off or later, and those of the test files. They lose the items that
+-- training never sees, since no model could rank those.
+WITH marked AS (
+    SELECT
+        *,
+        in_test_file OR max(if(fate IS NULL, struct(time, file, line), NULL)) OVER (
+            PARTITION BY in_test_file, session, visit
+        ) >= struct(CAST(:time AS BIGINT) AS time, CAST(:file AS INT) AS file, CAST(:line AS BIGINT) AS line) AS is_test
+    FROM clicks
+),
+
+seen AS (SELECT DISTINCT item, true AS is_seen FROM marked WHERE fate IS NULL AND NOT is_test)
+
+SELECT
+    * EXCEPT (fate, is_test, is_seen),
+    coalesce(fate, CASE WHEN is_seen IS NULL THEN 'unseen_test_item' WHEN is_test THEN 'held_out' END) AS fate
+FROM marked
+LEFT JOIN seen USING (item)
