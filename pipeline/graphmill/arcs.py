@@ -1,7 +1,6 @@
 """The graph as the sampling kernels see it: flat, memory-mapped arrays, built once on each executor or host."""
 
 import fcntl
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,42 +79,49 @@ def _build(folder: Path, root: Location, graph: Graph, views: list[View], weight
             kind = graph.type_named(view[0].src_type)
             first, count = (kind.first_row, kind.count) if len(views) > 1 else (0, graph.num_nodes)
             spans, strengths = np.zeros((count, 2), np.int64), np.zeros(count * weighted)
-            for src, dst, weights in _read_shards(root, graph, view):
-                starts = np.flatnonzero(np.diff(src, prepend=-1))
-                degrees = np.diff(starts, append=len(src))
-                spans[src[starts] - first] = np.stack([num_arcs + starts, degrees], axis=1)
-                num_arcs += len(dst)
-                files["neighbors"].write(dst.data)
+            for pieces in pieces_by_shard(graph, view).values():
+                rows, shard = read_shard(root, pieces, graph.num_shards, weighted)
+                spans[rows - first] = shard.spans + np.array([num_arcs, 0])
+                num_arcs += len(shard.neighbors)
                 if weighted:
-                    totals = np.add.reduceat(weights, starts)
-                    strengths[src[starts] - first] = totals
-                    files["shares"].write((weights / totals.repeat(degrees)).astype(np.float32).data)
-                    files["aliases"].write(_alias_tables(starts, degrees, dst, weights).data)
+                    strengths[rows - first] = shard.strengths
+                for name in ("neighbors", "shares", "aliases"):
+                    files[name].write(getattr(shard, name).data)
             files["bases"].write(np.int64(num_slots - first).tobytes())
             files["spans"].write(spans.data)
             files["strengths"].write(strengths.data)
             num_slots += count
 
 
-def _read_shards(root: Location, graph: Graph, view: View) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield each shard's arcs in all of the view's directions, sorted, with parallel arcs merged."""
+def pieces_by_shard(graph: Graph, view: View) -> dict[int, list[Csr]]:
+    """What each shard stores of the view's directions. A shard with nothing is left out."""
     by_shard: dict[int, list[Csr]] = {}
     for direction in view:
         for csr in graph.shards_of(direction):
             by_shard.setdefault(csr.first_row % graph.num_shards, []).append(csr)
-    for pieces in by_shard.values():
-        columns = zip(*(_read_csr(root, csr, graph.num_shards) for csr in pieces), strict=True)
-        src, dst, weights = (np.concatenate(column) for column in columns)
-        if len(pieces) > 1:
-            keys = src << 32 | dst
-            order = np.argsort(keys, kind="stable")
-            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-            src, dst, weights = (
-                src[order[starts]],
-                dst[order[starts]],
-                np.add.reduceat(weights[order], starts),
-            )
-        yield src, dst, weights
+    return by_shard
+
+
+def read_shard(root: Location, pieces: list[Csr], num_shards: int, weighted: bool) -> tuple[Array, Arcs]:
+    """The rows that have arcs in one shard's pieces, and arcs with a slot for each. Parallel arcs are merged."""
+    empty = Arcs(**{name: np.empty((0, *shape), dtype) for name, (dtype, shape) in _LAYOUT.items()})
+    if not pieces:
+        return np.empty(0, np.int64), empty
+    columns = zip(*(_read_csr(root, csr, num_shards) for csr in pieces), strict=True)
+    src, dst, weights = (np.concatenate(column) for column in columns)
+    if len(pieces) > 1:
+        keys = src << 32 | dst
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        src, dst, weights = src[order[starts]], dst[order[starts]], np.add.reduceat(weights[order], starts)
+    starts = np.flatnonzero(np.diff(src, prepend=-1))
+    degrees = np.diff(starts, append=len(src))
+    arcs = empty._replace(spans=np.stack([starts, degrees], axis=1), neighbors=dst)
+    if weighted:
+        totals = np.add.reduceat(weights, starts)
+        shares = (weights / totals.repeat(degrees)).astype(np.float32)
+        arcs = arcs._replace(aliases=_alias_tables(starts, degrees, dst, weights), shares=shares, strengths=totals)
+    return src[starts], arcs
 
 
 def _read_csr(root: Location, csr: Csr, num_shards: int) -> tuple[Array, Array, Array]:

@@ -12,43 +12,67 @@ PADDING = -1
 
 # A step is bound by memory latency. The loads of this many walkers overlap.
 _TOGETHER = 256
-_MIN_ATTEMPTS = 32
+MIN_ATTEMPTS = 32
 
 
 @kernel
-def _find(arcs: Arcs, first: int, degree: int, row: int) -> int:
+def find(neighbors: Array, first: int, degree: int, row: int) -> int:
     """The arc to `row` among a slot's arcs, or -1."""
     if degree == 0:
         return -1
     while degree > 1:
         half = degree >> 1
-        first += half if arcs.neighbors[first + half] <= row else 0
+        first += half if neighbors[first + half] <= row else 0
         degree -= half
-    return first if arcs.neighbors[first] == row else -1
+    return first if neighbors[first] == row else -1
 
 
 @kernel
-def _share(arcs: Arcs, arc: int, degree: int) -> float:
-    return float(arcs.shares[arc]) if len(arcs.shares) else 1 / degree
+def _share(shares: Array, arc: int, degree: int) -> float:
+    return float(shares[arc]) if len(shares) else 1 / degree
 
 
 @kernel
 def _bias(arcs: Arcs, previous: int, row: int, back: float, away: float) -> float:
     if row == previous:
         return back
-    return 1.0 if _find(arcs, arcs.spans[previous, 0], arcs.spans[previous, 1], row) >= 0 else away
+    return 1.0 if find(arcs.neighbors, arcs.spans[previous, 0], arcs.spans[previous, 1], row) >= 0 else away
+
+
+@kernel
+def return_area(arcs: Arcs, first: int, degree: int, previous: int, back: float, ceiling: float) -> float:
+    """What the return arc has above the ceiling gets an area of its own, so a small p costs no attempts."""
+    arc = find(arcs.neighbors, first, degree, previous) if back > ceiling else -1
+    return (back - ceiling) * _share(arcs.shares, arc, degree) if arc >= 0 else 0.0
+
+
+@kernel
+def pick_by_scan(
+    neighbors: Array, shares: Array, near: Array, previous: int, row: int, key: np.uint64, back: float, away: float
+) -> int:
+    """node2vec's step by a look at every arc of one slot. `near` is the neighbours of `previous`."""
+    total = 0.0
+    for arc in range(len(neighbors)):
+        other = neighbors[arc]
+        bias = back if other == previous else 1.0 if find(near, 0, len(near), other) >= 0 else away
+        weight = _share(shares, arc, len(neighbors)) * bias
+        total += weight
+        if fraction(mix(~key, arc)) * total < weight:
+            row = other
+    return row
 
 
 @kernel
 def _pick_second_order(
     arcs: Arcs, first: int, degree: int, previous: int, row: int, key: np.uint64, back: float, away: float
 ) -> int:
-    """node2vec's step by rejection, as in KnightKing. `row` is the first candidate, `back` 1/p and `away` 1/q."""
+    """node2vec's step by rejection, as in KnightKing. `row` is the first candidate, `back` 1/p and `away` 1/q.
+
+    `shuffle/kernels.py` makes the same draws in two halves.
+    """
     ceiling, floor = max(1.0, away), min(1.0, away)
-    # What the return arc has above the ceiling gets an area of its own, so a small p costs no attempts.
-    arc = _find(arcs, first, degree, previous) if back > ceiling else -1
-    extra = (back - ceiling) * _share(arcs, arc, degree) if arc >= 0 else 0.0
-    for attempt in range(1, max(_MIN_ATTEMPTS, degree)):
+    extra = return_area(arcs, first, degree, previous, back, ceiling)
+    for attempt in range(1, max(MIN_ATTEMPTS, degree)):
         height = fraction(mix(key, 2 * attempt)) * (ceiling + extra)
         if height >= ceiling:
             return previous
@@ -56,13 +80,18 @@ def _pick_second_order(
             return row
         row = pick(arcs, first, degree, mix(key, 2 * attempt + 1))
     # So many rejections that a look at every arc is cheaper. It is just as exact.
-    total = 0.0
-    for arc in range(first, first + degree):
-        weight = _share(arcs, arc, degree) * _bias(arcs, previous, arcs.neighbors[arc], back, away)
-        total += weight
-        if fraction(mix(~key, arc - first)) * total < weight:
-            row = arcs.neighbors[arc]
-    return row
+    own, near = slice(first, first + degree), arcs.neighbors[arcs.spans[previous, 0] :][: arcs.spans[previous, 1]]
+    return pick_by_scan(arcs.neighbors[own], arcs.shares[own], near, previous, row, key, back, away)
+
+
+@kernel
+def walk_at(routes: Array, seed: int, place: int) -> tuple[int, np.uint64, int]:
+    """The route, the key and the first row of the walk at a place in the shuffled order."""
+    walk = shuffled(place, routes[-1, 2], mix(seed, 0))
+    route = 0
+    while walk >= routes[route, 2]:
+        route += 1
+    return route, mix(mix(seed, 1), walk), routes[route, 0] + walk % routes[route, 1]
 
 
 @kernel
@@ -74,19 +103,13 @@ def sample_walks(
     A row of `routes` is the first start row, the number of start rows, and the number of walks up to and
     including this route's. `views[route, step]` is the view that the step takes, or -1 past the route's end.
     """
-    order_key, walk_key = mix(seed, 0), mix(seed, 1)
     route_of = np.zeros(len(out), np.int64)
     keys = np.empty(_TOGETHER, np.uint64)
     spans = np.empty((_TOGETHER, 2), np.int64)
     for start in range(0, len(out), _TOGETHER):
         walks, its_routes = out[start : start + _TOGETHER], route_of[start : start + _TOGETHER]
         for walker in range(len(walks)):
-            walk = shuffled(place + start + walker, routes[-1, 2], order_key)
-            route = 0
-            while walk >= routes[route, 2]:
-                route += 1
-            its_routes[walker], keys[walker] = route, mix(walk_key, walk)
-            walks[walker, 0] = routes[route, 0] + walk % routes[route, 1]
+            its_routes[walker], keys[walker], walks[walker, 0] = walk_at(routes, seed, place + start + walker)
         for step in range(1, out.shape[1]):
             for walker in range(len(walks)):
                 here, view = walks[walker, step - 1], views[its_routes[walker], step - 1]
@@ -108,20 +131,25 @@ def sample_walks(
 
 
 @kernel
+def sample_at(total: float, count: int, seed: int, place: int) -> tuple[float, np.uint64]:
+    """Where LINE's sample at a place lies along the `total` weight, and the bits that pick its arc."""
+    sample = shuffled(place, count, mix(seed, 0))
+    return float((sample + 0.5) * (total / count)), mix(mix(seed, 1), sample)
+
+
+@kernel
 def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, out: Array) -> None:
     """Fill `out` with LINE's samples from `place` on, of `count` in all.
 
     `bounds` is the running total of the rows' weights. The samples are spread evenly along it, so without
     weights, `count` samples take each of `count` arcs exactly once.
     """
-    order_key, arc_key, spacing = mix(seed, 0), mix(seed, 1), bounds[-1] / count
     for index in range(len(out)):
-        sample = shuffled(place + index, count, order_key)
-        point = (sample + 0.5) * spacing
+        point, bits = sample_at(bounds[-1], count, seed, place + index)
         row = np.searchsorted(bounds, point, "right")
         first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
         out[index, 0] = row
         if len(arcs.aliases):
-            out[index, 1] = pick(arcs, first, degree, mix(arc_key, sample))
+            out[index, 1] = pick(arcs, first, degree, bits)
         else:
             out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]

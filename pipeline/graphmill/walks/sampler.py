@@ -34,6 +34,26 @@ class Sampler:
     def length(self) -> int:
         return 1 + max(len(route.steps) for route in self.routes)
 
+    @property
+    def route_table(self) -> Array:
+        """The `routes` of `sample_walks`."""
+        assert isinstance(self.model, WalkModel)
+        routes = np.array([(route.first_row, route.num_starts, route.num_starts) for route in self.routes])
+        routes[:, 2] = routes[:, 2].cumsum() * self.model.walks_per_node
+        return routes
+
+    @cached_property
+    def view_table(self) -> Array:
+        """The `views` of `sample_walks`."""
+        views = np.full((len(self.routes), self.length - 1), -1)
+        for steps, route in zip(views, self.routes, strict=True):
+            steps[: len(route.steps)] = [self.views.index(view) for view in route.steps]
+        return views
+
+    @property
+    def p_and_q(self) -> tuple[float, float]:
+        return (self.model.p, self.model.q) if isinstance(self.model, Node2Vec) else (1.0, 1.0)
+
     def load(self, folder: Path, graph_root: Location) -> Arcs:
         return load_arcs(folder, graph_root, self.graph, self.views, self.weighted)
 
@@ -48,10 +68,4 @@ class Sampler:
             bounds = np.cumsum(arcs.strengths if self.weighted else arcs.spans[:, 1], dtype=np.float64)
             sample_edges(arcs, bounds, self.count(len(arcs.neighbors)), self.seed, start, out)
             return out, np.zeros(len(out), np.int64)
-        routes = np.array([(route.first_row, route.num_starts, route.num_starts) for route in self.routes])
-        routes[:, 2] = routes[:, 2].cumsum() * self.model.walks_per_node
-        views = np.full((len(self.routes), self.length - 1), -1)
-        for steps, route in zip(views, self.routes, strict=True):
-            steps[: len(route.steps)] = [self.views.index(view) for view in route.steps]
-        p, q = (self.model.p, self.model.q) if isinstance(self.model, Node2Vec) else (1.0, 1.0)
-        return out, sample_walks(arcs, routes, views, p, q, self.seed, start, out)
+        return out, sample_walks(arcs, self.route_table, self.view_table, *self.p_and_q, self.seed, start, out)
