@@ -74,6 +74,16 @@ def _numbers(session: SparkSession, count: int) -> DataFrame:
     return session.range(0, count, 1, min(count, 4 * session.sparkContext.defaultParallelism))
 
 
+def transform(frame: DataFrame, work: Callable[[Batches], Batches], schema: str) -> DataFrame:
+    """Make a frame of the batches that `work` gives for each partition."""
+
+    def task(batches: Batches) -> Iterator[pa.RecordBatch]:
+        with _explaining():
+            yield from work(batches)
+
+    return frame.mapInArrow(task, schema)
+
+
 def consume(frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind: type[Result]) -> list[Result]:
     """Give each partition to `work`, and collect the small results in partition order."""
 

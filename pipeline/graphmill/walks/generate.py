@@ -10,6 +10,7 @@ from graphmill.arcs import Arcs
 from graphmill.config.models import Line
 from graphmill.errors import InputError
 from graphmill.spark.jobs import for_each, task_name
+from graphmill.spark.relay import Relay
 from graphmill.spark.session import Spark
 from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
@@ -18,6 +19,8 @@ from graphmill.store.run import Run
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.routes import Route, make_routes
 from graphmill.walks.sampler import Sampler
+from graphmill.walks.shuffle.budget import needs_shuffles, walk_budget
+from graphmill.walks.shuffle.job import sample_by_shuffles
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +38,17 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
     sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)
     root, graph_root = run.walks(model_name).folder, run.graph.folder
 
+    shuffled = None
+    if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, session.sparkContext.getConf().getAll())):
+        scratch = root / f"{attempt}/legs"
+        shuffled = sample_by_shuffles(Relay(session), sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
+
     def arcs() -> Arcs:
         # Spark gives each executor this folder, and removes it when the application ends.
         return sampler.load(Path(SparkFiles.getRootDirectory(), f"{root.name}-{attempt}"), graph_root)
 
     def write(places: range) -> _Written:
-        walks, routes = sampler.sample(arcs(), places.start, places.stop)
+        walks, routes = shuffled.read(places) if shuffled else sampler.sample(arcs(), places.start, places.stop)
         last = np.array([len(route.steps) for route in sampler.routes])[routes]
         return _Written(
             walks=write_array(root, f"{attempt}/walks-{places.start:012d}-{task_name()}", walks),
@@ -48,7 +56,9 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
             short=int((walks[np.arange(len(walks)), last] == PADDING).sum()),
         )
 
-    if isinstance(model, Line):
+    if shuffled:
+        per_epoch = shuffled.per_epoch
+    elif isinstance(model, Line):
         # Only a look at the arcs tells how many of them two relations have in common.
         [per_epoch] = for_each(session, [None], lambda _: len(arcs().neighbors), int)
     else:
@@ -56,6 +66,8 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
     count, step = sampler.count(per_epoch), NODES_PER_PART // sampler.length
     parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
     written = for_each(session, parts, write, _Written)
+    if shuffled:
+        shuffled.discard()
 
     _require_pairs(model_name, sampler.routes, written)
     if short := sum(each.short for each in written):

@@ -1,0 +1,52 @@
+"""Sampling a model by shuffles, and reading the result as `Sampler.sample` would give it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphmill.config.models import Line
+from graphmill.sampling import Array
+from graphmill.spark.relay import Relay
+from graphmill.store.location import Location
+from graphmill.store.outputs import StoredArray
+from graphmill.walks.sampler import Sampler
+from graphmill.walks.shuffle.edges import sample_line, write_stripes
+from graphmill.walks.shuffle.kernels import walks_at
+from graphmill.walks.shuffle.legs import Legs
+from graphmill.walks.shuffle.shards import Shards
+from graphmill.walks.shuffle.steps import walk
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    sampler: Sampler
+    per_epoch: int
+    legs: Legs
+    stored: list[StoredArray]
+
+    def read(self, places: range) -> tuple[Array, Array]:
+        """Return the walks at these places, and the route of each."""
+        walks, sampler = self.legs.read(self.stored, places), self.sampler
+        if isinstance(sampler.model, Line):
+            return walks, np.zeros(len(places), np.int64)
+        return walks, walks_at(sampler.route_table, sampler.seed, np.arange(places.start, places.stop), 0)[0]
+
+    def discard(self) -> None:
+        self.legs.folder.delete()
+
+
+def sample_by_shuffles(
+    relay: Relay, sampler: Sampler, graph_root: Location, folder: Location, per_part: int
+) -> Shuffled:
+    """The legs lie in `folder` until they are discarded. They are best read `per_part` walks at a time."""
+    shards = Shards.of(sampler, graph_root)
+    if isinstance(sampler.model, Line):
+        stripes = write_stripes(relay, shards, sampler.weighted, folder)
+        per_epoch = sum(stripe.num_arcs for stripe in stripes)
+        legs = Legs(folder, sampler.count(per_epoch), per_part)
+        stored = [sample_line(relay, sampler, shards, stripes, legs)] if per_epoch else []
+    else:
+        per_epoch = int(sampler.route_table[-1, 2])
+        legs = Legs(folder, per_epoch, per_part)
+        stored = walk(relay, sampler, shards, legs) if per_epoch else []
+    return Shuffled(sampler, per_epoch, legs, stored)

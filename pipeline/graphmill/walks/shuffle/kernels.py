@@ -1,0 +1,118 @@
+"""The draws of `walks/kernels.py`, for walkers that meet one shard at a time.
+
+A node2vec step needs the arcs of two nodes. `propose` runs where the walker is, and lists the candidates whose fate
+depends on whether the previous node has an arc to them. `settle` runs in that node's shard. So a walker carries a
+few candidates, where carrying the previous node's neighbours would copy a hub's for each of its walkers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphmill.arcs import Arcs, pick
+from graphmill.sampling import Array, fraction, kernel, mix
+from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, sample_at, walk_at
+
+
+class Doubts(NamedTuple):
+    """Three lists for each walker, end to end. Walker `w` has `offsets[list, w]:offsets[list, w + 1]` of each."""
+
+    offsets: Array  # [3, walkers + 1]
+    candidates: Array
+    neighbors: Array  # its node's arcs, if every attempt may be rejected
+    shares: Array  # their shares, if there are weights
+
+
+@kernel
+def walks_at(routes: Array, seed: int, places: Array, step: int) -> tuple[Array, Array, Array]:
+    """Each walk's route, its key for `step`, and its first row."""
+    count = len(places)
+    route_of, keys, starts = np.empty(count, np.int64), np.empty(count, np.uint64), np.empty(count, np.int32)
+    for walker in range(count):
+        route_of[walker], key, starts[walker] = walk_at(routes, seed, places[walker])
+        keys[walker] = mix(key, step)
+    return route_of, keys, starts
+
+
+@kernel
+def samples_at(total: float, count: int, seed: int, places: Array) -> tuple[Array, Array]:
+    points, bits = np.empty(len(places)), np.empty(len(places), np.uint64)
+    for index in range(len(places)):
+        points[index], bits[index] = sample_at(total, count, seed, places[index])
+    return points, bits
+
+
+@kernel
+def pick_each(arcs: Arcs, slots: Array, keys: Array) -> Array:
+    rows = np.empty(len(slots), np.int32)
+    for walker in range(len(slots)):
+        first, degree = arcs.spans[slots[walker], 0], arcs.spans[slots[walker], 1]
+        rows[walker] = pick(arcs, first, degree, keys[walker]) if degree else PADDING
+    return rows
+
+
+@kernel
+def propose(
+    arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, room: int
+) -> Doubts:
+    """Turn `rows` from each walker's first candidate into the one it takes if all its doubtful ones are rejected.
+
+    It stops after the walker whose lists fill `room`, and the width of `offsets` says how far it came.
+    """
+    ceiling, floor = max(1.0, away), min(1.0, away)
+    size = room + max(MIN_ATTEMPTS, arcs.spans[:, 1].max())
+    candidates, neighbors, shares = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.float32)
+    offsets = np.zeros((3, len(rows) + 1), np.int32)
+    done = num_candidates = num_neighbors = num_shares = 0
+    while done < len(rows) and num_candidates + num_neighbors < room:
+        if rows[done] != PADDING and arcs.spans[slots[done], 1] > 1:
+            first, degree = arcs.spans[slots[done], 0], arcs.spans[slots[done], 1]
+            before, row, key = np.int64(previous[done]), np.int64(rows[done]), keys[done]
+            extra = return_area(arcs, first, degree, int(before), back, ceiling)
+            for attempt in range(1, max(MIN_ATTEMPTS, degree)):
+                height = fraction(mix(key, 2 * attempt)) * (ceiling + extra)
+                if height >= ceiling:
+                    row = before
+                    break
+                if height < (back if row == before else floor):
+                    break
+                if row != before:
+                    candidates[num_candidates] = row
+                    num_candidates += 1
+                row = pick(arcs, first, degree, mix(key, 2 * attempt + 1))
+            else:
+                own, its_shares = arcs.neighbors[first : first + degree], arcs.shares[first : first + degree]
+                if away == 1:  # then it makes no difference what the previous node is next to
+                    row = np.int64(pick_by_scan(own, its_shares, own[:0], int(before), int(row), key, back, away))
+                else:
+                    for arc in range(degree):
+                        neighbors[num_neighbors + arc] = own[arc]
+                    for arc in range(len(its_shares)):
+                        shares[num_shares + arc] = its_shares[arc]
+                    num_neighbors, num_shares = num_neighbors + degree, num_shares + len(its_shares)
+            rows[done] = row
+        done += 1
+        offsets[0, done], offsets[1, done], offsets[2, done] = num_candidates, num_neighbors, num_shares
+    lists = candidates[:num_candidates], neighbors[:num_neighbors], shares[:num_shares]
+    return Doubts(offsets[:, : done + 1], *lists)
+
+
+@kernel
+def settle(
+    arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, doubts: Doubts
+) -> None:
+    """Finish the step in `rows` for the walkers that have doubts. `slots` are those of their previous nodes."""
+    offsets = doubts.offsets
+    for walker in range(len(rows)):
+        first, degree = arcs.spans[slots[walker], 0], arcs.spans[slots[walker], 1]
+        for index in range(offsets[0, walker], offsets[0, walker + 1]):
+            # Its height lies between 1 and `away`, so it is taken if its bias is the larger of the two.
+            if (find(arcs.neighbors, first, degree, doubts.candidates[index]) >= 0) == (away < 1):
+                rows[walker] = doubts.candidates[index]
+                break
+        else:
+            if offsets[1, walker] < offsets[1, walker + 1]:
+                neighbors = doubts.neighbors[offsets[1, walker] : offsets[1, walker + 1]]
+                shares = doubts.shares[offsets[2, walker] : offsets[2, walker + 1]]
+                near, key = arcs.neighbors[first : first + degree], keys[walker]
+                rows[walker] = pick_by_scan(neighbors, shares, near, previous[walker], rows[walker], key, back, away)
