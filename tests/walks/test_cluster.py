@@ -1,0 +1,103 @@
+"""The pipeline on a standalone Spark cluster that shares nothing but S3, and loses workers as it goes."""
+
+import json
+import os
+import re
+import subprocess
+import time
+
+import pytest
+
+from graphmill.processes import child, python_module
+from project import DATE
+from s3_server import BUCKET, S3Server
+from spark_cluster import HOST, QUICK_JVM, SparkCluster
+from walks.stored_graph import random_edges
+
+pytestmark = pytest.mark.slow
+
+MODEL = {"algorithm": "node2vec", "p": 0.25, "q": 4, "dim": 8, "walks_per_node": 2, "walk_length": 4}
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    with SparkCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.start_master()
+        yield cluster
+
+
+def content(value):
+    """A manifest's output without its files' names. Their checksums remain."""
+    if isinstance(value, dict):
+        return {key: content(each) for key, each in value.items() if key != "path"}
+    return [content(each) for each in value] if isinstance(value, list) else value
+
+
+def test_a_cluster_that_loses_workers_gives_the_graph_and_the_walks_of_local_mode(project, server, cluster):
+    for name, pairs in random_edges(0, 50, 50, 200, decades=2).items():
+        text = "".join(f"{src},{dst},{weight}\n" for (src, dst), weight in pairs.items())
+        server.files.pipe_file(f"{BUCKET}/edges/{name}.csv", project.write(f"edges/{name}.csv", text).read_bytes())
+    link = {"weight": 2, "header": False}
+    local = project.run(
+        "walks", edges={"link": {"path": "edges/", **link}}, models={"main": MODEL}, graph={"shards": 2}
+    )
+
+    conf = {
+        "spark.driver.host": HOST,
+        "spark.driver.defaultJavaOptions": QUICK_JVM,
+        "spark.executor.defaultJavaOptions": QUICK_JVM,
+        "spark.executor.memory": "512m",
+        # The workers have no credentials of their own.
+        **{f"spark.executorEnv.{name}": f"${{{name}}}" for name in server.environment},
+    }
+    project.configure(
+        workdir=f"s3://{BUCKET}/work",
+        edges={"link": {"path": f"s3://{BUCKET}/edges/", **link}},
+        spark={"master": cluster.url, "conf": conf, "walk_memory_gb": 1e-5},
+    )
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
+    environment = inherited | server.environment | {"SPARK_LOCAL_IP": HOST, "TMPDIR": str(project.folder)}
+    command = python_module("graphmill", "run", project.config_file, "--date", DATE, "--until", "walks")
+    output, home = project.folder / "output.txt", f"{BUCKET}/work/job"
+
+    def manifests(stage):
+        return server.files.glob(f"{home}/stages/{stage}-*/manifest.json")
+
+    def wait_until(happened):
+        while not (found := happened()):
+            assert run.poll() is None, output.read_text()
+            time.sleep(0.1)
+        return found
+
+    def destroy_a_worker_with_shuffle_files(after, within):
+        wait_until(lambda: manifests(after))
+        older = cluster.shuffle_files()
+        worker, _ = wait_until(lambda: cluster.shuffle_files() - older).pop()
+        cluster.destroy_worker(worker)
+        assert not manifests(within)
+
+    cluster.start_worker("first")
+    cluster.start_worker("second")
+    with output.open("wb") as file, child(command, environment, stdout=file, stderr=subprocess.STDOUT) as run:
+        destroy_a_worker_with_shuffle_files(after="validate", within="graph")
+        cluster.start_worker("third")
+        destroy_a_worker_with_shuffle_files(after="graph", within="walks")
+        assert run.wait() == 0, output.read_text()
+
+    [log] = server.files.glob(f"{home}/runs/*/*/logs/spark-*")
+    assert len(set(re.findall(rb"Lost executor (\d+)", server.files.cat_file(log)))) >= 2
+    assert "by shuffles" in output.read_text()
+    for stage in (local.graph, local.walks("main")):
+        [manifest] = manifests(stage.name)
+        assert content(json.loads(server.files.cat_file(manifest))["output"]) == content(stage.manifest.output)
+    assert len(server.files.glob(f"{home}/stages/walks-*/**/*.npy")) == 1
