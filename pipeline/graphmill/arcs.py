@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmill.config.edges import Direction
-from graphmill.sampling import Array, below, fill_alias, keeps, kernel
+from graphmill.sampling import Array, below, fill_alias, keeps, kernel, mix, shuffled
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
@@ -46,6 +46,26 @@ def pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
     if len(arcs.aliases) and not keeps(bits, arcs.aliases[arc, 0]):
         return np.int64(arcs.aliases[arc, 1])
     return np.int64(arcs.neighbors[arc])
+
+
+@kernel
+def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, out: Array) -> None:
+    """Fill `out` with samples of the arcs from `place` on, of `count` in all.
+
+    `bounds` is the running total of the rows' weights. The samples are spread evenly along it, so without
+    weights, `count` samples take each of `count` arcs exactly once.
+    """
+    order_key, arc_key, spacing = mix(seed, 0), mix(seed, 1), bounds[-1] / count
+    for index in range(len(out)):
+        sample = shuffled(place + index, count, order_key)
+        point = (sample + 0.5) * spacing
+        row = np.searchsorted(bounds, point, "right")
+        first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
+        out[index, 0] = row
+        if len(arcs.aliases):
+            out[index, 1] = pick(arcs, first, degree, mix(arc_key, sample))
+        else:
+            out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]
 
 
 def has_weights(graph: Graph, views: list[View]) -> bool:

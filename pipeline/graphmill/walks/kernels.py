@@ -128,28 +128,3 @@ def sample_walks(
                     previous, row, key = walks[walker, step - 2], walks[walker, step], mix(keys[walker], step)
                     walks[walker, step] = _pick_second_order(arcs, first, degree, previous, row, key, 1 / p, 1 / q)
     return route_of
-
-
-@kernel
-def sample_at(total: float, count: int, seed: int, place: int) -> tuple[float, np.uint64]:
-    """Where LINE's sample at a place lies along the `total` weight, and the bits that pick its arc."""
-    sample = shuffled(place, count, mix(seed, 0))
-    return float((sample + 0.5) * (total / count)), mix(mix(seed, 1), sample)
-
-
-@kernel
-def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, out: Array) -> None:
-    """Fill `out` with LINE's samples from `place` on, of `count` in all.
-
-    `bounds` is the running total of the rows' weights. The samples are spread evenly along it, so without
-    weights, `count` samples take each of `count` arcs exactly once.
-    """
-    for index in range(len(out)):
-        point, bits = sample_at(bounds[-1], count, seed, place + index)
-        row = np.searchsorted(bounds, point, "right")
-        first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
-        out[index, 0] = row
-        if len(arcs.aliases):
-            out[index, 1] = pick(arcs, first, degree, bits)
-        else:
-            out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]

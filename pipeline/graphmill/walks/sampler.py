@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.arcs import Arcs, View, has_weights, load_arcs
+from graphmill.arcs import Arcs, View, has_weights, load_arcs, sample_edges
 from graphmill.config.models import Line, Node2Vec, WalkModel
 from graphmill.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Graph
-from graphmill.walks.kernels import sample_edges, sample_walks
+from graphmill.walks.kernels import sample_walks
 from graphmill.walks.routes import Route
 
 

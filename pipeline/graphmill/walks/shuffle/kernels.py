@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmill.arcs import Arcs, pick
-from graphmill.sampling import Array, fraction, kernel, mix
-from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, sample_at, walk_at
+from graphmill.sampling import Array, fraction, kernel, mix, shuffled
+from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, walk_at
 
 
 class Doubts(NamedTuple):
@@ -36,9 +36,11 @@ def walks_at(routes: Array, seed: int, places: Array, step: int) -> tuple[Array,
 
 @kernel
 def samples_at(total: float, count: int, seed: int, places: Array) -> tuple[Array, Array]:
+    """Where `sample_edges` puts each sample along the `total` weight, and the bits that pick its arc."""
     points, bits = np.empty(len(places)), np.empty(len(places), np.uint64)
     for index in range(len(places)):
-        points[index], bits[index] = sample_at(total, count, seed, places[index])
+        sample = shuffled(places[index], count, mix(seed, 0))
+        points[index], bits[index] = (sample + 0.5) * (total / count), mix(mix(seed, 1), sample)
     return points, bits
 
 
