@@ -1,14 +1,18 @@
 """The Airflow that `make demo` and `make ui` share: SQLite under .airflow, with the example's DAG."""
 
+import json
 import os
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".airflow"
 EXAMPLE = ROOT / "examples/shop"
 AIRFLOW = [sys.executable, "-m", "airflow"]
+HOST = "127.0.0.1"
 
 
 def environment() -> dict[str, str]:
@@ -28,6 +32,24 @@ def environment() -> dict[str, str]:
         "GX_ANALYTICS_ENABLED": "false",
         "PYTHONUNBUFFERED": "1",
     }
+
+
+def api_settings(port: int) -> dict[str, str]:
+    return {
+        "AIRFLOW__API__HOST": HOST,
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{HOST}:{port}/execution/",
+    }
+
+
+def is_healthy(port: int, *parts: str) -> bool:
+    try:
+        with closing(HTTPConnection(HOST, port, timeout=5)) as connection:
+            connection.request("GET", "/api/v2/monitor/health")
+            health = json.load(connection.getresponse())
+    except (OSError, ValueError):
+        return False
+    return all(health[part]["status"] == "healthy" for part in parts)
 
 
 def log_file(name: str) -> Path:

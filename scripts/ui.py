@@ -13,13 +13,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from http.client import HTTPConnection
+from contextlib import suppress
 
 import psutil
-from local_airflow import AIRFLOW, HOME, environment, generate_data, log_file, migrate, short
+from local_airflow import (
+    AIRFLOW,
+    HOME,
+    HOST,
+    api_settings,
+    environment,
+    generate_data,
+    is_healthy,
+    log_file,
+    migrate,
+    short,
+)
 
-HOST = "127.0.0.1"
 PASSWORDS = HOME / "passwords.json"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -43,12 +52,7 @@ def require_free(port: int) -> None:
 
 
 def start(port: int, name: str, *options: str) -> subprocess.Popen[bytes]:
-    env = environment() | {
-        "AIRFLOW__API__HOST": HOST,
-        "AIRFLOW__API__PORT": str(port),
-        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{HOST}:{port}/execution/",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(PASSWORDS),
-    }
+    env = environment() | api_settings(port) | {"AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(PASSWORDS)}
     with log_file(name).open("wb") as log:
         # In its own session Ctrl-C does not reach it, so `stop` can still find its children.
         return subprocess.Popen([*AIRFLOW, name, *options], env=env, stdout=log, stderr=log, start_new_session=True)
@@ -67,16 +71,6 @@ def stop(processes: Processes) -> None:
         with suppress(psutil.NoSuchProcess):
             member.kill()
     psutil.wait_procs(family, timeout=_GRACE_SECONDS)
-
-
-def is_healthy(port: int, *parts: str) -> bool:
-    try:
-        with closing(HTTPConnection(HOST, port, timeout=5)) as connection:
-            connection.request("GET", "/api/v2/monitor/health")
-            health = json.load(connection.getresponse())
-    except (OSError, ValueError):
-        return False
-    return all(health[part]["status"] == "healthy" for part in parts)
 
 
 def watch(processes: Processes, until: Callable[[], bool]) -> None:

@@ -1,0 +1,56 @@
+"""A throwaway Postgres on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from scripts.local_airflow import HOST
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _programs() -> Path:
+    # Debian keeps the server's programs off PATH.
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not found:
+        sys.exit("error: Postgres's initdb is not on PATH. Install postgresql, with apt-get or from conda-forge.")
+    return Path(found).resolve().parent
+
+
+@contextmanager
+def postgres(log: Path) -> Iterator[str]:
+    """Yield the part of the database's URL that follows the scheme."""
+    programs, port, password = _programs(), free_port(), secrets.token_hex(16)
+    with tempfile.TemporaryDirectory() as folder, log.open("wb") as output:
+        Path(folder, "password").write_text(password)
+        options: dict[str, Any] = {"cwd": folder, "stdout": output, "stderr": output}
+        if os.geteuid() == 0:  # Postgres does not run as root
+            options["user"] = "nobody"
+            for path in (folder, f"{folder}/password"):
+                shutil.chown(path, "nobody")
+        setup = ["--pgdata=data", "--username=airflow", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8"]
+        if subprocess.run([programs / "initdb", *setup, "--no-locale", "--no-sync"], **options).returncode:
+            sys.exit(f"error: Postgres could not make its database. See {log}")
+        address = ["-h", HOST, "-p", str(port)]
+        with subprocess.Popen([programs / "postgres", "-D", "data", "-k", "", *address], **options) as server:
+            try:
+                while subprocess.run([programs / "pg_isready", "--quiet", "--username=airflow", *address]).returncode:
+                    if server.poll() is not None:
+                        sys.exit(f"error: Postgres has stopped. See {log}")
+                    time.sleep(0.5)
+                yield f"airflow:{password}@{HOST}:{port}/postgres"
+            finally:
+                server.send_signal(signal.SIGINT)
