@@ -73,7 +73,7 @@ def test_shuffles_give_the_mapped_walks(tmp_path_factory, monkeypatch, algorithm
     monkeypatch.setattr(relay, "_BATCH_BYTES", 5000)
     monkeypatch.setattr(steps, "_DOUBTS_PER_BATCH", 500)
 
-    @settings(max_examples=60 if algorithm == "node2vec" else 20)
+    @settings(max_examples=20)
     @given(
         model=st.fixed_dictionaries({"algorithm": st.just(algorithm), "weighted": st.booleans(), **MODELS[algorithm]}),
         sizes=st.sampled_from([(20, 50), (3, 9), (1, 2)]),
@@ -89,6 +89,15 @@ def test_shuffles_give_the_mapped_walks(tmp_path_factory, monkeypatch, algorithm
         assert_same_walks(sampler_of(graph, model, seed), folder, LocalRelay(num_cores), per_part=200)
 
     check()
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+@pytest.mark.parametrize(("p", "q"), [(1e6, 1), (1e3, 1e3), (1e3, 1e-3), (0.01, 0.25)])
+def test_node2vec_agrees_where_attempts_run_out_and_doubts_fill_a_batch(tmp_path, monkeypatch, p, q, weighted):
+    monkeypatch.setattr(steps, "_DOUBTS_PER_BATCH", 100)
+    graph = store_graph(Location(str(tmp_path)), random_edges(2, 5, 15, 25, decades=5), 5, 15, num_shards=3)
+    model = {"algorithm": "node2vec", "p": p, "q": q, "weighted": weighted, "walk_length": 5}
+    assert_same_walks(sampler_of(graph, model), tmp_path, LocalRelay(1), per_part=200)
 
 
 def test_the_running_total_rounds_as_in_one_pass(tmp_path):

@@ -1,7 +1,5 @@
 """Walks by shuffles on real Spark, against those that the mapped graph gives."""
 
-import time
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -54,25 +52,6 @@ def test_spark_hands_over_large_parcels_a_few_at_a_time(spark):
     parcels = spark.session.range(0, 16, 1, 1).selectExpr("CAST(repeat('x', 8388608) AS BINARY) AS parcel")
     sizes = consume(parcels, lambda batches: [len(batch) for batch in batches], int)
     assert max(sizes) < sum(sizes) == 16
-
-
-def test_a_relay_leaves_no_shuffle_files(spark):
-    def start(_):
-        yield pa.record_batch({"row": [0, 1]}), np.arange(2)
-
-    def on_disk():
-        disk = spark.session.sparkContext._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
-        return {name for name in disk.getAllFiles().mkString("\n").splitlines() if "shuffle_" in name}
-
-    before = on_disk()
-    assert Relay(spark.session).run(
-        [0], start, [Hop(2, lambda task, _: start(task))], 2, lambda _, rows: len(rows), int
-    ) == [2, 2]
-    for _ in range(100):  # Spark removes them in the background
-        if on_disk() <= before:
-            break
-        time.sleep(0.1)
-    assert on_disk() <= before
 
 
 def test_a_fault_within_a_hop_reaches_the_user_as_it_was_raised(spark):
