@@ -20,6 +20,7 @@ def render(system, **max_ids):
     stats = make_stats(
         types, [max_ids[kind] for kind in config.node_types], dict.fromkeys(config.edges, 60), Counter(), rows
     )
+    stats["sessions"] = {"count": 20, "num_items": 5, "num_examples": 45}
     return {entry.name: propagate(entry, Path(entry.source).read_text(), stats) for entry in config.propagate}
 
 
@@ -36,5 +37,5 @@ def test_graph4rec():
 def test_paddlerec():
     files = render("paddlerec", item=43097)
     settings = yaml.safe_load(files["config.yaml"])["hyper_parameters"]
-    assert settings == {"sparse_feature_number": 43098, "sparse_feature_dim": 100, "corpus_size": 70}
-    assert files["config.txt"] == "43098\n70\n"
+    assert settings == {"sparse_feature_number": 43098, "sparse_feature_dim": 100, "corpus_size": 45}
+    assert files["config.txt"] == "43098\n45\n"

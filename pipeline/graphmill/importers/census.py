@@ -1,5 +1,6 @@
 """What the data holds, counted with the pipeline's reader, for comparing with what was typed by hand."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,23 +11,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
+from graphmill.config.lists import NodeList
 from graphmill.config.loader import make_config
 from graphmill.config.schema import MAX_INT64
+from graphmill.config.sessions import SESSIONS
 from graphmill.errors import InputError
 from graphmill.importers.ledger import Ledger
 from graphmill.ingest.read import list_files, plan_splits, read_split
+from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.table import Columns
 from graphmill.store.inputs import InputFile
 
 # The IDs are held in memory, and an import should not take as long as a run.
 MAX_BYTES = 512 << 20
 _MAX_CHUNKS = 64
+_MAX_DISTINCT = 100_000
 _WHOLE_NUMBER = r"^(0|[1-9][0-9]{0,19})$"
 
 
 @dataclass
 class Census:
-    rows: Counter[str] = field(default_factory=Counter)  # well-formed ones, by relation
+    rows: Counter[str] = field(default_factory=Counter)  # well-formed ones by relation, or the lines of sessions
     listed: Counter[str] = field(default_factory=Counter)  # the same in node lists, by type
     num_nodes: int = 0
     max_id: int | None = None  # None unless every ID is a whole number
@@ -44,7 +49,7 @@ def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
     """Read the input that a config names. If that cannot be done here, warn and return None."""
     config = make_config(document, Path.cwd(), f"{ledger.source}: these settings make a config that is not valid")
     try:
-        edge_files = {name: _files(relation.path) for name, relation in config.edges.items()}
+        edge_files = {name: _files(each.path) for name, each in config.inputs.items()}
         node_files = {kind: _files(nodes.path) for kind, nodes in config.nodes.items()}
         if sum(file.size for file in set().union(*edge_files.values(), *node_files.values())) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 20} MiB.")
@@ -55,6 +60,12 @@ def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
                 census.rows[name] += len(batch)
                 _gather(ids[relation.src_type], batch["src"])
                 _gather(ids[relation.dst_type], batch["dst"])
+        if sessions := config.sessions:
+            for file in edge_files[SESSIONS]:
+                for split in plan_splits(file, file_options(sessions), sessions.columns, MAX_BYTES).splits:
+                    for batch in read_clicks(split, sessions):
+                        census.rows[SESSIONS] += len(batch["line"].unique())
+                        _gather(ids[sessions.item_type], batch["item"])
         for kind, nodes in config.nodes.items():
             for batch in _good_rows(node_files[kind], nodes, {"id": nodes.id or 0}, ledger):
                 census.listed[kind] += len(batch)
@@ -66,10 +77,28 @@ def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
     census.num_nodes = len(every)
     if pc.all(pc.match_substring_regex(every, _WHOLE_NUMBER)).as_py():
         census.max_id = int(pc.max(pc.utf8_lpad(every, 20, "0")).as_py())
-    for name in config.edges:
+    for name in config.inputs:
         if not census.rows[name]:
-            ledger.warn(f'relation "{name}" has no rows, which will stop a run. See: graphmill inspect FILE')
+            ledger.warn(f"{config.title_of(name)} has no rows, which will stop a run. See: graphmill inspect FILE")
     return census
+
+
+def distinct_cells(entry: dict[str, Any], column: str, pattern: str) -> set[str] | None:
+    """All that `pattern` finds in a column of a node list. None if it cannot be read, as the census will have said."""
+    nodes, found = NodeList.model_validate(entry), set[str]()
+    try:
+        files = _files(nodes.path)
+        if sum(file.size for file in files) > MAX_BYTES:
+            return None
+        for split in (split for file in files for split in plan_splits(file, nodes, {"cell": column}).splits):
+            for batch in read_split(split):
+                for cell in batch["cell"].drop_null().unique().to_pylist():
+                    found.update(re.findall(pattern, cell))
+            if len(found) > _MAX_DISTINCT:
+                break
+    except (InputError, OSError):
+        return None
+    return found
 
 
 def _files(paths: list[str]) -> list[InputFile]:

@@ -7,6 +7,7 @@ from typing import Any
 from graphmill.config.files import FileOptions
 from graphmill.config.variables import has_variables
 from graphmill.errors import InputError, suggest
+from graphmill.importers import euler_gnn
 from graphmill.importers.census import Census, take_census
 from graphmill.importers.flags import parse_flags
 from graphmill.importers.ledger import Imported, Ledger
@@ -16,16 +17,8 @@ from graphmill.ingest.read.formats import sniff
 
 _SWITCHES = ("--xent_loss", "--sigmoid_loss", "--concat", "--use_residual")
 _WALK_MODELS = ("deepwalk", "randomwalk", "node2vec")
-_OTHER_MODELS = (
-    *("graphsage", "graphsage_supervised", "gcn", "gcn_supervised", "gat"),
-    *("scalable_gcn", "scalable_sage", "lshne", "saved_embedding"),
-)
+_OTHER_MODELS = ("lshne", "saved_embedding")
 _WALK_FLAGS = ("--walk_len", "--walk_p", "--walk_q", "--left_win_size", "--right_win_size")
-_GNN_FLAGS = (
-    *("--fanouts", "--aggregator", "--concat", "--use_residual", "--head_num", "--train_edge_type"),
-    *("--feature_idx", "--feature_dim", "--label_idx", "--label_dim", "--num_classes", "--sigmoid_loss"),
-    *("--store_learning_rate", "--store_init_maxval"),
-)
 _NOT_NEEDED = {
     "--mode": "each run trains, and then saves the embeddings",
     "--model_dir": "results and checkpoints go under workdir",
@@ -47,17 +40,23 @@ def import_euler(words: Sequence[str]) -> Imported:
     ledger.mapped("--data_dir", "edges.link and nodes.node, from its JSON files")
     edge_types = [kind.strip() for kind in ledger.get("--all_edge_type", str, "0,1,2").split(",") if kind.strip()]
     ledger.mapped("--all_edge_type", f"edges.link.where.type: {', '.join(edge_types)}")
+    theirs = ledger.get("--model", str, "graphsage_supervised")
     link = {"path": paths, "format": "euler_edges", "src": "src", "dst": "dst", "weight": "weight", "directed": True}
     document: dict[str, Any] = {
         "name": "euler",
         # An Euler edge does not say what types its ends have, and IDs are one space, so there is one type.
         "edges": {"link": link | {"where": {"type": edge_types}}},
         "nodes": {"node": {"path": paths, "format": "euler_nodes", "id": "id"}},
-        "models": {"main": _model(ledger)},
+        "models": {"main": _model(ledger, theirs)},
         "export": {"formats": ["parquet", "euler"]},
     }
+    census = take_census(document, ledger)
+    if theirs in euler_gnn.MODELS:
+        euler_gnn.add_features(ledger, document)
+        euler_gnn.add_labels(ledger, document, theirs)
+    ledger.not_needed(["--order", *_WALK_FLAGS, *euler_gnn.FLAGS], f"{theirs} does not use it")
     _judge_the_rest(ledger)
-    _settle_ids(ledger, take_census(document, ledger), document)
+    _settle_ids(ledger, census, document)
     return ledger.close(document)
 
 
@@ -88,28 +87,30 @@ def _is_graph(url: str) -> bool:
         return False
 
 
-def _model(ledger: Ledger) -> dict[str, Any]:
-    theirs = ledger.get("--model", str, "graphsage_supervised")
-    if theirs not in (known := ("line", *_WALK_MODELS, *_OTHER_MODELS)):
+def _model(ledger: Ledger, theirs: str) -> dict[str, Any]:
+    if theirs not in (known := ("line", *_WALK_MODELS, *euler_gnn.MODELS, *_OTHER_MODELS)):
         raise InputError(f'--model: Euler has no model "{theirs}". {suggest(theirs, known)}')
-    model: dict[str, Any] = {"algorithm": "line" if theirs == "line" else "deepwalk"}
-    for flag, ours, default in (("--dim", "dim", 256), ("--num_negs", "negatives", 5)):
-        model[ours] = ledger.get(flag, int, default)
-        ledger.mapped(flag, f"models.main.{ours}: {model[ours]}")
+    dim = ledger.get("--dim", int, 256)
+    ledger.mapped("--dim", f"models.main.dim: {dim}")
+    model = (euler_gnn.gnn_model if theirs in euler_gnn.MODELS else _skip_gram)(ledger, theirs, dim)
+    ledger.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
+    return model
+
+
+def _skip_gram(ledger: Ledger, theirs: str, dim: int) -> dict[str, Any]:
+    model: dict[str, Any] = {"algorithm": "deepwalk", "dim": dim, "negatives": ledger.get("--num_negs", int, 5)}
+    ledger.mapped("--num_negs", f"models.main.negatives: {model['negatives']}")
     if theirs == "line":
-        model["order"] = ledger.get("--order", int, 1)
+        model |= {"algorithm": "line", "order": ledger.get("--order", int, 1)}
         ledger.mapped("--order", f"models.main.order: {model['order']}")
     elif theirs in _WALK_MODELS:
         model |= _walks(ledger, theirs)
     else:
-        ledger.unsupported(["--model", *_GNN_FLAGS], "there is no GNN: deepwalk is trained instead")
+        ledger.unsupported(["--model", *euler_gnn.FLAGS], "deepwalk is trained instead")
         ledger.warn(
-            f"--model {theirs}{'' if '--model' in ledger.given else ', the default,'} is not supported. The config "
-            "trains deepwalk: one vector for each node, from the edges alone, with no features and no labels. "
-            "That is another model, so compare its quality."
+            f"--model {theirs} is not supported. The config trains deepwalk: one vector for each node, from the edges "
+            "alone, with no features and no labels. That is another model, so compare its quality."
         )
-    ledger.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
-    ledger.not_needed(["--order", *_WALK_FLAGS, *_GNN_FLAGS], f"{theirs} does not use it")
     return model
 
 
@@ -143,7 +144,7 @@ def _judge_the_rest(ledger: Ledger) -> None:
         ledger.unsupported(["--xent_loss"], _NOT_NEEDED["--xent_loss"])
     for flag in ("--all_node_type", "--train_node_type"):
         if ledger.get(flag, int, -1) != -1:
-            ledger.unsupported([flag], "nodes of every type start walks and serve as negatives")
+            ledger.unsupported([flag], "nodes of every type are trained on and serve as negatives")
         ledger.not_needed([flag], "-1 means every type")
     ledger.unsupported(["--flagfile"], "it is not read. Give its flags on the command line")
     for flags, why in _NOT_NEEDED.items():

@@ -6,32 +6,23 @@ from typing import Any
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.importers.census import Census, take_census
-from graphmill.importers.graph4rec_paths import convert_metapath, ends_of
+from graphmill.importers.census import Census, distinct_cells, take_census
+from graphmill.importers.graph4rec_models import convert_models
+from graphmill.importers.graph4rec_paths import ends_of
 from graphmill.importers.ledger import Imported, Ledger
 from graphmill.importers.sources import as_name, locate, read_settings
 from graphmill.ingest.read import list_files
 from graphmill.ingest.read.formats import sniff
 
-_COPIED = {
-    "embed_size": "dim",
-    "walk_len": "walk_length",
-    "walk_times": "walks_per_node",
-    "win_size": "window",
-    "neg_num": "negatives",
-    "epochs": "epochs",
-}
 _NOT_NEEDED = {
     "shard_num": "the graph is sharded to fit the data",
     "num_nodes": "counted in each run",
-    "lr": "a rate for Adam does not suit SGD, so learning_rate keeps its default",
     "output_dir save_dir log_dir": "results, checkpoints and logs go under workdir",
     "dataset_type collatefn lazy_mode num_workers": "graphmill has its own loader",
     "batch_node_size batch_pair_size pair_stream_shuffle_size": "graphmill batches and shuffles pairs itself",
     "files2saved": "each version holds the settings that made it",
     "log_steps save_steps": "progress and checkpoints go by the clock (train.checkpoint_seconds)",
 }
-_GNN_SETTINGS = ("sage_layer_type", "sample_num_list", "res_alpha", "interact_mode", "hidden_size")
 _EDGE_FILE = {"header": False, "separator": "tab"}
 _SNIFFED_FILES = 8
 
@@ -49,7 +40,7 @@ def import_graph4rec(file: Path) -> Imported:
         "name": name,
         "edges": edges,
         "nodes": _nodes(ledger, folders, edges),
-        "models": {"main": _model(ledger, edges, symmetry)},
+        "models": convert_models(ledger, edges, symmetry),
         "export": {"formats": ["parquet", "graph4rec"]},
     }
     for settings, why in _NOT_NEEDED.items():
@@ -57,6 +48,7 @@ def import_graph4rec(file: Path) -> Imported:
     if census := take_census(document, ledger):
         _compare(ledger, census, document)
     _add_weights(ledger, edges)
+    _add_features(ledger, document)
     return ledger.close(document)
 
 
@@ -93,42 +85,26 @@ def _nodes(ledger: Ledger, folders: list[Path], edges: dict[str, dict[str, Any]]
     return nodes
 
 
-def _model(ledger: Ledger, edges: dict[str, dict[str, Any]], symmetry: bool) -> dict[str, Any]:
-    texts = [text.strip() for text in ledger.get("meta_path", str, "").split(";") if text.strip()]
-    model: dict[str, Any] = {"algorithm": "metapath2vec" if texts else "deepwalk"}
-    for theirs, ours in _COPIED.items():
-        if (value := ledger.find(theirs, int)) is not None:
-            model[ours] = value
-        ledger.mapped(theirs, f"models.main.{ours}: {'the default' if value is None else value}")
-    if texts:
-        length = model.get("walk_length", 40)
-        model["metapaths"] = [convert_metapath(text, edges, symmetry, length, ledger) for text in texts]
-    ledger.mapped("meta_path", "models.main.metapaths" if texts else "none, so walks take any relation")
-
-    if ledger.find("warm_start_from", str):
-        model["warm_start"] = True
-        ledger.mapped("warm_start_from", "models.main.warm_start: true")
-        ledger.warn("warm_start_from: that checkpoint is not read. Each run after the first starts from the last.")
-    ledger.not_needed(["warm_start_from"], "not set")
-    _judge_model_type(ledger, model["algorithm"])
-    return model
-
-
-def _judge_model_type(ledger: Ledger, algorithm: str) -> None:
-    model_type = ledger.get("model_type", str, "WalkBasedModel")
-    if model_type == "WalkBasedModel":
-        ledger.mapped("model_type", f"models.main.algorithm: {algorithm}")
-        ledger.not_needed(_GNN_SETTINGS, "only a GNN uses it")
-    else:
-        ledger.unsupported(["model_type", *_GNN_SETTINGS], f"there is no GNN: {algorithm} is trained instead")
-        ledger.warn(
-            f"model_type {model_type} is not supported. The config trains {algorithm} on the same walks: one vector "
-            "for each node, with no aggregation over neighbours. That is another model, so compare its quality."
-        )
-    for setting in ("slots", "nfeat_info"):
-        if ledger.given.get(setting):
-            ledger.unsupported([setting], "features are not used: vectors are learnt from the edges alone")
-        ledger.not_needed([setting], "empty")
+def _add_features(ledger: Ledger, document: dict[str, Any]) -> None:
+    if ledger.given.get("nfeat_info"):
+        ledger.unsupported(["nfeat_info"], "only slots are read. Name other columns under features")
+    given = ledger.given.get("slots") or []
+    slots = {str(each).strip() for each in (given if isinstance(given, list) else str(given).split(","))}
+    ledger.not_needed(["nfeat_info"] if slots else ["nfeat_info", "slots"], "empty")
+    if not slots:
+        return
+    seen = {kind: distinct_cells(nodes, "slots", r"([^\s,:]+):") for kind, nodes in document["nodes"].items()}
+    features = {kind: nodes | {"bags": ["slots"]} for kind, nodes in document["nodes"].items() if seen[kind] != set()}
+    if not features:
+        ledger.unsupported(["slots"], "no file of ntype2files has slots")
+        ledger.warn("slots is set, but no file of ntype2files has any, so there are no features.")
+        return
+    document["features"] = features
+    ledger.mapped("slots", f"features: {', '.join(features)}, with each slot:value as a category")
+    if others := sorted({slot for found in seen.values() for slot in found or ()} - slots):
+        ledger.warn(f"the node files also have the slots {', '.join(others[:20])}, and every slot is used.")
+    if document["models"]["main"]["algorithm"] in ("deepwalk", "metapath2vec"):
+        ledger.warn("slots: a walk model does not train on features. It infers from them the nodes that have no edge.")
 
 
 def _compare(ledger: Ledger, census: Census, document: dict[str, Any]) -> None:

@@ -57,6 +57,17 @@ class Ledger:
             rule = _KINDS[cast(Any, kind)]
             raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
 
+    def numbers(self, setting: str) -> list[int]:
+        """From a list, or from text with commas."""
+        self._known.add(setting)
+        if (value := self.given.get(setting)) in (None, ""):
+            return []
+        try:
+            return TypeAdapter(list[int]).validate_python(value if isinstance(value, list) else str(value).split(","))
+        except ValidationError:
+            rule = "a list of whole numbers"
+            raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
+
     def require(self, setting: str, purpose: str) -> str:
         if value := self.find(setting, str):
             return value

@@ -1,23 +1,22 @@
-"""A PaddleRec SR-GNN config. There is no SR-GNN model here, so its examples become a graph of items."""
+"""A PaddleRec SR-GNN config."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from graphmill.config.variables import has_variables
 from graphmill.errors import InputError
 from graphmill.importers.census import Census, take_census
 from graphmill.importers.ledger import Imported, Ledger, mistyped
 from graphmill.importers.sources import locate, read_settings
+from graphmill.ingest.read import list_files
 
-_INSTEAD = "there is no SR-GNN: deepwalk is trained instead"
 _TABLE_ROWS = ("hyper_parameters.sparse_feature_number", "hyper_parameters.sparse_feature_nums")
 _NUM_EXAMPLES = "hyper_parameters.corpus_size"
 _DIM = "hyper_parameters.sparse_feature_dim"
-_SRGNN_SETTINGS = (
-    "hyper_parameters.gnn_propogation_steps",  # so spelt
-    *(f"hyper_parameters.optimizer.{key}" for key in ("class", "learning_rate", "decay_steps", "decay_rate", "l2")),
-)
+_STEPS = "hyper_parameters.gnn_propogation_steps"  # so spelt
+_OPTIMIZER = [f"hyper_parameters.optimizer.{k}" for k in ("class", "learning_rate", "decay_steps", "decay_rate", "l2")]
 # For each entry of these lists, the keys that mean nothing here.
 _NOT_NEEDED = {
     "dataset": {"batch_size type data_converter": "graphmill has its own reader and batches"},
@@ -28,29 +27,27 @@ _NOT_NEEDED = {
         "save_checkpoint_path save_inference_path": "results and checkpoints go under workdir",
         "save_inference_interval save_inference_feed_varnames save_inference_fetch_varnames": "no program is saved",
     },
-    "phase": {"dataset_name": "only used to find the training data", "thread_num": "all cores are used"},
+    "phase": {"dataset_name": "only used to find the data", "thread_num": "all cores are used"},
 }
 
 
 def import_paddlerec(file: Path) -> Imported:
     theirs = read_settings(file, "PaddleRec")
     ledger = Ledger(str(file), dict(_flatten(theirs, "")))
-    dataset = _training_dataset(theirs, ledger)
-    path = _data_path(ledger, file, f"dataset.{dataset}.data_path")
     dim = ledger.get(_DIM, int, 100)
     ledger.mapped(_DIM, f"models.main.dim: {dim}")
     document: dict[str, Any] = {
         "name": "paddlerec",
         "id_type": "int",
-        "edges": {"next_click": {"path": [path], "format": "paddlerec", "src_type": "item", "dst_type": "item"}},
-        "nodes": {"item": {"path": [path], "format": "paddlerec_items"}},
-        "models": {"main": {"algorithm": "deepwalk", "dim": dim}},
+        "sessions": _sessions(theirs, ledger, file),
+        "models": {"main": {"algorithm": "srgnn", "dim": dim, **_epochs(theirs, ledger)}},
     }
     ledger.warn(
-        "SR-GNN is not supported. The config trains deepwalk on the graph of consecutive clicks, which gives each "
-        "item a vector. It does not predict a session's next item."
+        "srgnn trains by its default recipe, with normalized vectors, sampled negatives and the last 10 clicks. "
+        "For the model as PaddleRec has it, which scores every item at each step, add variant: paper."
     )
-    counts = dict.fromkeys(_TABLE_ROWS, "{{ nodes.item.max_id + 1 }}") | {_NUM_EXAMPLES: "{{ rows.read }}"}
+    # PaddleRec indexes its table by ID, so the number of items plus one is too few if an ID is unused.
+    counts = dict.fromkeys(_TABLE_ROWS, "{{ nodes.item.max_id + 1 }}") | {_NUM_EXAMPLES: "{{ sessions.num_examples }}"}
     for setting in counts:
         ledger.mapped(setting, "propagate: counted in each run, and written into a copy of this file")
     if present := {setting: value for setting, value in counts.items() if setting in ledger.given}:
@@ -81,18 +78,55 @@ def _names(value: Any) -> list[str]:
     return [str(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
 
 
-def _training_dataset(theirs: dict[str, Any], ledger: Ledger) -> str:
-    """Follow `mode` to the runner that trains, to its phases, to their dataset."""
-    datasets, runners, phases = (_entries(theirs.get(section)) for section in _NOT_NEEDED)
-    if not datasets:
+def _runners(theirs: dict[str, Any], role: str) -> dict[str, dict[str, Any]]:
+    """Those that `mode` chooses, and whose class is to train, or to infer."""
+    runners = _entries(theirs.get("runner"))
+    chosen = [name for name in _names(theirs.get("mode")) if name in runners] or list(runners)
+    return {name: runners[name] for name in chosen if role in str(runners[name].get("class", "train"))}
+
+
+def _datasets_for(theirs: dict[str, Any], role: str) -> list[str]:
+    """Follow the runners to their phases, and those to their datasets. Where that leads nowhere, any may be meant."""
+    datasets, phases = _entries(theirs.get("dataset")), _entries(theirs.get("phase"))
+    steps = [name for runner in _runners(theirs, role).values() for name in _names(runner.get("phases")) or phases]
+    used = [str(phases[name].get("dataset_name")) for name in steps if name in phases]
+    return [name for name in used if name in datasets] or list(datasets)
+
+
+def _sessions(theirs: dict[str, Any], ledger: Ledger, file: Path) -> dict[str, Any]:
+    if not (candidates := _datasets_for(theirs, "train")):
         hint = mistyped("dataset", theirs)
         raise InputError(f"{ledger.source}: has no list under dataset, which names the examples. {hint}")
-    chosen = [runners[name] for name in _names(theirs.get("mode")) if name in runners] or list(runners.values())
-    training = [runner for runner in chosen if "train" in str(runner.get("class", "train"))]
-    steps = [name for runner in training for name in _names(runner.get("phases")) or phases]
-    used = [str(phases[name].get("dataset_name")) for name in steps if name in phases]
-    candidates = [name for name in used if name in datasets] or list(datasets)
-    return next((name for name in candidates if "train" in name), candidates[0])
+    training = next((name for name in candidates if "train" in name), candidates[0])
+    path = _data_path(ledger, file, f"dataset.{training}.data_path")
+    ledger.mapped(f"dataset.{training}.data_path", "sessions.path: each line is one example")
+    sessions: dict[str, Any] = {"path": [path], "format": "paddlerec"}
+    settings = [f"dataset.{name}.data_path" for name in _datasets_for(theirs, "infer") if name != training]
+    for setting in [setting for setting in settings if ledger.given.get(setting)][:1]:
+        if (test_path := _data_path(ledger, file, setting)) == path:
+            ledger.unsupported([setting], "these are the training examples, so nothing is tested")
+        elif _has_files(path) and not _has_files(test_path):
+            ledger.unsupported([setting], "it has no files, so nothing is tested")
+            ledger.warn(f"no file is at {test_path}, so nothing is tested. Set sessions.test_path once there is.")
+        else:
+            sessions["test_path"] = [test_path]
+            ledger.mapped(setting, "sessions.test_path: scored in each run")
+    return sessions
+
+
+def _has_files(path: str) -> bool:
+    try:
+        return not has_variables(path) and bool(list_files(path))
+    except (InputError, OSError):
+        return False  # the census says why
+
+
+def _epochs(theirs: dict[str, Any], ledger: Ledger) -> dict[str, int]:
+    for name in _runners(theirs, "train"):
+        if (epochs := ledger.find(f"runner.{name}.epochs", int)) is not None:
+            ledger.mapped(f"runner.{name}.epochs", f"models.main.epochs: {epochs}")
+            return {"epochs": epochs}
+    return {}
 
 
 def _data_path(ledger: Ledger, file: Path, setting: str) -> str:
@@ -104,24 +138,31 @@ def _data_path(ledger: Ledger, file: Path, setting: str) -> str:
     elif not folders[0].is_dir():
         folders.reverse()
     ledger.mapped("workspace", "the start of data_path")
-    ledger.mapped(setting, "edges.next_click.path: each example is one edge, from its last click to the next")
     return locate(re.sub(r"^\{workspace\}", ".", path), folders)
 
 
 def _judge_the_rest(ledger: Ledger, theirs: dict[str, Any]) -> None:
-    ledger.not_needed(["mode"], "only used to find the training data")
-    ledger.unsupported(_SRGNN_SETTINGS, _INSTEAD)
+    ledger.not_needed(["mode"], "only used to find the data")
+    ledger.not_needed(_OPTIMIZER, "srgnn has its own optimizer and schedule, with rates to suit its variant")
+    if ledger.get(_STEPS, int, 1) != 1:
+        ledger.unsupported([_STEPS], "srgnn takes one gated step")
+    ledger.mapped(_STEPS, "srgnn takes one gated step")
     for section, reasons in _NOT_NEEDED.items():
         for name in _entries(theirs.get(section)):
             for keys, why in reasons.items():
                 ledger.not_needed((f"{section}.{name}.{key}" for key in keys.split()), why)
     for name in _entries(theirs.get("dataset")):
-        ledger.unsupported([f"dataset.{name}.data_path"], "only the training examples are read")
+        ledger.unsupported([f"dataset.{name}.data_path"], "only one training set and one test set are read")
     for name in _entries(theirs.get("phase")):
-        ledger.unsupported([f"phase.{name}.model"], _INSTEAD)
+        ledger.mapped(
+            f"phase.{name}.model", "models.main.algorithm: srgnn, by its default recipe. The file is not read"
+        )
     for name in _entries(theirs.get("runner")):
-        ledger.unsupported([f"runner.{name}.epochs"], f"{_INSTEAD}, for its default of epochs")
-        if ledger.given.get(setting := f"runner.{name}.init_model_path"):
+        ledger.not_needed([f"runner.{name}.epochs"], "only the runner that trains sets the epochs")
+        setting = f"runner.{name}.init_model_path"
+        if name in _runners(theirs, "infer"):
+            ledger.not_needed([setting], "each run scores the model that it has trained")
+        elif ledger.given.get(setting):
             ledger.unsupported([setting], "PaddleRec's checkpoints are not read")
         ledger.not_needed([setting], "not set")
 

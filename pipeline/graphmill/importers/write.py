@@ -12,7 +12,20 @@ from graphmill.errors import InputError
 from graphmill.importers.ledger import Imported
 from graphmill.store.location import Location
 
-_ORDER = ("name", "max_id", "id_type", "edges", "nodes", "models", "export", "propagate")
+_ORDER = (
+    "name",
+    "max_id",
+    "id_type",
+    "edges",
+    "sessions",
+    "nodes",
+    "features",
+    "labels",
+    "models",
+    "export",
+    "propagate",
+)
+_PATHS = ("path", "test_path")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -50,5 +63,5 @@ def _portable(value: Any, folder: Path, key: str = "") -> Any:
         return {name: _portable(inner, folder, name) for name, inner in value.items()}
     if isinstance(value, list):
         items = [_portable(inner, folder, key) for inner in value]
-        return items[0] if key == "path" and len(items) == 1 else items
-    return value.removeprefix(f"{folder}/") if key in ("path", "file") and isinstance(value, str) else value
+        return items[0] if key in _PATHS and len(items) == 1 else items
+    return value.removeprefix(f"{folder}/") if key in (*_PATHS, "file") and isinstance(value, str) else value

@@ -3,8 +3,10 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -20,12 +22,17 @@ MAX_DOCUMENT_BYTES = 256 << 20
 
 _NAMES = {EDGES: ("src", "dst", "type", "weight"), NODES: ("id", "type")}
 _KEPT_KEYS = frozenset(("nodes", "edges", *_NAMES[EDGES], *_NAMES[NODES]))
+_FEATURE_KEYS = frozenset(("features", "name", "value"))
+# A feature's column is its kind and then its slot, or in 2.x its name. These are the kinds as 2.x calls them.
+_KINDS = {"dense": "float", "sparse": "uint64", "binary": "binary"}
+_ASKED_FOR = re.compile(r"(float|uint64|binary|label|split)_.+")
 _DOCUMENT_START = re.compile(r'\s*\{\s*"(nodes|edges)"\s*:\s*\[')
 _META = re.compile(r'"(node|edge)_type_num"\s*:')
 _BATCH_ROWS = 1 << 16
 
+_Cells = tuple[str | None, ...]
 # A row's line or number, its cells unless it is malformed, and what to show of it if it is.
-_Entry = tuple[int, tuple[str | None, ...] | None, str | None]
+_Entry = tuple[int, _Cells | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -42,22 +49,23 @@ class EulerLines(LineTable):
             entries: list[_Entry] = []
             for number, line in enumerate(block.to_pylist(), first):
                 if line.strip():
-                    rows = self._rows(parse_json(line))
+                    rows = self._rows(parse_json(line), positions)
                     entries += [(number, None, line)] if rows is None else [(number, row, None) for row in rows]
-            yield _as_rows(entries, positions)
+            yield _as_rows(entries, len(positions))
 
-    def _rows(self, node: Any) -> list[tuple[str | None, ...]] | None:
+    def _rows(self, node: Any, positions: Sequence[int]) -> list[_Cells] | None:
         if not isinstance(node, dict) or not _is_cell(node.get("node_id")):
             return None
-        rows: list[tuple[str | None, ...]]
         if self.format == NODES:
-            rows = [(node["node_id"], node.get("node_type"))]
-        elif _has_neighbors(node):
-            by_type = node["neighbor"].items()
-            rows = [(node["node_id"], dst, kind, weight) for kind, arcs in by_type for dst, weight in arcs.items()]
-        else:
+            columns = {"id": node["node_id"], "type": node.get("node_type"), **_slots(node)}
+            return _node_rows(columns, [self.names[at] for at in positions])
+        if not _has_neighbors(node):
             return None
-        return rows if all(_is_cell(cell) for row in rows for cell in row[1:]) else None
+        by_type = node["neighbor"].items()
+        rows = [(node["node_id"], dst, kind, weight) for kind, arcs in by_type for dst, weight in arcs.items()]
+        if not all(_is_cell(cell) for row in rows for cell in row[1:]):
+            return None
+        return [tuple(row[at] for at in positions) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -66,10 +74,7 @@ class EulerDocument:
 
     file: TextFile
     format: str
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return _NAMES[self.format]
+    names: tuple[str, ...]
 
     def spans(self, size: int, split_bytes: int) -> list[Span]:
         return [Span()]
@@ -82,17 +87,28 @@ class EulerDocument:
         return {"format": self.format, "euler": "2.x", "compression": file.compression, "encoding": file.encoding}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
-        items = self._load()
+        names = [self.names[at] for at in positions]
+        items = self._load(with_features=not _KEPT_KEYS.issuperset(names))
         for start in range(0, len(items), _BATCH_ROWS):
-            batch = enumerate(items[start : start + _BATCH_ROWS], start + 1)
-            yield _as_rows([self._entry(number, item) for number, item in batch], positions)
+            entries: list[_Entry] = []
+            for number, item in enumerate(items[start : start + _BATCH_ROWS], start + 1):
+                rows = self._rows(item, names)
+                entries += [(number, None, json.dumps(item))] if rows is None else [(number, row, None) for row in rows]
+            yield _as_rows(entries, len(positions))
 
-    def _entry(self, number: int, item: Any) -> _Entry:
-        if isinstance(item, dict) and all(_is_cell(item.get(name, "1" * (name == "weight"))) for name in self.names):
-            return number, tuple(item.get(name) for name in self.names), None
-        return number, None, json.dumps(item)
+    def feature_names(self) -> list[str]:
+        return [name for item in self._load(True) if isinstance(item, dict) for name in _named_features(item)]
 
-    def _load(self) -> list[Any]:
+    def _rows(self, item: Any, names: list[str]) -> list[_Cells] | None:
+        if not isinstance(item, dict):
+            return None
+        if self.format == NODES:
+            return _node_rows({"id": item.get("id"), "type": item.get("type"), **_named_features(item)}, names)
+        if all(_is_cell(item.get(name, "1" * (name == "weight"))) for name in self.names):
+            return [tuple(item.get(name) for name in names)]
+        return None
+
+    def _load(self, with_features: bool = False) -> list[Any]:
         url, key = self.file.url, self.format.removeprefix("euler_")
         with open_content(url, self.file.compression) as file:
             data = file.read(MAX_DOCUMENT_BYTES + 1)
@@ -104,7 +120,8 @@ class EulerDocument:
             )
         try:
             text = data.decode(self.file.encoding).lstrip("\ufeff")
-            document = json.loads(text, parse_int=str, parse_float=str, object_hook=_without_features)
+            slimmed = partial(_only, _KEPT_KEYS | _FEATURE_KEYS if with_features else _KEPT_KEYS)
+            document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_hook=slimmed)
         except (RecursionError, ValueError) as error:
             raise InputError(
                 f"{url}: is not one whole JSON object ({error}).\nCopy or export the file again, or correct format."
@@ -131,11 +148,65 @@ def sniff_euler(
                 f"Euler does, or format: {NODES} for its nodes."
             )
     if is_document:
-        return EulerDocument(file, format), notes
+        document = EulerDocument(file, format, _NAMES[format])
+        # Finding the features takes one more parse of the whole file, and a config names those that it reads.
+        seen = document.feature_names() if format == NODES and not columns else []
+        return EulerDocument(file, format, _names(format, seen, columns)), notes
     if _META.search(text) and len(start) < 1024:
         # meta.json lies beside the graph's parts, and holds no node.
         skip_rows = text.count("\n") + 1
-    return EulerLines(file, skip_rows, _NAMES[format], format), notes
+    nodes = map(parse_json, file.head(10)) if format == NODES else ()
+    seen = [name for node in nodes if isinstance(node, dict) for name in _slots(node)]
+    return EulerLines(file, skip_rows, _names(format, seen, columns), format), notes
+
+
+def _names(format: str, seen: Iterable[str], columns: Columns) -> tuple[str, ...]:
+    """Any feature can be asked for, since the first nodes, or all of one part's, may lack it."""
+    asked = [name for name in columns.values() if format == NODES and _ASKED_FOR.fullmatch(str(name))]
+    return tuple(dict.fromkeys([*_NAMES[format], *filter(_is_cell, seen), *map(str, asked)]))
+
+
+def _slots(node: dict[str, Any]) -> dict[str, Any]:
+    groups = {kind: node.get(f"{kind}_feature") for kind in _KINDS.values()}
+    return {f"{kind}_{slot}": its[slot] for kind, its in groups.items() if isinstance(its, dict) for slot in its}
+
+
+def _named_features(node: dict[str, Any]) -> dict[str, Any]:
+    features = node.get("features")
+    return {
+        f"{kind}_{each.get('name')}": each.get("value")
+        for each in (features if isinstance(features, list) else ())
+        if isinstance(each, dict) and (kind := _KINDS.get(str(each.get("type"))))
+    }
+
+
+def _node_rows(node: dict[str, Any], names: Sequence[str]) -> list[_Cells] | None:
+    """One row, or one for each of the node's classes if a label is asked for. None if the node is malformed."""
+    if not (_is_cell(node["id"]) and _is_cell(node["type"])):
+        return None
+    try:
+        return list(product(*(_node_cells(node, name) for name in names)))
+    except ValueError:
+        return None
+
+
+def _node_cells(node: dict[str, Any], name: str) -> Sequence[str | None]:
+    kind, _, slot = name.partition("_")
+    if kind == "split":
+        return ["train" if node["type"] == slot else "test"]
+    if (value := node.get(f"float_{slot}" if kind == "label" else name)) in (None, "", []):
+        return [None]
+    values = value if isinstance(value, list) else [value]
+    if kind == "binary" and isinstance(value, str):
+        return [value.encode(errors="backslashreplace").decode()]
+    if not all(map(_is_cell, values)):
+        raise ValueError(name)
+    if kind != "label":
+        return [" ".join(values)]
+    # As in Euler, one number is a class, and several have a place for each class.
+    if len(values) == 1:
+        return [str(float(values[0])).removesuffix(".0")]
+    return [str(place) for place, each in enumerate(values) if float(each)] or [None]
 
 
 def _starts_with_node(file: TextFile, text: str) -> bool:
@@ -155,14 +226,14 @@ def _is_cell(value: Any) -> bool:
     return isinstance(value, str) and value != "" and value.isprintable()
 
 
-def _without_features(item: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in item.items() if key in _KEPT_KEYS}
+def _only(keys: frozenset[str], item: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in item.items() if key in keys}
 
 
-def _as_rows(entries: Sequence[_Entry], positions: Sequence[int]) -> Rows:
+def _as_rows(entries: Sequence[_Entry], width: int) -> Rows:
     return Rows(
         line=pa.array([number for number, _, _ in entries], pa.int64()),
-        cells=[pa.array([row and row[at] for _, row, _ in entries], pa.string()) for at in positions],
-        problem=pa.array([None if row else "bad_json" for _, row, _ in entries], pa.string()),
+        cells=[pa.array([row and row[at] for _, row, _ in entries], pa.string()) for at in range(width)],
+        problem=pa.array(["bad_json" if row is None else None for _, row, _ in entries], pa.string()),
         text=pa.array([text for _, _, text in entries], pa.string()),
     )
