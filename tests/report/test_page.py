@@ -16,7 +16,19 @@ from graphmill.errors import InputError
 from graphmill.ingest.measures import VOLUME
 from graphmill.report import render_report
 from graphmill.report.trends import Day, earlier_days, model_trends
-from graphmill.store.outputs import Check, Evaluated, Graph, NodeType, RowCounts, Status, Tables, Trained, Validated
+from graphmill.store.outputs import (
+    Check,
+    Evaluated,
+    Graph,
+    Labelled,
+    NodeType,
+    RowCounts,
+    Status,
+    StoredArray,
+    Tables,
+    Trained,
+    Validated,
+)
 from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
@@ -46,19 +58,21 @@ def run(project):
     return project.configure(models={"main": {"algorithm": "deepwalk", "dim": 2}}).start()
 
 
-def complete_two_nodes(run, vectors, status):
+def complete_two_nodes(run, vectors, status, stats=(), record=(), scores=None):
     writer = TableWriter(run.graph.folder, "nodes")
     writer.add(pa.record_batch({"id": ["a", "b"], "degree": [1, 1]}))
-    kind = NodeType(name="node", first_row=0, count=2, integer=False, parts=writer.close())
-    stats = {"num_nodes": 2, "num_edges": 1, "rejected_by_reason": {}, "dropped_by_reason": {"max_degree": 3}}
+    kind = NodeType(name=run.config.node_types[0], first_row=0, count=2, integer=False, parts=writer.close())
+    dropped = {"max_degree": 3} if run.config.edges else {}
+    stats = {"num_nodes": 2, "num_edges": 1, "rejected_by_reason": {}, "dropped_by_reason": dropped, **dict(stats)}
     stats["rows"] = {"read": 4, "rejected": 0, "dropped": 3, "held_out": 0, "merged": 0}
     run.graph.commit(Graph(stats=stats, types=[kind], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
     arrays = {"vectors": np.array(vectors, np.float32), "status": np.full(2, status, np.uint8)}
     stage = run.train("main")
     partitions = [write_partition(stage.folder, "t", name, 0, 1, rows, lambda: None) for name, rows in arrays.items()]
     tables = Tables(num_partitions=1, partitions=partitions)
-    stage.commit(Trained(tables=tables, vectors=["vectors"], metrics={"losses": [], "drift": None}), 75, 1 << 30)
-    metrics = {"links": {"relation": "link", "k": 20, "cases": 0}, "labels": {"cases": 0, "accuracy": None}}
+    record = {"losses": [], "drift": None, **dict(record)}
+    stage.commit(Trained(tables=tables, vectors=["vectors"], metrics=record), 75, 1 << 30)
+    metrics = scores or {"links": {"relation": "link", "k": 20, "cases": 0}, "labels": {"cases": 0, "accuracy": None}}
     run.evaluate("main").commit(Evaluated(metrics=metrics, checks=[]), 0, 0)
 
 
@@ -148,6 +162,72 @@ def test_recall_at_another_k_is_not_on_the_same_line():
 
     charts = model_trends([day(1, 50), day(2, 20), day(3, 20)], "main", [])
     assert {each.title: len(each.lines[0].marks) for each in charts} == {"Recall@20 by day": 2, "Matched AUC by day": 3}
+
+
+@pytest.fixture
+def session_run(project):
+    project.write("clicks.txt", "a b\n")
+    sessions = {"path": "clicks.txt", "format": "lines", "test_fraction": 0.2}
+    run = project.configure(edges={}, sessions=sessions, models={"main": {"algorithm": "srgnn", "dim": 2}}).start()
+    validated = Validated(
+        **{name: [] for name in ("accepted", "rejected", "listed", "deleted", "integer_types", "checks")},
+        counts={"sessions": RowCounts(read=1000, newest=None, rejected={"bad_time": 10}, dropped={})},
+        volume_accepted=None,
+        data_docs="index.html",
+    )
+    run.validate.commit(validated, 0, 0)
+    return run
+
+
+def test_a_click_log_that_got_no_further_than_validation(session_run):
+    text = Page(render_report(session_run, error="stopped")).text
+    assert "The click log had 10 of 1,000 rows rejected (1%)." in text
+    assert "each click accepted 990 99% dropped 0 0% rejected 10 1% bad_time 10 clicks read 1,000" in text
+
+
+def test_a_session_model_has_clicks_and_no_edges(session_run, caplog):
+    sessions = {"count": 90, "num_items": 2, "num_examples": 510, "max_length": 17}
+    sessions |= {"num_test_sessions": 40, "num_test_examples": 260}
+    sessions |= {"rejected_by_reason": {"bad_time": 10}, "dropped_by_reason": {"min_length": 90}}
+    sessions["clicks"] = {"read": 1000, "rejected": 10, "dropped": 90, "held_out": 300, "kept": 600}
+    links = {"relation": "sessions", "k": 20, "cases": 260}
+    for table, recall in (("model", 0.5), ("item_knn", 0.6), ("popularity", 0.1)):
+        links[table] = {"recall": recall, "mrr": recall / 2, "auc": 0.9, "matched_auc": 0.8}
+    found = {"stats": {"sessions": sessions, "num_edges": 0}, "record": {"examples": 2040}, "scores": {"links": links}}
+    complete_two_nodes(session_run, [[1, 0], [0, 1]], Status.trained, **found)
+    text = Page(render_report(session_run, f"{DATE}.1")).text
+    for words in (
+        "in training sessions 600 60% in test sessions 300 30% dropped 90 9% min_length 90 rejected 10 1%",
+        "training 90 510 test 40 260",
+        "Clicks read 1,000 Sessions 90 Items 2 Recall@20 0.500 item-kNN 0.600 MRR@20 0.250 item-kNN 0.300",
+        "item-kNN 0.600 0.300 0.900 0.800 popularity 0.100",
+        "lower recall than item-kNN: 0.500 against 0.600",
+        "Test examples: 260.",
+        "Examples: 2,040.",
+    ):
+        assert words in text
+    assert not re.search(r"\b(edges?|pairs|relation)\b", text.partition("Published as")[2], re.IGNORECASE)
+    assert not caplog.records
+
+
+def test_a_session_models_trends_have_item_knn():
+    scores = {"recall": 0.5, "mrr": 0.2}
+    links = {"relation": "sessions", "k": 20, "model": scores, "popularity": scores, "item_knn": scores}
+    days = [Day(dt.date(2026, 3, day), None, {"main": {"evaluation": {"metrics": {"links": links}}}}) for day in (1, 2)]
+    lines = {chart.title: [line.name for line in chart.lines] for chart in model_trends(days, "main", [])}
+    assert lines == {title: ["model", "popularity", "item-kNN"] for title in ("Recall@20 by day", "MRR@20 by day")}
+
+
+def test_a_supervised_model_shows_its_validation_accuracy(project):
+    project.write("edges.csv", "a,b\n")
+    run = project.configure(labels={"path": "edges.csv"}, models={"main": {"algorithm": "graphsage", "dim": 2}}).start()
+    run.labels.commit(Labelled(classes=[], labels=StoredArray(dtype="", row_shape=(), parts=[]), several=False), 0, 0)
+    labels = {"cases": 50, "accuracy": 0.8, "majority_accuracy": 0.3, "validation_accuracy": 0.75}
+    complete_two_nodes(run, [[1, 0], [0, 1]], Status.trained, scores={"labels": labels})
+    text = Page(render_report(run, f"{DATE}.1")).text
+    for words in ("graphsage, supervised,", "is 0.800 on 50 nodes", "validation split is 0.750", "the model's own"):
+        assert words in text
+    assert "evaluate.holdout" not in text
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,8 @@ class Findings:
         return Validated.model_validate(manifest.output) if manifest else None
 
     def _degrees(self) -> list[Degrees]:
-        return [measure_degrees(self._run.graph.folder, kind) for kind in (self.graph.types if self.graph else [])]
+        title = "Nodes by degree" if self._run.config.edges else "Nodes by clicks"
+        return [measure_degrees(self._run.graph.folder, kind, title) for kind in self.graph.types] if self.graph else []
 
     def _model(self, name: str) -> ModelFindings:
         run, version = self._run, self._version

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from graphmill.config.schema import Config
+from graphmill.config.sessions import SESSIONS
 from graphmill.report.findings import Findings
 from graphmill.report.numbers import percent
-from graphmill.store.outputs import Graph, Validated
+from graphmill.store.outputs import Graph, RowCounts, Validated
 from graphmill.store.run import Run
 
 _DAYS_NAMED = 7
@@ -20,20 +22,43 @@ class Entry(NamedTuple):
     reasons: dict[str, int]
 
 
-def ledger(validated: Validated | None, graph: Graph | None) -> list[Entry]:
-    """The entries add up to the rows read. Until there is a graph, only validation's verdicts are known."""
-    if graph:
-        stats, rows = graph.stats, graph.stats["rows"]
-        return [
-            Entry("edges in the graph", stats["num_edges"], {}),
-            Entry("merged as duplicates", rows["merged"], {}),
-            Entry("held out", rows["held_out"], {}),
-            Entry("dropped", rows["dropped"], stats["dropped_by_reason"]),
-            Entry("rejected", rows["rejected"], stats["rejected_by_reason"]),
-        ]
-    if not validated:
-        return []
-    counts = validated.counts.values()
+def ledgers(config: Config, validated: Validated | None, graph: Graph | None) -> dict[str, list[Entry]]:
+    """Of each "row" of the relations and each "click". The entries add up to those read."""
+    found = {}
+    if config.edges and graph:
+        found["row"] = _rows(graph.stats)
+    elif config.edges and validated:
+        found["row"] = _verdicts([each for name, each in validated.counts.items() if name in config.edges])
+    if config.sessions and graph:
+        found["click"] = _clicks(graph.stats[SESSIONS])
+    elif config.sessions and validated:
+        found["click"] = _verdicts([validated.counts[SESSIONS]])
+    return found
+
+
+def _rows(stats: dict[str, Any]) -> list[Entry]:
+    rows = stats["rows"]
+    return [
+        Entry("edges in the graph", stats["num_edges"], {}),
+        Entry("merged as duplicates", rows["merged"], {}),
+        Entry("held out", rows["held_out"], {}),
+        Entry("dropped", rows["dropped"], stats["dropped_by_reason"]),
+        Entry("rejected", rows["rejected"], stats["rejected_by_reason"]),
+    ]
+
+
+def _clicks(stats: dict[str, Any]) -> list[Entry]:
+    clicks = stats["clicks"]
+    return [
+        Entry("in training sessions", clicks["kept"], {}),
+        Entry("in test sessions", clicks["held_out"], {}),
+        Entry("dropped", clicks["dropped"], stats["dropped_by_reason"]),
+        Entry("rejected", clicks["rejected"], stats["rejected_by_reason"]),
+    ]
+
+
+def _verdicts(counts: list[RowCounts]) -> list[Entry]:
+    """Until there is a graph, only validation's verdicts are known."""
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     return [
@@ -50,17 +75,18 @@ def notices(run: Run, found: Findings) -> list[str]:
 
 
 def _about_input(run: Run, found: Findings) -> Iterator[str]:
+    titles = {name: title[0].upper() + title[1:] for name in run.config.inputs if (title := run.config.title_of(name))}
     if found.validated and found.validated.volume_accepted:
         yield f"The volume gate was overridden. The reason given: {found.validated.volume_accepted}"
     for name, partitions in run.plan.inputs.items():
         days = [str(each.date) for each in partitions if not each.files]
         if days and not run.config.inputs[name].sql:
             named = ", ".join(days[-_DAYS_NAMED:]) + (" and earlier" if len(days) > _DAYS_NAMED else "")
-            yield f"Relation {name} lacks {len(days)} of the window's {run.config.window_days} days: {named}."
+            yield f"{titles[name]} lacks {len(days)} of the window's {run.config.window_days} days: {named}."
     for name, counts in found.validated.counts.items() if found.validated else ():
         if rejected := sum(counts.rejected.values()):
             share = percent(rejected / counts.read)
-            yield f"Relation {name} had {rejected:,} of {counts.read:,} rows rejected ({share})."
+            yield f"{titles[name]} had {rejected:,} of {counts.read:,} rows rejected ({share})."
     if found.graph and (capped := found.graph.stats["dropped_by_reason"].get("max_degree")):
         yield f"The degree cap, graph.max_degree, took {capped:,} of the busiest nodes' edges."
 
@@ -73,7 +99,9 @@ def _about_models(run: Run, found: Findings) -> Iterator[str]:
         checks = model.evaluated.checks if model.evaluated else []
         if undecided := [check.measure for check in checks if check.passed is None]:
             yield f"The gate of model {name} is inconclusive on {', '.join(undecided)}: too little to judge by."
-        own, popular = (today.measure(name, "links", table, "recall") for table in ("model", "popularity"))
+        own = today.measure(name, "links", "model", "recall")
         enough = (today.measure(name, "links", "cases") or 0) >= run.config.evaluate.min_cases
-        if enough and own is not None and popular is not None and own < popular:
-            yield f"Model {name} has a lower recall than popularity alone: {own:.3f} against {popular:.3f}."
+        for table, baseline in (("popularity", "popularity alone"), ("item_knn", "item-kNN")):
+            other = today.measure(name, "links", table, "recall")
+            if enough and own is not None and other is not None and own < other:
+                yield f"Model {name} has a lower recall than {baseline}: {own:.3f} against {other:.3f}."

@@ -2,10 +2,12 @@
 
 import datetime as dt
 import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from graphmill.config.schema import Config
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
 from graphmill.store.history import order_of
@@ -13,6 +15,8 @@ from graphmill.store.location import Location
 from graphmill.store.run import Run
 
 _DAYS = 30
+_ROWS, _EDGES = ("rows", "read"), ("num_edges",)
+_CLICKS, _SESSIONS, _EXAMPLES = ("sessions", "clicks", "read"), ("sessions", "count"), ("sessions", "num_examples")
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,16 @@ def _read_json(file: Location) -> Any:
         return None
 
 
-def graph_trends(days: list[Day], types: list[str]) -> list[Chart]:
-    rows = {"rows read": ("rows", "read"), "edges": ("num_edges",)}
-    nodes = {kind: ("nodes", kind, "count") for kind in types}
+def graph_trends(days: list[Day], config: Config) -> list[Chart]:
+    titled: dict[str, dict[str, tuple[str, ...]]] = {}
+    if config.edges:
+        titled["Rows and edges by day"] = {"rows read": _ROWS, "edges": _EDGES}
+    if config.sessions:
+        titled["Clicks by day"] = {"read": _CLICKS, "examples": _EXAMPLES, "sessions": _SESSIONS}
+    titled["Nodes by day"] = {kind: ("nodes", kind, "count") for kind in config.node_types}
     charts = [
         trend_chart(title, {name: {day.date: day.stat(*keys) for day in days} for name, keys in lines.items()})
-        for title, lines in (("Rows and edges by day", rows), ("Nodes by day", nodes))
+        for title, lines in titled.items()
     ]
     return [chart for chart in charts if chart]
 
@@ -78,9 +86,12 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
 
     def held_out(name: str, *settings: str) -> dict[str, dict[dt.date, float | None]]:
         alike = [day for day in days if all(links(day).get(key) == links(days[-1]).get(key) for key in settings)]
+        tables = {"model": "model", "popularity": "popularity"}
+        if "item_knn" in links(days[-1]):
+            tables["item-kNN"] = "item_knn"
         return {
-            table: {day.date: day.measure(model, "links", table, name) for day in alike}
-            for table in ("model", "popularity")
+            label: {day.date: day.measure(model, "links", table, name) for day in alike}
+            for label, table in tables.items()
         }
 
     accuracy = {
@@ -93,26 +104,44 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
     }
     charts = [
         trend_chart(f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "k")),
-        trend_chart("Matched AUC by day", held_out("matched_auc", "relation")),
+        trend_chart(f"MRR@{links(days[-1]).get('k')} by day", held_out("mrr", "relation", "k"))
+        if _is_next_item(days[-1], model)
+        else trend_chart("Matched AUC by day", held_out("matched_auc", "relation")),
         trend_chart("Label accuracy by day", accuracy),
         trend_chart("Cosine to the parent", drift),
     ]
     return [chart for chart in charts if chart]
 
 
-def key_figures(days: list[Day], k: int) -> list[Figure]:
+def _is_next_item(day: Day, model: str) -> bool:
+    return day.measure(model, "links", "item_knn", "recall") is not None
+
+
+def key_figures(days: list[Day], config: Config) -> list[Figure]:
+    counts: dict[str, tuple[str, ...]] = {}
+    if config.edges:
+        counts |= {"Rows read": _ROWS, "Nodes": ("num_nodes",), "Edges": _EDGES}
+    if config.sessions:
+        counts |= {"Clicks read": _CLICKS, "Sessions": _SESSIONS, "Items": ("sessions", "num_items")}
     today, figures = days[-1], []
-    for label, keys in (("Rows read", ("rows", "read")), ("Nodes", ("num_nodes",)), ("Edges", ("num_edges",))):
+    for label, keys in counts.items():
         if (value := today.stat(*keys)) is not None:
             since = change(value, days[-2].stat(*keys)) if len(days) > 1 else ""
             figures.append(Figure(label, amount(value), since and f"{since} since {days[-2].date:%m-%d}"))
     for model in today.metrics:
         whose = f", {model}" if len(today.metrics) > 1 else ""
-        for label, own, baseline, other in (
-            (f"Recall@{k}", ("links", "model", "recall"), "popularity", ("links", "popularity", "recall")),
-            ("Matched AUC", ("links", "model", "matched_auc"), "popularity", ("links", "popularity", "matched_auc")),
-            ("Label accuracy", ("labels", "accuracy"), "commonest label", ("labels", "majority_accuracy")),
-        ):
-            if (value := today.measure(model, *own)) is not None:
-                figures.append(Figure(label + whose, score(value), f"{baseline} {score(today.measure(model, *other))}"))
+        figures += [each._replace(label=each.label + whose) for each in _scores(today, model, config.evaluate.k)]
     return figures
+
+
+def _scores(today: Day, model: str, k: int) -> Iterator[Figure]:
+    if _is_next_item(today, model):
+        measures, baseline, table = {f"Recall@{k}": "recall", f"MRR@{k}": "mrr"}, "item-kNN", "item_knn"
+    else:
+        measures, baseline, table = {f"Recall@{k}": "recall", "Matched AUC": "matched_auc"}, "popularity", "popularity"
+    for label, name in measures.items():
+        if (value := today.measure(model, "links", "model", name)) is not None:
+            yield Figure(label, score(value), f"{baseline} {score(today.measure(model, 'links', table, name))}")
+    if (value := today.measure(model, "labels", "accuracy")) is not None:
+        commonest = today.measure(model, "labels", "majority_accuracy")
+        yield Figure("Label accuracy", score(value), f"commonest label {score(commonest)}")
