@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 from rich.text import Text
@@ -10,10 +11,15 @@ from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import results
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
 from graphmill.usage import format_bytes, usable_memory
+
+if TYPE_CHECKING:
+    from graphmill.preflight.needs import Needs
+    from graphmill.preflight.survey import Survey
 
 
 class _Checklist:
@@ -37,7 +43,7 @@ def check(config: ConfigFile, date: Date = None) -> None:
     """Check the config, Java, packages, storage, devices and input, and estimate memory and disk."""
     settings, checklist = load_config(config), _Checklist()
     with checklist.item("config") as found:
-        found.append(f"{settings.name}: relations {', '.join(settings.edges)}; models {', '.join(settings.models)}")
+        found.append(f"{settings.name}: {'; '.join(_sections(settings))}")
     with checklist.item("Java") as found:
         found.append(machine.check_java())
     with checklist.item("storage") as found:
@@ -50,6 +56,29 @@ def check(config: ConfigFile, date: Date = None) -> None:
         _check_sizes(checklist, settings, date)
     if checklist.failed:
         raise typer.Exit(InputError.exit_code)
+
+
+def _sections(config: Config) -> Iterator[str]:
+    if config.sessions:
+        yield "sessions"
+    for title, names in (("relations", config.edges), ("features", config.features), ("models", config.models)):
+        if names:
+            yield f"{title} {', '.join(names)}"
+
+
+def _describe(config: Config, size: "Survey") -> Iterator[str]:
+    rows = size.rows + size.clicks.total + size.features.rows
+    yield f"{rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
+    if config.edges:
+        yield f"about {sum(size.nodes.values()):,} nodes and {sum(size.edges.values()):,} edges"
+    if config.sessions:
+        clicks, items, examples = size.clicks
+        yield f"{clicks:,} clicks on about {items:,} items: about {examples:,} examples before filters and the test"
+    if config.features:
+        yield f"features have about {size.features.tokens:,} categories and dense positions"
+    if size.features.new_nodes:
+        yield f"about {size.features.new_nodes:,} nodes come from the features alone"
+    yield from (f'relation "{name}" is a query, and is not counted' for name, each in config.edges.items() if each.sql)
 
 
 def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> None:
@@ -65,26 +94,27 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
         for entry in config.propagate:
             read_source(entry.source)
         size = survey(config, data_date(date))
-        found.append(
-            f"{size.rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
-        )
-        found.append(f"about {sum(size.nodes.values()):,} nodes and {sum(size.edges.values()):,} edges")
-        found += [
-            f'relation "{name}" is a query, and is not counted' for name, each in config.edges.items() if each.sql
-        ]
+        found += _describe(config, size)
     if not (devices and size):
         return
     with checklist.item("memory") as found:
-        needs = estimate_needs(config, size, devices.ranks, devices.memory, devices.on_gpu)
+        needs = estimate_needs(config, size, devices)
         found.append(
             f"about {format_bytes(needs.train_memory)} to train and up to {format_bytes(needs.spark_memory)} for a "
             f"local Spark, of {format_bytes(usable_memory())}"
         )
         found += [f"about {format_bytes(needs.device_memory)} on each GPU"] * devices.on_gpu
         if needs.train_memory > usable_memory() and not config.train.launch:
+            if any(isinstance(model, Neural) for model in config.models.values()):
+                raise InputError("Lower dim or train.processes: every rank holds all of a neural model's table.")
             raise InputError("Lower dim, or spread the tables with train.hosts.")
-    if not needs:
-        return
+        if devices.on_gpu and devices.memory is not None and needs.device_memory > devices.memory:
+            raise InputError("Lower dim or batch_size, or use a larger card.")
+    if needs:
+        _check_disks(checklist, config, needs)
+
+
+def _check_disks(checklist: _Checklist, config: Config, needs: "Needs") -> None:
     with checklist.item("disk") as found:
         free = machine.free_disk(config)
         found.append(
@@ -93,3 +123,11 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
         )
         if free is not None and needs.disk > free:
             raise InputError("Make room, or move workdir.")
+    if not needs.temp_disk:
+        return
+    with checklist.item("temp") as found:
+        folder, free = machine.free_temp_disk()
+        where = "on each host that trains" if config.train.launch else f"in {folder}, of {format_bytes(free)} free"
+        found.append(f"about {format_bytes(needs.temp_disk)} for a GNN's graph and layers {where}")
+        if needs.temp_disk > free and not config.train.launch:
+            raise InputError("Make room, point TMPDIR at a larger disk, or lower train.processes.")

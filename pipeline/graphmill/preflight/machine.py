@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -87,6 +88,11 @@ def require_devices(config: Config, num_nodes: int = 1, num_edges: int = 0) -> N
             )
         else:
             plan_layout(model, num_nodes, 0, devices.ranks * settings.hosts, 1, devices.memory, devices.on_gpu)
+
+
+def free_temp_disk() -> tuple[str, int]:
+    folder = tempfile.gettempdir()
+    return folder, shutil.disk_usage(folder).free
 
 
 def free_disk(config: Config) -> int | None:
