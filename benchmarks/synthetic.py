@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
-from graphmill.config.models import Line, Metapath2Vec, Model, Node2Vec, WalkModel
+from graphmill.config.models import Line, Metapath2Vec, Node2Vec, WalkModel
+from graphmill.config.schema import Model
 from graphmill.config.train import Train
 from graphmill.sampling import Array, below, fraction, kernel, mix
 from graphmill.store.location import Location

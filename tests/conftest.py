@@ -1,4 +1,7 @@
+import json
+import uuid
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -36,3 +39,17 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path, spark):
     return Project(tmp_path, spark)
+
+
+@pytest.fixture
+def sabotage(monkeypatch, tmp_path):
+    """Arrange a fault in the processes started from here on. Returns a file that exists once it has struck."""
+
+    def arrange(action, event="step", count=10, rank=1):
+        marker = tmp_path / f"struck-{uuid.uuid4().hex}"
+        plan = {"action": action, "event": event, "count": count, "rank": rank, "marker": str(marker)}
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"))
+        monkeypatch.setenv("SABOTAGE", json.dumps(plan))
+        return marker
+
+    return arrange

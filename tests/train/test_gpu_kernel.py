@@ -224,7 +224,7 @@ def train_in_this_process(device: str, job: WalkJob, folder: Path, with_triton: 
     with patch.dict(os.environ, RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1"):
         group = Group(job.settings, torch.device(device), Pulse(folder, 0))
     backend: Backend = gpu.GpuBackend(group.device) if with_triton else ReferenceBackend()
-    return synthetic.read_vectors(job, Trainer(job, group, backend, 1).run())
+    return synthetic.read_vectors(job, Trainer(job, group, backend).run())
 
 
 @pytest.mark.slow

@@ -49,7 +49,10 @@ def store_graph(root, edges, num_items, num_nodes, num_shards):
             stem, kind = f"{name}-{way.backward}", types[way.src_type]
             shards = [_csr(root, f"{stem}-{shard}", arcs, kind, num_shards) for shard, arcs in by_shard.items()]
             adjacencies.append(Adjacency(direction=way, shards=shards))
-    stats, kinds = {"num_nodes": num_items + num_nodes}, list(types.values())
+    stats, kinds = (
+        {"num_nodes": num_items + num_nodes, "num_edges": sum(map(len, edges.values()))},
+        list(types.values()),
+    )
     return Graph(stats=stats, types=kinds, num_shards=num_shards, adjacencies=adjacencies, held_out=[], pruned=[])
 
 

@@ -67,8 +67,7 @@ class Export(Section):
 class Spark(Section):
     master: str = "local[*]"
     conf: dict[str, StrictBool | str] = {}
-    # Left out of the dump unless it is set, since a run's folder is named by its whole config.
-    walk_memory_gb: PositiveFloat | None = Field(None, exclude_if=lambda value: value is None)
+    walk_memory_gb: PositiveFloat | None = optional(None)
 
 
 class Airflow(Section):

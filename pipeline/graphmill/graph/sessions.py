@@ -17,7 +17,7 @@ from graphmill.errors import InputError
 from graphmill.spark.jobs import Batches, consume, kept_on_disk, query, scan_parts, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, SessionPart, Use
-from graphmill.store.parts import parquet_bytes
+from graphmill.store.parts import Array, parquet_bytes
 from graphmill.store.records import Record, write_file
 from graphmill.store.run import Run
 
@@ -32,8 +32,10 @@ _DAY = 86_400_000_000
 
 class _Written(Record):
     part: SessionPart
-    sessions: tuple[int, int]  # for training, and for the test
+    # For training, and for the test.
+    sessions: tuple[int, int]
     clicks: tuple[int, int]
+    examples: tuple[int, int]
     longest: int
 
 
@@ -85,12 +87,11 @@ def write_sessions(
     views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
     gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)
     dealt = gathered.repartitionById(num_tasks, (gathered["hash"] % num_tasks).cast("int"))
-    write = partial(_write, root=run.graph.folder, attempt=attempt)
+    write = partial(_write, root=run.graph.folder, attempt=attempt, every_prefix=settings.every_prefix)
     written = consume(dealt.sortWithinPartitions("hash", "id", "use").drop("hash"), write, _Written)
 
-    sessions, kept = (
-        [sum(getattr(each, key)[use] for each in written) for use in (0, 1)] for key in ("sessions", "clicks")
-    )
+    totals = np.zeros((3, 2), np.int64) + sum(np.array([each.sessions, each.clicks, each.examples]) for each in written)
+    sessions, kept, examples = totals.tolist()
     longest = max((each.longest for each in written), default=0)
     if longest < 2:
         why = "".join(f", {count:,} {fate}" for fate, count in sorted(fates.items()))
@@ -101,10 +102,10 @@ def write_sessions(
     stats = {
         "count": sessions[0],
         "num_items": next(row.num_items for row in tallies if row.fate is None),
-        "num_examples": kept[0] - sessions[0] if settings.every_prefix else sessions[0],
+        "num_examples": examples[0],
         "max_length": longest,
         "num_test_sessions": sessions[1],
-        "num_test_examples": kept[1] - sessions[1] if settings.every_prefix else sessions[1],
+        "num_test_examples": examples[1],
         "clicks": {
             "read": counts.read,
             "rejected": sum(counts.rejected.values()),
@@ -118,7 +119,7 @@ def write_sessions(
     return [each.part for each in written], {"sessions": stats}
 
 
-def _write(batches: Batches, root: Location, attempt: str) -> Iterator[_Written]:
+def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -> Iterator[_Written]:
     if not (collected := list(batches)):
         return
     table = pa.Table.from_batches(collected)
@@ -129,7 +130,12 @@ def _write(batches: Batches, root: Location, attempt: str) -> Iterator[_Written]
         file = write_file(root, f"{attempt}/sessions/part-{task_name()}-{number:05d}.parquet", parquet_bytes(some))
         yield _Written(
             part=SessionPart(**dict(file), rows=len(some), num_users=len(some) - some["user"].null_count),
-            sessions=(int((~is_test).sum()), int(is_test.sum())),
-            clicks=(int(sizes[~is_test].sum()), int(sizes[is_test].sum())),
+            sessions=_by_use(np.ones_like(sizes), is_test),
+            clicks=_by_use(sizes, is_test),
+            examples=_by_use(sizes - 1 if every_prefix else sizes > 1, is_test),
             longest=int(sizes[~is_test].max(initial=0)),
         )
+
+
+def _by_use(counts: Array, is_test: Array) -> tuple[int, int]:
+    return int(counts[~is_test].sum()), int(counts[is_test].sum())

@@ -31,10 +31,12 @@ _SHARES = {
 }
 
 
-def measure_rows(counts: RowCounts, settings: Validation, usual_rows: list[int]) -> list[Measure]:
+def measure_rows(counts: RowCounts, settings: Validation, usual_rows: list[int], has_weights: bool) -> list[Measure]:
     limit = settings.max_rejected_fraction
     measures = [Measure("accepted_rows", counts.accepted, 1, None, "At least one row is accepted")]
     for name, (what, endings) in _SHARES.items():
+        if name == "bad_weight_share" and not has_weights:
+            continue
         rows = sum(count for reason, count in counts.rejected.items() if reason.endswith(endings))
         rule = f"At most {limit * 100:g}% of the rows {what}"
         measures.append(Measure(name, rows / max(counts.read, 1), None, limit, rule))

@@ -48,7 +48,10 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
 
     progress.report(1, "checking expectations")
     counts = _count(run, found, results)
-    measures = {name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name]) for name in counts}
+    measures = {
+        name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name], name in config.edges)
+        for name in counts
+    }
     checks = judge(measures, root / f"{attempt}/data_docs")
     unusual = any(check.measure == VOLUME and not check.passed for check in checks)
     validated = Validated(

@@ -34,6 +34,8 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
             address, port, is_master=True, wait_for_workers=False, multi_tenant=True, master_listen_fd=socket
         )
     os.environ.update(claim_children({"OMP_NUM_THREADS": "1"}))
+    # By default OpenMP's threads spin for milliseconds while they wait. On busy cores that slows autograd tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     options = {
         "nnodes": settings.hosts,
         "node-rank": host,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch import Tensor
 
-_BLOCK_SCORES = 1 << 18  # stay in a core's cache
+_BLOCK_SCORES = 1 << 20  # stay in the cache
 _GPU_BLOCK_SCORES = 1 << 25
 _MIN_BLOCK_ROWS = 64
 

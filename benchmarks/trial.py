@@ -1,0 +1,67 @@
+"""A config in a scratch folder, run by the real command."""
+
+import gzip
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import yaml
+
+import graphmill
+
+DATE = "2026-01-01"
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
+        return [line.rstrip("\n").split("\t") for line in file]
+
+
+@dataclass
+class Trial:
+    folder: Path
+    ranks: int = 1
+    overrides: dict[str, Any] = field(default_factory=dict)  # for the model called main
+    seconds: float = 0.0
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "bench.yaml"
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "work/bench"
+
+    @property
+    def live(self) -> Path:
+        return self.home / json.loads((self.home / "current.json").read_text())["path"]
+
+    def write(self, name: str, rows: list[Any]) -> str:
+        (self.folder / name).write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+        return name
+
+    def run(self, models: dict[str, Any], **settings: Any) -> None:
+        models = models | {"main": models["main"] | self.overrides}
+        document = {"name": "bench", "models": models, "train": {"processes": self.ranks}, **settings}
+        self.config.write_text(yaml.safe_dump(document))
+        started = time.monotonic()
+        subprocess.run(self.command("run", f"--date={DATE}"), check=True, stdout=sys.stderr)
+        self.seconds = time.monotonic() - started
+
+    def command(self, name: str, *arguments: object) -> list[str]:
+        return [sys.executable, "-m", "graphmill", name, str(self.config), *map(str, arguments)]
+
+    def metrics(self, model: str = "main") -> dict[str, Any]:
+        return json.loads((self.live / model / "metrics.json").read_text())
+
+    def load(self, model: str = "main", relation: str | None = None) -> graphmill.Embeddings:
+        return graphmill.load(self.home, model, relation=relation)
+
+    def lists(self, name: str) -> dict[str, list[str]]:
+        rows = pq.read_table(self.live / "main/topk" / name, columns=["id", "neighbors"]).to_pylist()
+        return {row["id"]: row["neighbors"] for row in rows}

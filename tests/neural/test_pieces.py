@@ -1,0 +1,117 @@
+"""The loss, the table's optimizer, the plan of steps, and the regression from features."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from graphmill.config.neural import LightGcn, SrGnn
+from graphmill.errors import InputError
+from graphmill.store.location import Location
+from graphmill.store.parts import TableWriter
+from graphmill.train.cold_start import infer_vectors
+from graphmill.train.features import Features, load_features
+from graphmill.train.neural import softmax
+from graphmill.train.neural.inputs import distinct
+from graphmill.train.neural.plan import device_bytes, fanouts_of, plan_steps, require_room
+from graphmill.train.neural.table import Table
+from neural.jobs import NUM_ITEMS, lone_group, session_job
+
+
+@pytest.fixture
+def job(tmp_path):
+    return session_job(tmp_path, {"algorithm": "srgnn"}, num_sessions=1)
+
+
+def test_the_blocked_softmax_over_all_items_is_cross_entropy(monkeypatch):
+    monkeypatch.setattr(softmax, "_BLOCK_SCORES", 1)
+    torch.manual_seed(0)
+    queries, items = (5 * torch.randn(count, 6, dtype=torch.float64, requires_grad=True) for count in (150, 9))
+    answers, rows = torch.randint(9, (150,)), torch.arange(9)
+    ours = softmax.softmax_loss(queries, softmax.Choices(answers, items[answers]), softmax.Choices(rows, items))
+    theirs = torch.nn.functional.cross_entropy(queries @ items.T, answers, reduction="sum")
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(2 * each, (queries, items)) for each in (ours, theirs)))
+
+
+def test_updating_the_used_rows_equals_updating_all_of_them(job, tmp_path):
+    group, tables = lone_group(job, tmp_path), [Table(10, 4, torch.device("cpu")) for _ in range(2)]
+    for table in tables:
+        table.initialize(0)
+    start = tables[0].values.clone()
+    for step, rows in enumerate(torch.tensor([[0, 3], [3, 4], [0, 8]])):
+        for vectors in (tables[0].take(rows), tables[1].take(None)[rows]):
+            vectors.cos().sum().backward()
+        for table in tables:
+            table.update(group, step, 0.1, 0)
+    torch.testing.assert_close(tables[0].values, tables[1].values)
+    assert (
+        (tables[0].values != start).any(1).tolist()
+        == tables[0].used.tolist()
+        == [row in (0, 3, 4, 8) for row in range(10)]
+    )
+
+
+@given(st.integers(1, 10**7), st.none() | st.integers(1, 1000))
+def test_an_epochs_steps_take_each_example_once(num_examples, batch_size):
+    steps = plan_steps(
+        SrGnn(algorithm="srgnn", batch_size=batch_size and batch_size * (1 + num_examples // 10**5)), num_examples
+    )
+    spans = [steps.span(step, num_examples) for step in (0, 1, steps.per_epoch - 1, steps.per_epoch)]
+    assert (spans[0].start, spans[1].start, spans[2].stop) == (0, spans[0].stop % num_examples, num_examples)
+    assert spans[3] == spans[0]
+    assert all(spans)
+    assert steps.total >= 300
+    assert 0 < steps.rate(steps.total - 1) < 0.01 < steps.rate(steps.total // 2) <= 1
+
+
+@given(st.lists(st.integers(0, 40)), st.sampled_from([41, 10**6]))
+def test_distinct_is_numpys_unique(values, bound):
+    found, places = distinct(np.array(values, np.int64), bound)
+    assert (found.tolist(), found[places].tolist()) == (sorted(set(values)), values)
+
+
+def test_lightgcn_samples_a_large_graph_and_a_table_too_large_is_explained():
+    model = LightGcn(algorithm="lightgcn")
+    assert (fanouts_of(model, 10**6), fanouts_of(model, 10**9)) == (None, [5, 5, 5])
+    with pytest.raises(InputError, match=r"all 1,000,000 nodes x 64 on every rank.*1\.6 GB.*1\.0 GB(.|\n)*set fanouts"):
+        require_room(model, 10**6, device_bytes(model, 10**6, 10**6, 1), 10**9)
+
+
+def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):
+    rows = [
+        (3, 1, False, [70, 50], [3, 1]),
+        (0, 1, False, [50], [9]),
+        (3, 1, False, [50], [3]),
+        (0, 2, True, [10], [100, 7]),
+        (3, 2, True, [10], [200, 7]),
+        (3, 2, True, [10], [400, 7]),
+    ]
+    writer = TableWriter(Location(str(tmp_path)), "features")
+    writer.add(pa.record_batch(list(zip(*rows, strict=True)), ["row", "name", "dense", "tokens", "values"]))
+    features = load_features(
+        job.model_copy(update={"features": writer.close(), "graph_url": str(tmp_path)}), lambda: None
+    )
+    assert features.tokens.tolist() == [10, 11, 50, 70]
+    assert np.flatnonzero(features.present).tolist() == [0, 3]
+    np.testing.assert_allclose(
+        features.matrix[[0, 3]].toarray(), [[-(0.5**0.5), 0, 1, 0], [0.5**0.5, 0, 0.8, 0.6]], 1e-6
+    )
+
+
+def test_inferred_vectors_are_the_ridge_solution(job, tmp_path):
+    random = np.random.default_rng(0)
+    inputs = (random.random((NUM_ITEMS, 9)) < 0.4).astype(np.float32)
+    inputs[:, 0], inputs[-1] = 1, 0  # the last node has no features
+    vectors, trained = random.normal(3, 1, (NUM_ITEMS, 4)).astype(np.float32), np.arange(NUM_ITEMS) < 50
+    features = Features(sparse.csr_array(inputs), np.arange(9))
+    [(rows, inferred)] = infer_vectors(
+        features, job.types, trained, np.copy, vectors.__getitem__, lone_group(job, tmp_path)
+    )
+    known, mean = inputs[:50], vectors[:50].mean(0)
+    weights = np.linalg.solve(known.T @ known + 2 * np.eye(9), known.T @ (vectors[:50] - mean))
+    assert rows.tolist() == list(range(50, NUM_ITEMS - 1))
+    np.testing.assert_allclose(inferred, inputs[rows] @ weights + mean, atol=1e-4)
