@@ -141,7 +141,7 @@ def test_a_query_is_run_for_each_day_of_the_window(project, spark):
 )
 def test_the_volume_gate_looks_at_the_newest_day_alone(newest, usual, passes):
     counts = RowCounts(read=2900 + newest, newest=newest, rejected={}, dropped={})
-    measures = measure_rows(counts, Validation(max_volume_change=0.4), usual)
+    measures = measure_rows(counts, Validation(max_volume_change=0.4), usual, has_weights=True)
     assert all((each.low or 0) <= each.value <= (each.high or each.value) for each in measures) == passes
 
 

@@ -61,7 +61,7 @@ def test_a_rank_may_have_no_share_of_a_batch(tmp_path, model):
         edges = {"friends": {(1, 2): 1.0}, "follows": {(2, 3): 1.0}, "likes": {(1, 0): 1.0}}
         job, expected = (
             graph_job(tmp_path, model, train, edges, num_items=1, num_nodes=4),
-            2 if "supervised" in model else 3,
+            2 if "supervised" in model else 5,
         )
     trained = synthetic.train(job)
     assert trained.metrics["examples"] == expected

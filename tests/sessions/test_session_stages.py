@@ -43,6 +43,7 @@ def test_filters_and_a_split_by_days_equal_a_plain_implementation(project):
             (f"s{number}", f"i{int(chance.random() ** 3 * 150)}", day, chance.random())
             for _ in range(chance.randint(1, 5))
         ]
+    log += [("late", item, 9, place) for place, item in enumerate(["i0", "new", "new", "new", "i0"])]
     chance.shuffle(log)
     project.write("log.csv", "sid;item;date;frame\n" + "".join(f"{s};{i};2026-01-0{d};{f}\n" for s, i, d, f in log))
     columns = {"session": "sid", "item": "item", "time": "date", "order": "frame"}

@@ -63,7 +63,7 @@ def is_for_sessions(model: Trainable, settings: TopK) -> bool:
 
 
 class Gnn(Neural):
-    USUAL_EPOCHS, LARGEST_BATCH = 5, 4096
+    USUAL_EPOCHS, LARGEST_BATCH = 3, 4096
 
     fanouts: Fanouts | None
     negatives: PositiveInt = 512
@@ -73,14 +73,14 @@ class Gnn(Neural):
 
 
 class LightGcn(Gnn):
-    USUAL_EPOCHS, LARGEST_BATCH = 30, 32768
+    USUAL_EPOCHS, LARGEST_BATCH = 15, 32768
 
     algorithm: Literal["lightgcn"]
     dim: int = Field(64, ge=2, le=4096)
     layers: int = Field(3, ge=1, le=8)
     fanouts: Fanouts | None = None
     temperature: PositiveFloat = 0.13
-    learning_rate: PositiveFloat = 0.03
+    learning_rate: PositiveFloat = 0.05
 
     @model_validator(mode="after")
     def _one_fanout_a_layer(self) -> Self:

@@ -24,7 +24,7 @@ def softmax_loss(queries: Tensor, answers: Choices, candidates: Choices, offsets
     """
     own = (queries * answers.vectors).sum(1)
     places = torch.searchsorted(candidates.rows, answers.rows.contiguous()).clamp_(max=len(candidates.rows) - 1)
-    penalties = torch.where(candidates.rows[places] == answers.rows, -torch.inf, 0.0)
+    penalties = torch.where(candidates.rows[places] == answers.rows, -torch.inf, 0.0).to(queries.dtype)
     loss: Tensor = cast(Any, _BlockedSoftmax).apply(queries, own, candidates.vectors, offsets, places, penalties)
     return loss
 

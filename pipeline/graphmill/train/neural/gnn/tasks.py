@@ -22,7 +22,7 @@ from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.networks import Stack
 from graphmill.train.neural.gnn.pairs import Pairs
 from graphmill.train.neural.inputs import distinct, dropout
-from graphmill.train.neural.plan import Steps, plan_steps
+from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
 
@@ -57,17 +57,14 @@ class LinkTask(_GraphTask):
         corrected = not isinstance(job.model, LightGcn)
         self._pairs = [(way.relation, Pairs(embedder.channel((way,)), corrected)) for way in job.directions]
         largest_batch = Gnn.LARGEST_BATCH if embedder.fanouts else None
-        # An epoch is as many pairs as there are edges, so it takes an undirected edge one way or the other.
-        self.steps = plan_steps(job.model, job.graph.stats["num_edges"], job.share, largest_batch)
-        self._stride = sum(pairs.count for _, pairs in self._pairs) / job.graph.stats["num_edges"]
+        self.steps = plan_steps(job.model, sum(pairs.count for _, pairs in self._pairs), job.share, largest_batch)
 
     def loss(self, step: int) -> tuple[Tensor, int]:
         job, group, tensor = self._job, self._group, self.inputs.tensor
-        cycle = Steps(round(self.steps.per_epoch * self._stride), self.steps.total)
         lists, offsets, count = [], [], 0
         for number, (_, pairs) in enumerate(self._pairs):
             batch = pairs.sample(
-                cycle.span(step, pairs.count), random_key(job.seed, step // cycle.per_epoch, number, 0)
+                self.steps.span(step, pairs.count), random_key(job.seed, step // self.steps.per_epoch, number, 0)
             )
             negatives, its_offsets = pairs.negatives(job.model.negatives, random_key(job.seed, step, number, 1))
             lists += [*batch[group.rank :: group.size].T.copy(), negatives]
