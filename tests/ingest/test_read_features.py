@@ -36,6 +36,12 @@ def test_a_cell_of_each_kind_and_an_empty_one(tmp_path, kind, cell, tokens, valu
     assert read(tmp_path / "f.tsv", **{kind: "value"}) == {"b": (tokens, values)}
 
 
+@pytest.mark.parametrize(("cell", "values"), [("", None), ("NaN", None), ("19,5", [19.5]), ("True", [1])])
+def test_a_lone_number_as_spreadsheets_and_pandas_write_it(tmp_path, cell, values):
+    (tmp_path / "f.csv").write_text(f"sku;price;brand\na;{cell};x\n")
+    assert read(tmp_path / "f.csv", dense="price") == ({"a": ([""], values)} if values else {})
+
+
 def test_lists_in_parquet_and_json(tmp_path):
     vectors = pa.array([[1, 2], None, [3, 4]], pa.list_(pa.float32(), 2))
     table = pa.table(
@@ -53,7 +59,7 @@ def test_lists_in_parquet_and_json(tmp_path):
     ("kind", "cell", "rule"),
     [
         ("dense", "1 x", "not a number"),
-        ("dense", "NaN", "not a number"),
+        ("dense", "1 NaN", "not a number"),
         ("dense", "1e99", "not finite"),
         ("sparse", "red", "category:weight"),
     ],
@@ -64,9 +70,9 @@ def test_a_bad_cell_is_named(tmp_path, kind, cell, rule):
         read(tmp_path / "f.csv", **{kind: "value"})
 
 
-def asked(path, text, lines=None, **settings):
+def asked(path, text, lines=None, integer_types=(), **settings):
     path.write_text(text)
-    batches = read_asked(str(path), Sessions(path="-", **settings), lines)
+    batches = read_asked(str(path), Sessions(path="-", **settings), lines, integer_types)
     return {
         name: items for ids, lists in batches for name, items in zip(ids.to_pylist(), lists.to_pylist(), strict=True)
     }
@@ -78,5 +84,10 @@ def test_a_log_by_user_gives_each_ones_latest_session_and_lines_are_told_from_it
     assert asked(path, log, **columns) == {"u": ["b", "c"], "v": ["z"]}
     assert asked(path, "\ufeff1 2\r\n3,4,5\r\n", **columns) == {0: ["1", "2"], 1: ["3", "4", "5"]}
     assert asked(path, "user item\n", lines=True, **columns) == {0: ["user", "item"]}
+    assert asked(path, "user~item~ts\n01~07~1\n1~x~2\n", None, ["user", "item"], separator="~", **columns) == {
+        1: ["7", "x"]
+    }
+    with pytest.raises(InputError, match="may be a log or one session a line"):
+        asked(path, "1,7,1700000000\n2,8,1700000001\n", **columns)
     with pytest.raises(InputError, match="line 2: 'u,a,soon' cannot be read as a click"):
         asked(path, "user,item,ts\nu,a,soon\n", **columns)

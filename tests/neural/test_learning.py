@@ -22,8 +22,9 @@ def test_training_finds_what_was_planted(tmp_path, name):
     assert after > 0.9
 
 
-def test_a_learning_rate_far_too_high_stops_the_run(tmp_path):
-    job = session_job(tmp_path, {"algorithm": "srgnn", "variant": "paper", "dim": 8, "learning_rate": 1e6})
+@pytest.mark.parametrize("name", ["niser", "paper", "lightgcn", "gatne"])
+def test_a_learning_rate_far_too_high_stops_the_run(tmp_path, name):
+    job = make_job(tmp_path, {**MODELS[name], "dim": 8, "epochs": 1, "learning_rate": 1e6})
     with pytest.raises(InputError, match=r"diverged(.|\n)*models\.main\.learning_rate"):
         train_here(job, tmp_path)
 

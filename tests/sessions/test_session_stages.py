@@ -128,6 +128,7 @@ def test_a_line_of_paddlerecs_is_one_example_and_a_test_file_brings_no_items(pro
     stats = run.graph.output.stats
     assert [stats["sessions"][key] for key in ("num_items", "num_examples", "num_test_examples")] == [3, 2, 1]
     assert (stats["nodes"]["item"]["count"], sorted(map("".join, walks_of(run)))) == (3, ["12", "123"])
+    assert stats["nodes"]["item"]["max_id"] == 9  # the trainer that is fed the test file meets it
 
 
 def test_a_log_without_two_clicks_in_a_session_stops_the_run(project):

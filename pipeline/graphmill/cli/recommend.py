@@ -38,10 +38,11 @@ def recommend(
     model = model or next((name for name, each in settings.models.items() if isinstance(each, SrGnn)), None)
     embeddings = load(home_of(settings).url, model)
     recommender, totals = recommender_of(embeddings), np.zeros(4, np.int64)
+    integer_types = [*settings.integer_types, *[settings.sessions.item_type] * (recommender.ids.type == "int64")]
     out.parent.mkdir(parents=True, exist_ok=True)
     draft, writer = out.with_name(f".{out.name}.draft"), None
     try:
-        for ids, items in read_asked(sessions, settings.sessions, lines):
+        for ids, items in read_asked(sessions, settings.sessions, lines, integer_types):
             clicks = recommender.look_up(items)
             table, known = recommender.lists(ids, clicks, k, exclude_seen), recommender.is_known(clicks.items)
             writer = writer or pq.ParquetWriter(draft, table.schema, compression="zstd")

@@ -162,8 +162,15 @@ class Config(Section):
 
     def id_type_of(self, node_type: str) -> IdType | None:
         """What the config says of a type's IDs. None leaves it to the input's column type."""
+        if node_type not in self.node_types:  # a setting for every type is meant for nodes, not sessions or their users
+            return self.id_type.get(node_type) if isinstance(self.id_type, dict) else None
         stated = self.id_type.get(node_type) if isinstance(self.id_type, dict) else self.id_type
         return stated or (None if self.max_id_of(node_type) is None else "int")
+
+    @property
+    def integer_types(self) -> set[str]:
+        """Those that the config itself makes so."""
+        return {kind for kind in self.id_types if self.id_type_of(kind) == "int"}
 
     @field_validator("schedule")
     @classmethod
@@ -237,7 +244,8 @@ class Config(Section):
             raise ValueError(
                 f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
             )
-        measured = gates.holdout or (self.sessions and self.sessions.has_test)
+        tested = self.sessions and self.sessions.has_test
+        measured = any(tested if isinstance(model, SrGnn) else gates.holdout for model in self.models.values())
         for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
             if getattr(gates, key) is not None and not measured:
                 raise ValueError(

@@ -39,7 +39,6 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         "relation": SESSIONS,
         "k": k,
         "cases": len(examples),
-        "published_model_saw_held_out": False,
     }
     if not len(examples):
         return found

@@ -50,10 +50,10 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + fates.total()) / ARCS_PER_SHARD)
         trained, held_out, pruned = write_shards(arcs, root, attempt, ways, num_shards) if ways else ([], [], [])
         feature_parts = write_features(session, features, nodes, root, attempt) if validated.features else []
-        session_parts, session_stats = write_sessions(session, run, clicks, nodes, types, attempt)
+        session_parts, session_stats, clicked_max_ids = write_sessions(session, run, clicks, nodes, types, attempt)
     if fates["max_degree"]:
         log.warning("graph.max_degree took %d edges from the busiest nodes", fates["max_degree"])
-    for kind, largest in unseen_max_ids:
+    for kind, largest in unseen_max_ids + clicked_max_ids:
         number = config.node_types.index(kind)
         so_far = max_ids[number]
         max_ids[number] = None if largest is None or so_far is None else max(largest, so_far)

@@ -77,10 +77,10 @@ def _first_test_ending(session: SparkSession, clicks: DataFrame, settings: Sessi
 
 def write_sessions(
     session: SparkSession, run: Run, clicks: DataFrame, nodes: DataFrame, types: list[NodeType], attempt: str
-) -> tuple[list[SessionPart], dict[str, Any]]:
-    """Return the parts, and what they add to the stats."""
+) -> tuple[list[SessionPart], dict[str, Any], list[tuple[str, int | None]]]:
+    """Return the parts, what they add to the stats, and the largest item of each fate, with its type."""
     if not (settings := run.config.sessions):
-        return [], {}
+        return [], {}, []
     counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
     tallies = query(session, "count_clicks", {"clicks": clicks}).collect()
     fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
@@ -116,7 +116,8 @@ def write_sessions(
         "rejected_by_reason": counts.rejected,
         "dropped_by_reason": dict(sorted(fates.items())),
     }
-    return [each.part for each in written], {"sessions": stats}
+    largest = [None if row.max_item is None else int(row.max_item) for row in tallies if row.fate != "deleted"]
+    return [each.part for each in written], {"sessions": stats}, [(settings.item_type, each) for each in largest]
 
 
 def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -> Iterator[_Written]:

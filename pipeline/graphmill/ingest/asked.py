@@ -1,24 +1,28 @@
 """The sessions that `graphmill recommend` is asked about. Read without Spark, and strictly."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
-from graphmill.config.sessions import Sessions
+from graphmill.config.sessions import USER, Sessions
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.ids import WHOLE_FILE, refuse
-from graphmill.ingest.read.table import matching
+from graphmill.ingest.read.table import HEAD_LINES, Span, matching
 
 _SESSIONS_AT_ONCE = 8192
 
 
-def read_asked(url: str, settings: Sessions, lines: bool | None) -> Iterator[tuple[pa.Array, pa.Array]]:
+def read_asked(
+    url: str, settings: Sessions, lines: bool | None, integer_types: Collection[str]
+) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Yield IDs, and each one's items, oldest first. A log that is cut by gaps gives each user's latest session."""
     files = list_files(url)
     if len(files) != 1:
@@ -28,14 +32,17 @@ def read_asked(url: str, settings: Sessions, lines: bool | None) -> Iterator[tup
     if settings.by_line and lines is False:
         raise InputError("--log needs the log's columns, and the config has one session a line. Remove it.")
     if not settings.by_line and (lines or (lines is None and not _is_log(files[0].url, settings))):
-        settings = Sessions(path=[url], format="lines")
+        settings = Sessions(path=[url], format="lines", encoding=settings.encoding, item_type=settings.item_type)
     plan, collected = plan_splits(files[0], file_options(settings), settings.columns, WHOLE_FILE), []
-    integer = settings.by_line or settings.owners[0] in plan.integer_roles
+    integer = settings.by_line or settings.owners[0] in {*plan.integer_roles, *integer_types}
     for split in plan.splits:
-        for batch in read_clicks(split, settings):
+        for batch in read_clicks(split, settings, integer_users=USER in integer_types):
             refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a click")
             refuse(split, batch, batch["session"].is_null(), "item", f"has no {settings.owners[0]}")
             refuse(split, batch, batch["item"].is_null(), "session", "has no item")
+            if settings.item_type in integer_types:  # in their one spelling, as in training
+                items = pc.replace_substring_regex(batch["item"], r"^(?:\+|(-))?0*(\d+)$", r"\1\2")
+                batch = batch.set_column(batch.schema.get_field_index("item"), "item", items)
             if settings.by_line:
                 yield from _grouped(pa.table(batch), integer)
             else:
@@ -48,11 +55,18 @@ def _is_log(url: str, settings: Sessions) -> bool:
     named = [column for column in settings.columns.values() if isinstance(column, str)]
     if not named:
         return True
-    try:
-        table, _ = sniff(url, FileOptions(encoding=settings.encoding), settings.columns)
-    except InputError:
-        return False
-    return any(matching(column, table.names) for column in named)
+    with suppress(InputError):
+        table, _ = sniff(url, settings, settings.columns)
+        if any(matching(column, table.names) for column in named):
+            return True
+    head = next(sniff(url, FileOptions(format="lines", encoding=settings.encoding), {})[0].read(Span(), [0], 0), None)
+    widths = {len(re.split(r"[\s,;|]+", line)) for line in head.cells[0][:HEAD_LINES].to_pylist()} if head else set()
+    if head and len(head.line) > 1 and len(widths) == 1 and min(widths) >= len(settings.columns):
+        raise InputError(
+            f"{url} may be a log or one session a line: every line has {min(widths)} cells, and none is called "
+            f"{' or '.join(named)}.\nGive a log the config's header, or say --lines."
+        )
+    return False
 
 
 def _in_order(clicks: pa.Table, gap: int | None) -> pa.Table:

@@ -90,9 +90,7 @@ class Input:
         self._run, self._sources = run, list[_Source]()
         self.origins: list[Origin] = []
         config = run.config
-        # A limit on every type's IDs is meant for nodes, and the sessions' users may be none.
-        named = [*config.node_types, *(config.id_type if isinstance(config.id_type, dict) else ())]
-        self.integer_types = {kind for kind in named if config.id_type_of(kind) == "int"}
+        self.integer_types = config.integer_types
         if config.sessions and config.sessions.by_line:
             self.integer_types.add(SESSION)
         for name in config.inputs:

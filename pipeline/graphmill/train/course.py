@@ -63,7 +63,7 @@ class Course:
 
     def require_finite(self, is_finite: bool) -> None:
         if not all(self._group.gather(is_finite)):
-            raise self._diverged("the vectors are no longer finite")
+            raise self._diverged("the vectors have blown up")
 
     def record(self) -> dict[str, Any]:
         """The part of `metrics.json` that all models share."""

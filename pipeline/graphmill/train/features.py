@@ -68,11 +68,12 @@ def _categorical(table: pa.Table, num_nodes: int) -> Features:
 def _dense(table: pa.Table, num_nodes: int) -> Features:
     """A node's several rows are averaged. Each position is standardized, so a missing vector is the mean."""
     rows, starts, counts = np.unique(table["row"].to_numpy(), return_index=True, return_counts=True)
-    values = np.add.reduceat(_entries(table, "values").reshape(len(table), -1), starts, dtype=np.float64)
+    values = np.add.reduceat(_entries(table, "values").reshape(len(table), -1), starts)
     values /= counts[:, None]
-    width, deviations = values.shape[1], values.std(0)
-    values -= values.mean(0)
+    values -= values.mean(0, np.float64)
+    width, deviations = values.shape[1], np.sqrt(np.einsum("nd,nd->d", values, values, dtype=np.float64) / len(rows))
     values /= np.where(deviations > 0, deviations, 1) * np.sqrt(width)
     offsets = width * np.searchsorted(rows, np.arange(num_nodes + 1))
-    entries = values.astype(np.float32).ravel(), np.tile(np.arange(width), len(rows)), offsets
+    offsets = offsets.astype(np.int32 if values.size < 2**31 else np.int64)
+    entries = values.ravel(), np.tile(np.arange(width, dtype=np.int32), len(rows)), offsets
     return Features(sparse.csr_array(entries, (num_nodes, width)), _entries(table, "tokens")[0] + np.arange(width))

@@ -31,11 +31,11 @@ def train(run: Run, model: str, host: int | None = None) -> None:
         _launch(run, model)
         return
     if host:
-        _wait_for_walks(run, model)
+        _wait_for_host_0(run, model)
     supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
 
 
-def _wait_for_walks(run: Run, model: str) -> None:
+def _wait_for_host_0(run: Run, model: str) -> None:
     settings, seconds = run.config.models[model], run.config.train.join_seconds
     needed: list[Stage[Any]] = [run.walks(model) if settings.walk_settings() else run.graph]
     needed += [run.inherit(model)] if run.parent_of(model) else []

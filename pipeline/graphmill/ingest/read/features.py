@@ -8,6 +8,7 @@ from graphmill.config.features import FeatureColumn
 from graphmill.errors import InputError
 from graphmill.ingest.read.clicks import NUMBER
 from graphmill.ingest.read.ids import refuse
+from graphmill.ingest.read.roles import is_text
 from graphmill.ingest.read.splits import Split
 
 # The brackets and quotes of a list that was saved as text separate its entries too.
@@ -29,7 +30,7 @@ def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> 
         require(pairs.is_valid(), "is not category:weight pairs, as sparse asks")
         tokens, entries = pc.struct_field(pairs, "token"), pc.struct_field(pairs, "value")
     if column.kind in ("sparse", "dense"):
-        if not (pa.types.is_floating(entries.type) or pa.types.is_integer(entries.type)):
+        if is_text(entries.type):
             entries = entries.cast(pa.string())
             require(pc.match_substring_regex(entries, NUMBER), "holds something that is not a number")
         values = entries.cast(pa.float64(), safe=False).cast(pa.float32())
@@ -37,7 +38,7 @@ def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> 
     rows, starts = np.unique(parents, return_index=True)
     offsets = np.append(starts, len(parents)).astype(np.int32)
     if column.kind == "dense":
-        token_lists = pa.repeat(pa.scalar([""]), len(rows))
+        token_lists = pa.ListArray.from_arrays(np.arange(len(rows) + 1), pa.array([""]).take(np.zeros_like(rows)))
     else:
         token_lists = pa.ListArray.from_arrays(offsets, tokens.cast(pa.string()))
     lists = {"tokens": token_lists, "values": pa.ListArray.from_arrays(offsets, values)}
@@ -49,6 +50,8 @@ def _entries(split: Split, cells: pa.Array, column: FeatureColumn) -> tuple[pa.A
     if not pa.types.is_nested(cells.type):
         if column.kind == "slots":
             return cells.drop_null(), pc.indices_nonzero(cells.is_valid()).to_numpy().astype(np.int64)
+        if column.kind == "dense":
+            cells = _lone_numbers(cells, split)
         lists = pc.split_pattern_regex(cells, _BETWEEN)
         entries = lists.flatten()
         filled = pc.not_equal(entries, "")
@@ -63,3 +66,12 @@ def _entries(split: Split, cells: pa.Array, column: FeatureColumn) -> tuple[pa.A
     if column.kind == "dense":
         return entries, parents
     return entries.drop_null(), parents[entries.is_valid().to_numpy(zero_copy_only=False)]
+
+
+def _lone_numbers(cells: pa.Array, split: Split) -> pa.Array:
+    """A cell's one value as a plain number. NaN is how pandas writes a missing one."""
+    if split.decimal == "," or (split.decimal == "auto" and split.table.facts().get("separator") == ";"):
+        cells = pc.replace_substring_regex(cells, r"^([-+]?\d+),(\d+)$", r"\1.\2")
+    for word, number in (("true", "1"), ("false", "0"), ("nan", "")):
+        cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", number)
+    return cells

@@ -24,8 +24,9 @@ _DRIFT_SAMPLE = 50_000
 
 def copy_walk_vectors(job: GraphJob, inputs: Inputs, group: Group) -> None:
     """Each row takes the direction of its walk vector, and keeps the length of its random start."""
-    for start in range(0, job.num_nodes, _CHUNK_ROWS) if job.start else ():
-        assert job.start
+    if not job.start:
+        return
+    for start in range(0, job.num_nodes, _CHUNK_ROWS):
         vectors, _ = read_trained(Location(job.start_url), job.start, start, min(start + _CHUNK_ROWS, job.num_nodes))
         rows = inputs.ids.values[start : start + len(vectors), : job.model.dim]
         turned = inputs.tensor(unit(vectors)) * rows.norm(dim=1, keepdim=True)

@@ -25,8 +25,9 @@ from graphmill.train.neural.session.task import SessionTask
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
 from graphmill.train.neural.task import Embedded, Task
 
-# The softmax of cosines cannot get near this, and an unbounded one that does has blown up.
 _MAX_LOSS = 1e4
+# A loss on cosines stays bounded however far the weights have flown, so they are watched too.
+_MAX_WEIGHT = 1e4
 _WEIGHTS = "weights/"
 
 
@@ -57,6 +58,7 @@ class Trainer:
             [{"params": list(self.weights.values())}], weight_decay=job.model.weight_decay, fused=True
         )
         self.course = Course(job, group, task.steps.total, "examples")
+        self.from_walks = isinstance(job, GraphJob) and bool(job.start)
         self.warm = job.parent and WarmStart(job, job.parent, group)
 
     def run(self) -> Trained:
@@ -111,8 +113,11 @@ class Trainer:
         return {f"{name}/{key}": torch.atleast_1d(each) for name, part in parts.items() for key, each in part.items()}
 
     def _require_finite(self) -> None:
-        floats = [each for each in self._state().values() if each.is_floating_point() and each.numel()]
-        self.course.require_finite(all(bool(value.isfinite()) for each in floats for value in each.aminmax()))
+        floats = [
+            *self.weights.values(),
+            *(table.values for table in self.task.inputs.tables.values() if len(table.values)),
+        ]
+        self.course.require_finite(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
     def _write(self, arrays: dict[str, Array], root: Location, folder: str) -> list[TablePartition]:
         mine = list(arrays.items())[self.group.rank :: self.group.size]
@@ -131,11 +136,10 @@ class Trainer:
     def _finish(self) -> Trained:
         group, inputs = self.group, self.task.inputs
         group.pulse.show(1, "computing the vectors")
+        started = self.warm.origins != Status.cold if self.warm else np.full(self.job.num_nodes, self.from_walks)
+        # The others still hold their random start, which would be noise in their own and their neighbours' vectors.
+        inputs.ids.values.masked_fill_(~(inputs.ids.used | inputs.tensor(started))[:, None], 0)
         embedded = self.task.embed(self._scratch)
-        idle = inputs.tensor(embedded.statuses != Status.trained) & ~inputs.ids.used
-        if self.warm:
-            idle &= inputs.tensor(self.warm.origins == Status.cold)
-        inputs.ids.values.masked_fill_(idle[:, None], 0)  # these still hold their random start
         self._fill_in_from_features(embedded)
         drift = self.warm.carry(embedded) if self.warm else {}
 
