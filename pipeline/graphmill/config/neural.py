@@ -30,7 +30,7 @@ def _with_defaults(settings: Any, key: str, value: Any, **defaults: Any) -> Any:
 
 
 class SrGnn(Neural):
-    USUAL_EPOCHS, LARGEST_BATCH = 4, 512
+    USUAL_EPOCHS, LARGEST_BATCH = 3, 512
 
     algorithm: Literal["srgnn"]
     variant: Literal["niser", "paper"] = "niser"
@@ -73,7 +73,7 @@ class Gnn(Neural):
 
 
 class LightGcn(Gnn):
-    USUAL_EPOCHS, LARGEST_BATCH = 15, 32768
+    USUAL_EPOCHS, LARGEST_BATCH = 10, 32768
 
     algorithm: Literal["lightgcn"]
     dim: int = Field(64, ge=2, le=4096)

@@ -31,7 +31,7 @@ def weight_shapes(dim: int, num_positions: int) -> dict[str, tuple[int, ...]]:
 
 
 class Encoder:
-    """The methods after `encode` are all that differs between numpy and torch."""
+    """The methods from `gate` on are all that differs between numpy and torch."""
 
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self.weights, self.is_niser = weights, "position" in weights
@@ -50,15 +50,20 @@ class Encoder:
         return self.unit(sessions) if self.is_niser else sessions
 
     def _propagate(self, nodes: Any, graphs: SessionGraphs) -> Any:
-        count = len(nodes)
-        incoming = self.take(self.linear("incoming", nodes), graphs.sources) * graphs.in_shares
-        outgoing = self.take(self.linear("outgoing", nodes), graphs.targets) * graphs.out_shares
-        messages = self.join(self.add_up(incoming, graphs.targets, count), self.add_up(outgoing, graphs.sources, count))
-        return self.gate(messages + self.weights["message_bias"], nodes)
+        """The messages are linear in the neighbours' means, so their weights are folded into the gate's."""
+        weights, dim, means, folded = self.weights, nodes.shape[1], [], []
+        for name, senders, receivers, shares, gate in (
+            ("incoming", graphs.sources, graphs.targets, graphs.in_shares, weights["gate_input"][:, :dim]),
+            ("outgoing", graphs.targets, graphs.sources, graphs.out_shares, weights["gate_input"][:, dim:]),
+        ):
+            means += [self.add_up(each, receivers, len(nodes)) for each in (self.take(nodes, senders) * shares, shares)]
+            folded += [gate @ weights[name], gate @ weights[f"{name}_bias"][:, None]]
+        bias = weights["gate_input"] @ weights["message_bias"] + weights["gate_input_bias"]
+        return self.gate(self.join(*means), self.join(*folded), bias, nodes)
 
-    def gate(self, messages: Any, states: Any) -> Any:
+    def gate(self, inputs: Any, weight: Any, bias: Any, states: Any) -> Any:
         """One step of a gated recurrent unit."""
-        new, old = (np.hsplit(self.linear(*each), 3) for each in (("gate_input", messages), ("gate_state", states)))
+        new, old = np.hsplit(inputs @ weight.T + bias, 3), np.hsplit(self.linear("gate_state", states), 3)
         reset, keep = self.sigmoid(new[0] + old[0]), self.sigmoid(new[1] + old[1])
         candidate = np.tanh(new[2] + reset * old[2])
         return candidate + keep * (states - candidate)
@@ -75,8 +80,8 @@ class Encoder:
     def take(self, rows: Any, places: Any) -> Any:
         return rows[places]
 
-    def join(self, left: Any, right: Any) -> Any:
-        return np.hstack([left, right])
+    def join(self, *columns: Any) -> Any:
+        return np.hstack(columns)
 
     def add_up(self, rows: Any, groups: Any, num_groups: int) -> Any:
         sums = np.zeros((num_groups, rows.shape[1]), rows.dtype)

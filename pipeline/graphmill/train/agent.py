@@ -35,7 +35,7 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
         )
     os.environ.update(claim_children({"OMP_NUM_THREADS": "1"}))
     # By default OpenMP's threads spin for milliseconds while they wait. On busy cores that slows autograd tenfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     options = {
         "nnodes": settings.hosts,
         "node-rank": host,

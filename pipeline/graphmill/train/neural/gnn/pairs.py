@@ -12,8 +12,7 @@ _CHUNK_ARCS = 1 << 24
 class Pairs:
     """With `corrected`, a softmax over the negatives estimates the one over all nodes, so scores include popularity.
 
-    Without, negatives are as popular as true targets and scores leave popularity out. LightGCN trains best so, and
-    gets it back from its vectors' lengths.
+    Without, negatives are drawn by degree and scores leave popularity out, which is how LightGCN trains best.
     """
 
     def __init__(self, channel: Channel, corrected: bool) -> None:

@@ -27,6 +27,7 @@ from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
 
 _CHUNK_ROWS = 1 << 16
+_NEAR_COSINE = 0.8  # of the candidates at the top of a list
 
 
 def graph_task(job: GraphJob, group: Group, features: Features | None, folder: Path) -> Task:
@@ -92,6 +93,8 @@ class LinkTask(_GraphTask):
 
     def embed(self, scratch: Scratch) -> Embedded:
         embedded = self._embed(scratch, self._embedder.connected)
+        if isinstance(self._job.model, LightGcn):
+            self._restore_popularity(embedded.vectors)
         if not isinstance(self._job.model, Gatne):
             return embedded
         by_relation = np.hsplit(embedded.vectors, len(self._embedder.relations))
@@ -101,6 +104,16 @@ class LinkTask(_GraphTask):
                 np.sum([each[start : start + _CHUNK_ROWS] for each in by_relation], 0)
             )
         return Embedded(overall, embedded.statuses, dict(zip(self._embedder.relations, by_relation, strict=True)))
+
+    def _restore_popularity(self, vectors: Array) -> None:
+        """Negatives drawn by degree took it out of the cosines: the true logit is cosine / temperature + log degree.
+
+        Lengths of degree ** (temperature / c) put it back into the dot products, to first order around a cosine of c.
+        """
+        power, degrees = self._job.model.temperature / _NEAR_COSINE, self._embedder.channels[0].arcs.spans[:, 1]
+        for start in range(0, len(vectors), _CHUNK_ROWS):
+            some = slice(start, start + _CHUNK_ROWS)
+            vectors[some] = unit(vectors[some]) * degrees[some, None] ** power
 
 
 class LabelTask(_GraphTask):

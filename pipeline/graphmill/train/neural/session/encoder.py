@@ -8,9 +8,8 @@ from graphmill.sessions.encoder import Encoder
 
 
 class TorchEncoder(Encoder):
-    def gate(self, messages: Tensor, states: Tensor) -> Tensor:
-        names = ("gate_input", "gate_state", "gate_input_bias", "gate_state_bias")
-        return torch.gru_cell(messages, states, *(self.weights[name] for name in names))
+    def gate(self, inputs: Tensor, weight: Tensor, bias: Tensor, states: Tensor) -> Tensor:
+        return torch.gru_cell(inputs, states, weight, self.weights["gate_state"], bias, self.weights["gate_state_bias"])
 
     def linear(self, name: str, rows: Tensor) -> Tensor:
         return functional.linear(rows, self.weights[name], self.weights[f"{name}_bias"])
@@ -24,8 +23,8 @@ class TorchEncoder(Encoder):
     def take(self, rows: Tensor, places: Tensor) -> Tensor:
         return rows.index_select(0, places)
 
-    def join(self, left: Tensor, right: Tensor) -> Tensor:
-        return torch.cat([left, right], 1)
+    def join(self, *columns: Tensor) -> Tensor:
+        return torch.cat(columns, 1)
 
     def add_up(self, rows: Tensor, groups: Tensor, num_groups: int) -> Tensor:
         return rows.new_zeros(num_groups, rows.shape[1]).index_add_(0, groups, rows)
