@@ -9,7 +9,7 @@ from airflow_dag.instance import Airflow
 pytestmark = pytest.mark.slow
 
 MODELS = {"deep": {"algorithm": "deepwalk"}, "edge": {"algorithm": "line"}}
-VALID = ["plain", "hosts", "launched", "remote"]
+VALID = ["plain", "hosts", "launched", "remote", "chained"]
 BROKEN = {
     "broken_bad_cron_yaml": "not a cron expression",
     "broken_bad_key_yaml": "window_days",
@@ -25,6 +25,7 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow.add_config("plain.yaml", models=MODELS)
     airflow.add_config("hosts.yaml", train={"hosts": 3, "queue": "gpu", "pool": "cards"})
     airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
+    airflow.add_config("chained.yaml", models={"net": {"algorithm": "gin", "init_from": "deep"}, **MODELS})
     airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
     airflow.add_config("twin.yaml", name="plain")
     airflow.add_config("bad_cron.yaml", schedule="nightly")
@@ -60,6 +61,10 @@ def test_stages_follow_each_other_and_models_train_side_by_side(parsed: Any) -> 
         "export": ["plan", "plan_export"],
         "publish": ["export", "plan"],
     }
+
+
+def test_a_network_waits_for_the_walk_model_that_it_starts_from(parsed: Any) -> None:
+    assert by_task(parsed, "chained", "upstream")["train_net"] == ["plan", "train_deep", "walks"]
 
 
 def test_waiting_has_a_deadline_and_holds_no_worker(parsed: Any) -> None:

@@ -73,14 +73,14 @@ class Gnn(Neural):
 
 
 class LightGcn(Gnn):
-    USUAL_EPOCHS, LARGEST_BATCH = 10, 32768
+    USUAL_EPOCHS, LARGEST_BATCH = 12, 32768
 
     algorithm: Literal["lightgcn"]
     dim: int = Field(64, ge=2, le=4096)
     layers: int = Field(3, ge=1, le=8)
     fanouts: Fanouts | None = None
     temperature: PositiveFloat = 0.13
-    learning_rate: PositiveFloat = 0.05
+    learning_rate: PositiveFloat = 0.1
 
     @model_validator(mode="after")
     def _one_fanout_a_layer(self) -> Self:

@@ -7,12 +7,13 @@ from graphmill.sampling import Array
 from graphmill.train.neural.gnn.blocks import Channel
 
 _CHUNK_ARCS = 1 << 24
+_EVEN_SHARE = 0.3  # of uncorrected negatives
 
 
 class Pairs:
     """With `corrected`, a softmax over the negatives estimates the one over all nodes, so scores include popularity.
 
-    Without, negatives are drawn by degree and scores leave popularity out, which is how LightGCN trains best.
+    Without, most negatives are drawn by degree and scores leave popularity out, which suits LightGCN best.
     """
 
     def __init__(self, channel: Channel, corrected: bool) -> None:
@@ -24,7 +25,7 @@ class Pairs:
             degrees += np.bincount(
                 arcs.neighbors[start : start + _CHUNK_ARCS] - self._first_row, minlength=len(degrees)
             )
-        self._odds = np.sqrt(degrees + 1) if corrected else degrees
+        self._odds = np.sqrt(degrees + 1) if corrected else degrees + _EVEN_SHARE / (1 - _EVEN_SHARE) * degrees.mean()
         self._summed_odds = self._odds.cumsum()
 
     def sample(self, places: range, key: int) -> Array:

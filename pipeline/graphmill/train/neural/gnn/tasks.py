@@ -1,7 +1,10 @@
 """What a graph neural network learns from: the graph's own edges, or labels."""
 
+import math
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +30,17 @@ from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
 
 _CHUNK_ROWS = 1 << 16
-_NEAR_COSINE = 0.8  # of the candidates at the top of a list
+_PAIRS_PER_CONTEST = 2048  # with more, a step pushes on too few negatives, too hard
+_PRIOR_MEANS, _POWER_PER_TEMPERATURE = 2.5, 2.3
+
+
+class _Contest(NamedTuple):
+    """Pairs of one direction, and the negatives that they share."""
+
+    relation: int
+    size: int  # on all ranks
+    rows: tuple[Array, Array, Array]  # this rank's sources and targets, and the negatives
+    offsets: Array
 
 
 def graph_task(job: GraphJob, group: Group, features: Features | None, folder: Path) -> Task:
@@ -61,35 +74,34 @@ class LinkTask(_GraphTask):
         self.steps = plan_steps(job.model, sum(pairs.count for _, pairs in self._pairs), job.share, largest_batch)
 
     def loss(self, step: int) -> tuple[Tensor, int]:
-        job, group, tensor = self._job, self._group, self.inputs.tensor
-        lists, offsets, count = [], [], 0
-        for number, (_, pairs) in enumerate(self._pairs):
-            batch = pairs.sample(
-                self.steps.span(step, pairs.count), random_key(job.seed, step // self.steps.per_epoch, number, 0)
-            )
-            negatives, its_offsets = pairs.negatives(job.model.negatives, random_key(job.seed, step, number, 1))
-            lists += [*batch[group.rank :: group.size].T.copy(), negatives]
-            offsets.append(its_offsets)
-            count += len(batch)
-        rows, places = distinct(np.concatenate(lists), job.num_nodes)
+        model, tensor, contests = self._job.model, self.inputs.tensor, list(self._contests(step))
+        lists = [rows for each in contests for rows in each.rows]
+        rows, places = distinct(np.concatenate(lists), self._job.num_nodes)
         vectors = self._embedder.batch(rows, step)
-        if isinstance(job.model, Gatne):
-            relations = [self._embedder.relations.index(name) for name, _ in self._pairs for _ in range(3)]
-            places = places * len(self._embedder.relations) + np.repeat(relations, [len(each) for each in lists])
-            vectors = vectors.reshape(-1, job.model.dim)
-        elif isinstance(job.model, LightGcn):
+        if isinstance(model, Gatne):
+            sizes = [sum(map(len, each.rows)) for each in contests]
+            places = places * len(self._embedder.relations) + np.repeat([each.relation for each in contests], sizes)
+            vectors = vectors.reshape(-1, model.dim)
+        elif isinstance(model, LightGcn):
             vectors = functional.normalize(vectors)
-        picked = vectors.index_select(0, tensor(places)).split([len(each) for each in lists])
-        losses = [
-            softmax_loss(
-                picked[first] / job.model.temperature,
-                Choices(tensor(lists[first + 1]), picked[first + 1]),
-                Choices(tensor(lists[first + 2]), picked[first + 2]),
-                tensor(offsets[first // 3]),
+        picked, losses = iter(vectors.index_select(0, tensor(places)).split([len(each) for each in lists])), []
+        for each in contests:
+            sources, targets, negatives = (Choices(tensor(rows), next(picked)) for rows in each.rows)
+            losses.append(softmax_loss(sources.vectors / model.temperature, targets, negatives, tensor(each.offsets)))
+        return torch.stack(losses).sum(), sum(each.size for each in contests)
+
+    def _contests(self, step: int) -> Iterator[_Contest]:
+        job, group = self._job, self._group
+        for number, (relation, pairs) in enumerate(self._pairs):
+            batch = pairs.sample(
+                self.steps.span(step, pairs.count), random_key(job.seed, step // self.steps.per_epoch, number)
             )
-            for first in range(0, len(lists), 3)
-        ]
-        return torch.stack(losses).sum(), count
+            for turn, some in enumerate(np.array_split(batch, max(1, math.ceil(len(batch) / _PAIRS_PER_CONTEST)))):
+                negatives, offsets = pairs.negatives(job.model.negatives, random_key(job.seed, step, number, turn))
+                sources, targets = some[group.rank :: group.size].T.copy()
+                yield _Contest(
+                    self._embedder.relations.index(relation), len(some), (sources, targets, negatives), offsets
+                )
 
     def embed(self, scratch: Scratch) -> Embedded:
         embedded = self._embed(scratch, self._embedder.connected)
@@ -106,14 +118,18 @@ class LinkTask(_GraphTask):
         return Embedded(overall, embedded.statuses, dict(zip(self._embedder.relations, by_relation, strict=True)))
 
     def _restore_popularity(self, vectors: Array) -> None:
-        """Negatives drawn by degree took it out of the cosines: the true logit is cosine / temperature + log degree.
+        """Negatives drawn by degree took it out of the cosines, and the lengths put it back into the dot products.
 
-        Lengths of degree ** (temperature / c) put it back into the dot products, to first order around a cosine of c.
+        A low degree says little about how popular a node will be, so it is shrunk towards its type's mean.
         """
-        power, degrees = self._job.model.temperature / _NEAR_COSINE, self._embedder.channels[0].arcs.spans[:, 1]
-        for start in range(0, len(vectors), _CHUNK_ROWS):
-            some = slice(start, start + _CHUNK_ROWS)
-            vectors[some] = unit(vectors[some]) * degrees[some, None] ** power
+        power = _POWER_PER_TEMPERATURE * self._job.model.temperature
+        for kind in self._job.types:
+            degrees = self._embedder.channels[0].arcs.spans[kind.first_row : kind.stop_row, 1]
+            mean = degrees.sum() / max(1, np.count_nonzero(degrees))
+            lengths, own = (degrees + _PRIOR_MEANS * mean) ** power, vectors[kind.first_row : kind.stop_row]
+            for start in range(0, kind.count, _CHUNK_ROWS):
+                some = slice(start, start + _CHUNK_ROWS)
+                own[some] = unit(own[some]) * lengths[some, None]
 
 
 class LabelTask(_GraphTask):
