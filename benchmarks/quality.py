@@ -105,12 +105,26 @@ def new_items(data: Path, trial: Trial, validation: bool) -> Scores:
     users = sorted({user for user, _ in test} & {user for user, _ in train})
     for name, settings in models.items():
         embeddings = trial.load(name)
-        scores = embeddings.vectors("user", users) @ unit(embeddings.vectors("item", new)).T
+        vectors = embeddings.vectors("item", new)
+        scores = (
+            embeddings.vectors("user", users) @ (vectors if settings["algorithm"] == "lightgcn" else unit(vectors)).T
+        )
         lists = {user: [new[place] for place in np.argsort(-row)[:K]] for user, row in zip(users, scores, strict=True)}
         yield settings["algorithm"], "Recall@20", _recall(lists, test)
-    # New items have no popularity yet. So this rival is told how popular each is going to be.
-    popular = [item for item, _ in Counter(item for _, item in test).most_common(K)]
-    yield "popularity, known in advance", "Recall@20", _recall(dict.fromkeys(users, popular), test)
+    # A new item has no popularity of its own. One rival goes by its brand's, and one is told the future.
+    brands, counts, by_brand = (
+        dict(read_rows(folder / "item_brand.tsv")),
+        Counter(item for _, item in train),
+        defaultdict(list),
+    )
+    for item, count in counts.items():
+        by_brand[brands[item]].append(count)
+    rivals = {
+        "popularity of the brand": {item: np.mean(by_brand[brands[item]] or [*counts.values()]) for item in new},
+        "popularity, known in advance": Counter(item for _, item in test),
+    }
+    for name, popularity in rivals.items():
+        yield name, "Recall@20", _recall(dict.fromkeys(users, sorted(new, key=popularity.get, reverse=True)[:K]), test)
     yield "chance", "Recall@20", K / len(new)
 
 

@@ -86,7 +86,7 @@ def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):
         (3, 1, False, [70, 50], [3, 1]),
         (0, 1, False, [50], [9]),
         (3, 1, False, [50], [3]),
-        (0, 2, True, [10], [100, 7]),
+        (0, 2, True, [10], [100.0, 7]),
         (3, 2, True, [10], [200, 7]),
         (3, 2, True, [10], [400, 7]),
     ]

@@ -106,7 +106,7 @@ class Classifier(Layered):
     @model_validator(mode="before")
     @classmethod
     def _regularized(cls, settings: Any) -> Any:
-        return _with_defaults(settings, "supervised", True, dropout=0.6, weight_decay=5e-4, learning_rate=0.005)
+        return _with_defaults(settings, "supervised", True, dropout=0.6, weight_decay=5e-4, learning_rate=0.001)
 
     @property
     def is_supervised(self) -> bool:
