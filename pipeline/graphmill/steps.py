@@ -4,6 +4,7 @@ Each stage is imported when it runs, so a host that only trains or exports needs
 """
 
 import logging
+import time
 from typing import Any, NamedTuple, Self
 
 from graphmill.config.neural import Gnn, SrGnn
@@ -17,8 +18,9 @@ from graphmill.store.stage import Stage
 log = logging.getLogger(__name__)
 
 STAGES = ("validate", "graph", "walks", "inherit", "labels", "train", "evaluate", "index", "export", "publish")
-_SPARK_STAGES = STAGES[:4]
+_SPARK_STAGES = ("validate", "graph", "walks", "inherit")
 _AFTER_TRAINING = ("evaluate", "index", "export")
+_LEASE_RENEWAL_SECONDS = 60  # a lease lasts for days, and a run can have a thousand steps
 
 
 class Step(NamedTuple):
@@ -56,6 +58,7 @@ class Runner:
     def __init__(self, run: Run, host: int | None = None, spark: Spark | None = None) -> None:
         self.run, self._host, self._owns_spark = run, host, spark is None
         self._spark = spark or Spark(run.config.spark, run.log_file("spark"), run.plan.input_bytes)
+        self._lease_due = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +75,7 @@ class Runner:
                 return not published
             if published:
                 return False
-            renew_lease(self.run)
+            self._keep_lease()
             needed = not self._is_complete(step)
             if needed:
                 self._work(step)
@@ -84,16 +87,39 @@ class Runner:
             raise
         return needed
 
+    def _keep_lease(self) -> None:
+        if (now := time.monotonic()) >= self._lease_due:
+            renew_lease(self.run)
+            self._lease_due = now + _LEASE_RENEWAL_SECONDS
+
     def _stage(self, step: Step) -> Stage[Any]:
-        found = getattr(self.run, step.stage)
-        stage: Stage[Any] = found if isinstance(found, Stage) else found(step.model or step.shard)
-        return stage
+        run = self.run
+        match step:
+            case Step("validate"):
+                return run.validate
+            case Step("graph"):
+                return run.graph
+            case Step("walks", str(model)):
+                return run.walks(model)
+            case Step("inherit", str(model)):
+                return run.inherit(model)
+            case Step("labels"):
+                return run.labels
+            case Step("train", str(model)):
+                return run.train(model)
+            case Step("evaluate", str(model)):
+                return run.evaluate(model)
+            case Step("index", str(model)):
+                return run.index(model)
+            case Step("export", _, int(shard)):
+                return run.export(shard)
+        raise ValueError(f'the step "{step}" has no stage folder')
 
     def _is_complete(self, step: Step) -> bool:
         if step.stage == "walks" and self._is_complete(step._replace(stage="train")):
             return True
         stage = self._stage(step)
-        if step.stage in _AFTER_TRAINING and stage.is_complete() and stage.manifest.basis != self.run.basis(step.model):
+        if step.stage in _AFTER_TRAINING and stage.is_stale(self.run.basis(step.model)):
             stage.discard()
         return stage.is_complete()
 

@@ -13,6 +13,7 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import TablePartition, Tables
 from graphmill.store.parts import read_array, write_array
 from graphmill.store.records import DamagedError, write_file
+from graphmill.store.stage import Stage
 from graphmill.store.tables import read_partitions, read_rows
 from graphmill.store.versions import Reservation, Versions
 
@@ -62,6 +63,14 @@ def test_a_damaged_part_is_named(root, damage, says):
     file.write(damage(file.read())) if damage else file.delete()
     with pytest.raises(DamagedError, match=f"a-00000.npy.*{says}"):
         read_array(root, stored, 2, 4)
+
+
+def test_only_a_complete_stage_can_be_stale(root):
+    stage = Stage("export", root, Reservation)
+    assert not stage.is_stale("first training")
+    stage.produce(lambda attempt: Reservation(key=attempt), "first training")
+    assert not stage.is_stale("first training")
+    assert stage.is_stale("second training")
 
 
 def test_no_file_may_pass_256_mib(root):

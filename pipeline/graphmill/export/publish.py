@@ -42,7 +42,7 @@ def _verify_shards(run: Run, version: str) -> None:
     problems, basis = [], run.basis()
     for shard in range(run.config.export.shards):
         stage = run.export(shard)
-        if not stage.is_complete() or stage.manifest.basis != basis:
+        if not stage.is_complete() or stage.is_stale(basis):
             problems.append(f"export shard {shard} has not finished.")
         elif damage := find_damage(run.versions.folder(version), stage.output.files):
             stage.discard()

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class Lease(Document):
-    """What a run that has not published yet is using. It is renewed at each of the run's steps."""
+    """What a run that has not published yet is using. It is renewed between the run's steps."""
 
     at: dt.datetime
     run: str

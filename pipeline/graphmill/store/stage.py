@@ -38,6 +38,10 @@ class Stage(Generic[Output]):
     def is_complete(self) -> bool:
         return self.manifest_file.exists()
 
+    def is_stale(self, basis: str) -> bool:
+        """Whether it is complete, but was made from other trainings than those of `basis`."""
+        return self.is_complete() and self.manifest.basis != basis
+
     @cached_property
     def manifest(self) -> StageManifest:
         if manifest := StageManifest.find(self.manifest_file):

@@ -1,0 +1,33 @@
+"""The runner's bookkeeping, on stages that are marked complete and so have no work."""
+
+import time
+
+import pytest
+
+from graphmill.steps import STAGES, Runner, Step
+
+
+@pytest.fixture
+def runner(project):
+    project.write("edges.csv", "1,2\n")
+    return Runner(project.start(), spark=project.spark)
+
+
+@pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "publish"])
+def test_each_step_finds_its_stage(runner, stage):
+    assert runner._stage(Step(stage, "main", 0)).name.startswith(stage)
+
+
+def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project, monkeypatch):
+    runner.run.validate.manifest_file.write(b"{}")
+    [lease] = (project.home / "leases").iterdir()
+
+    def renews():
+        lease.unlink(missing_ok=True)
+        runner.execute(Step("validate"))
+        return lease.exists()
+
+    assert renews()
+    assert not renews()
+    monkeypatch.setattr("graphmill.steps.time.monotonic", lambda now=time.monotonic: now() + 3600)
+    assert renews()
