@@ -154,6 +154,17 @@ def test_the_marker_lies_with_the_days_files(project, path, marker):
     assert awaited(load_config(project.config_file), dt.date(2026, 3, 5))[-1] == f"{project.folder}/{marker}_DONE"
 
 
+def test_the_days_labels_and_test_sessions_are_waited_for(project):
+    sessions = {"path": "clicks.txt", "format": "lines", "test_path": "test/{date}.txt"}
+    project.configure(sessions=sessions, labels={"path": "labels/{date}.csv"})
+    config, day = load_config(project.config_file), dt.date(2026, 3, 5)
+    late = [f"labels/{day}.csv", f"test/{day}.txt"]
+    assert awaited(config, day) == [f"{project.folder}/{name}" for name in late]
+    for name in late:
+        project.write(name, "1,2\n")
+    assert awaited(config, day) == []
+
+
 def test_a_marker_is_found_through_wildcards_and_is_not_data(project):
     data = project.write("in/east/2026-03-05/part.csv", "1,2\n")
     project.write("in/east/2026-03-05/DONE", "3 rows")

@@ -31,6 +31,8 @@ def awaited(config: Config, date: dt.date) -> list[str]:
     """What has yet to arrive of the data date's own partitions."""
     sections = config.inputs, config.features, config.nodes, config.delete
     every = [path for section in sections for source in section.values() for path in source.path]
+    every += config.labels.path if config.labels else []
+    every += config.sessions.test_path if config.sessions else []
     paths = [_on(date, path) for path in every if "{date}" in path]
     markers = [marker for each in config.inputs.values() for marker in _missing_markers(config, each.path, date)]
     return [path for path in paths if not list_files(path)] + markers
