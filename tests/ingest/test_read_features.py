@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graphmill.config.features import Features
+from graphmill.config.features import FeatureTable
 from graphmill.config.sessions import Sessions
 from graphmill.errors import InputError
 from graphmill.ingest.asked import read_asked
@@ -14,7 +14,7 @@ from graphmill.ingest.read.ids import read_listed
 
 
 def read(path, **columns):
-    settings, [file] = Features(path=str(path), **columns), list_files(str(path))
+    settings, [file] = FeatureTable(path=str(path), **columns), list_files(str(path))
     [split], [column] = plan_splits(file, settings, settings.columns).splits, settings.feature_columns
     rows = [row for batch in read_listed(split, False) for row in read_feature(split, batch, column).to_pylist()]
     return {row["id"]: (row["tokens"], row["values"]) for row in rows}

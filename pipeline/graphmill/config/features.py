@@ -21,7 +21,7 @@ class FeatureColumn(NamedTuple):
         return f"{self.kind}.{self.column}"
 
 
-class Features(FileOptions):
+class FeatureTable(FileOptions):
     path: Paths
     type: Word | None = None  # by default, the entry's name
     id: Column = 0

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, StrictBool, field_valida
 from graphmill.config.base import Name, OneOrMore, Section, Word, optional
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
-from graphmill.config.features import Features
+from graphmill.config.features import FeatureTable
 from graphmill.config.lists import Labels, NodeList
 from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec
 from graphmill.config.neural import Gat, Gatne, Gin, GraphSage, LightGcn, SrGnn
@@ -107,7 +107,7 @@ class Config(Section):
     window_days: PositiveInt = 1
     edges: dict[Word, Relation] = {}
     sessions: Sessions | None = optional(None)
-    features: dict[Word, Features] = optional({})
+    features: dict[Word, FeatureTable] = optional({})
     nodes: dict[Word, NodeList] = {}
     delete: dict[Word, NodeList] = {}
     labels: Labels | None = None

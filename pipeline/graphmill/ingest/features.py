@@ -1,6 +1,5 @@
 """Side features, read on the executors. As in a node list, one bad line stops the run."""
 
-import logging
 from functools import partial
 from typing import NamedTuple
 
@@ -9,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
-from graphmill.config.features import Features
+from graphmill.config.features import FeatureTable
 from graphmill.errors import InputError
-from graphmill.ingest.read import Split, plan_splits
+from graphmill.ingest.read import Split
 from graphmill.ingest.read.features import read_feature
-from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
+from graphmill.ingest.read.ids import plan_listed, read_listed
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
@@ -21,14 +20,12 @@ from graphmill.store.parts import TableWriter
 from graphmill.store.records import Record
 from graphmill.store.run import Run
 
-log = logging.getLogger(__name__)
-
 _ROWS_AT_ONCE = 4096  # of vectors that may be long
 
 
 class _File(NamedTuple):
     name: str
-    settings: Features
+    settings: FeatureTable
     split: Split
     type: int
     integer: bool
@@ -45,11 +42,8 @@ def store_features(run: Run, session: SparkSession, attempt: str, integer_types:
     for name, settings in config.features.items():
         kind = config.feature_type(name)
         ids = config.node_types.index(kind), kind in integer_types, config.max_id_of(kind)
-        for file in run.plan.lists[f"features.{name}"]:
-            plan = plan_splits(file, settings, settings.columns, WHOLE_FILE)
-            for note in plan.notes:
-                log.info("%s: %s", file.url, note)
-            files += [_File(name, settings, split, *ids) for split in plan.splits]
+        splits = plan_listed(run.plan.lists[f"features.{name}"], settings, settings.columns)
+        files += [_File(name, settings, split, *ids) for split in splits]
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/features")
     stored = for_each(session, list(enumerate(files)), store, _Stored)
     for column in dict.fromkeys(column for each in stored for column in each.widths):

@@ -1,6 +1,5 @@
 """Node lists and delete lists. They are small beside the edges, so one bad line stops the run."""
 
-import logging
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -11,15 +10,13 @@ from pyspark.sql import SparkSession
 
 from graphmill.config.lists import NodeList
 from graphmill.errors import InputError
-from graphmill.ingest.read import Split, plan_splits
-from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
+from graphmill.ingest.read import Split
+from graphmill.ingest.read.ids import plan_listed, read_listed
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
 from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
-
-log = logging.getLogger(__name__)
 
 
 class _List(NamedTuple):
@@ -51,17 +48,13 @@ def _without_guesses(settings: NodeList) -> NodeList:
 
 
 def _splits(run: Run, key: str, settings: NodeList) -> Iterator[Split]:
-    for file in run.plan.lists[key]:
-        plan = plan_splits(file, settings, {"id": settings.id or 0}, WHOLE_FILE)
-        for note in plan.notes:
-            log.info("%s: %s", file.url, note)
-        for split in plan.splits:
-            if settings.id is None and len(split.table.names) > 1:
-                raise InputError(
-                    f"{file.url} has {len(split.table.names)} columns, and {key} does not say which is the ID.\n"
-                    f"Set {key}.id, or {key}.format: lines if each whole line is one ID."
-                )
-            yield split
+    for split in plan_listed(run.plan.lists[key], settings, {"id": settings.id or 0}):
+        if settings.id is None and len(split.table.names) > 1:
+            raise InputError(
+                f"{split.file.url} has {len(split.table.names)} columns, and {key} does not say which is the ID.\n"
+                f"Set {key}.id, or {key}.format: lines if each whole line is one ID."
+            )
+        yield split
 
 
 def _store(item: tuple[int, _List], root: Location, folder: str) -> list[Part]:

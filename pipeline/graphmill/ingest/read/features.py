@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from graphmill.config.features import FeatureColumn
 from graphmill.errors import InputError
-from graphmill.ingest.read.clicks import NUMBER
+from graphmill.ingest.read.cells import NUMBER
 from graphmill.ingest.read.ids import refuse
 from graphmill.ingest.read.roles import is_text
 from graphmill.ingest.read.splits import Split

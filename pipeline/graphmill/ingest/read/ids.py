@@ -1,15 +1,30 @@
 """Files that list nodes by ID, read strictly."""
 
+import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read.splits import Split, read_split
-from graphmill.ingest.read.table import shorten
+from graphmill.ingest.read.cells import INTEGER
+from graphmill.ingest.read.splits import Split, plan_splits, read_split
+from graphmill.ingest.read.table import Columns, shorten
+from graphmill.store.inputs import InputFile
+
+log = logging.getLogger(__name__)
 
 WHOLE_FILE = 1 << 62  # as the size of a split: a list is read in one, so that its lines need no counting
+
+
+def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) -> Iterator[Split]:
+    """Yield one split for each file that has rows, and log what was guessed about it."""
+    for file in files:
+        plan = plan_splits(file, options, columns, WHOLE_FILE)
+        for note in plan.notes:
+            log.info("%s: %s", file.url, note)
+        yield from plan.splits
 
 
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
@@ -19,7 +34,7 @@ def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Itera
         refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
         refuse(split, batch, ids.is_null(), "id", "has no ID")
         if integer:
-            refuse(split, batch, pc.invert(pc.match_substring_regex(ids, r"^-?\d{1,19}$")), "id", "is not an integer")
+            refuse(split, batch, pc.invert(pc.match_substring_regex(ids, INTEGER)), "id", "is not an integer")
             numbers = ids.cast(pa.decimal128(20))
             low, high = (-(2**63), 2**63 - 1) if max_id is None else (0, max_id)
             outside = pc.or_(pc.less(numbers, low), pc.greater(numbers, high))
