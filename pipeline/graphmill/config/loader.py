@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from graphmill.config.messages import explain
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand_document
-from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
+from graphmill.config.yaml_text import read_config_file
 from graphmill.errors import InputError
 
 
@@ -19,18 +19,13 @@ def config_files(folder: str | os.PathLike[str]) -> list[Path]:
 
 def load_config(path: str | Path) -> Config:
     path = Path(path).expanduser()
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give the path of a graphmill config.") from None
-    return make_config(parse_yaml(data, str(path)), path.absolute().parent, str(path))
+    return make_config(read_config_file(path, "graphmill"), path.absolute().parent, str(path))
 
 
 def make_config(document: Any, folder: Path, source: str) -> Config:
     """Check a parsed config. Its relative paths start at `folder`, and `source` names it in errors."""
     if not isinstance(document, dict):
-        raise InputError(f"{source}: a config is a mapping with at least the keys name, edges and models.")
+        raise InputError(f"{source}: a config is a mapping with at least the keys name, models, and edges or sessions.")
     # A section whose keys are all commented out parses as null.
     document = {key: value for key, value in document.items() if value is not None or key == "schedule"}
     document = expand_document(document, source)

@@ -1,6 +1,7 @@
 """YAML as people type it, without the surprises of YAML 1.1 (`no` is false, `010` is 8, `1e-3` is text)."""
 
 import re
+from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
@@ -25,6 +26,16 @@ class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(_TAG + tag, re.compile(f"(?:{pattern})$")) for tag, pattern in _SCALARS.items()]
     }
+
+
+def read_config_file(path: Path, system: str) -> Any:
+    """Parse a config of graphmill's or of another system's, reading no more of it than a config may have."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a {system} config.") from None
+    return parse_yaml(data, str(path))
 
 
 def parse_yaml(data: bytes, source: str) -> Any:

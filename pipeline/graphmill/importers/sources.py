@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphmill.config.yaml_text import MAX_BYTES, parse_yaml
+from graphmill.config.yaml_text import read_config_file
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
 
 
 def read_settings(file: Path, system: str) -> dict[str, Any]:
-    try:
-        with file.open("rb") as stream:
-            document = parse_yaml(stream.read(MAX_BYTES + 1), str(file))
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}. Give the path of a {system} config.") from None
+    document = read_config_file(file, system)
     if not isinstance(document, dict):
         raise InputError(f"{file}: a {system} config is a mapping of keys to values. Is this the right file?")
     return {str(key): value for key, value in document.items()}
