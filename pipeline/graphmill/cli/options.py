@@ -7,4 +7,3 @@ import typer
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A graphmill config.", show_default=False)]
 Date = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The data date. [default: yesterday in UTC]")]
-ModelName = Annotated[str | None, typer.Option("--model", help="A model of the config. [default: the first]")]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from graphmill.cli.options import ConfigFile, ModelName
+from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, print_rows
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError, suggest
@@ -14,7 +14,7 @@ from graphmill.store.run import home_of
 def similar(
     config: ConfigFile,
     id: Annotated[str, typer.Argument(metavar="ID", help="A node's ID, as in the input.")],
-    model: ModelName = None,
+    model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first]")] = None,
     type: Annotated[str | None, typer.Option(help="The node's type. [default: the one that has this ID]")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours.")] = 10,
 ) -> None:
