@@ -102,7 +102,6 @@ def session_job(folder, model, train=None, num_sessions=600):
         types=[NodeType(name="item", first_row=0, count=NUM_ITEMS, integer=True, parts=[])],
         walks=Walks(walks=stored, per_epoch=len(examples), short=0),
         walks_url=str(folder / "walks"),
-        item_type="item",
     )
 
 

@@ -46,9 +46,6 @@ class Job(Document):
         """How much of a cold start's training to do. A warm start has less to learn."""
         return self.model.warm_share if self.parent else 1
 
-    def type_named(self, name: str) -> NodeType:
-        return next(kind for kind in self.types if kind.name == name)
-
 
 class WalkJob(Job):
     model: Annotated[DeepWalk | Node2Vec | Metapath2Vec | Line, Field(discriminator="algorithm")]
@@ -65,7 +62,6 @@ class SessionJob(Job):
     model: SrGnn
     walks: Walks  # the examples
     walks_url: str
-    item_type: str
 
 
 class GraphJob(Job):
@@ -110,7 +106,4 @@ def make_job(run: Run, name: str) -> AnyJob:
             fields |= {"start": run.train(model.init_from).output, "start_url": run.train(model.init_from).folder.url}
         return GraphJob(**fields, graph=graph, directions=open_directions(config.edges))
     fields |= {"walks": run.walks(name).output, "walks_url": run.walks(name).folder.url}
-    if isinstance(model, SkipGram):
-        return WalkJob(**fields)
-    assert config.sessions
-    return SessionJob(**fields, item_type=config.sessions.item_type)
+    return WalkJob(**fields) if isinstance(model, SkipGram) else SessionJob(**fields)

@@ -58,7 +58,8 @@ class Embedder:
         arcs = load_arcs(
             self._folder / f"arcs-{fingerprint(name)}", Location(job.graph_url), job.graph, [view], weighted
         )
-        ends = [job.type_named(way.src_type) for way in view], [job.type_named(way.dst_type) for way in view]
+        named = job.graph.type_named
+        ends = [named(way.src_type) for way in view], [named(way.dst_type) for way in view]
         owners, neighbors = (
             (min(each.first_row for each in kinds), max(each.stop_row for each in kinds)) for kinds in ends
         )
