@@ -67,9 +67,9 @@ class Trainer:
         self.course.resume(self._load, self._begin)
         for step in range(self.course.progress.position, self.task.steps.total):
             if self._step(step) and step + 1 < self.task.steps.total:
-                self._require_finite()
+                self._require_bounded()
                 self.course.save(1, partial(self._write, _on_host(self._state())))
-        self._require_finite()
+        self._require_bounded()
         with torch.no_grad():
             return self._finish()
 
@@ -112,7 +112,7 @@ class Trainer:
         }
         return {f"{name}/{key}": torch.atleast_1d(each) for name, part in parts.items() for key, each in part.items()}
 
-    def _require_finite(self) -> None:
+    def _require_bounded(self) -> None:
         floats = [
             *self.weights.values(),
             *(table.values for table in self.task.inputs.tables.values() if len(table.values)),
