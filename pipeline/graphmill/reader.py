@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,6 @@ class Embeddings:
             prefix = f"{model}/relations/{_choose('vectors for the relation', relation, sorted(known), self.version)}/"
         self._files = [(file.path.split("/")[-2], file) for file in manifest.files if file.path.startswith(prefix)]
         self.types = sorted({kind for kind, _ in self._files})
-        self._recommender: Recommender | None = None
 
     def __repr__(self) -> str:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
@@ -106,7 +106,7 @@ class Embeddings:
         if k < 1:
             raise InputError(f"k is {k}. Ask for at least one item.")
         clicks = pa.array([_as_session(session) for session in sessions], pa.list_(pa.string()))
-        recommender = recommender_of(self)
+        recommender = self._recommender
         lists = recommender.lists(pa.nulls(len(clicks)), recommender.look_up(clicks), k, exclude_seen)
         return [list(zip(row["neighbors"], row["scores"], strict=True)) for row in lists.to_pylist()]
 
@@ -114,6 +114,21 @@ class Embeddings:
         """`table`, a file at a time, for tables that do not fit in memory."""
         chosen = _choose("node type", type, self.types, self.version)
         return (read_table(self._folder, file, columns) for kind, file in self._files if kind == chosen)
+
+    @cached_property
+    def _recommender(self) -> Recommender:
+        """Holds the encoder and all items' vectors."""
+        if (algorithm := self._manifest.models[self.model].algorithm) != "srgnn":
+            raise InputError(
+                f'Model "{self.model}" of version {self.version} is {algorithm}, and only srgnn has next items.\n'
+                "Name a session model, or use this one's topk lists or similar."
+            )
+        record, names = Weights.of(self._folder, self.model), pa.array([status.name for status in Status])
+        parts = (
+            (part["id"].combine_chunks(), as_matrix(part["vector"]), places_in(part["status"], names))
+            for part in self.parts(record.item_type)
+        )
+        return Recommender(network_weights(self._folder, record.arrays), record.settings["max_clicks"], parts)
 
 
 def _as_session(session: Iterable[Id]) -> list[str]:
@@ -123,24 +138,5 @@ def _as_session(session: Iterable[Id]) -> list[str]:
 
 
 def recommender_of(embeddings: Embeddings) -> Recommender:
-    """Loads the encoder and all items' vectors, once."""
-    if not embeddings._recommender:
-        folder, model = embeddings._folder, embeddings.model
-        if (algorithm := embeddings._manifest.models[model].algorithm) != "srgnn":
-            raise InputError(
-                f'Model "{model}" of version {embeddings.version} is {algorithm}, and only srgnn has next items.\n'
-                "Name a session model, or use this one's topk lists or similar."
-            )
-        record = Weights.of(folder, model)
-        parts = (
-            (
-                part["id"].combine_chunks(),
-                as_matrix(part["vector"]),
-                places_in(part["status"], pa.array([status.name for status in Status])),
-            )
-            for part in embeddings.parts(record.item_type)
-        )
-        embeddings._recommender = Recommender(
-            network_weights(folder, record.arrays), record.settings["max_clicks"], parts
-        )
+    """For graphmill's own callers. A `Recommender` is no part of the public API, so `Embeddings` does not show it."""
     return embeddings._recommender
