@@ -14,7 +14,7 @@ from graphmill import progress
 from graphmill.config.models import TopK
 from graphmill.config.neural import is_for_sessions
 from graphmill.errors import require_extra
-from graphmill.export.topk.search import make_queries, read_targets
+from graphmill.export.topk.queries import make_queries, read_targets
 from graphmill.search import Best, Queries, search_exactly
 from graphmill.store.location import Location
 from graphmill.store.outputs import Index, Indexed, Status

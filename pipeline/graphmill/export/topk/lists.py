@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.export.topk.index import search_index
-from graphmill.export.topk.search import make_queries, read_targets
+from graphmill.export.topk.queries import make_queries, read_targets
 from graphmill.search import search_exactly
 from graphmill.store.outputs import Status
 from graphmill.store.parts import Array
