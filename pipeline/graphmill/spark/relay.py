@@ -2,6 +2,7 @@
 
 The rows for one task travel as a parcel of Arrow bytes, so Spark moves a few large values and not many small ones.
 A retry may fill its parcels in another order. That is safe as long as a row's address depends on the row alone.
+Spark's `orderIndependentChecksum`, which 4.2 turns on, would take such parcels for different data and may fail the job.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
