@@ -4,8 +4,10 @@ import json
 import os
 import re
 import subprocess
+import sys
 import time
 
+import numpy as np
 import pytest
 
 from graphmill.processes import child, python_module
@@ -17,6 +19,14 @@ from walks.stored_graph import random_edges
 pytestmark = pytest.mark.slow
 
 MODEL = {"algorithm": "node2vec", "p": 0.25, "q": 4, "dim": 8, "walks_per_node": 2, "walk_length": 4}
+# For a child process, so that the server's credentials stay out of this one's environment.
+READ_VERSION = """
+import json, sys
+import graphmill
+
+embeddings = graphmill.load(sys.argv[1])
+print(json.dumps([embeddings.version, embeddings.ids(), embeddings.vectors().tolist()]))
+"""
 
 
 @pytest.fixture
@@ -43,8 +53,9 @@ def content(value):
     return [content(each) for each in value] if isinstance(value, list) else value
 
 
-def test_a_cluster_that_loses_workers_gives_the_graph_and_the_walks_of_local_mode(project, server, cluster):
-    for name, pairs in random_edges(0, 50, 50, 200, decades=2).items():
+def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_and_publishes(project, server, cluster):
+    edges = random_edges(0, 50, 50, 200, decades=2)
+    for name, pairs in edges.items():
         text = "".join(f"{src},{dst},{weight}\n" for (src, dst), weight in pairs.items())
         server.files.pipe_file(f"{BUCKET}/edges/{name}.csv", project.write(f"edges/{name}.csv", text).read_bytes())
     link = {"weight": 2, "header": False}
@@ -64,10 +75,12 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_the_walks_of_local_mod
         workdir=f"s3://{BUCKET}/work",
         edges={"link": {"path": f"s3://{BUCKET}/edges/", **link}},
         spark={"master": cluster.url, "conf": conf, "walk_memory_gb": 1e-5},
+        train={"device": "cpu", "processes": 1},
+        export={"shards": 1},
     )
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
     environment = inherited | server.environment | {"SPARK_LOCAL_IP": HOST, "TMPDIR": str(project.folder)}
-    command = python_module("graphmill", "run", project.config_file, "--date", DATE, "--until", "walks")
+    command = python_module("graphmill", "run", project.config_file, "--date", DATE)
     output, home = project.folder / "output.txt", f"{BUCKET}/work/job"
 
     def manifests(stage):
@@ -101,3 +114,13 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_the_walks_of_local_mod
         [manifest] = manifests(stage.name)
         assert content(json.loads(server.files.cat_file(manifest))["output"]) == content(stage.manifest.output)
     assert len(server.files.glob(f"{home}/stages/walks-*/**/*.npy")) == 1
+
+    reader = [sys.executable, "-c", READ_VERSION, f"s3://{home}"]
+    read = subprocess.run(reader, env=environment, capture_output=True, text=True, check=False)
+    assert read.returncode == 0, read.stderr
+    version, ids, vectors = json.loads(read.stdout)
+    assert version == f"{DATE}.1"
+    assert sorted(ids) == sorted({node for pairs in edges.values() for pair in pairs for node in pair})
+    assert np.shape(vectors) == (len(ids), MODEL["dim"])
+    assert np.isfinite(vectors).all()
+    assert np.any(vectors, axis=1).all()
