@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -25,8 +28,8 @@ def assert_matches_reference(sources, targets, pairs, negatives, rate=0.001):
         assert np.abs(ours - start - change).max() < 0.02 * np.abs(change).max() + 3e-7
 
 
-@pytest.mark.parametrize("width", [16, 112, 128])
-@pytest.mark.parametrize(("num_pairs", "num_negatives"), [(1, 1), (8, 5), (29, 10)])
+@pytest.mark.parametrize(("width", "num_negatives"), [(16, 5), (48, 1), (112, 7), (128, 5)])
+@pytest.mark.parametrize("num_pairs", [1, 8, 29])
 @pytest.mark.parametrize("scale", [0.1, 3])
 def test_the_kernel_matches_the_reference(width, num_pairs, num_negatives, scale):
     random = np.random.default_rng(0)
@@ -44,6 +47,14 @@ def test_one_table_can_be_both_source_and_target():
     assert_matches_reference(table, table, pairs, random.integers(10, size=(2, 5), dtype=np.int32))
 
 
+@pytest.mark.slow
+def test_the_kernel_for_a_cpu_with_narrow_registers_matches_too(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "matches_the_reference and 112"]
+    done = subprocess.run(command, env=os.environ | plain, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
 def test_negatives_follow_their_alias_table():
     aliases, drawn = np.array([[2**29, 11], [2**31 - 1, 11]], np.int32), np.empty((20_000, 5), np.int32)
     draw_negatives(aliases, 10, 0, drawn)
@@ -53,14 +64,15 @@ def test_negatives_follow_their_alias_table():
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("edges", [False, True])
-def test_each_pair_lands_in_its_blocks_bucket(threads, edges):
+@pytest.mark.parametrize("count", [1, 3])
+def test_each_pair_lands_in_its_blocks_bucket(threads, edges, count):
     random = np.random.default_rng(1)
     walks = random.integers(20, size=(7, 2 if edges else 9), dtype=np.int32)
     walks[0, 1:] = walks[3, 4:] = -1
     reach = random.integers(1, 4, walks.shape, dtype=np.uint8)
-    first_buckets = 2 * random.permutation(9).reshape(3, 3).astype(np.int32)
+    first_buckets = 2 * random.permutation(count**2).reshape(count, count).astype(np.int32)
     expected = Counter(
-        (first_buckets[src % 3, dst % 3] + (dst >= 12), src // 3, dst // 3)
+        (first_buckets[src % count, dst % count] + (dst >= 12), src // count, dst // count)
         for walk, reaches in zip(walks, reach, strict=True)
         for here, dst in enumerate(walk)
         for there, src in enumerate(walk)
@@ -68,4 +80,4 @@ def test_each_pair_lands_in_its_blocks_bucket(threads, edges):
     )
     routing = Routing(torch.tensor(first_buckets), torch.tensor([12, 20], dtype=torch.int32))
     pairs, counts = CpuBackend(threads).make_pairs(torch.tensor(walks), None if edges else torch.tensor(reach), routing)
-    assert Counter(zip(np.repeat(np.arange(18), counts), *pairs.numpy().T, strict=True)) == expected
+    assert Counter(zip(np.repeat(np.arange(2 * count**2), counts), *pairs.numpy().T, strict=True)) == expected

@@ -30,7 +30,16 @@ def _sort_pairs(
             kind, span = 0, reach[walk, target] if len(reach) else 1
             while walks[walk, target] >= type_stops[kind]:
                 kind += 1
-            for source in range(max(0, target - span), min(length, target + span + 1)):
+            first, stop = max(0, target - span), min(length, target + span + 1)
+            if num_partitions == 1:  # the whole window lands in one bucket
+                bucket = np.uint32(first_buckets[0, 0] + kind)
+                cursor = np.uint64(cursors[bucket])
+                cursors[bucket] += stop - first - 1
+                for source in range(first, stop - 1 if len(out) else first):
+                    out[cursor, 0], out[cursor, 1] = places[np.uint32(source + (source >= target))], places[target]
+                    cursor += np.uint64(1)
+                continue
+            for source in range(first, stop):
                 if source != target:
                     bucket = np.uint32(first_buckets[partitions[source], partitions[target]] + kind)
                     cursor = np.uint64(cursors[bucket])

@@ -1,11 +1,14 @@
 """The fused CPU kernel. `reference.py` states in torch what it computes.
 
 A tile is eight pairs that share their negatives, so it is two small matrix products whose rows are loaded once
-and whose sums stay in registers. Threads share the tables without locks.
+and whose sums stay in registers. That takes a kernel for each width and number of negatives. Threads share the
+tables without locks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,10 +17,13 @@ from numba.extending import intrinsic
 
 from graphmill.sampling import Array, below, keeps, kernel, mix
 from graphmill.train.skipgram.layout import COLUMNS
-from graphmill.train.skipgram.simd import LANES, Memory, Vector, loop, pack, register, splat, totals
+from graphmill.train.skipgram.simd import Memory, Sum, Vector, loop, pack, register_lanes, splat, totals, zeros
 
-TILE = LANES
+TILE = 8
 _LOSS_TILES = 64  # about how many a call takes the loss of; a logarithm costs more than the rest of a pair
+# What fits the registers at once.
+_LINES_TOGETHER = 3
+_NEGATIVES_TOGETHER = 5
 
 
 def _centered_sigmoid(score: Vector) -> Vector:
@@ -28,123 +34,105 @@ def _centered_sigmoid(score: Vector) -> Vector:
     return above / (((square * 56 + 6300) * square + 124740) * square + 270270)
 
 
-def _dots(
-    builder: Any, lefts: Sequence[Memory], rights: Sequence[Memory], width: Any, upcoming: Sequence[Memory]
-) -> Vector:
-    """Each left row's product with its right row. Meanwhile the `upcoming` rows are fetched into the cache."""
-    sums = [register(builder) for _ in lefts]
-    with loop(builder, width, LANES) as column:
-        for row in upcoming:
-            row.at(column).prefetch()
-        for total, left, right in zip(sums, lefts, rights, strict=True):
-            total.store(left.at(column).load() * right.at(column).load() + total.load())
-    return totals([total.load() for total in sums])
+def _groups(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 @dataclass(frozen=True)
 class _Tile:
-    """The rows of one tile: its sources x, its targets y, and the negatives that they share."""
+    """The rows of one tile: its sources x, its targets y, and the negatives that they share.
+
+    Its scores and its steps are lines of eight: line 0 for the pairs themselves, and line 1 + k for negative k.
+    """
 
     xs: list[Memory]
     ys: list[Memory]
-    y_numbers: Any
-    is_live: Any  # which lanes hold a pair; the last tile may not be full
-    negative_numbers: Memory
-    num_negatives: Any
-    targets: Memory
-    width: Any
-
-    def negative(self, k: Any) -> Memory:
-        return self.targets.row(self.negative_numbers.at(k).scalar(), self.width)
+    negatives: list[Memory]
+    counts: list[Any]  # for each line, a mask: not past the last pair, and no pair against its own target
+    width: int
 
 
-def _locate(builder: Any, arrays: Sequence[Any], tile: Any) -> _Tile:
+def _locate(builder: Any, arrays: Sequence[Any], tile: Any, width: int, num_negatives: int) -> _Tile:
     sources, targets, pairs, negatives = (Memory(builder, array.data) for array in arrays[:4])
-    width, num_negatives = (builder.extract_value(array.shape, 1) for array in (arrays[0], arrays[3]))
-    num_pairs, first = builder.extract_value(arrays[2].shape, 0), builder.mul(tile, tile.type(TILE))
-    places = [builder.add(first, tile.type(lane)) for lane in range(TILE)]
-    is_live = [builder.icmp_signed("<", place, num_pairs) for place in places]
-    own = [
-        pairs.at(builder.shl(builder.select(*both, first), tile.type(1))) for both in zip(is_live, places, strict=True)
-    ]
+    index = tile.type
+    num_pairs, first = builder.extract_value(arrays[2].shape, 0), builder.mul(tile, index(TILE))
+    places = [builder.add(first, index(pair)) for pair in range(TILE)]
+    own = [pairs.row(builder.select(builder.icmp_signed("<", place, num_pairs), place, first), 2) for place in places]
     y_numbers = [pair.at(1).scalar() for pair in own]
+    numbers = [negatives.row(tile, num_negatives).at(k).scalar() for k in range(num_negatives)]
+    lanes, left = pack(builder, [index(pair) for pair in range(TILE)]), builder.sub(num_pairs, first)
+    is_live = builder.icmp_signed("<", lanes, splat(builder, left, TILE))
+    differs = [builder.icmp_signed("!=", pack(builder, y_numbers), splat(builder, each, TILE)) for each in numbers]
     return _Tile(
         xs=[sources.row(pair.scalar(), width) for pair in own],
         ys=[targets.row(number, width) for number in y_numbers],
-        y_numbers=pack(builder, y_numbers),
-        is_live=pack(builder, is_live),
-        negative_numbers=negatives.at(builder.mul(tile, num_negatives)),
-        num_negatives=num_negatives,
-        targets=targets,
+        negatives=[targets.row(number, width) for number in numbers],
+        counts=[is_live, *(builder.and_(is_live, each) for each in differs)],
         width=width,
     )
 
 
-def _line(array: Memory, k: Any) -> Memory:
-    """Line 0 of the scores and of the steps is for the pairs themselves, and line 1 + k for negative k."""
-    return array.at(array.builder.mul(k, k.type(TILE))).at(TILE)
+def _emit_scores(builder: Any, tile: _Tile, upcoming: _Tile, lines: range, lanes: int) -> list[Vector]:
+    """The dot products of some lines. Meanwhile the next tile's negatives are fetched into the cache."""
+    sums: dict[tuple[int, int], Sum] = {}
+    for pairs in _groups(TILE, lanes // 2):
+        sums |= {key: Sum(zeros(builder, lanes)) for key in product(pairs, lines)}
+        with loop(builder, range(0, tile.width, lanes)) as column:
+            for line in (line for line in lines if line and not pairs.start):
+                upcoming.negatives[line - 1].at(column).prefetch()
+            for pair, line in product(pairs, lines):
+                other = tile.negatives[line - 1] if line else tile.ys[pair]
+                sums[pair, line].add(tile.xs[pair].at(column).load(lanes) * other.at(column).load(lanes))
+    return [totals([sums[pair, line].total for pair in range(TILE)]) for line in lines]
 
 
-def _emit_steps(builder: Any, tile: _Tile, upcoming: _Tile, scores: Memory, steps: Memory, rate: Any) -> None:
-    """Score every pair and negative, and work out how far each score pulls its two rows."""
-    descent = Vector(builder, splat(builder, builder.fneg(rate))).where(tile.is_live)
-    score = _dots(builder, tile.xs, tile.ys, tile.width, [])
-    scores.store(score)
-    steps.store((_centered_sigmoid(score) + -0.5) * descent)
-    with loop(builder, tile.num_negatives) as k:
-        score = _dots(builder, tile.xs, [tile.negative(k)] * TILE, tile.width, [upcoming.negative(k)])
-        differs = builder.icmp_signed("!=", tile.y_numbers, splat(builder, tile.negative_numbers.at(k).scalar()))
-        _line(scores, k).store(score)
-        _line(steps, k).store(((_centered_sigmoid(score) + 0.5) * descent).where(differs))
+def _emit_update(builder: Any, tile: _Tile, steps: Memory, ks: range, column: Any, lanes: int) -> None:
+    """Move some columns of the sources and of the negatives `ks`. The targets go with the first negatives.
 
-
-def _emit_update(builder: Any, tile: _Tile, steps: Memory, lanes: range, column: Any) -> None:
-    """Update one cache line of the rows of four pairs, and of the negatives. That fills AVX2's registers."""
-
-    def load(row: Memory) -> list[Vector]:
-        return [row.at(column).at(offset).load() for offset in range(0, COLUMNS, LANES)]
-
-    def store(row: Memory, vectors: list[Vector]) -> None:
-        for offset, vector in zip(range(0, COLUMNS, LANES), vectors, strict=True):
-            row.at(column).at(offset).store(vector)
-
-    def add_scaled(sums: list[Vector], step: Memory, vectors: list[Vector]) -> list[Vector]:
-        scale = step.broadcast()
-        return [scale * vector + total for vector, total in zip(vectors, sums, strict=True)]
-
-    changes = {lane: [register(builder, steps.at(lane).broadcast() * y) for y in load(tile.ys[lane])] for lane in lanes}
-    with loop(builder, tile.num_negatives) as k:
-        negative = load(tile.negative(k))
-        for lane, registers in changes.items():
-            sums = add_scaled([each.load() for each in registers], _line(steps, k).at(lane), negative)
-            for each, total in zip(registers, sums, strict=True):
-                each.store(total)
-    # A row can appear in a tile more than once, so each is read just before it is written.
-    xs = {}
-    for lane, registers in changes.items():
-        xs[lane] = load(tile.xs[lane])
-        store(tile.xs[lane], [x + change.load() for x, change in zip(xs[lane], registers, strict=True)])
-        store(tile.ys[lane], add_scaled(load(tile.ys[lane]), steps.at(lane), xs[lane]))
-    with loop(builder, tile.num_negatives) as k:
-        negative = load(tile.negative(k))
-        for lane, x in xs.items():
-            negative = add_scaled(negative, _line(steps, k).at(lane), x)
-        store(tile.negative(k), negative)
+    A row can appear in a tile more than once, so each is read just before it is written.
+    """
+    negatives = {k: tile.negatives[k].at(column).load(lanes) for k in ks}
+    changes = dict.fromkeys(ks, zeros(builder, lanes))
+    for pair in range(TILE):
+        source, target = tile.xs[pair].at(column), tile.ys[pair].at(column)
+        x = moved = source.load(lanes)
+        for k in ks:
+            step = steps.at((1 + k) * TILE + pair).broadcast(lanes)
+            moved, changes[k] = step * negatives[k] + moved, step * x + changes[k]
+        if ks.start:
+            source.store(moved)
+        else:
+            step = steps.at(pair).broadcast(lanes)
+            source.store(step * target.load(lanes) + moved)
+            target.store(step * x + target.load(lanes))
+    for k in ks:
+        negative = tile.negatives[k].at(column)
+        negative.store(negative.load(lanes) + changes[k])
 
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     arrays = [context.make_array(signature.args[index])(context, builder, arguments[index]) for index in range(6)]
     scores, steps = (Memory(builder, array.data) for array in arrays[4:])
-    tile, upcoming = _locate(builder, arrays, arguments[6]), _locate(builder, arrays, arguments[7])
-    _emit_steps(builder, tile, upcoming, scores, steps, arguments[8])
-    with loop(builder, tile.width, COLUMNS) as column:
-        for row in upcoming.xs + upcoming.ys:
-            row.at(column).prefetch()
-        for lanes in (range(TILE // 2), range(TILE // 2, TILE)):
-            _emit_update(builder, tile, steps, lanes, column)
+    width, num_negatives = (each.literal_value for each in signature.args[9:])
+    tile, upcoming = (_locate(builder, arrays, number, width, num_negatives) for number in arguments[6:8])
+    descent, lanes = Vector(builder, splat(builder, builder.fneg(arguments[8]), TILE)), register_lanes(context)
+    for lines in _groups(1 + num_negatives, _LINES_TOGETHER):
+        for line, score in zip(lines, _emit_scores(builder, tile, upcoming, lines, lanes), strict=True):
+            scores.at(line * TILE).store(score)
+            error = _centered_sigmoid(score) + (0.5 if line else -0.5)
+            steps.at(line * TILE).store((error * descent).where(tile.counts[line]))
+    # A CPU with registers of sixteen lanes also has twice as many, and takes two for each row.
+    stride = lanes * lanes // 8
+    whole = width - width % stride
+    spans = [columns for columns in (range(0, whole, stride), range(whole, width, lanes)) if columns]
+    for ks, columns in product(_groups(num_negatives, _NEGATIVES_TOGETHER), spans):
+        with loop(builder, columns) as column:
+            for row, offset in product([] if ks.start else upcoming.xs + upcoming.ys, range(0, columns.step, COLUMNS)):
+                row.at(column).at(offset).prefetch()
+            _emit_update(builder, tile, steps, ks, column, columns.step)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def _train_tile(
     typing_context: Any,
     sources: Any,
@@ -156,32 +144,44 @@ def _train_tile(
     tile: Any,
     upcoming: Any,
     rate: Any,
+    width: Any,
+    num_negatives: Any,
 ) -> Any:
     arrays = (sources, targets, pairs, negatives, scores, steps)
     if any(array.layout != "C" or array.dtype.bitwidth != 32 for array in arrays):
         return None
-    return types.void(*arrays, types.int64, types.int64, types.float32), _emit_tile
+    return types.void(*arrays, types.int64, types.int64, types.float32, width, num_negatives), _emit_tile
 
 
-@kernel
+@cache
+def _kernel_for(width: int, num_negatives: int) -> Callable[..., tuple[float, int]]:
+    def train(sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float) -> tuple[float, int]:
+        scores = np.empty((1 + num_negatives, TILE), np.float32)
+        steps = np.empty_like(scores)
+        loss, num_scored, stride = 0.0, 0, max(16, len(negatives) // _LOSS_TILES)
+        for tile in range(len(negatives)):
+            upcoming = min(tile + 1, len(negatives) - 1)
+            _train_tile(sources, targets, pairs, negatives, scores, steps, tile, upcoming, rate, width, num_negatives)
+            if tile % stride == 0:
+                for lane in range(min(TILE, len(pairs) - tile * TILE)):
+                    num_scored += 1
+                    loss += np.logaddexp(0.0, -scores[0, lane])
+                    for k in range(num_negatives):
+                        if negatives[tile, k] != pairs[tile * TILE + lane, 1]:
+                            loss += np.logaddexp(0.0, scores[1 + k, lane])
+        return loss, num_scored
+
+    # Numba names its cache files after this. Jobs that compiled two shapes at once could mix them up under one name.
+    train.__qualname__ = f"train_{width}_{num_negatives}"
+    return kernel(train)
+
+
 def train_pairs(sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float) -> tuple[float, int]:
     """Take one SGD step for each tile of `pairs`, against its row of `negatives`.
 
     The tables' width is a multiple of COLUMNS. Returns the summed loss of a sample of the pairs, and their number.
     """
-    scores = np.empty((1 + negatives.shape[1], TILE), np.float32)
-    steps = np.empty_like(scores)
-    loss, num_scored, stride = 0.0, 0, max(16, len(negatives) // _LOSS_TILES)
-    for tile in range(len(negatives)):
-        _train_tile(sources, targets, pairs, negatives, scores, steps, tile, min(tile + 1, len(negatives) - 1), rate)
-        if tile % stride == 0:
-            for lane in range(min(TILE, len(pairs) - tile * TILE)):
-                num_scored += 1
-                loss += np.logaddexp(0.0, -scores[0, lane])
-                for k in range(negatives.shape[1]):
-                    if negatives[tile, k] != pairs[tile * TILE + lane, 1]:
-                        loss += np.logaddexp(0.0, scores[1 + k, lane])
-    return loss, num_scored
+    return _kernel_for(sources.shape[1], negatives.shape[1])(sources, targets, pairs, negatives, rate)
 
 
 @kernel
