@@ -23,13 +23,14 @@ def mark_origins(origins: Array, links: dict[str, Array]) -> None:
     origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
 
 
-def read_shares(parent: Parent, bequest: Bequest, links: dict[str, Array], table: str) -> Array:
-    """What each link adds to its row of a table."""
-    folder = Location(parent.url)
+def read_shares(parent: Parent, bequest: Bequest, links: dict[str, Array], *tables: str) -> list[Array]:
+    """What each link adds to its row of each table."""
+    folder, shares = Location(parent.url), []
     state = read_table(folder, bequest.state)
-    # The state leaves out a table that is published as the embedding itself.
-    column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
-    shares: Array = as_matrix(column)[links["place"]] * links["share"][:, None]
+    for table in tables:
+        # The state leaves out a table that is published as the embedding itself.
+        column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
+        shares.append(as_matrix(column)[links["place"]] * links["share"][:, None])
     return shares
 
 

@@ -49,7 +49,7 @@ class WarmStart:
         values = inputs.ids.values.masked_fill_(inputs.tensor(self.origins > 0)[:, None], 0)
         for bequest in self._parent.inherited.bequests:
             links = read_links(self._parent, bequest)
-            shares = read_shares(self._parent, bequest, links, "input")
+            [shares] = read_shares(self._parent, bequest, links, "input")
             # Summed on the host, where the order is the same on every rank.
             rows, starts = np.unique(links["row"].astype(np.int64), return_index=True)
             if len(rows):
@@ -77,7 +77,7 @@ class WarmStart:
         for bequest in self._parent.inherited.bequests:
             links = read_links(self._parent, bequest)
             links = {name: column[links["own"]] for name, column in links.items()}
-            rows, before = links["row"], read_shares(self._parent, bequest, links, "vector")
+            rows, [before] = links["row"], read_shares(self._parent, bequest, links, "vector")
             cold, trained = (embedded.statuses[rows] == status for status in (Status.cold, Status.trained))
             for vectors in (embedded.vectors, *embedded.by_relation.values()):
                 vectors[rows[cold]] = before[cold]

@@ -70,8 +70,7 @@ class WarmStart:
         return np.concatenate([rows[spread(len(rows), _ANCHORS_PER_TYPE)] for rows in by_type])
 
     def _read(self, bequest: Bequest) -> tuple[Array, dict[str, Array]]:
-        links, tables = (
-            read_links(self._parent, bequest),
-            (name for each in self._components for name in each.component.tables),
-        )
-        return links["row"].astype(np.int64), {name: read_shares(self._parent, bequest, links, name) for name in tables}
+        links = read_links(self._parent, bequest)
+        tables = [name for each in self._components for name in each.component.tables]
+        shares = read_shares(self._parent, bequest, links, *tables)
+        return links["row"].astype(np.int64), dict(zip(tables, shares, strict=True))
