@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help install demo ui test test-quick lint style compose-check constraints clean
+.PHONY: help install demo ui test test-quick lint style compose-check peers constraints clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -37,6 +37,11 @@ style: .venv/.installed
 compose-check: .tools/.installed ## Validate docker-compose.yaml, which needs no Docker engine
 	@$(PYTHON) scripts/fill_env.py .env.example > .tools/throwaway.env
 	env docker-compose --env-file .tools/throwaway.env --profile '*' config -q
+
+peers: install ## Install what the benchmarks compare with, into .tools/peers
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[bench]"
+	$(PYTHON) -m venv .tools/peers
+	.tools/peers/bin/pip install --quiet --disable-pip-version-check --requirement benchmarks/peers/requirements.txt
 
 .env: ## Generate the secrets for docker-compose.yaml
 	umask 077 && $(PYTHON) scripts/fill_env.py .env.example > $@

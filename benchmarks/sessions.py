@@ -52,7 +52,7 @@ def main() -> None:
                     stdout=sys.stderr,
                 )
             [stage] = (json.loads(path.read_text()) for path in trial.home.glob("stages/train-*/manifest.json"))
-            metrics, stats = trial.metrics(), json.loads((trial.live / "stats.json").read_text())["sessions"]
+            metrics, stats = trial.metrics(), trial.stats()["sessions"]
             rows.append(
                 {
                     "examples": stats["num_examples"],

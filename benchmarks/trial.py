@@ -1,5 +1,6 @@
 """A config in a scratch folder, run by the real command."""
 
+import datetime as dt
 import gzip
 import json
 import subprocess
@@ -13,6 +14,9 @@ import pyarrow.parquet as pq
 import yaml
 
 import graphmill
+from graphmill.config.loader import load_config
+from graphmill.ingest.plan import start_run
+from graphmill.store.run import Run
 
 DATE = "2026-01-01"
 
@@ -20,6 +24,10 @@ DATE = "2026-01-01"
 def read_rows(path: Path) -> list[list[str]]:
     with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
         return [line.rstrip("\n").split("\t") for line in file]
+
+
+def open_run(config: Path) -> Run:
+    return start_run(load_config(config), dt.date.fromisoformat(DATE))
 
 
 @dataclass
@@ -45,16 +53,25 @@ class Trial:
         (self.folder / name).write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
         return name
 
-    def run(self, models: dict[str, Any], **settings: Any) -> None:
+    def configure(self, models: dict[str, Any], **settings: Any) -> None:
         models = models | {"main": models["main"] | self.overrides}
         document = {"name": "bench", "models": models, "train": {"processes": self.ranks}, **settings}
         self.config.write_text(yaml.safe_dump(document))
+
+    def run(self, models: dict[str, Any], **settings: Any) -> None:
+        self.configure(models, **settings)
+        self.seconds = self.execute()
+
+    def execute(self, until: str = "publish") -> float:
         started = time.monotonic()
-        subprocess.run(self.command("run", f"--date={DATE}"), check=True, stdout=sys.stderr)
-        self.seconds = time.monotonic() - started
+        subprocess.run(self.command("run", f"--date={DATE}", f"--until={until}"), check=True, stdout=sys.stderr)
+        return time.monotonic() - started
 
     def command(self, name: str, *arguments: object) -> list[str]:
         return [sys.executable, "-m", "graphmill", name, str(self.config), *map(str, arguments)]
+
+    def stats(self) -> dict[str, Any]:
+        return json.loads((self.live / "stats.json").read_text())
 
     def metrics(self, model: str = "main") -> dict[str, Any]:
         return json.loads((self.live / model / "metrics.json").read_text())

@@ -1,0 +1,77 @@
+"""`graphmill run`, watched from outside: the time, memory and disk of each stage."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from benchmarks.trial import DATE, Trial
+from graphmill.processes import kill_tree
+from graphmill.usage import repeating
+
+_STAGE_ENDED = re.compile(r"(\w+)(?: main)? +(?:[\d.]+ s|already complete)")
+
+
+@dataclass
+class Cost:
+    seconds: float = 0.0
+    memory: int = 0  # of all processes together
+    own_memory: int = 0  # of the command's Python process, which is Spark's driver and does the export
+    disk: int = 0  # on the scratch folder's file system, since the watch began
+
+    def include(self, other: "Cost") -> None:
+        self.seconds += other.seconds
+        for name in ("memory", "own_memory", "disk"):
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+
+
+class Watch:
+    """Adds up the runs of one trial. Spark's scratch files go into the trial's folder, so they count."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._used = trial, shutil.disk_usage(trial.folder).used
+        self.costs: dict[str, Cost] = defaultdict(Cost)
+
+    def run(self, kill_when: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether the run was killed, which counts towards `train`."""
+        (scratch := self._trial.folder / "scratch").mkdir(exist_ok=True)
+        command = self._trial.command("run", f"--date={DATE}")
+        environment = {**os.environ, "SPARK_LOCAL_DIRS": str(scratch)}
+        current, since, killed = Cost(), time.monotonic(), False
+
+        def sample() -> None:
+            nonlocal killed
+            with suppress(psutil.Error):
+                top = psutil.Process(process.pid)
+                sizes = [each.memory_info().rss for each in (top, *top.children(recursive=True))]
+                current.include(Cost(0, sum(sizes), sizes[0], shutil.disk_usage(scratch).used - self._used))
+            if not killed and kill_when():
+                killed = True
+                kill_tree(process.pid)
+
+        def end(stage: str) -> None:
+            nonlocal current, since
+            current.seconds, since = time.monotonic() - since, time.monotonic()
+            self.costs[stage].include(current)
+            current = Cost()
+
+        with (
+            subprocess.Popen(command, env=environment, stdout=sys.stderr, stderr=subprocess.PIPE, text=True) as process,
+            repeating(sample, 0.25),
+        ):
+            for line in process.stderr or ():
+                print(line, end="", file=sys.stderr)
+                if ended := _STAGE_ENDED.match(line):
+                    end("train" if self.costs.get("train") and "complete" in line else ended[1])
+        if process.returncode and not killed:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        end("train" if killed else "publish")
+        return killed
