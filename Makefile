@@ -38,10 +38,10 @@ compose-check: .tools/.installed ## Validate docker-compose.yaml, which needs no
 	@$(PYTHON) scripts/fill_env.py .env.example > .tools/throwaway.env
 	env docker-compose --env-file .tools/throwaway.env --profile '*' config -q
 
-peers: install ## Install what the benchmarks compare with, into .tools/peers
+peers: install ## Install what the benchmarks compare with, into .peers
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[bench]"
-	$(PYTHON) -m venv .tools/peers
-	.tools/peers/bin/pip install --quiet --disable-pip-version-check --requirement benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet --disable-pip-version-check --requirement benchmarks/peers/requirements.txt
 
 .env: ## Generate the secrets for docker-compose.yaml
 	umask 077 && $(PYTHON) scripts/fill_env.py .env.example > $@
@@ -51,7 +51,7 @@ constraints: ## Pin the versions that .venv holds now
 		printf '%s\n' "$$(head -n 1 constraints.txt)" "$$frozen" | sed 's/+cpu$$//' > .venv/constraints.txt
 	mv .venv/constraints.txt constraints.txt
 
-clean: ## Remove the example's data and results, Airflow's state and caches. Keeps .venv, .tools and .env
+clean: ## Remove the example's data and results, Airflow's state and caches. Keeps .venv, .tools, .peers and .env
 	rm -rf .airflow examples/shop/data examples/shop/work build dist .hypothesis .*_cache
 	find benchmarks dags examples pipeline scripts tests -name __pycache__ -prune -exec rm -rf {} +
 

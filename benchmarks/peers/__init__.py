@@ -11,7 +11,7 @@ from typing import Any
 from graphmill.usage import usable_cores
 
 _HERE = Path(__file__).parent
-PEERS_PYTHON = Path(os.environ.get("PEERS_PYTHON", _HERE.parents[1] / ".tools/peers/bin/python"))
+PEERS_PYTHON = Path(os.environ.get("PEERS_PYTHON", _HERE.parents[1] / ".peers/bin/python"))
 
 
 def require_peers() -> None:
