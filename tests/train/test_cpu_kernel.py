@@ -14,7 +14,6 @@ from graphmill.train.skipgram.reference import train_tile
 
 
 def assert_matches_reference(sources, targets, pairs, negatives, rate=0.001):
-    """Within a tile the kernel may read a row that it has just changed, so the two agree to first order."""
     before = sources.copy(), targets.copy()
     theirs = [torch.tensor(sources)]
     theirs.append(theirs[0] if targets is sources else torch.tensor(targets))
@@ -40,7 +39,17 @@ def test_the_kernel_matches_the_reference(width, num_pairs, num_negatives, scale
     assert_matches_reference(sources, targets, pairs, negatives)
 
 
+def test_a_pair_that_repeats_in_a_tile_does_not_feed_on_its_own_step():
+    random = np.random.default_rng(0)
+    hub, leaves = random.normal(0, 3, (1, 16)).astype(np.float32), np.zeros((2, 16), np.float32)
+    before = hub.copy()
+    train_pairs(hub, leaves, np.zeros((TILE, 2), np.int32), np.ones((1, 5), np.int32), 0.05)
+    assert np.array_equal(hub, before)  # the leaves were zero when the scores were taken
+    assert leaves[0] == pytest.approx(TILE * 0.05 * 0.5 * before[0], rel=1e-4)
+
+
 def test_one_table_can_be_both_source_and_target():
+    """The kernel may then read a source that it has just moved as a target, so the two agree to first order."""
     random = np.random.default_rng(0)
     table = random.normal(0, 0.3, (10, 16)).astype(np.float32)
     pairs = random.integers(10, size=(16, 2), dtype=np.int32)

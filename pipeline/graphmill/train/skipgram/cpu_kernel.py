@@ -86,28 +86,35 @@ def _emit_scores(builder: Any, tile: _Tile, upcoming: _Tile, lines: range, lanes
     return [totals([sums[pair, line].total for pair in range(TILE)]) for line in lines]
 
 
-def _emit_update(builder: Any, tile: _Tile, steps: Memory, ks: range, column: Any, lanes: int) -> None:
-    """Move some columns of the sources and of the negatives `ks`. The targets go with the first negatives.
+def _emit_update(builder: Any, tile: _Tile, steps: Memory, column: Any, lanes: int) -> None:
+    """Move some columns of the tile's rows, each by the gradient at the values from which the scores were taken.
 
-    A row can appear in a tile more than once, so each is read just before it is written.
+    A walk that bounces between a hub and a leaf repeats a pair within a tile. If the repeat saw the leaf already moved
+    towards the hub, the hub would gain a share of itself each time, with no new score to stop it, and blow up.
     """
-    negatives = {k: tile.negatives[k].at(column).load(lanes) for k in ks}
-    changes = dict.fromkeys(ks, zeros(builder, lanes))
-    for pair in range(TILE):
-        source, target = tile.xs[pair].at(column), tile.ys[pair].at(column)
-        x = moved = source.load(lanes)
-        for k in ks:
-            step = steps.at((1 + k) * TILE + pair).broadcast(lanes)
-            moved, changes[k] = step * negatives[k] + moved, step * x + changes[k]
-        if ks.start:
-            source.store(moved)
-        else:
-            step = steps.at(pair).broadcast(lanes)
-            source.store(step * target.load(lanes) + moved)
-            target.store(step * x + target.load(lanes))
-    for k in ks:
-        negative = tile.negatives[k].at(column)
-        negative.store(negative.load(lanes) + changes[k])
+
+    def load(row: Memory) -> Vector:
+        return row.at(column).load(lanes)
+
+    def move(row: Memory, change: Vector) -> None:
+        row.at(column).store(change + load(row))
+
+    def step(line: int, pair: int) -> Vector:
+        return steps.at(line * TILE + pair).broadcast(lanes)
+
+    pulls = [step(0, pair) * load(y) for pair, y in enumerate(tile.ys)]
+    for k, negative in enumerate(map(load, tile.negatives)):
+        pulls = [step(1 + k, pair) * negative + pull for pair, pull in enumerate(pulls)]
+    for pair, (x, y) in enumerate(zip(tile.xs, tile.ys, strict=True)):
+        move(y, step(0, pair) * load(x))
+    for ks in _groups(len(tile.negatives), _NEGATIVES_TOGETHER):
+        pushes = [zeros(builder, lanes)] * len(ks)
+        for pair, source in enumerate(map(load, tile.xs)):
+            pushes = [step(1 + k, pair) * source + push for k, push in zip(ks, pushes, strict=True)]
+        for k, push in zip(ks, pushes, strict=True):
+            move(tile.negatives[k], push)
+    for x, pull in zip(tile.xs, pulls, strict=True):
+        move(x, pull)
 
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -125,11 +132,11 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
     stride = lanes * lanes // 8
     whole = width - width % stride
     spans = [columns for columns in (range(0, whole, stride), range(whole, width, lanes)) if columns]
-    for ks, columns in product(_groups(num_negatives, _NEGATIVES_TOGETHER), spans):
+    for columns in spans:
         with loop(builder, columns) as column:
-            for row, offset in product([] if ks.start else upcoming.xs + upcoming.ys, range(0, columns.step, COLUMNS)):
+            for row, offset in product(upcoming.xs + upcoming.ys, range(0, columns.step, COLUMNS)):
                 row.at(column).at(offset).prefetch()
-            _emit_update(builder, tile, steps, ks, column, columns.step)
+            _emit_update(builder, tile, steps, column, columns.step)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
