@@ -22,7 +22,7 @@ from graphmill.store.parts import as_matrix
 from graphmill.store.tables import read_rows
 
 _CHECKPOINT_SECONDS = 60  # at full size, until the kill
-_FORETOLD = r"about (.+?) to train and up to (.+?) for a local Spark.*?about (.+?) for a run"
+_FORETOLD = r"memory about (.+?) to train and up to (.+?) for a local Spark.*?disk about (.+?) for a run"
 _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
 
@@ -44,10 +44,9 @@ def line(trial: Trial, scale: float) -> Watch:
 def metapath(trial: Trial, scale: float) -> Watch:
     """A Graph4Rec user's node count and settings. The rows, and their split between the types, are our choice."""
     counts = {"user": round(9_806_619 * scale), "item": round(4_000_000 * scale)}
-    # Everyone clicks, and fewer put in the cart or buy.
-    relations = {"click": (30_000_000, 1), "cart": (7_000_000, 0.3), "buy": (3_000_000, 0.15)}
-    for seed, (name, (rows, share)) in enumerate(relations.items()):
-        write_edges(trial.folder / name, *(round(each * share) for each in counts.values()), round(rows * scale), seed)
+    relations = {"click": 20_000_000, "cart": 10_000_000, "buy": 10_000_000}
+    for seed, (name, rows) in enumerate(relations.items()):
+        write_edges(trial.folder / name, *counts.values(), round(rows * scale), seed)
     paths = ["user -click-> item -click-> user", "item -click-> user -cart-> item -buy-> user -click-> item"]
     model = {"algorithm": "metapath2vec", "walk_length": 24, "window": 3, "negatives": 10, "walks_per_node": 1}
     edges = {name: {"path": name, "src_type": "user", "dst_type": "item"} for name in relations}

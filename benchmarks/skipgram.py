@@ -22,14 +22,14 @@ _FLOP_PER_PAIR = 6 * 3 * 2 * 128  # a target and five negatives, each with a dot
 
 
 def sgemm_rate() -> float:
-    """The best of ten products, in flop a second."""
+    """Flop a second, in the best of ten products each by torch and NumPy, whose libraries suit different CPUs."""
     torch.set_num_threads(usable_cores())
-    matrix, times = torch.randn(2048, 2048), []
-    for _ in range(10):
+    tensor, times = torch.randn(2048, 2048), []
+    for matrix in 10 * [tensor] + 10 * [tensor.numpy()]:
         started = time.monotonic()
         matrix @ matrix
         times.append(time.monotonic() - started)
-    return 2 * len(matrix) ** 3 / min(times)
+    return 2 * len(tensor) ** 3 / min(times)
 
 
 def compare(contest: Contest, walks: dict[str, int]) -> list[dict[str, Any]]:
@@ -45,16 +45,15 @@ def compare(contest: Contest, walks: dict[str, int]) -> list[dict[str, Any]]:
     results["gensim"] = ({**gensim, "pairs": metrics["pairs"]}, contest.score(**np.load(out)))
     grape = run_peer("grape", "train", edges=contest.edges, out=out, **walks)
     results["GRAPE"] = (grape, contest.score(**np.load(out)))
+    share = metrics["pairs"] * _FLOP_PER_PAIR / metrics["seconds"] / sgemm
     return [
         {
+            "graph": contest.name,
             "walks a node": walks["walks_per_node"],
             "trainer": name,
-            "seconds": round(work["seconds"], 1),
+            "seconds": round(work["seconds"], 2),
             "million pairs/s": round(work["pairs"] / work["seconds"] / 1e6, 2),
-            "sgemm GFLOP/s": round(sgemm / 1e9) if name == "graphmill" else "",
-            "share of sgemm": round(work["pairs"] * _FLOP_PER_PAIR / work["seconds"] / sgemm, 2)
-            if name == "graphmill"
-            else "",
+            "share of sgemm": f"{share:.0%} of {sgemm / 1e9:.0f} GFLOP/s" if name == "graphmill" else "",
             **scores,
         }
         for name, (work, scores) in results.items()
@@ -73,10 +72,8 @@ def main() -> None:
     shape = {"walk_length": arguments.walk_length, "window": arguments.window}
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(arguments.folder, Path(scratch))
-        rows = [
-            row for count in arguments.walks_per_node for row in compare(contest, {"walks_per_node": count, **shape})
-        ]
-    report(rows, arguments.json)
+        results = [compare(contest, {"walks_per_node": count, **shape}) for count in arguments.walks_per_node]
+    report([row for rows in results for row in rows], arguments.json)
 
 
 if __name__ == "__main__":

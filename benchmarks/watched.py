@@ -17,7 +17,7 @@ from benchmarks.trial import DATE, Trial
 from graphmill.processes import kill_tree
 from graphmill.usage import repeating
 
-_STAGE_ENDED = re.compile(r"(\w+)(?: main)? +(?:[\d.]+ s|already complete)")
+_STAGE_ENDED = re.compile(r"(\w+)(?: main)? +[\d.]+ s")
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Watch:
         self.costs: dict[str, Cost] = defaultdict(Cost)
 
     def run(self, kill_when: Callable[[], bool] = lambda: False) -> bool:
-        """Returns whether the run was killed, which counts towards `train`."""
+        """Returns whether the run was killed. That, and the next run's start, count towards `train`."""
         (scratch := self._trial.folder / "scratch").mkdir(exist_ok=True)
         command = self._trial.command("run", f"--date={DATE}")
         environment = {**os.environ, "SPARK_LOCAL_DIRS": str(scratch)}
@@ -70,7 +70,7 @@ class Watch:
             for line in process.stderr or ():
                 print(line, end="", file=sys.stderr)
                 if ended := _STAGE_ENDED.match(line):
-                    end("train" if self.costs.get("train") and "complete" in line else ended[1])
+                    end(ended[1])
         if process.returncode and not killed:
             raise subprocess.CalledProcessError(process.returncode, command)
         end("train" if killed else "publish")
