@@ -17,6 +17,9 @@ from graphmill.store.pieces import read_arcs
 # The directions that one step chooses among.
 View = tuple[Direction, ...]
 
+# Sampling is bound by memory latency. The loads of this many samples overlap.
+TOGETHER = 256
+
 
 class Arcs(NamedTuple):
     """Row `r` of view `v` has the slot `bases[v] + r`. The last three arrays are empty without weights."""
@@ -43,9 +46,22 @@ _LAYOUT = {
 def pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
     """One of a slot's neighbours, by weight."""
     arc = first + below(bits, degree)
-    if len(arcs.aliases) and not keeps(bits, arcs.aliases[arc, 0]):
-        return np.int64(arcs.aliases[arc, 1])
-    return np.int64(arcs.neighbors[arc])
+    row = arcs.neighbors[arc]
+    if len(arcs.aliases):  # both are loaded, since a branch on what is not in the cache would stall the next sample
+        row += (arcs.aliases[arc, 1] - row) * (not keeps(bits, arcs.aliases[arc, 0]))
+    return np.int64(row)
+
+
+@kernel
+def _search_together(bounds: Array, points: Array) -> Array:
+    """The first bound above each point, as `np.searchsorted` finds it. The searches go in step."""
+    found, size = np.zeros(len(points), np.int64), len(bounds)
+    while size > 1:
+        half = size >> 1
+        for index in range(len(points)):
+            found[index] += half * (bounds[np.uint64(found[index] + half - 1)] <= points[index])
+        size -= half
+    return found
 
 
 @kernel
@@ -56,16 +72,21 @@ def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, o
     weights, `count` samples take each of `count` arcs exactly once.
     """
     order_key, arc_key, spacing = mix(seed, 0), mix(seed, 1), bounds[-1] / count
-    for index in range(len(out)):
-        sample = shuffled(place + index, count, order_key)
-        point = (sample + 0.5) * spacing
-        row = np.searchsorted(bounds, point, "right")
-        first, degree = arcs.spans[row, 0], arcs.spans[row, 1]
-        out[index, 0] = row
-        if len(arcs.aliases):
-            out[index, 1] = pick(arcs, first, degree, mix(arc_key, sample))
-        else:
-            out[index, 1] = arcs.neighbors[first + int(bounds[row] - point)]
+    samples, points = np.empty(TOGETHER, np.int64), np.empty(TOGETHER)
+    for start in range(0, len(out), TOGETHER):
+        edges = out[start : start + TOGETHER]
+        for index in range(len(edges)):
+            samples[index] = shuffled(place + start + index, count, order_key)
+            points[index] = (samples[index] + 0.5) * spacing
+        rows = _search_together(bounds, points[: len(edges)])
+        spans = arcs.spans[rows]
+        for index, row in enumerate(rows):
+            first, degree = spans[index, 0], spans[index, 1]
+            edges[index, 0] = row
+            if len(arcs.aliases):
+                edges[index, 1] = pick(arcs, first, degree, mix(arc_key, samples[index]))
+            else:
+                edges[index, 1] = arcs.neighbors[first + int(bounds[row] - points[index])]
 
 
 def has_weights(graph: Graph, views: list[View]) -> bool:

@@ -5,13 +5,10 @@ A draw is a hash of (seed, walk, step, attempt), so a walk is the same however t
 
 import numpy as np
 
-from graphmill.arcs import Arcs, pick
+from graphmill.arcs import TOGETHER, Arcs, pick
 from graphmill.sampling import Array, fraction, kernel, mix, shuffled
 
 PADDING = -1
-
-# A step is bound by memory latency. The loads of this many walkers overlap.
-_TOGETHER = 256
 MIN_ATTEMPTS = 32
 
 
@@ -104,10 +101,10 @@ def sample_walks(
     including this route's. `views[route, step]` is the view that the step takes, or -1 past the route's end.
     """
     route_of = np.zeros(len(out), np.int64)
-    keys = np.empty(_TOGETHER, np.uint64)
-    spans = np.empty((_TOGETHER, 2), np.int64)
-    for start in range(0, len(out), _TOGETHER):
-        walks, its_routes = out[start : start + _TOGETHER], route_of[start : start + _TOGETHER]
+    keys = np.empty(TOGETHER, np.uint64)
+    spans = np.empty((TOGETHER, 2), np.int64)
+    for start in range(0, len(out), TOGETHER):
+        walks, its_routes = out[start : start + TOGETHER], route_of[start : start + TOGETHER]
         for walker in range(len(walks)):
             its_routes[walker], keys[walker], walks[walker, 0] = walk_at(routes, seed, place + start + walker)
         for step in range(1, out.shape[1]):
