@@ -1,5 +1,6 @@
 """The commands, and how their errors reach the user."""
 
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -53,3 +54,5 @@ def main() -> None:
     except OSError as error:
         print_error(f"{error}\nCheck that the storage can be reached, can be written and has room. Then run again.")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python spends over a second at exit, taking Great Expectations' modules apart
