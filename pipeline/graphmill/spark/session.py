@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 JAVA_FIX = "Install Java 17 or 21, as with: sudo apt-get install openjdk-17-jre-headless"
 _SMALL_INPUT_BYTES = 4 << 20
 _LOCAL_TASK_ATTEMPTS = 2
+_HASH_JOIN_HEAP = 1 << 30  # for each core
 
 
 def find_java() -> str | None:
@@ -47,18 +48,27 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
         "spark.sql.pyspark.jvmStacktrace.enabled": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
+        # Spark takes any table that Python reads for tiny. So it may broadcast only what it has measured.
+        "spark.sql.autoBroadcastJoinThreshold": "-1",
+        "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
+        # Inlines WITH clauses. Otherwise each query renumbers them, and misses the cache of a frame that has one.
+        "spark.sql.legacy.ctePrecedencePolicy": "LEGACY",
     }
     if settings.master.startswith("local"):
         # A small job ends before the JVM's optimising compiler has paid for itself.
         small = input_bytes < _SMALL_INPUT_BYTES
+        master, heap = _local_master(settings.master), driver_memory(input_bytes)
         conf |= {
-            "spark.master": _local_master(settings.master),
+            "spark.master": master,
             "spark.python.daemon.module": "graphmill.spark.daemon",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
-            "spark.driver.memory": f"{driver_memory(input_bytes) >> 20}m",
+            "spark.driver.memory": f"{heap >> 20}m",
             "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC" + " -XX:TieredStopAtLevel=1" * small,
         }
+        # Hash joins take less than half the time of sorting, but cannot spill.
+        if (cores := re.match(r"local\[(\d+)", master)) and heap >= int(cores[1]) * _HASH_JOIN_HEAP:
+            conf["spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"] = "64m"
     own = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()}
     return conf | own
 

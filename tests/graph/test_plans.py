@@ -1,0 +1,52 @@
+"""Faults in Spark's plans, which a small graph's results cannot show."""
+
+from contextlib import ExitStack
+
+import pyarrow as pa
+import pytest
+
+from graphmill.config.schema import Spark
+from graphmill.spark.jobs import kept_on_disk, query, scan
+from graphmill.spark.session import spark_conf
+
+pytestmark = pytest.mark.slow
+
+ENDS = {"src_type": [0], "dst_type": [0], "symmetric": [True]}
+
+
+def frames(session, on_read=lambda: None):
+    def rows(_):
+        on_read()
+        yield pa.RecordBatch.from_pylist([{"relation": 0, "src": "a", "dst": "b", "weight": 1.0, "time": 0}])
+
+    def nodes(_):
+        yield pa.record_batch({"type": [0, 0], "id": ["a", "b"], "row": [0, 1]})
+
+    accepted = scan(session, [0], rows, "relation long, src string, dst string, weight double, time long")
+    accepted = accepted.withColumn("relation", accepted["relation"].cast("int"))
+    kinds = {"symmetric": [True], "weighted": [False], "any_weighted": False, "any_unweighted": True}
+    edges = query(session, "merge_edges", {"accepted_rows": accepted}, **kinds)
+    return edges, scan(session, [0], nodes, "type long, id string, row long")
+
+
+def test_a_kept_frame_is_computed_once_though_its_readers_have_with_clauses_too(spark):
+    reads = spark.session.sparkContext.accumulator(0)
+    edges, nodes = frames(spark.session, lambda: reads.add(1))
+    with ExitStack() as cleanup:
+        assert len(kept_on_disk(edges, cleanup).collect()) == 1
+        assert query(spark.session, "number_arcs", {"edges": edges, "nodes": nodes}, **ENDS).count() == 2
+    assert reads.value == 1
+
+
+def test_no_table_is_broadcast_before_its_size_is_known(spark):
+    edges, nodes = frames(spark.session)
+    arcs = query(spark.session, "number_arcs", {"edges": edges, "nodes": nodes}, **ENDS)
+    plan = arcs._jdf.queryExecution().executedPlan().toString()
+    assert "Join" in plan
+    assert "Broadcast" not in plan
+
+
+@pytest.mark.parametrize(("master", "hashed"), [("local[1]", True), ("local[64]", False), ("spark://host:7077", False)])
+def test_hash_joins_are_allowed_only_where_each_core_is_known_to_have_room(master, hashed):
+    conf = spark_conf(Spark(master=master), 0)
+    assert ("spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold" in conf) == hashed
