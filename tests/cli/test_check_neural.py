@@ -105,3 +105,9 @@ def test_a_full_temp_folder_fails_a_gnn(project, monkeypatch):
     done = check(project.configure(models={"main": {"algorithm": "gin"}}), monkeypatch)
     assert done.exit_code == 2
     assert "FAIL  temp" in done.stdout
+
+
+@pytest.mark.parametrize(("algorithm", "walks"), [("deepwalk", 4 * NODES * 10 * 40), ("line", 0)])
+def test_disk_counts_the_state_that_a_walk_model_publishes(project, algorithm, walks):
+    """The tables as trained, the embeddings, and each table that is not the embeddings."""
+    assert needs(project, algorithm).disk - walks == pytest.approx(4 * TABLE, rel=0.05)

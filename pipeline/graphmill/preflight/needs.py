@@ -66,7 +66,10 @@ def _skip_gram(config: Config, model: WalkModel | Line, size: Survey, devices: D
     pairs = model.epochs * walked.per_epoch * pairs_per_walk(model, walked.length)
     ranks, threads = devices.ranks * config.train.hosts, max(1, usable_cores() // devices.ranks)
     layout = plan_layout(model, num_nodes, pairs, ranks, threads, devices.memory, devices.on_gpu)
-    return _ModelNeeds(layout.host_bytes, layout.device_bytes, 4 * walked.stored * walked.length, tables, tables)
+    # The version's state has every table again, but one that is the embedding as it stands.
+    state = tables - 4 * num_nodes * model.dim * (len(components_of(model)) == 1)
+    samples = 4 * walked.stored * walked.length
+    return _ModelNeeds(layout.host_bytes, layout.device_bytes, samples, tables + state, tables)
 
 
 def _neural(config: Config, model: Neural, size: Survey, devices: Devices) -> _ModelNeeds:
