@@ -12,7 +12,7 @@ from graphmill.sessions.encoder import Encoder
 from graphmill.sessions.graphs import session_graphs
 from graphmill.sessions.stored import Clicks
 from graphmill.store.location import Location
-from graphmill.store.outputs import Labelled, NodeType, Split, Walks
+from graphmill.store.outputs import Labelled, LabelUse, NodeType, Walks
 from graphmill.store.parts import unit, write_array
 from graphmill.store.pieces import read_trained
 from graphmill.store.weights import network_weights
@@ -74,7 +74,7 @@ def graph_job(folder, model, train=None, edges=None, num_items=NUM_ITEMS, num_no
     graph = store_graph(root, edges or planted_edges(), num_items, num_nodes, num_shards=3)
     rows = np.arange(num_items, num_items + num_nodes, 3)
     stored = write_array(
-        root, "labels", np.column_stack([rows, rows % NUM_COMMUNITIES, np.full_like(rows, Split.train)])
+        root, "labels", np.column_stack([rows, rows % NUM_COMMUNITIES, np.full_like(rows, LabelUse.train)])
     )
     return GraphJob(
         **_common(folder, config, train),

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmill.config.lists import Labels
 from graphmill.ingest.labels import read_labels
-from graphmill.store.outputs import Split
+from graphmill.store.outputs import LabelUse
 from graphmill.store.parts import Array, unit
 from graphmill.store.pieces import class_probabilities, gather_vectors
 from graphmill.store.run import Run
@@ -27,9 +27,9 @@ def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
     truth, splits = np.zeros((len(nodes), len(classes)), np.float32), np.zeros(len(nodes), np.int64)
     truth[places, labels[:, 1]], splits[places] = 1, labels[:, 2]
     if not supervised and settings.split is None:
-        splits[:] = Split.train
-        splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = Split.test
-    fit, validation, test = (splits == split for split in Split)
+        splits[:] = LabelUse.train
+        splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = LabelUse.test
+    fit, validation, test = (splits == split for split in LabelUse)
 
     vectors = gather_vectors(run, model, kind, nodes - kind.first_row)[0]
     guesses = (class_probabilities(run, model, vectors) if supervised else _probe(vectors, truth, fit)).argmax(1)

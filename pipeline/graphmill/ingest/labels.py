@@ -8,17 +8,16 @@ import pyarrow.compute as pc
 
 from graphmill.config.lists import Labels
 from graphmill.errors import InputError
-from graphmill.ingest.read import Split as FileSplit
-from graphmill.ingest.read import plan_splits
+from graphmill.ingest.read import Split, plan_splits
 from graphmill.ingest.read.ids import WHOLE_FILE, read_listed, refuse
-from graphmill.store.outputs import Labelled, Split
+from graphmill.store.outputs import Labelled, LabelUse
 from graphmill.store.parts import Array, write_array
 from graphmill.store.pieces import find_indices
 from graphmill.store.run import Run
 
 MAX_CLASSES = 1000
-_SPLITS = {"train": Split.train, "test": Split.test} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), Split.validation
+_SPLITS = {"train": LabelUse.train, "test": LabelUse.test} | dict.fromkeys(
+    ("val", "valid", "validation", "dev"), LabelUse.validation
 )
 _TESTED_ONE_IN = 5
 
@@ -26,7 +25,7 @@ _TESTED_ONE_IN = 5
 def store_labels(run: Run, attempt: str) -> Labelled:
     assert run.config.labels
     classes, labels = read_labels(run, run.config.labels)
-    if not (labels[:, 2] == Split.train).any():
+    if not (labels[:, 2] == LabelUse.train).any():
         raise InputError(
             f'labels has no training rows for nodes of the type "{run.config.labels.type}" in the graph.\n'
             "Check labels.type, labels.id and labels.split, or set supervised: false on the model."
@@ -36,7 +35,7 @@ def store_labels(run: Run, attempt: str) -> Labelled:
 
 
 def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
-    """Return the classes in order, and the sorted (row, class, `Split`) of each label whose node is in the graph."""
+    """Return the classes in order, and the sorted (row, class, `LabelUse`) of each label whose node is in the graph."""
     kind = run.graph.output.type_named(settings.type)
     columns = settings.model_dump(include={"id", "label", "split"})
     batches = [
@@ -61,7 +60,7 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     return classes.to_pylist(), labels
 
 
-def _with_split(split: FileSplit, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
+def _with_split(split: Split, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
     if "split" in batch.schema.names:
         places = pc.index_in(pc.utf8_lower(batch["split"]), pa.array(list(_SPLITS)))
         refuse(split, batch, places.is_null(), "split", f"is not one of {', '.join(_SPLITS)}")
@@ -71,5 +70,5 @@ def _with_split(split: FileSplit, batch: pa.RecordBatch, seed: int) -> pa.Record
         hashes = (
             hashlib.blake2b(f"{seed} {each}".encode(), digest_size=4).digest() for each in batch["id"].to_pylist()
         )
-        splits = np.where(np.frombuffer(b"".join(hashes), "<u4") % _TESTED_ONE_IN, Split.train, Split.test)
+        splits = np.where(np.frombuffer(b"".join(hashes), "<u4") % _TESTED_ONE_IN, LabelUse.train, LabelUse.test)
     return pa.record_batch({"id": batch["id"], "label": batch["label"], "split": splits.astype(np.int64)})

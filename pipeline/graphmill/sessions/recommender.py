@@ -9,7 +9,7 @@ from graphmill.search import Queries, search_exactly
 from graphmill.sessions.encoder import Encoder
 from graphmill.sessions.graphs import last_clicks, session_graphs
 from graphmill.sessions.stored import Clicks
-from graphmill.store.outputs import Status
+from graphmill.store.outputs import LISTABLE, Status
 from graphmill.store.parts import Array, places_in, unit
 
 _CLICKS_AT_ONCE = 1 << 14
@@ -30,7 +30,7 @@ class Recommender:
         ids, vectors, statuses = zip(*parts, strict=True)
         self.ids, self._statuses = pa.concat_arrays(ids), np.concatenate(statuses)
         self.vectors = np.concatenate([unit(each) if self._encoder.is_niser else each for each in vectors])
-        self.recommendable = np.isin(self._statuses, (Status.trained, Status.inferred))
+        self.recommendable = np.isin(self._statuses, LISTABLE)
 
     def is_known(self, items: Array) -> Array:
         known: Array = (items >= 0) & (self._statuses[items] != Status.cold)

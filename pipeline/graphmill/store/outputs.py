@@ -20,6 +20,10 @@ class StoredArray(Record):
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
+    @staticmethod
+    def joined(arrays: "list[StoredArray]") -> "StoredArray":
+        return arrays[0].model_copy(update={"parts": [part for each in arrays for part in each.parts]})
+
 
 class RowCounts(Record):
     read: int
@@ -133,7 +137,7 @@ class Walks(Record):
     short: int  # how many met a dead end
 
 
-class Split(IntEnum):
+class LabelUse(IntEnum):
     train = 0
     validation = 1
     test = 2
@@ -141,7 +145,7 @@ class Split(IntEnum):
 
 class Labelled(Record):
     classes: list[str]
-    labels: StoredArray  # [labels, 3]: row, class and `Split`, sorted
+    labels: StoredArray  # [labels, 3]: row, class and `LabelUse`, sorted
     several: bool  # whether some node has more than one
 
 
@@ -166,6 +170,10 @@ class Status(IntEnum):
     inferred = 1
     carried = 2
     trained = 3
+
+
+# The nodes that a list may hold: those that are in today's data, with a vector of their own.
+LISTABLE = (Status.trained, Status.inferred)
 
 
 class TablePartition(Record):

@@ -61,8 +61,9 @@ class Course:
         self._checkpoints.save(self.progress, num_partitions, write)
         self._saved_at = time.monotonic()
 
-    def require_finite(self, is_finite: bool) -> None:
-        if not all(self._group.gather(is_finite)):
+    def require_sound(self, is_sound: bool) -> None:
+        """Stop every rank if the tables of any have blown up."""
+        if not all(self._group.gather(is_sound)):
             raise self._diverged("the vectors have blown up")
 
     def record(self) -> dict[str, Any]:

@@ -35,5 +35,5 @@ def generate_examples(run: Run, model_name: str, spark: Spark, attempt: str) -> 
         return write_array(root, stem, examples[order].astype(np.int32), _PART_BYTES)
 
     written = for_each(spark.session, range(0, len(graph.sessions), step), write, StoredArray)
-    stored = written[0].model_copy(update={"parts": [part for each in written for part in each.parts]})
+    stored = StoredArray.joined(written)
     return Walks(walks=stored, per_epoch=stored.rows, short=0)

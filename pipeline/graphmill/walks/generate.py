@@ -73,8 +73,7 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
     _require_pairs(model_name, sampler.routes, written)
     if short := sum(each.short for each in written):
         log.info('%.1f%% of the walks of model "%s" met a dead end', 100 * short / count, model_name)
-    stored = written[0].walks.model_copy(update={"parts": [part for each in written for part in each.walks.parts]})
-    return Walks(walks=stored, per_epoch=per_epoch, short=short)
+    return Walks(walks=StoredArray.joined([each.walks for each in written]), per_epoch=per_epoch, short=short)
 
 
 def _require_pairs(model_name: str, routes: list[Route], written: list[_Written]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from graphmill.config.edges import directions
 from graphmill.config.models import TopK
 from graphmill.search import Queries
-from graphmill.store.outputs import Status
+from graphmill.store.outputs import LISTABLE
 from graphmill.store.parts import Array, unit
 from graphmill.store.pieces import arcs_from, pieces_of, read_vectors
 from graphmill.store.run import Run
@@ -31,5 +31,5 @@ def read_targets(run: Run, model: str, settings: TopK) -> Iterator[tuple[Array, 
     """Yield the indices and vectors of the nodes that a list may hold."""
     for piece in pieces_of(run, run.graph.output.type_named(settings.to)):
         vectors, statuses = read_vectors(run, model, piece)
-        if len(usable := np.flatnonzero(np.isin(statuses, (Status.trained, Status.inferred)))):
+        if len(usable := np.flatnonzero(np.isin(statuses, LISTABLE))):
             yield piece.start + usable, unit(vectors[usable]) if settings.metric == "cosine" else vectors[usable]

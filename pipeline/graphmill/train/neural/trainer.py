@@ -117,7 +117,7 @@ class Trainer:
             *self.weights.values(),
             *(table.values for table in self.task.inputs.tables.values() if len(table.values)),
         ]
-        self.course.require_finite(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
+        self.course.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
     def _write(self, arrays: dict[str, Array], root: Location, folder: str) -> list[TablePartition]:
         mine = list(arrays.items())[self.group.rank :: self.group.size]

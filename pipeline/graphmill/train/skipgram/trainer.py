@@ -126,7 +126,7 @@ class Trainer:
         self.course.resume(load, begin)
 
     def _require_finite(self) -> None:
-        self.course.require_finite(all(each.is_finite() for each in self.components))
+        self.course.require_sound(all(each.is_finite() for each in self.components))
 
     def _fill_in_from_features(self, statuses: Array) -> None:
         if not (features := load_features(self.job, self.group.pulse.step)):

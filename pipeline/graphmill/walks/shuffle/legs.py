@@ -53,11 +53,7 @@ class Legs:
             return write_array(self.folder, f"{name}/{part:06d}", rows[order, -width:])
 
         parts = self.parts
-        return joined(relay.run(parts, start, hops, len(parts), store, StoredArray))
+        return StoredArray.joined(relay.run(parts, start, hops, len(parts), store, StoredArray))
 
     def read(self, legs: Sequence[StoredArray], places: range) -> Array:
         return np.hstack([read_array(self.folder, leg, places.start, places.stop) for leg in legs])
-
-
-def joined(arrays: list[StoredArray]) -> StoredArray:
-    return arrays[0].model_copy(update={"parts": [part for each in arrays for part in each.parts]})

@@ -15,7 +15,7 @@ from torch.nn import functional
 from graphmill.config.neural import Gatne, Gnn, LightGcn
 from graphmill.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import Labelled, Split, Status
+from graphmill.store.outputs import Labelled, LabelUse, Status
 from graphmill.store.parts import read_array, unit
 from graphmill.train.course import random_key
 from graphmill.train.features import Features
@@ -138,7 +138,7 @@ class LabelTask(_GraphTask):
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder, labelled: Labelled) -> None:
         super().__init__(job, group, embedder)
         labels = read_array(Location(job.labels_url), labelled.labels)
-        rows, classes, _ = labels[labels[:, 2] == Split.train].T
+        rows, classes, _ = labels[labels[:, 2] == LabelUse.train].T
         self._rows, places = np.unique(rows, return_inverse=True)
         shape = len(self._rows), len(labelled.classes)
         self._truth = sparse.csr_array((np.ones(len(rows), np.float32), (places, classes)), shape)
