@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmill.config.edges import Direction
-from graphmill.sampling import Array, below, fill_alias, keeps, kernel, mix, shuffled
+from graphmill.sampling import Array, below, fill_alias, keeps, kernel, leaf, mix, shuffled
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
@@ -19,6 +19,7 @@ View = tuple[Direction, ...]
 
 # Sampling is bound by memory latency. The loads of this many samples overlap.
 TOGETHER = 256
+_BUCKETS = 2048
 
 
 class Arcs(NamedTuple):
@@ -42,7 +43,7 @@ _LAYOUT = {
 }
 
 
-@kernel
+@leaf
 def pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
     """One of a slot's neighbours, by weight."""
     arc = first + below(bits, degree)
@@ -55,13 +56,30 @@ def pick(arcs: Arcs, first: int, degree: int, bits: np.uint64) -> Any:
 @kernel
 def _search_together(bounds: Array, points: Array) -> Array:
     """The first bound above each point, as `np.searchsorted` finds it. The searches go in step."""
-    found, size = np.zeros(len(points), np.int64), len(bounds)
+    lowest = np.searchsorted(bounds, points.min(), "right")
+    found, size = np.full(len(points), lowest), np.searchsorted(bounds, points.max(), "right") + 1 - lowest
     while size > 1:
         half = size >> 1
         for index in range(len(points)):
             found[index] += half * (bounds[np.uint64(found[index] + half - 1)] <= points[index])
         size -= half
     return found
+
+
+@kernel
+def _roughly_sorted(samples: Array, count: int) -> Array:
+    """Rows of (sample, its index), in buckets of samples that lie near each other in `0..count-1`."""
+    shift = 0
+    while count >> shift > _BUCKETS:
+        shift += 1
+    starts, ordered = np.zeros(_BUCKETS + 2, np.int64), np.empty((len(samples), 2), np.int64)
+    for sample in samples:
+        starts[(sample >> shift) + 1] += 1
+    starts = starts.cumsum()
+    for index, sample in enumerate(samples):
+        place = starts[sample >> shift]
+        ordered[place, 0], ordered[place, 1], starts[sample >> shift] = sample, index, place + 1
+    return ordered
 
 
 @kernel
@@ -72,21 +90,28 @@ def sample_edges(arcs: Arcs, bounds: Array, count: int, seed: int, place: int, o
     weights, `count` samples take each of `count` arcs exactly once.
     """
     order_key, arc_key, spacing = mix(seed, 0), mix(seed, 1), bounds[-1] / count
-    samples, points = np.empty(TOGETHER, np.int64), np.empty(TOGETHER)
+    samples = np.empty(len(out), np.int64)
+    for index in range(len(out)):
+        samples[index] = shuffled(place + index, count, order_key)
+    ordered = _roughly_sorted(samples, count)  # so that the graph is read from end to end, and not at random
     for start in range(0, len(out), TOGETHER):
-        edges = out[start : start + TOGETHER]
-        for index in range(len(edges)):
-            samples[index] = shuffled(place + start + index, count, order_key)
-            points[index] = (samples[index] + 0.5) * spacing
-        rows = _search_together(bounds, points[: len(edges)])
-        spans = arcs.spans[rows]
-        for index, row in enumerate(rows):
-            first, degree = spans[index, 0], spans[index, 1]
-            edges[index, 0] = row
-            if len(arcs.aliases):
-                edges[index, 1] = pick(arcs, first, degree, mix(arc_key, samples[index]))
-            else:
-                edges[index, 1] = arcs.neighbors[first + int(bounds[row] - points[index])]
+        batch = ordered[start : start + TOGETHER]
+        points = (batch[:, 0] + 0.5) * spacing
+        rows = _search_together(bounds, points)
+        spans, targets = arcs.spans[rows], np.empty(len(rows), np.int32)
+        if len(arcs.aliases):
+            for index in range(len(rows)):
+                targets[index] = pick(arcs, spans[index, 0], spans[index, 1], mix(arc_key, batch[index, 0]))
+        else:
+            for index in range(len(rows)):
+                targets[index] = arcs.neighbors[spans[index, 0] + int(bounds[rows[index]] - points[index])]
+        for index in range(len(rows)):
+            out[batch[index, 1], 0], out[batch[index, 1], 1] = rows[index], targets[index]
+
+
+def running_weights(arcs: Arcs) -> Array:
+    """The `bounds` of `sample_edges`."""
+    return np.cumsum(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1], dtype=np.float64)
 
 
 def has_weights(graph: Graph, views: list[View]) -> bool:

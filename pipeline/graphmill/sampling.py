@@ -18,6 +18,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
 
 
+def leaf(function: Function) -> Function:
+    """A kernel that makes and returns no array. It counts no references, which can cost 40 times a walk's step."""
+    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False))
+
+
 @kernel
 def mix(key: Any, counter: Any) -> np.uint64:
     """SplitMix64's output number `counter` in the stream `key`."""

@@ -6,13 +6,13 @@ A draw is a hash of (seed, walk, step, attempt), so a walk is the same however t
 import numpy as np
 
 from graphmill.arcs import TOGETHER, Arcs, pick
-from graphmill.sampling import Array, fraction, kernel, mix, shuffled
+from graphmill.sampling import Array, fraction, kernel, leaf, mix, shuffled
 
 PADDING = -1
 MIN_ATTEMPTS = 32
 
 
-@kernel
+@leaf
 def find(neighbors: Array, first: int, degree: int, row: int) -> int:
     """The arc to `row` among a slot's arcs, or -1."""
     if degree == 0:
@@ -24,26 +24,26 @@ def find(neighbors: Array, first: int, degree: int, row: int) -> int:
     return first if neighbors[first] == row else -1
 
 
-@kernel
+@leaf
 def _share(shares: Array, arc: int, degree: int) -> float:
     return float(shares[arc]) if len(shares) else 1 / degree
 
 
-@kernel
+@leaf
 def _bias(arcs: Arcs, previous: int, row: int, back: float, away: float) -> float:
     if row == previous:
         return back
     return 1.0 if find(arcs.neighbors, arcs.spans[previous, 0], arcs.spans[previous, 1], row) >= 0 else away
 
 
-@kernel
+@leaf
 def return_area(arcs: Arcs, first: int, degree: int, previous: int, back: float, ceiling: float) -> float:
     """What the return arc has above the ceiling gets an area of its own, so a small p costs no attempts."""
     arc = find(arcs.neighbors, first, degree, previous) if back > ceiling else -1
     return (back - ceiling) * _share(arcs.shares, arc, degree) if arc >= 0 else 0.0
 
 
-@kernel
+@leaf
 def pick_by_scan(
     neighbors: Array, shares: Array, near: Array, previous: int, row: int, key: np.uint64, back: float, away: float
 ) -> int:
@@ -59,7 +59,7 @@ def pick_by_scan(
     return row
 
 
-@kernel
+@leaf
 def _pick_second_order(
     arcs: Arcs, first: int, degree: int, previous: int, row: int, key: np.uint64, back: float, away: float
 ) -> int:
@@ -81,7 +81,7 @@ def _pick_second_order(
     return pick_by_scan(arcs.neighbors[own], arcs.shares[own], near, previous, row, key, back, away)
 
 
-@kernel
+@leaf
 def walk_at(routes: Array, seed: int, place: int) -> tuple[int, np.uint64, int]:
     """The route, the key and the first row of the walk at a place in the shuffled order."""
     walk = shuffled(place, routes[-1, 2], mix(seed, 0))

@@ -1,12 +1,12 @@
 """A model's walks as a pure function of their places in the shuffled order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from graphmill.arcs import Arcs, View, has_weights, load_arcs, sample_edges
+from graphmill.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
 from graphmill.config.models import Line, Node2Vec, WalkModel
 from graphmill.sampling import Array
 from graphmill.store.location import Location
@@ -21,6 +21,8 @@ class Sampler:
     routes: list[Route]
     graph: Graph
     seed: int
+    # LINE's running total, kept from the first part that a task samples, since it takes a pass over all nodes.
+    _bounds: list[Array] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
     def views(self) -> list[View]:
@@ -65,7 +67,8 @@ class Sampler:
         """Return the walks at places `start:stop`, and the route of each."""
         out = np.empty((stop - start, self.length), np.int32)
         if isinstance(self.model, Line):
-            bounds = np.cumsum(arcs.strengths if self.weighted else arcs.spans[:, 1], dtype=np.float64)
-            sample_edges(arcs, bounds, self.count(len(arcs.neighbors)), self.seed, start, out)
+            if not self._bounds:
+                self._bounds.append(running_weights(arcs))
+            sample_edges(arcs, self._bounds[0], self.count(len(arcs.neighbors)), self.seed, start, out)
             return out, np.zeros(len(out), np.int64)
         return out, sample_walks(arcs, self.route_table, self.view_table, *self.p_and_q, self.seed, start, out)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.arcs import sample_edges
+from graphmill.arcs import running_weights, sample_edges
 from graphmill.sampling import Array
 from graphmill.train.neural.gnn.blocks import Channel
 
@@ -19,7 +19,7 @@ class Pairs:
     def __init__(self, channel: Channel, corrected: bool) -> None:
         arcs, (self._first_row, stop_row) = channel.arcs, channel.neighbors
         self._arcs, self._corrected, self.count = arcs, corrected, len(arcs.neighbors)
-        self._bounds = np.cumsum(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1], dtype=np.float64)
+        self._bounds = running_weights(arcs)
         degrees = np.zeros(stop_row - self._first_row)
         for start in range(0, self.count, _CHUNK_ARCS):
             degrees += np.bincount(
