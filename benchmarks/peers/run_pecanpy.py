@@ -23,7 +23,7 @@ def walk(threads: int, edges: str, p: float, q: float, num_walks: int, walk_leng
     with ProgressBar(total=num_walks, disable=True) as progress:
         for count in (1, num_walks):
             started = time.monotonic()
-            graph._random_walks(count, walk_length - 1, 0, starts, *functions, progress)
+            graph._random_walks(count, walk_length - 1, 0, starts[:count], *functions, progress)
     return {"seconds": time.monotonic() - started, "steps": num_walks * (walk_length - 1)}
 
 
