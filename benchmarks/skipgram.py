@@ -72,6 +72,7 @@ def main() -> None:
     shape = {"walk_length": arguments.walk_length, "window": arguments.window}
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(arguments.folder, Path(scratch))
+        contest.configure({"algorithm": "deepwalk", "walks_per_node": 1, "walk_length": 2}).execute("train")  # compiles
         results = [compare(contest, {"walks_per_node": count, **shape}) for count in arguments.walks_per_node]
     report([row for rows in results for row in rows], arguments.json)
 
