@@ -120,7 +120,7 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_an
     assert read.returncode == 0, read.stderr
     version, ids, vectors = json.loads(read.stdout)
     assert version == f"{DATE}.1"
-    assert sorted(ids) == sorted({node for pairs in edges.values() for pair in pairs for node in pair})
+    assert sorted(ids) == sorted({str(node) for pairs in edges.values() for pair in pairs for node in pair})
     assert np.shape(vectors) == (len(ids), MODEL["dim"])
     assert np.isfinite(vectors).all()
     assert np.any(vectors, axis=1).all()
