@@ -1,9 +1,13 @@
-"""`format_1` is what format version 1 published for the graph a-b-c. It is never regenerated, and must always open."""
+"""What format version 1 published for the graph a-b-c. The folders are never regenerated, and must always open.
+
+`format_1` has a walk model. `format_1_neural` has a graph neural network, and a session model of three sessions.
+"""
 
 import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import graphmill
 from graphmill.config.loader import load_config
@@ -14,6 +18,7 @@ from graphmill.store.run import Plan, Run
 from graphmill.store.versions import Versions
 
 STORED = Path(__file__).parent / "format_1"
+NEURAL = Path(__file__).parent / "format_1_neural"
 VECTOR_OF_A = pytest.approx([0.498396, 0.706089, -0.477285, -0.444979], abs=1e-6)
 
 
@@ -22,6 +27,16 @@ def test_a_version_and_its_config_open_whole():
     assert find_damage(versions.folder(versions.live()), versions.manifest("2026-03-04.1").files) == []
     assert graphmill.load(STORED).vectors(ids=["a"])[0].tolist() == VECTOR_OF_A
     assert load_config(STORED / "job.yaml").models["main"].topk["similar"].k == 2
+
+
+def test_a_version_with_neural_models_opens_whole():
+    versions = Versions(Location(str(NEURAL)))
+    assert find_damage(versions.folder(versions.live()), versions.manifest("2026-03-04.1").files) == []
+    [vector] = graphmill.load(NEURAL, "sage").vectors(ids=["a"])
+    assert vector == pytest.approx([0.227050, 0.773552, -0.211086, 0.552728], abs=1e-6)
+    [listed] = graphmill.load(NEURAL, "next").recommend([["a", "b"]], k=2)
+    assert dict(listed) == pytest.approx({"c": 0.721099, "b": -0.071929}, abs=1e-5)
+    assert load_config(NEURAL / "job.yaml").sessions.format == "lines"
 
 
 def test_work_that_the_first_release_left_unfinished_is_found_again():
@@ -46,3 +61,20 @@ def test_the_next_day_starts_from_it_by_id(project):
     assert statuses == {"a": "carried", "b": "trained", "c": "trained", "d": "trained", "e": "cold"}
     # At this learning rate, each node is still where it started: the new one at its only neighbour.
     assert after.vectors(ids="abcd") == pytest.approx(before.vectors(ids="abcc"), abs=1e-4)
+
+
+@pytest.mark.slow
+def test_the_next_day_starts_from_its_neural_models(project):
+    shutil.copytree(NEURAL, project.home)
+    project.write("edges.csv", "src,dst\nc,b\nb,a\n")
+    project.write("sessions.txt", "c b a\n")
+    settings = yaml.safe_load((NEURAL / "job.yaml").read_text())
+    for model in settings["models"].values():
+        model |= {"learning_rate": 1e-9, "epochs": 1}
+    project.run(**settings)
+    for name in settings["models"]:
+        before, after = graphmill.load(NEURAL, name), graphmill.load(project.home, name)
+        assert after.version != before.version
+        assert after.vectors(ids="abc") == pytest.approx(before.vectors(ids="abc"), abs=1e-4)
+    [before], [after] = (graphmill.load(each, "next").recommend([["a", "b"]]) for each in (NEURAL, project.home))
+    assert dict(after) == pytest.approx(dict(before), abs=1e-4)
