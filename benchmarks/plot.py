@@ -10,7 +10,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 _STYLES = {"graphmill": "C0o-", "graphmill, with start-up": "C0o:", "gensim": "C1s-", "GRAPE": "C2^-"}
 
@@ -22,6 +22,7 @@ def draw(panel: Axes, rows: list[dict[str, Any]]) -> None:
         panel.plot(*zip(*points, strict=True), style, label=trainer)
     counts = ", ".join(dict.fromkeys(str(row["walks a node"]) for row in rows))
     panel.set(title=f"{rows[0]['graph']}: {counts} walks a node", xlabel="seconds", ylabel=quality, xscale="log")
+    panel.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
     panel.xaxis.set_major_formatter(ScalarFormatter())
     panel.grid(alpha=0.3)
 
@@ -35,7 +36,7 @@ def main() -> None:
     [panels] = figure.subplots(1, len(arguments.results), squeeze=False)
     for panel, path in zip(panels, arguments.results, strict=True):
         draw(panel, json.loads(path.read_text()))
-    panels[0].legend(frameon=False)
+    figure.legend(handles=panels[0].lines, loc="outside lower center", ncols=len(_STYLES), frameon=False)
     figure.savefig(arguments.out)
 
 
