@@ -46,6 +46,16 @@ def test_a_fault_is_named_and_training_resumes(undisturbed, tmp_path, sabotage, 
     assert not ranks_alive()
 
 
+@pytest.mark.parametrize(("action", "says"), [("die", "rank 0 was killed by SIGKILL"), ("freeze", "rank 0 is frozen")])
+def test_a_lone_rank_needs_no_torchrun_to_be_named_and_to_resume(undisturbed, tmp_path, sabotage, caplog, action, says):
+    job = retarget(undisturbed[0], tmp_path, {**SETTINGS, "processes": 1})
+    sabotage(action, rank=None)
+    trained = train(job)
+    assert says in caplog.text
+    assert (trained.metrics["ranks"], trained.metrics["resumes"]) == (1, 1)
+    assert not ranks_alive()
+
+
 def test_a_rank_that_starts_20_seconds_late_is_waited_for(undisturbed, tmp_path, sabotage):
     job, struck = retarget(undisturbed[0], tmp_path, {**SETTINGS, "max_restarts": 0}), sabotage("dawdle", "start", 1)
     np.testing.assert_array_equal(read_vectors(job, train(job)), undisturbed[3])

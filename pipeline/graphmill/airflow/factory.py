@@ -23,7 +23,7 @@ Turns the inputs **{relations}** into the embeddings **{models}**, and publishes
 | `plan` | Freezes the config and the list of input files for the data date |
 | `validate` | Checks every row, and quarantines the bad ones |
 | `graph`, `walks` | Build the sharded graph, and sample it, in Spark |
-| `train_<model>` | Trains one model with torchrun |
+| `train_<model>` | Trains one model |
 | `evaluate_<model>` | Measures the model, and stops the run if it misses a threshold |
 | `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |

@@ -1,4 +1,4 @@
-"""torchrun on one host: `python -m graphmill.train.agent FOLDER HOST ADDRESS PORT SOCKET`.
+"""One host's ranks: `python -m graphmill.train.agent FOLDER HOST ADDRESS PORT SOCKET`.
 
 Left alone, torchrun listens on every interface, at a port that somebody has to choose. Here its store takes over
 a socket that the supervisor has already bound and announced.
@@ -9,17 +9,16 @@ import signal
 import sys
 from pathlib import Path
 
+from graphmill.config.train import Train
 from graphmill.errors import InputError
 from graphmill.processes import claim_children, die_with_parent
+from graphmill.train import rank
 from graphmill.train.job import read_job
-from graphmill.train.pulse import Certainty, Fault, leave
+from graphmill.train.pulse import Certainty, Fault, death_of, leave
 
 
 def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
     die_with_parent()
-    from torch.distributed import TCPStore, run  # type: ignore[attr-defined]
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-
     from graphmill.train.devices import choose_devices
 
     settings = read_job(folder).settings
@@ -28,14 +27,23 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
     except InputError as error:
         leave(folder, "fault-agent", Fault(certainty=Certainty.FATAL, message=str(error)))
         return 1
+    if settings.hosts * num_ranks > 1:
+        return _torchrun(folder, settings, num_ranks, host, address, port, socket)
+    # A lone rank has nobody to meet, and a process of its own would spend seconds importing torch again.
+    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1")
+    rank.main(folder)
+
+
+def _torchrun(folder: Path, settings: Train, num_ranks: int, host: int, address: str, port: int, socket: int) -> int:
+    from torch.distributed import TCPStore, run  # type: ignore[attr-defined]
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
     if host == 0:
         # torchrun's own store is multi-tenant too, so it shares this one's server.
         _server = TCPStore(
             address, port, is_master=True, wait_for_workers=False, multi_tenant=True, master_listen_fd=socket
         )
-    os.environ.update(claim_children({"OMP_NUM_THREADS": "1"}))
-    # By default OpenMP's threads spin for milliseconds while they wait. On busy cores that slows autograd tenfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    os.environ.update(claim_children({}))
     options = {
         "nnodes": settings.hosts,
         "node-rank": host,
@@ -50,23 +58,12 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
         run.run(run.parse_args([*flags, "-m", "graphmill.train.rank", str(folder)]))
     except ChildFailedError as error:
         # torchrun ends the other ranks with SIGTERM once one has failed.
-        own = {rank: each.exitcode for rank, each in error.failures.items() if each.exitcode != -signal.SIGTERM}
-        for rank, status in (own or {error.get_first_failure()[0]: -signal.SIGTERM}).items():
-            if not (folder / f"fault-{rank:05d}.json").exists():
-                leave(
-                    folder,
-                    f"fault-{rank:05d}",
-                    Fault(certainty=Certainty.FAILED, message=_death(rank, status)),
-                )
+        own = {number: each.exitcode for number, each in error.failures.items() if each.exitcode != -signal.SIGTERM}
+        for number, status in (own or {error.get_first_failure()[0]: -signal.SIGTERM}).items():
+            if not (folder / f"fault-{number:05d}.json").exists():
+                leave(folder, f"fault-{number:05d}", death_of(number, status))
         return 1
     return 0
-
-
-def _death(rank: int, status: int) -> str:
-    if status >= 0:
-        return f"rank {rank} exited with status {status}"
-    hint = ", as when the host runs out of memory" if status == -signal.SIGKILL else ""
-    return f"rank {rank} was killed by {signal.Signals(-status).name}{hint}"
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Files rather than sockets, because they can still be read after their writer has
 """
 
 import os
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,8 +39,17 @@ class Fault(BaseModel):
     message: str
 
 
+def death_of(rank: int, status: int) -> Fault:
+    """What can be said of a rank that ended without a word."""
+    if status >= 0:
+        return Fault(certainty=Certainty.FAILED, message=f"rank {rank} exited with status {status}")
+    hint = ", as when the host runs out of memory" if status == -signal.SIGKILL else ""
+    return Fault(certainty=Certainty.FAILED, message=f"rank {rank} was killed by {signal.Signals(-status).name}{hint}")
+
+
 class Beat(BaseModel):
     rank: int
+    pid: int
     count: int = 0
     started: bool = False  # until then, imports and compilers may hold the process for long
     ended: bool = False
@@ -68,7 +78,7 @@ class Pulse:
     """A rank's heartbeat. A thread beats; the training loop says when it gets anywhere."""
 
     def __init__(self, folder: Path, rank: int) -> None:
-        self._folder, self._beat, self._last_step = folder, Beat(rank=rank), time.monotonic()
+        self._folder, self._beat, self._last_step = folder, Beat(rank=rank, pid=os.getpid()), time.monotonic()
 
     @contextmanager
     def beating(self) -> Iterator[None]:

@@ -1,9 +1,10 @@
-"""A rank's entry point, which torchrun starts: `python -m graphmill.train.rank FOLDER`."""
+"""A rank's entry point. torchrun starts it as `python -m graphmill.train.rank FOLDER`."""
 
 import os
 import sys
 import traceback
 from pathlib import Path
+from typing import NoReturn
 
 from graphmill.errors import GraphmillError, InputError
 from graphmill.processes import die_with_parent
@@ -47,7 +48,7 @@ def _as_fault(error: Exception, rank: int) -> Fault:
     return Fault(certainty=Certainty.FAILED, message=f"rank {rank} failed: {text.splitlines()[0]}")
 
 
-def main(folder: Path) -> None:
+def main(folder: Path) -> NoReturn:
     die_with_parent()
     rank, status = int(os.environ["RANK"]), 0
     pulse = Pulse(folder, rank)

@@ -1,7 +1,7 @@
-"""One host's part in training a model: meet the others, run torchrun, and start again after a fault.
+"""One host's part in training a model: meet the others, run its ranks, and start again after a fault.
 
 torchrun's own restarts reuse a store that still holds the dead ranks' addresses, and cannot see a frozen rank.
-So each attempt here is a new torchrun, with a new store. This module does not import torch.
+So each attempt here is a new agent, with a new store. This module does not import torch.
 """
 
 import logging
@@ -69,12 +69,14 @@ def _attempt(job: Job, meeting: Meeting, stage: Stage[Trained], log_path: Path) 
         (folder / "job.json").write_bytes(job.to_bytes())
         sockets = [meeting.listener.fileno()] if meeting.listener else []
         command = python_module("graphmill.train.agent", folder, meeting.host, *meeting.address, *sockets or [-1])
-        environment = {**os.environ, **pin_interface(meeting.announcement.interfaces[meeting.host])}
+        interface = pin_interface(meeting.announcement.interfaces[meeting.host])
+        # By default OpenMP's threads spin for milliseconds while they wait. On busy cores that slows autograd tenfold.
+        environment = {"GOMP_SPINCOUNT": "30000", **os.environ, "OMP_NUM_THREADS": "1", **interface}
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         watch = Watch(folder, job.settings, meeting)
         with child(command, environment, pass_fds=sockets, **streams) as agent:
             succeeded = watch.succeeds(agent)
-            fault = None if succeeded else watch.local_fault()
+            fault = None if succeeded else watch.local_fault(agent)
         if succeeded and meeting.host == 0:
             return Trained.model_validate_json((folder / "result.json").read_bytes())
         if succeeded and _committed(job, stage, watch):

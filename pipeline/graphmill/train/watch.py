@@ -11,7 +11,7 @@ from graphmill import progress
 from graphmill.config.train import Train
 from graphmill.store.records import Document
 from graphmill.train.meeting import POLL_SECONDS, Meeting
-from graphmill.train.pulse import Beat, Certainty, Fault, read_beats, read_faults
+from graphmill.train.pulse import Beat, Certainty, Fault, death_of, read_beats, read_faults
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Watch:
         self._began = self._asked = time.monotonic()
 
     def succeeds(self, agent: subprocess.Popen[Any]) -> bool:
-        """Return once torchrun has ended, a rank has fallen silent, or another host has given up."""
+        """Return once the agent has ended, a rank has fallen silent, or another host has given up."""
         while True:
             status = agent.poll()
             self._listen()
@@ -49,15 +49,17 @@ class Watch:
         self._asked = time.monotonic()
         return bool(self._meeting.folder.children())
 
-    def local_fault(self) -> Fault | None:
+    def local_fault(self, agent: subprocess.Popen[Any]) -> Fault | None:
         """Call this before the ranks are killed, while the silent can still be told from the others."""
         faults = [*read_faults(self._folder), *self._silent(0.5), *self._cut_off()]
+        if status := agent.returncode:  # a lone rank runs in the agent's process
+            faults += [death_of(rank, status) for rank, (beat, _) in self._heard.items() if beat.pid == agent.pid]
         return max(faults, key=lambda fault: fault.certainty, default=None)
 
     def agree_on_fault(self, mine: Fault | None) -> Fault:
         """Return the best explanation that any host has."""
         faults = [mine] if self._settings.hosts == 1 else self._exchange(mine)
-        unknown = Fault(certainty=Certainty.LOST_PEER, message="torchrun ended before the ranks were done")
+        unknown = Fault(certainty=Certainty.LOST_PEER, message="the ranks' parent process ended before they were done")
         return max((fault for fault in faults if fault), key=lambda fault: fault.certainty, default=unknown)
 
     def _listen(self) -> None:
@@ -78,7 +80,7 @@ class Watch:
             return [
                 Fault(
                     certainty=Certainty.SILENT_HOST,
-                    message="torchrun started no rank within train.join_seconds",
+                    message="no rank started within train.join_seconds",
                 )
             ]
         ended = [
@@ -87,7 +89,7 @@ class Watch:
             if beat.ended
         ]
         if ended and all(ended):
-            return [Fault(certainty=Certainty.STUCK, message="torchrun did not end after its ranks had")]
+            return [Fault(certainty=Certainty.STUCK, message="the ranks' parent process did not end with them")]
         for rank, (beat, heard_at) in self._heard.items():
             limit = share * (settings.timeout_seconds if beat.started else settings.join_seconds)
             if now - heard_at > limit and not beat.ended:
