@@ -6,6 +6,7 @@ import pytest
 
 from graphmill.config.loader import make_config
 from graphmill.errors import InputError
+from graphmill.store.versions import PublishedModel
 
 EDGES = {"click": {"path": "c.csv", "src_type": "user", "dst_type": "item"}}
 LOG = {"path": "c.csv", "session": "s", "item": "i"}
@@ -66,3 +67,16 @@ def test_defaults_follow_the_algorithm_the_variant_and_the_labels():
     others = {"off": {"algorithm": "gat", "supervised": False}, "gin": {"algorithm": "gin"}}
     models = config({"algorithm": "gat"}, labels={"path": "l", "type": "item"}, models=others).models.values()
     assert [(each.is_supervised, each.dropout) for each in models] == [(True, 0.6), (False, 0), (False, 0)]
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        *({"algorithm": name} for name in ("deepwalk", "node2vec", "line", "lightgcn", "graphsage", "gat", "gin")),
+        *({**SRGNN, "variant": name} for name in ("niser", "paper")),
+    ],
+)
+def test_a_published_model_remembers_how_its_vectors_are_compared(main):
+    model = config(main, sessions=LOG).models["main"]
+    published = PublishedModel(algorithm=model.algorithm, dim=model.dim, table_shape=model.table_shape([]), statuses={})
+    assert published.metric == model.metric

@@ -10,6 +10,7 @@ import yaml
 
 import graphmill
 from graphmill.errors import InputError
+from graphmill.evaluate.sessions import score_sessions
 from project import Project
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
@@ -114,6 +115,17 @@ def test_the_session_model_is_scored_on_every_test_example_and_its_counts_are_pr
         "examples": stats["num_examples"],
     }
     assert yaml.safe_load((shop.live / "configs/next.yaml").read_text())["sessions"] == stats
+
+
+def test_the_previous_session_model_keeps_its_own_context_when_todays_is_cut(shop, monkeypatch):
+    monkeypatch.setattr(shop, "settings", dict(shop.settings))
+    models = {"next": {**MODELS["next"], "max_clicks": 1, "epochs": 1}}
+    try:
+        run = shop.run("train", date=DAYS[1], models=models, labels=None, train={})
+    finally:
+        monkeypatch.undo()
+        shop.configure()
+    assert score_sessions(run, "next")["previous"] == metrics(shop, "next")["evaluation"]["metrics"]["links"]["previous"]
 
 
 def test_the_export_the_command_and_python_give_the_same_next_items(shop):

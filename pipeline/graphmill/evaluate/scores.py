@@ -77,13 +77,10 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     cases = make_cases(run, relation, previous)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     tables = {"model": trained_table(run, model), "popularity": popularity_table(run)}
-    if previous and (version := run.plan.previous) and model in run.versions.manifest(version).models:
+    if previous and (version := run.plan.previous) and (before := run.versions.manifest(version).models.get(model)):
         embeddings = load(run.versions.folder(version).url, model)
         if set(cases.direction[2:]) <= set(embeddings.types):
-            found["previous_version"], tables["previous"] = (
-                version,
-                published_table(embeddings, run.config.models[model].metric),
-            )
+            found["previous_version"], tables["previous"] = version, published_table(embeddings, before.metric)
     return found | {name: score_links(table, cases, k) for name, table in tables.items() if len(cases)}
 
 

@@ -31,15 +31,12 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     """Every item competes, the session's own too. MRR is cut at K, as in the literature, and ties count half."""
     assert run.config.sessions
     k, own = run.config.evaluate.k, trained_recommender(run, model)
-    width = min(own.max_clicks, run.graph.output.stats["sessions"]["max_length"])
-    examples = np.concatenate(
-        [each.examples(width, run.config.sessions.every_prefix) for each in _sessions(run, test=True)]
-    )
-    found: dict[str, Any] = {
-        "relation": SESSIONS,
-        "k": k,
-        "cases": len(examples),
-    }
+    previous, tests = _previous_recommender(run, model), list(_sessions(run, test=True))
+    # Each model sees as many clicks as it would when it serves.
+    longest = max(int(np.diff(each.offsets).max(initial=1)) for each in tests)
+    width = min(max(own.max_clicks, (previous or own).max_clicks), longest)
+    examples = np.concatenate([each.examples(width, run.config.sessions.every_prefix) for each in tests])
+    found: dict[str, Any] = {"relation": SESSIONS, "k": k, "cases": len(examples)}
     if not len(examples):
         return found
     # In this order item-kNN needs few items' neighbours at a time.
@@ -50,12 +47,18 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         "item_knn": _ItemKnn(run, np.unique(examples[:, -2]), len(degrees)),
         "popularity": lambda some: np.broadcast_to(degrees.astype(np.float32), (len(some), len(degrees))),
     }
-    version = run.plan.previous
-    if version and (before := run.versions.manifest(version).models.get(model)) and before.algorithm == "srgnn":
-        previous = recommender_of(load(run.versions.folder(version).url, model))
-        found["previous_version"], scorers["previous"] = version, _encoded(previous, places_in(own.ids, previous.ids))
+    if previous:
+        found["previous_version"] = run.plan.previous
+        scorers["previous"] = _encoded(previous, places_in(own.ids, previous.ids))
     rivals = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
     return found | {name: _measure(scorer, examples, rivals, len(degrees), k) for name, scorer in scorers.items()}
+
+
+def _previous_recommender(run: Run, model: str) -> Recommender | None:
+    version = run.plan.previous
+    if version and (before := run.versions.manifest(version).models.get(model)) and before.algorithm == "srgnn":
+        return recommender_of(load(run.versions.folder(version).url, model))
+    return None
 
 
 def _sessions(run: Run, test: bool) -> Iterator[Clicks]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from graphmill.config.models import Metric
 from graphmill.errors import InputError, suggest
 from graphmill.store.history import Action, History, LogRecord, order_of
 from graphmill.store.location import Location
@@ -20,6 +21,11 @@ class PublishedModel(Record):
     dim: int
     table_shape: str
     statuses: dict[str, int]
+
+    @property
+    def metric(self) -> Metric:
+        """What these vectors are best compared by, whatever the model of that name has become since."""
+        return "dot" if self.table_shape.startswith(("lightgcn", "srgnn (paper)")) else "cosine"
 
 
 class VersionManifest(Document):
