@@ -132,3 +132,12 @@ def test_a_table_that_does_not_fit_its_device_is_found_before_the_walks(project)
     with pytest.raises(InputError, match="3 nodes x 8 need at least"):
         project.run(train={"device": "cpu", "memory_gb": 1e-7})
     assert not project.start().walks("main").is_complete()
+
+
+def test_every_host_freezes_the_same_run_when_a_volume_is_accepted(project):
+    project.write("edges.csv", "1,2\n")
+    project.configure(train={"hosts": 2, "join_seconds": 0.1})
+    done = project.command("run", "job.yaml", "--date", DATE, "--host=1", "--accept-volume=a sale")
+    assert "host 0 did not finish the walks" in done.stderr
+    project.start(accept_volume="a sale")
+    assert len(list(project.home.glob("runs/*/*/plan.json"))) == 1

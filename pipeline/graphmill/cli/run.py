@@ -31,17 +31,17 @@ def run(
 ) -> None:
     """Run the pipeline for one data date. Stages that are complete are skipped."""
     if host:
-        _join(load_config(config), date, host)
+        _join(load_config(config), date, host, accept_volume)
     else:
         run_config(load_config(config), date, until, accept_volume)
 
 
-def _join(config: Config, date: str | None, host: int) -> None:
+def _join(config: Config, date: str | None, host: int, accept_volume: str | None) -> None:
     from graphmill.ingest.plan import start_run
 
     if host >= config.train.hosts:
         raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
-    this = start_run(config, data_date(date))
+    this = start_run(config, data_date(date), accept_volume)
     with Runner(this, host) as runner:
         execute_steps(runner, [step for step in steps_of(this) if step.stage == "train"])
 
