@@ -55,8 +55,9 @@ def steps_of(run: Run, until: str = "publish") -> list[Step]:
 class Runner:
     """Carries out steps. The Spark stages share one session, which ends before training needs the memory."""
 
-    def __init__(self, run: Run, host: int | None = None, spark: Spark | None = None) -> None:
+    def __init__(self, run: Run, host: int | None = None, spark: Spark | None = None, launched: bool = False) -> None:
         self.run, self._host, self._owns_spark = run, host, spark is None
+        self._reports = not (host or launched)  # of a run's runners, one says why it stopped
         self._spark = spark or Spark(run.config.spark, run.log_file("spark"), run.plan.input_bytes)
         self._lease_due = time.monotonic()
 
@@ -81,7 +82,7 @@ class Runner:
                 self._work(step)
             self._enforce(step)
         except Exception as error:
-            pointer = "" if published or self._host else self._report_stop(str(error) or repr(error))
+            pointer = "" if published else self._report_stop(str(error) or repr(error))
             if isinstance(error, GraphmillError):
                 raise (InputError if isinstance(error, InputError) else GraphmillError)(f"{error}{pointer}") from None
             raise
@@ -194,6 +195,8 @@ class Runner:
         from graphmill.report import render_report
 
         try:
+            if not self._reports or self.run.published_version():  # publishing can fail after the switch
+                return ""
             self.run.report_file.write(render_report(self.run, error=error).encode())
         except (GraphmillError, OSError) as failure:
             log.warning("the report could not be written: %s", failure)

@@ -48,7 +48,7 @@ def main() -> int:
     log.setLevel(logging.INFO)
     try:
         run = Run.open(arguments.run)
-        with Runner(run, arguments.host) as runner, progress.listening(_log_progress()):
+        with Runner(run, arguments.host, launched=arguments.launched) as runner, progress.listening(_log_progress()):
             for step in steps_of(run):
                 chosen = arguments.model in (None, step.model) and arguments.shard in (None, step.shard)
                 if chosen and step.stage in arguments.stages:

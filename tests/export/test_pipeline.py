@@ -211,6 +211,17 @@ def test_a_rerun_finishes_a_publish_that_was_cut_short(published):
     assert script.exists()
 
 
+def test_a_version_that_went_live_is_not_reported_as_stopped(published):
+    run = published.run("export", date="2026-03-06")
+    (script := published.folder / "jobs/train.sh").unlink()
+    script.mkdir()
+    with pytest.raises(IsADirectoryError):
+        published.run(date="2026-03-06")
+    script.rmdir()
+    assert published.live.name == "2026-03-06.1"
+    assert not run.report_file.exists()
+
+
 def test_a_mistake_in_propagate_stops_the_run_before_the_walks(published):
     live, entry = published.live, {"file": "ranker.yaml", "set": {"rows": "{{ nodes.item.max_id + 1 }}"}}
     with pytest.raises(InputError, match="max_id is null"):

@@ -109,6 +109,13 @@ def test_one_task_launches_every_host_and_a_rank_on_another_is_restarted(walked,
     assert [metrics(walked)[key] for key in ("hosts", "ranks", "resumes")] == [2, 2, 1]
 
 
+def test_a_launched_failure_points_to_the_report_once(walked):
+    model = {**walked.settings["models"]["main"], "learning_rate": 1e6}
+    with pytest.raises(InputError, match="diverged") as caught:
+        walked.run(models={"main": model}, train={"launch": "env"})
+    assert str(caught.value).count("Report: ") == 1
+
+
 def test_a_launch_command_that_cannot_run_is_the_configs_fault(walked):
     with pytest.raises(InputError, match='cannot run "no-such-ssh"'):
         walked.run(train={**TWO_HOSTS, "launch": "no-such-ssh {host}"})
