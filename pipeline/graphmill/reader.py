@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from graphmill.errors import InputError, suggest
 from graphmill.sessions.recommender import Recommender
 from graphmill.store.location import Location
-from graphmill.store.outputs import Status
+from graphmill.store.outputs import LISTABLE, STATUS_NAMES
 from graphmill.store.parts import as_matrix, places_in, read_table, unit
 from graphmill.store.versions import VersionManifest, Versions
 from graphmill.store.weights import Weights, network_weights
@@ -71,7 +71,7 @@ class Embeddings:
         """A row for each of a type's nodes, or for each of `ids`. An unknown ID raises KeyError."""
         if ids is None:
             return np.concatenate([as_matrix(part["vector"]) for part in self.parts(type, ["vector"])])
-        wanted = [str(each) for each in ids]
+        wanted = [ids] if isinstance(ids, str) else [str(each) for each in ids]
         result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
         for part in self.parts(type):
             places = places_in(pa.array(wanted, pa.string()), part["id"])
@@ -83,12 +83,14 @@ class Embeddings:
 
     def similar(self, id: Id, type: str | None = None, k: int = 10) -> list[tuple[Id, float]]:
         """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out."""
+        if k < 0:
+            raise InputError(f"k is {k}. Ask for a number of neighbours that is not negative.")
         [query] = self.vectors(type, [id])
         if not query.any():
             return []
         best: list[tuple[Any, float]] = []
         for part in self.parts(type):
-            usable = pc.is_in(part["status"], pa.array(["trained", "inferred"]))
+            usable = pc.is_in(part["status"], pa.array([status.name for status in LISTABLE]))
             part = part.filter(pc.and_(usable, pc.not_equal(part["id"].cast(pa.string()), str(id))))
             scores = unit(as_matrix(part["vector"])) @ unit(query[None])[0]
             top = np.argsort(-scores, kind="stable")[:k]
@@ -123,7 +125,7 @@ class Embeddings:
                 f'Model "{self.model}" of version {self.version} is {algorithm}, and only srgnn has next items.\n'
                 "Name a session model, or use this one's topk lists or similar."
             )
-        record, names = Weights.of(self._folder, self.model), pa.array([status.name for status in Status])
+        record, names = Weights.of(self._folder, self.model), pa.array(STATUS_NAMES)
         parts = (
             (part["id"].combine_chunks(), as_matrix(part["vector"]), places_in(part["status"], names))
             for part in self.parts(record.item_type)

@@ -141,3 +141,8 @@ def test_every_host_freezes_the_same_run_when_a_volume_is_accepted(project):
     assert "host 0 did not finish the walks" in done.stderr
     project.start(accept_volume="a sale")
     assert len(list(project.home.glob("runs/*/*/plan.json"))) == 1
+
+
+def test_recommend_refuses_a_folder_as_its_output(project):
+    done = project.configure().command("recommend", "job.yaml", "--sessions", "asked.txt", "--out", ".")
+    assert (done.returncode, "--out . is a folder" in done.stderr) == (2, True)

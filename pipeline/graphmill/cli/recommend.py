@@ -32,6 +32,8 @@ def recommend(
     from graphmill.ingest.asked import read_asked
     from graphmill.reader import load, recommender_of
 
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'next.parquet'}.")
     settings = load_config(config)
     if not settings.sessions:
         raise InputError(f"{config} has no sessions, and so no session model. For neighbours, use graphmill similar.")

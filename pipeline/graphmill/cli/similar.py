@@ -30,7 +30,8 @@ def similar(
         except KeyError:
             continue
     if not found:
-        known = [str(each) for kind in types for each in embeddings.ids(kind)[:20_000]]
+        firsts = (next(embeddings.parts(kind, ["id"])) for kind in types)  # the busiest nodes
+        known = [str(each) for part in firsts for each in part["id"][:20_000].to_pylist()]
         hint = suggest(id, known, or_else=f"Its IDs look like {', '.join(known[:3])}.")
         raise InputError(f'Version {embeddings.version} has no {" or ".join(types)} with the ID "{id}". {hint}')
     if len(found) > 1:

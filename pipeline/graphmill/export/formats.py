@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.store.outputs import Status
+from graphmill.store.outputs import STATUS_NAMES
 from graphmill.store.parts import Array, as_lists, npy_bytes, parquet_bytes
 
 # What would end a line or a word, and a percent sign that would be taken for an escape.
@@ -18,7 +18,7 @@ _BREAKS_WORD = re.compile(r"\s|%(?=[0-9A-Fa-f]{2})")
 
 
 def status_names(statuses: Array) -> pa.Array:
-    return pa.array([status.name for status in Status]).take(statuses)
+    return pa.array(STATUS_NAMES).take(statuses)
 
 
 def embedding_table(ids: pa.Array, vectors: Array, statuses: pa.Array) -> pa.Table:

@@ -172,6 +172,7 @@ class Status(IntEnum):
     trained = 3
 
 
+STATUS_NAMES = [status.name for status in Status]  # by number
 # The nodes that a list may hold: those that are in today's data, with a vector of their own.
 LISTABLE = (Status.trained, Status.inferred)
 
