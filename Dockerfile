@@ -26,5 +26,5 @@ RUN pip install --constraint constraints.txt ".[all]"
 RUN useradd --create-home --uid 50000 graphmill \
     && install -d -o graphmill -g graphmill /opt/airflow /opt/airflow/logs /data
 USER graphmill
-ENV AIRFLOW_HOME=/opt/airflow GX_ANALYTICS_ENABLED=false
+ENV AIRFLOW_HOME=/opt/airflow
 WORKDIR /opt/airflow

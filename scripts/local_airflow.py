@@ -29,7 +29,6 @@ def environment() -> dict[str, str]:
         "AIRFLOW__METRICS__STATSD_ON": "False",
         "AIRFLOW__TRACES__OTEL_ON": "False",
         "GRAPHMILL_CONFIGS": str(EXAMPLE),
-        "GX_ANALYTICS_ENABLED": "false",
         "PYTHONUNBUFFERED": "1",
     }
 

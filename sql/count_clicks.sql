@@ -1,4 +1,4 @@
--- How many events met each fate, and how many distinct items they have. A dropped item still counts towards max_id.
+-- How many clicks met each fate, and how many distinct items they have. A dropped item still counts towards max_id.
 SELECT
     fate,
     count(*) AS num_clicks,

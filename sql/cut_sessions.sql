@@ -1,4 +1,4 @@
--- Puts each session's events in order: by time, then by the order column or the place in the line, and then as the
+-- Puts each session's clicks in order: by time, then by the order column or the place in the line, and then as the
 -- input has them. With a gap of 0 or more, a session here is a user, whose pauses of more than that begin a new visit.
 -- Later statements give a fate to the rows that training is not to see.
 WITH gone AS (SELECT DISTINCT type, id FROM deleted),

@@ -12,7 +12,7 @@ from graphmill.sampling import Array, below, fill_alias, keeps, kernel, leaf, mi
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
-from graphmill.store.pieces import read_arcs
+from graphmill.store.csr import read_arcs
 
 # The directions that one step chooses among.
 View = tuple[Direction, ...]

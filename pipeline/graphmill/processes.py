@@ -30,7 +30,7 @@ def claim_children(environment: Mapping[str, str]) -> dict[str, str]:
 def child(
     command: Sequence[str], env: Mapping[str, str] = os.environ, **options: Any
 ) -> Iterator[subprocess.Popen[Any]]:
-    """Start a process. When the block ends, it and all its descendants are gone."""
+    """Start a process. If it still runs when the block ends, it is killed with its descendants."""
     with subprocess.Popen(command, env=claim_children(env), **options) as process:
         try:
             yield process

@@ -6,9 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from graphmill.store.parts import Array
+from graphmill.config.models import Metric
+from graphmill.store.parts import Array, unit
 
 _BLOCK = 256
+
+
+def scaled(vectors: Array, metric: Metric) -> Array:
+    """Vectors whose dot product is the metric."""
+    return unit(vectors) if metric == "cosine" else vectors
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import awaited
 from graphmill.ingest.plan import _usual_rows
 from graphmill.store.outputs import RowCounts
-from graphmill.store.pieces import read_arcs
+from graphmill.store.csr import read_arcs
 from project import arcs_of, nodes_of, quarantine_of
 
 CLICK = {"src_type": "user", "dst_type": "item"}

@@ -33,7 +33,6 @@ MON, TUE, WED, THU, FRI = (dt.date(2026, 3, 2) + dt.timedelta(day) for day in ra
         (numbers.percent, 0.25, "25%"),
         (numbers.duration, 59.99, "1 min 0 s"),
         (numbers.duration, 7380, "2 h 3 min"),
-        (numbers.memory, 3 << 29, "1.5 GiB"),
     ],
 )
 def test_numbers(write, value, text):

@@ -196,7 +196,7 @@ def test_folders_are_made_and_ranges_are_read(cluster):
     assert [file.read(*span) for span in [(), (0, 3), (None, 2), (4, 6), (-2,)]] == [
         b"0123456789", b"012", b"01", b"45", b"89"
     ]  # fmt: skip
-    assert (file.parent.children(), (cluster / "none").children(), file.size()) == ([file], [], 10)
+    assert (file.parent.children(), (cluster / "none").children()) == ([file], [])
 
 
 def test_a_write_that_fails_leaves_the_old_file_whole(cluster, tmp_path, monkeypatch):

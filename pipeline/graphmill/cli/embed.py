@@ -10,6 +10,7 @@ import yaml
 from graphmill.cli.options import Date
 from graphmill.cli.output import results, short_path
 from graphmill.cli.run import run_config
+from graphmill.config.files import as_column
 from graphmill.config.loader import make_config
 from graphmill.errors import InputError
 
@@ -42,7 +43,7 @@ def embed(
     columns = {"src": src, "dst": dst, "weight": weight}
     relation = {
         "path": [file if "://" in file else os.path.abspath(os.path.expanduser(file)) for file in files],
-        **{role: int(column) if column.isdecimal() else column for role, column in columns.items() if column},
+        **{role: as_column(column) for role, column in columns.items() if column},
         **_given(directed=directed or None, header=header),
     }
     walks = _given(walks_per_node=walks_per_node, walk_length=walk_length, window=window, p=p, q=q)

@@ -3,18 +3,18 @@
 import io
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from graphmill.config.files import FileFormat, FileOptions, as_column
 from graphmill.errors import InputError
 
 if TYPE_CHECKING:
-    from graphmill.config.files import FileOptions
     from graphmill.ingest.read import Description
 
 _SWITCH = "auto, true or false"
-_FORMATS = "csv, lines, jsonl, parquet, orc, euler_edges, euler_nodes, graph4rec_nodes, paddlerec and paddlerec_items"
+_FORMATS = ", ".join(get_args(FileFormat))
 
 
 def inspect(
@@ -54,7 +54,7 @@ def inspect(
     if not files:
         raise InputError(f"{file}: no file is there.\nGive a file, a folder with files in it, or a glob.")
     given = {role: column for role, column in (("weight", weight), ("time", time)) if column is not None}
-    columns = {role: int(column) if column.isdecimal() else column for role, column in given.items()}
+    columns = {role: as_column(column) for role, column in given.items()}
     found = describe(next((each for each in files if each.size), files[0]), options, columns)
     if len(files) > 1:
         found.notes.append(f"This is one of {len(files):,} files.")
@@ -74,10 +74,8 @@ def _conditions(flags: list[str]) -> dict[str, list[str]]:
     return where
 
 
-def _options(**flags: object) -> "FileOptions":
+def _options(**flags: object) -> FileOptions:
     from pydantic import ValidationError
-
-    from graphmill.config.files import FileOptions
 
     try:
         return FileOptions.model_validate(flags)

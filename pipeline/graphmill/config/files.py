@@ -27,6 +27,11 @@ FileFormat = Literal[
 ]
 
 
+def as_column(text: str) -> int | str:
+    """Where a column can only be given as text, digits are its position."""
+    return int(text) if text.isdecimal() else text
+
+
 def _as_cell(value: Any) -> Any:
     if isinstance(value, float):
         raise ValueError('cells are compared as text, so put quotes round a decimal number, as in "1.10"')
@@ -52,7 +57,7 @@ class FileOptions(Section):
     @property
     def where_columns(self) -> dict[str, int | str]:
         """The column of each condition, under the key that names it in messages."""
-        return {f"where.{key}": int(key) if key.isdecimal() else key for key in self.where}
+        return {f"where.{key}": as_column(key) for key in self.where}
 
     @field_validator("separator")
     @classmethod

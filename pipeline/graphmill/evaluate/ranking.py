@@ -8,7 +8,8 @@ import pyarrow as pa
 from graphmill.config.models import Metric
 from graphmill.evaluate.cases import Cases
 from graphmill.reader import Embeddings
-from graphmill.store.parts import Array, as_matrix, places_in, unit
+from graphmill.search import scaled
+from graphmill.store.parts import Array, as_matrix, places_in
 from graphmill.store.pieces import pieces_of, read_degrees, read_piece_ids, read_vectors
 from graphmill.store.run import Run
 
@@ -18,16 +19,12 @@ _BLOCK = 256
 Table = Callable[[str], Iterator[tuple[pa.Array, Array]]]
 
 
-def _scaled(vectors: Array, metric: Metric) -> Array:
-    return unit(vectors) if metric == "cosine" else vectors
-
-
 def trained_table(run: Run, model: str) -> Table:
     def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
         for piece in pieces_of(run, run.graph.output.type_named(kind)):
             yield (
                 read_piece_ids(run, piece),
-                _scaled(read_vectors(run, model, piece)[0], run.config.models[model].metric),
+                scaled(read_vectors(run, model, piece)[0], run.config.models[model].metric),
             )
 
     return read
@@ -46,7 +43,7 @@ def popularity_table(run: Run) -> Table:
 def published_table(embeddings: Embeddings, metric: Metric) -> Table:
     def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
         for part in embeddings.parts(kind):
-            yield part["id"], _scaled(as_matrix(part["vector"]), metric)
+            yield part["id"], scaled(as_matrix(part["vector"]), metric)
 
     return read
 

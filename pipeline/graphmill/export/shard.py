@@ -1,7 +1,7 @@
 """The export stage: one shard's part files, written straight into the version's folder.
 
-A shard holds one piece at a time, so its memory does not grow with the table. What it writes follows from
-committed stages alone, so two attempts at a shard write the same bytes and cannot damage each other.
+A shard holds one piece at a time, so only next-item lists make its memory grow with the table. What it writes follows
+from committed stages alone, so two attempts at a shard write the same bytes and cannot damage each other.
 """
 
 from collections import Counter

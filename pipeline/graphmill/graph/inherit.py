@@ -17,7 +17,8 @@ from graphmill.spark.session import Spark
 from graphmill.store.location import Location
 from graphmill.store.outputs import Bequest, Csr, Inherited
 from graphmill.store.parts import parquet_bytes, read_table
-from graphmill.store.pieces import id_type, read_arcs
+from graphmill.store.csr import read_arcs
+from graphmill.store.pieces import id_type
 from graphmill.store.records import StoredFile, write_file
 from graphmill.store.run import Run
 

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from graphmill.config.features import FeatureTable
 from graphmill.errors import InputError
 from graphmill.ingest.read import Split
-from graphmill.ingest.read.features import read_feature
+from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, read_listed
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
@@ -19,8 +19,6 @@ from graphmill.store.outputs import Part
 from graphmill.store.parts import TableWriter
 from graphmill.store.records import Record
 from graphmill.store.run import Run
-
-_ROWS_AT_ONCE = 4096  # of vectors that may be long
 
 
 class _File(NamedTuple):
@@ -62,20 +60,13 @@ def _store(item: tuple[int, _File], root: Location, folder: str) -> _Stored:
     writer = TableWriter(root, f"{folder}/part-{number:05d}-{task_name()}", 16 << 20)
     widths: dict[str, dict[int, str]] = {}
     for batch in read_listed(split, integer, max_id):
-        for start in range(0, len(batch), _ROWS_AT_ONCE):
-            for column in settings.feature_columns:
-                rows, key = read_feature(split, batch.slice(start, _ROWS_AT_ONCE), column), f"{name}.{column.role}"
-                if column.kind == "dense":
-                    lengths = np.unique(pc.list_value_length(rows["values"]), return_index=True)
-                    for width, row in zip(*lengths, strict=True):
-                        widths.setdefault(key, {}).setdefault(int(width), f"{split.file.url} line {rows['line'][row]}")
-                origin = {
-                    "type": np.full(len(rows), kind, np.int32),
-                    "id": rows["id"],
-                    "name": pa.repeat(key, len(rows)),
-                }
-                dense = np.full(len(rows), column.kind == "dense")
-                writer.add(
-                    pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]})
-                )
+        for column, rows in read_features(split, batch, settings.feature_columns):
+            key = f"{name}.{column.role}"
+            if column.kind == "dense":
+                lengths = np.unique(pc.list_value_length(rows["values"]), return_index=True)
+                for width, row in zip(*lengths, strict=True):
+                    widths.setdefault(key, {}).setdefault(int(width), f"{split.file.url} line {rows['line'][row]}")
+            origin = {"type": np.full(len(rows), kind, np.int32), "id": rows["id"], "name": pa.repeat(key, len(rows))}
+            dense = np.full(len(rows), column.kind == "dense")
+            writer.add(pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]}))
     return _Stored(parts=writer.close(), widths=widths)

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from graphmill.config.lists import Labels
 from graphmill.errors import InputError
-from graphmill.ingest.read import Split, plan_splits
-from graphmill.ingest.read.ids import WHOLE_FILE, read_listed, refuse
+from graphmill.ingest.read import Split
+from graphmill.ingest.read.ids import plan_listed, read_listed, refuse
 from graphmill.store.outputs import Labelled, LabelUse
 from graphmill.store.parts import Array, write_array
 from graphmill.store.pieces import find_indices
@@ -40,8 +40,7 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     columns = settings.model_dump(include={"id", "label", "split"})
     batches = [
         _with_split(split, batch.filter(batch["label"].is_valid()), run.config.seed)
-        for file in run.plan.lists["labels"]
-        for split in plan_splits(file, settings, columns, WHOLE_FILE).splits
+        for split in plan_listed(run.plan.lists["labels"], settings, columns)
         for batch in read_listed(split, kind.integer)
     ]
     if not batches:

@@ -40,7 +40,7 @@ def store_lists(run: Run, session: SparkSession, attempt: str, section: str, int
 
 
 def _without_guesses(settings: NodeList) -> NodeList:
-    """A header that is taken for an ID deletes nothing, but an ID that is taken for a header stays published."""
+    """A header that is taken for an ID deletes nothing or is refused. An ID taken for a header stays published."""
     certain = {"header": isinstance(settings.id, str), "skip_rows": 0}
     return settings.model_copy(
         update={key: value for key, value in certain.items() if getattr(settings, key) == "auto"}

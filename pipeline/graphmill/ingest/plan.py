@@ -8,7 +8,6 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
 from graphmill.ingest.partitions import find_list, find_partitions
-from graphmill.store.history import order_of
 from graphmill.store.location import Location
 from graphmill.store.retention import renew_lease
 from graphmill.store.run import Plan, Run, home_of
@@ -21,8 +20,8 @@ _HISTORY_DAYS = 7
 
 def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
     versions = Versions(home_of(config))
-    # Only earlier dates, so that a backfill learns nothing from the future. The last version of a date stands for it.
-    by_date = {order_of(version)[0]: version for version in versions.history().good(before=date)}
+    # Only earlier dates, so that a backfill learns nothing from the future.
+    by_date = versions.history().good_by_date(before=date)
     earlier = [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
     lists = {
         **{f"nodes.{kind}": find_list(f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()},

@@ -17,7 +17,7 @@ from graphmill.errors import InputError
 from graphmill.ingest.partitions import find_list, find_partitions
 from graphmill.ingest.read import Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
-from graphmill.ingest.read.features import read_feature
+from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
 from graphmill.preflight.distinct import Distinct, hashes_of
 from graphmill.sampling import Array
@@ -25,7 +25,6 @@ from graphmill.store.inputs import InputFile
 
 # Past this many rows of an input, the rest are taken to bring new nodes at the same rate.
 MAX_ROWS = 100_000_000
-_FEATURE_ROWS_AT_ONCE = 4096  # of vectors that may be long
 
 
 class Clicks(NamedTuple):
@@ -162,15 +161,13 @@ class _Surveyor:
             widths, seen = dict.fromkeys(categories, 0), 0
             for split, batch in sample:
                 self._see(kind, batch["id"])
-                for start in range(0, len(batch), _FEATURE_ROWS_AT_ONCE):
-                    for column, counter in categories.items():
-                        found = read_feature(split, batch.slice(start, _FEATURE_ROWS_AT_ONCE), column)
-                        lengths = pc.list_value_length(found["values"]).to_numpy()
-                        seen += int(lengths.sum())
-                        if column.kind == "dense":
-                            widths[column] = int(lengths.max(initial=widths[column]))
-                        else:
-                            counter.add(hashes_of(found["tokens"].flatten()))
+                for column, found in read_features(split, batch, settings.feature_columns):
+                    lengths = pc.list_value_length(found["values"]).to_numpy()
+                    seen += int(lengths.sum())
+                    if column.kind == "dense":
+                        widths[column] = int(lengths.max(initial=widths[column]))
+                    else:
+                        categories[column].add(hashes_of(found["tokens"].flatten()))
             rows += sample.whole(sample.rows, self.nodes[kind], *categories.values())
             values += sample.whole(seen)
             tokens += sum(widths.values()) + sum(counter.count for counter in categories.values())

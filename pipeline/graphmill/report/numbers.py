@@ -53,10 +53,6 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def memory(size: int) -> str:
-    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size / 2**20:.0f} MiB"
-
-
 def clipped(text: object, most: int = 48) -> str:
     """An ID can be as long as a URL, and the page holds many. Its end often tells it from the others."""
     whole = str(text)

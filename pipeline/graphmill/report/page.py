@@ -12,6 +12,7 @@ from graphmill.report.summary import ledgers, notices
 from graphmill.report.trends import graph_trends, key_figures, model_trends
 from graphmill.store.history import order_of
 from graphmill.store.run import Run
+from graphmill.usage import format_bytes
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (numbers.amount, numbers.score, numbers.percent, numbers.duration, numbers.memory, numbers.clipped)
+    filters = (numbers.amount, numbers.score, numbers.percent, numbers.duration, format_bytes, numbers.clipped)
     environment.filters.update({each.__name__: each for each in filters})
     environment.globals.update(frame=charts, map_width=vectors.MAP_WIDTH, map_height=vectors.MAP_HEIGHT)
     return environment

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from graphmill.config.schema import Config
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
-from graphmill.store.history import order_of
 from graphmill.store.location import Location
 from graphmill.store.run import Run
 
@@ -41,8 +40,8 @@ class Figure(NamedTuple):
 
 
 def earlier_days(run: Run) -> list[Day]:
-    """Oldest first. The last good version of a date stands for it."""
-    by_date = {order_of(version)[0]: version for version in run.versions.history().good(before=run.plan.date)}
+    """Oldest first."""
+    by_date = run.versions.history().good_by_date(before=run.plan.date)
 
     def read(date: dt.date) -> Day:
         folder = run.versions.folder(by_date[date])

@@ -94,14 +94,12 @@ class Spark:
             self._session = self._start()
         return self._session
 
-    def size_shuffles(self, rows: int) -> int:
+    def size_shuffles(self, rows: int) -> None:
         """Choose the number of shuffle partitions for so many rows, unless the config has."""
         key = "spark.sql.shuffle.partitions"
         cores = self.session.sparkContext.defaultParallelism
         fitting = max(min(cores, 1 + rows // 50_000), cores * round(rows / 2_000_000 / cores))
-        count = int(expand(str(self.settings.conf.get(key, fitting)), f"spark.conf.{key}"))
-        self.session.conf.set(key, count)
-        return count
+        self.session.conf.set(key, int(expand(str(self.settings.conf.get(key, fitting)), f"spark.conf.{key}")))
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:

@@ -54,3 +54,7 @@ class History:
         """The versions that were not rolled back, oldest first, and only those with an earlier date."""
         versions = sorted(self.published.keys() - self.rolled_back, key=order_of)
         return [version for version in versions if before is None or order_of(version)[0] < before]
+
+    def good_by_date(self, before: dt.date) -> dict[dt.date, str]:
+        """The last good version of a date stands for it."""
+        return {order_of(version)[0]: version for version in self.good(before)}

@@ -64,9 +64,6 @@ class Location:
             return os.path.exists(path)
         return self.call(exists)
 
-    def size(self) -> int:
-        return int(self.call(lambda filesystem, path: filesystem.size(path)))
-
     def children(self) -> list["Location"]:
         """List a folder in name order, without hidden entries. A missing folder is empty."""
 

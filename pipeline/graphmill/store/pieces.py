@@ -1,4 +1,4 @@
-"""A run's nodes, arcs and trained vectors, read a bounded piece at a time."""
+"""A run's nodes and trained vectors, read a bounded piece at a time."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.store.location import Location
-from graphmill.store.outputs import Csr, NodeType, Trained
-from graphmill.store.parts import Array, overlapping, places_in, read_array, read_table, unit
+from graphmill.store.outputs import NodeType, Trained
+from graphmill.store.parts import Array, overlapping, places_in, read_table, unit
 from graphmill.store.run import Run
-from graphmill.store.tables import read_rows, rows_in
+from graphmill.store.tables import read_rows
 from graphmill.store.weights import network_weights
 
 # The floats of one part. As text they take three times as much, which is still under the limit on files.
@@ -122,26 +122,3 @@ def class_probabilities(run: Run, model: str, vectors: Array) -> Array:
 def spread(count: int, most: int) -> Array:
     """At most so many indices, spread evenly over `count`, and so over the degrees too."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
-
-
-def read_arcs(root: Location, csr: Csr, num_shards: int, start: int = 0, stop: int = 2**31) -> tuple[Array, Array]:
-    """The source and target rows of the shard's arcs that leave the rows `start:stop`.
-
-    Only the range is read, so a file is checked against its checksum only where the range covers it.
-    """
-    places = rows_in(0, num_shards, start - csr.first_row, stop - csr.first_row)
-    first, last = (min(max(place, 0), csr.offsets.rows - 1) for place in (places.start, places.stop))
-    offsets = read_array(root, csr.offsets, first, last + 1, verify=False)
-    sources = np.repeat(csr.first_row + num_shards * np.arange(first, last), np.diff(offsets))
-    return sources, read_array(root, csr.neighbors, int(offsets[0]), int(offsets[-1]), verify=False)
-
-
-def arcs_from(root: Location, shards: list[Csr], num_shards: int, rows: Array) -> tuple[Array, Array]:
-    """The arcs that leave the sorted, distinct `rows`: their source's place in `rows`, ascending, and their target."""
-    keys = [np.empty(0, np.int64)]
-    for csr in shards if len(rows) else ():
-        sources, targets = read_arcs(root, csr, num_shards, int(rows[0]), int(rows[-1]) + 1)
-        places = np.searchsorted(rows, sources)
-        keys.append((places << 32 | targets)[rows[places] == sources])
-    arcs = np.sort(np.concatenate(keys))
-    return arcs >> 32, arcs & (2**32 - 1)

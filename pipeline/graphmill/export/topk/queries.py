@@ -6,10 +6,11 @@ import numpy as np
 
 from graphmill.config.edges import directions
 from graphmill.config.models import TopK
-from graphmill.search import Queries
+from graphmill.search import Queries, scaled
 from graphmill.store.outputs import LISTABLE
-from graphmill.store.parts import Array, unit
-from graphmill.store.pieces import arcs_from, pieces_of, read_vectors
+from graphmill.store.parts import Array
+from graphmill.store.csr import arcs_from
+from graphmill.store.pieces import pieces_of, read_vectors
 from graphmill.store.run import Run
 
 
@@ -24,7 +25,7 @@ def make_queries(run: Run, settings: TopK, indices: Array, vectors: Array) -> Qu
     places, targets = arcs_from(run.graph.folder, shards, graph.num_shards, src.first_row + indices)
     itself = np.arange(len(indices)) << 32 | indices if src == dst else np.empty(0, np.int64)
     banned = np.unique(np.concatenate([places << 32 | targets - dst.first_row, itself]))
-    return Queries(unit(vectors) if settings.metric == "cosine" else vectors, banned)
+    return Queries(scaled(vectors, settings.metric), banned)
 
 
 def read_targets(run: Run, model: str, settings: TopK) -> Iterator[tuple[Array, Array]]:
@@ -32,4 +33,4 @@ def read_targets(run: Run, model: str, settings: TopK) -> Iterator[tuple[Array, 
     for piece in pieces_of(run, run.graph.output.type_named(settings.to)):
         vectors, statuses = read_vectors(run, model, piece)
         if len(usable := np.flatnonzero(np.isin(statuses, LISTABLE))):
-            yield piece.start + usable, unit(vectors[usable]) if settings.metric == "cosine" else vectors[usable]
+            yield piece.start + usable, scaled(vectors[usable], settings.metric)

@@ -1,5 +1,7 @@
 """The cells of a feature file, as tokens and values. The first bad cell is an error."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +15,16 @@ from graphmill.ingest.read.splits import Split
 
 # The brackets and quotes of a list that was saved as text separate its entries too.
 _BETWEEN = r"""(?:[\s,|\[\]"]|\B'|'\B)+"""
+_ROWS_AT_ONCE = 4096  # of vectors that may be long
+
+
+def read_features(
+    split: Split, batch: pa.RecordBatch, columns: Sequence[FeatureColumn]
+) -> Iterator[tuple[FeatureColumn, pa.RecordBatch]]:
+    """Yield what `read_feature` makes of each column, for a bounded number of rows at a time."""
+    for start in range(0, len(batch), _ROWS_AT_ONCE):
+        for column in columns:
+            yield column, read_feature(split, batch.slice(start, _ROWS_AT_ONCE), column)
 
 
 def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> pa.RecordBatch:

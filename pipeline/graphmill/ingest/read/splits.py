@@ -31,7 +31,6 @@ class Condition:
 @dataclass(frozen=True)
 class Split:
     file: InputFile
-    index: int
     span: Span
     table: Table
     roles: tuple[Role, ...]
@@ -58,7 +57,7 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
         return FilePlan()
     whole, more_notes = settle(file, table, roles, options)
     spans = table.spans(file.size, split_bytes)
-    splits = [replace(whole, index=index, span=span, conditions=conditions) for index, span in enumerate(spans)]
+    splits = [replace(whole, span=span, conditions=conditions) for span in spans]
     return FilePlan(splits, integer_roles(table, roles), notes + more_notes)
 
 
@@ -102,7 +101,7 @@ def interpret(split: Split, rows: Rows) -> pa.RecordBatch:
 
 def settle(file: InputFile, table: Table, roles: tuple[Role, ...], options: FileOptions) -> tuple[Split, list[str]]:
     """Return the whole file as one split, with its decimal mark and its form of time fixed for all splits."""
-    whole = Split(file, 0, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone))
+    whole = Split(file, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone))
     valued = tuple(role for role in roles if role.name in ("weight", "time"))
     head = next(read_rows(replace(whole, roles=valued), 0), None) if valued else None
     if head is None:
