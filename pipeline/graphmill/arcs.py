@@ -9,10 +9,10 @@ import numpy as np
 
 from graphmill.config.edges import Direction
 from graphmill.sampling import Array, below, fill_alias, keeps, kernel, leaf, mix, shuffled
+from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, Graph
 from graphmill.store.parts import read_array
-from graphmill.store.csr import read_arcs
 
 # The directions that one step chooses among.
 View = tuple[Direction, ...]

@@ -82,6 +82,17 @@ def test_check_reports_every_problem_at_once(project):
     assert re.findall(r"^FAIL +(\w+)", done.stdout, re.MULTILINE) == ["Java", "devices", "input"]
 
 
+@pytest.mark.parametrize("section", ["nodes", "delete"])
+@pytest.mark.parametrize(("path", "says"), [("none.txt", "none.txt"), ("two.csv", "does not say which is the ID")])
+def test_check_finds_a_list_that_would_stop_the_run(project, section, path, says):
+    project.write("edges.csv", "src,dst\n1,2\n")
+    project.write("two.csv", "1,2\n3,4\n")
+    project.configure(**{section: {"node": {"path": path}}})
+    done = project.command("check", "job.yaml")
+    assert done.returncode == 2
+    assert says in " ".join(done.stdout.split())
+
+
 @pytest.mark.parametrize(
     ("settings", "flags", "says"),
     [

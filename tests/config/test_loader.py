@@ -65,6 +65,7 @@ def test_yaml_as_people_type_it(load, encoding):
         (SMALLEST.replace("deepwalk", "deepwalk, dim: 0"), "models.main.dim: got 0, but it should be greater than or"),
         (SMALLEST.replace("deepwalk", "line, order: both, dim: 7"), "7 is odd"),
         (SMALLEST.replace("path: edges.tsv", "src: 0"), "edges.link: give either path or sql"),
+        (SMALLEST.replace("edges.tsv", 'x, time: 2, time_format: "%Y-%m-%d %H:%m"'), "give each field once"),
         (SMALLEST.replace("blog", "../up"), 'name: "../up" will not do'),
         (SMALLEST.replace("main", "nodes"), '"nodes" is a folder of every version'),
         (SMALLEST + "max_id: {node: -1}", "max_id.node: got -1"),

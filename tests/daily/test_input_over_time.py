@@ -12,8 +12,8 @@ from graphmill.errors import InputError
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import awaited
 from graphmill.ingest.plan import _usual_rows
-from graphmill.store.outputs import RowCounts
 from graphmill.store.csr import read_arcs
+from graphmill.store.outputs import RowCounts
 from project import arcs_of, nodes_of, quarantine_of
 
 CLICK = {"src_type": "user", "dst_type": "item"}
@@ -41,7 +41,7 @@ def test_degree_limits_and_lists_decide_the_nodes(project, caplog):
     project.write("edges.csv", "\n".join(["user,item,weight", *rows]))
     project.write("items.csv", "item,title\n01,Hat\n9,Never sold\n7,Withdrawn\n")
     project.write("users.txt", "gone\n123\n456\n")  # which looks like a header above numbers
-    project.write("withdrawn.txt", "007\n")
+    project.write("withdrawn.txt", "+007\n")
     run = project.run(
         "graph",
         edges={"click": {"path": "edges.csv", "weight": "weight", **CLICK}},

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from graphmill.errors import InputError
+from graphmill.errors import GraphmillError, InputError
 from project import arcs_of, nodes_of, walk_rows
 
 pytestmark = pytest.mark.slow
@@ -89,3 +89,11 @@ def test_files_order_shards_and_partitions_change_nothing(project, spark, monkey
     assert arcs_of(first) == arcs_of(second)
     for model in models:
         np.testing.assert_array_equal(walk_rows(first, model), walk_rows(second, model))
+
+
+def test_a_damaged_input_part_is_named_with_no_stack_trace(project):
+    project.write("edges.csv", "src,dst\na,b\nb,c\n")
+    run = project.run("validate")
+    (part := run.validate.folder / run.validate.output.accepted[0].path).write(part.read()[:-1] + b"!")
+    with pytest.raises(GraphmillError, match=r"^\S+ does not match its checksum"):
+        project.run("graph")

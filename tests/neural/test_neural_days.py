@@ -125,7 +125,9 @@ def test_the_previous_session_model_keeps_its_own_context_when_todays_is_cut(sho
     finally:
         monkeypatch.undo()
         shop.configure()
-    assert score_sessions(run, "next")["previous"] == metrics(shop, "next")["evaluation"]["metrics"]["links"]["previous"]
+    assert (
+        score_sessions(run, "next")["previous"] == metrics(shop, "next")["evaluation"]["metrics"]["links"]["previous"]
+    )
 
 
 def test_the_export_the_command_and_python_give_the_same_next_items(shop):

@@ -131,6 +131,14 @@ def test_a_line_of_paddlerecs_is_one_example_and_a_test_file_brings_no_items(pro
     assert stats["nodes"]["item"]["max_id"] == 9  # the trainer that is fed the test file meets it
 
 
+@pytest.mark.parametrize(("other", "integer"), [(8, True), ("eight", False)])
+def test_session_ids_are_integers_only_if_every_file_has_them_so(project, other, integer):
+    for name, session in (("a", 7), ("b", other)):
+        pq.write_table(pa.table({"session": [session] * 2, "item": ["x", "y"]}), project.folder / f"{name}.parquet")
+    run = run_sessions(project, "validate", path="*.parquet", session="session", item="item")
+    assert ("session" in run.validate.output.integer_types) == integer
+
+
 def test_a_log_without_two_clicks_in_a_session_stops_the_run(project):
     pq.write_table(pa.table({"session": [1, 2], "item": [5, 6]}), project.folder / "log.parquet")
     with pytest.raises(InputError, match=r"no session of two clicks to train on\. Of 2 clicks"):

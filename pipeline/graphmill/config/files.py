@@ -1,6 +1,7 @@
 """How an input file is read. Each setting replaces one of the reader's guesses."""
 
 import codecs
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -85,7 +86,10 @@ class FileOptions(Section):
             return value
         if "%" not in value:
             raise ValueError(f'give a pattern such as "%d/%m/%Y %H:%M", or one of {", ".join(EPOCH_UNITS)}')
-        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(value), value)
+        try:
+            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(value), value)
+        except re.error:
+            raise ValueError("give each field once: %m is the month, and %M the minute") from None
         return value
 
     @field_validator("timezone")

@@ -168,6 +168,10 @@ class Config(Section):
         return stated or (None if self.max_id_of(node_type) is None else "int")
 
     @property
+    def has_queries(self) -> bool:
+        return any(relation.sql for relation in self.edges.values())
+
+    @property
     def integer_types(self) -> set[str]:
         """Those that the config itself makes so."""
         return {kind for kind in self.id_types if self.id_type_of(kind) == "int"}

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.config.edges import Direction, directions
+from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.outputs import Graph
 from graphmill.store.parts import Array
-from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.pieces import find_indices, read_ids
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage

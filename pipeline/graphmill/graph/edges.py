@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.schema import Config, for_type
 from graphmill.errors import InputError
-from graphmill.spark.jobs import kept_on_disk, query, scan_parts
+from graphmill.spark.jobs import collect, kept_on_disk, query, scan_parts
 from graphmill.store.run import Run
 
 # Leaves room to add up the weights of a whole graph in a 64-bit float.
@@ -52,7 +52,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
         cutoffs = query(
             session, "holdout_cutoff", paired, relation=number, fraction=config.evaluate.fraction, sample_every=every
         )
-        for cutoff in cutoffs.collect():  # none, if the fraction comes to less than one edge
+        for cutoff in collect(cutoffs):  # none, if the fraction comes to less than one edge
             edges = step("hold_out", paired, relation=number, **cutoff.asDict())
     for name, setting in (("drop_rare_nodes", config.graph.min_degree), ("cap_degrees", config.graph.max_degree)):
         if setting and config.edges:
@@ -70,7 +70,7 @@ class EdgeCounts(NamedTuple):
 
 def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> EdgeCounts:
     kept, fates, max_ids = dict.fromkeys(config.relations, 0), Counter[str](), []
-    for row in query(session, "count_edges", {"edges": edges}).collect():
+    for row in collect(query(session, "count_edges", {"edges": edges})):
         relation = config.relations[row.relation]
         if row.max_weight > MAX_WEIGHT:
             heaviest = edges.where((edges["relation"] == row.relation) & (edges["weight"] > MAX_WEIGHT)).head(1)[0]

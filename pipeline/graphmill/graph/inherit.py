@@ -14,10 +14,10 @@ from graphmill.graph.edges import ID_LIST
 from graphmill.graph.nodes import read_nodes
 from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task_name
 from graphmill.spark.session import Spark
+from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Bequest, Csr, Inherited
 from graphmill.store.parts import parquet_bytes, read_table
-from graphmill.store.csr import read_arcs
 from graphmill.store.pieces import id_type
 from graphmill.store.records import StoredFile, write_file
 from graphmill.store.run import Run

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.errors import InputError
-from graphmill.spark.jobs import Batches, consume, kept_on_disk, query, scan_parts, task_name
+from graphmill.spark.jobs import Batches, collect, consume, kept_on_disk, query, scan_parts, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, SessionPart, Use
 from graphmill.store.parts import Array, parquet_bytes
@@ -63,14 +63,14 @@ def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: Ex
 
 def _first_test_ending(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
     found = {"time": 2**63 - 1, "file": 0, "line": 0}
-    if settings.test_days and (newest := clicks.where("fate IS NULL").agg({"time": "max"}).collect()[0][0]) is not None:
+    if settings.test_days and (newest := collect(clicks.where("fate IS NULL").agg({"time": "max"}))[0][0]) is not None:
         # A session that ends exactly on the cut-off is trained on.
         found["time"] = newest - round(settings.test_days * _DAY) + 1
     elif fraction := settings.test_fraction:
         cutoffs = query(
             session, "session_cutoff", {"clicks": clicks}, fraction=fraction, sample_every=1 + count // _CUTOFF_SAMPLE
         )
-        for cutoff in cutoffs.collect():  # none, if the fraction comes to less than one session
+        for cutoff in collect(cutoffs):  # none, if the fraction comes to less than one session
             found = cutoff.asDict()
     return found
 
@@ -82,7 +82,7 @@ def write_sessions(
     if not (settings := run.config.sessions):
         return [], {}, []
     counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
-    tallies = query(session, "count_clicks", {"clicks": clicks}).collect()
+    tallies = collect(query(session, "count_clicks", {"clicks": clicks}))
     fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
     views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
     gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)

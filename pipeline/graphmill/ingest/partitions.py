@@ -5,6 +5,7 @@ import logging
 import re
 
 from graphmill.config.schema import Config
+from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
 from graphmill.store.inputs import InputFile
@@ -49,10 +50,10 @@ def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partit
     # Markers are looked for before files are listed, or a day could be listed while it is still being written.
     for marker in _missing_markers(config, dated, date):
         raise InputError(f"{key} is not complete: {marker} is missing (wait.marker).\nRun again once it is there.")
-    partitions = [Partition(date=None, files=find_list(key, fixed, date))] if fixed else []
+    partitions = [Partition(date=None, files=_find_list(key, fixed, date))] if fixed else []
     for day in days:
         complete = [_on(day, path) for path in dated if not _missing_markers(config, [path], day)]
-        files = find_list(key, dated, date) if day == date else _files(complete)
+        files = _find_list(key, dated, date) if day == date else _files(complete)
         ending = _on(day, f"/{config.wait.marker}") if config.wait.marker else None
         partitions.append(
             Partition(date=day, files=[file for file in files if not (ending and file.url.endswith(ending))])
@@ -62,7 +63,27 @@ def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partit
     return partitions
 
 
-def find_list(key: str, paths: list[str], date: dt.date, days: int = 1) -> list[InputFile]:
+def find_lists(config: Config, date: dt.date) -> dict[str, list[InputFile]]:
+    """The files of every input but the relations and the click log, under the key that names it."""
+    lists = {
+        **{f"nodes.{kind}": _find_list(f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()},
+        # A node that was deleted on an earlier day still has edges in the window.
+        **{
+            f"delete.{kind}": _find_list(f"delete.{kind}", each.path, date, config.window_days)
+            for kind, each in config.delete.items()
+        },
+        **{
+            f"features.{name}": _find_list(f"features.{name}", each.path, date)
+            for name, each in config.features.items()
+        },
+        **({"labels": _find_list("labels", config.labels.path, date)} if config.labels else {}),
+    }
+    if config.sessions and config.sessions.test_path:
+        lists[TEST_FILES] = _find_list(TEST_FILES, config.sessions.test_path, date)
+    return lists
+
+
+def _find_list(key: str, paths: list[str], date: dt.date, days: int = 1) -> list[InputFile]:
     """List the files of so many days up to `date`. Each path must have some for `date` itself."""
     for path in paths:
         if not list_files(_on(date, path)):

@@ -5,9 +5,8 @@ import logging
 import statistics
 
 from graphmill.config.schema import Config
-from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
-from graphmill.ingest.partitions import find_list, find_partitions
+from graphmill.ingest.partitions import find_lists, find_partitions
 from graphmill.store.location import Location
 from graphmill.store.retention import renew_lease
 from graphmill.store.run import Plan, Run, home_of
@@ -23,20 +22,7 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
     # Only earlier dates, so that a backfill learns nothing from the future.
     by_date = versions.history().good_by_date(before=date)
     earlier = [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
-    lists = {
-        **{f"nodes.{kind}": find_list(f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()},
-        # A node that was deleted on an earlier day still has edges in the window.
-        **{
-            f"delete.{kind}": find_list(f"delete.{kind}", each.path, date, config.window_days)
-            for kind, each in config.delete.items()
-        },
-        **{
-            f"features.{name}": find_list(f"features.{name}", each.path, date) for name, each in config.features.items()
-        },
-        **({"labels": find_list("labels", config.labels.path, date)} if config.labels else {}),
-    }
-    if config.sessions and config.sessions.test_path:
-        lists[TEST_FILES] = find_list(TEST_FILES, config.sessions.test_path, date)
+    lists = find_lists(config, date)
     plan = Plan(
         date=date,
         config=config,

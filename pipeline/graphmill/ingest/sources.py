@@ -91,8 +91,6 @@ class Input:
         self.origins: list[Origin] = []
         config = run.config
         self.integer_types = config.integer_types
-        if config.sessions and config.sessions.by_line:
-            self.integer_types.add(SESSION)
         for name in config.inputs:
             self._sniff(name)
 
@@ -130,6 +128,11 @@ class Input:
             self._note_types(relation, plan.integer_roles)
             for note in plan.notes:
                 notes[note].append(file.url)
+        # Nothing checks a session's ID, so one file with text IDs makes them all text.
+        if isinstance(relation, Sessions) and (
+            relation.by_line or all("session" in plan.integer_roles for plan in plans if plan.splits)
+        ):
+            self.integer_types.add(SESSION)
         for note, urls in notes.items():
             log.info("%s%s: %s", urls[0], f" and {len(urls) - 1:,} more" * (len(urls) > 1), note)
 
@@ -137,7 +140,7 @@ class Input:
         if isinstance(relation, Relation):
             kinds = {"src": relation.src_type, "dst": relation.dst_type}
         else:
-            kinds = {"item": relation.item_type, "user": USER, "session": SESSION}
+            kinds = {"item": relation.item_type, "user": USER}
         for role, kind in kinds.items():
             if role in integer_roles and self._run.config.id_type_of(kind) is None:
                 self.integer_types.add(kind)

@@ -11,13 +11,14 @@ from graphmill.config.schema import Config
 from graphmill.preflight.machine import Devices
 from graphmill.preflight.survey import Survey
 from graphmill.spark.session import driver_memory
+from graphmill.store.run import QUERY_BYTES
 from graphmill.train.neural.plan import device_bytes, fanouts_of, require_room, table_width
 from graphmill.train.skipgram.layout import components_of, pairs_per_walk, plan_layout
 from graphmill.usage import usable_cores
 
 _PROCESS_BYTES = 300_000_000  # Python with torch, or with pyarrow and Numba
 _EXPORT_COPIES = {"parquet": 1, "npy": 1, "euler": 1, "word2vec": 3, "graph4rec": 3}
-_ARC_BYTES = 8  # mapped from the temp folder: a neighbour and a weight
+_ARC_BYTES = 16  # mapped from the temp folder: a neighbour, a weight and its place in an alias table
 _CLICK_BYTES = 16  # besides its IDs: a time and a place once accepted, and an index in its session
 _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
@@ -127,8 +128,9 @@ def estimate_needs(config: Config, size: Survey, devices: Devices) -> Needs:
     copies = sum(_EXPORT_COPIES[each] for each in {"parquet", *config.export.formats})
     exported = 4 * sum(size.nodes.values()) * sum(model.dim for model in models) * copies
     rank = max(each.host_memory for each in needs) + size.features.values * _FEATURE_BYTES * _FEATURE_LOAD_COPIES
+    heap = driver_memory(QUERY_BYTES if config.has_queries else size.input_bytes)
     return Needs(
-        spark_memory=driver_memory(size.input_bytes) + (2 + usable_cores()) * _PROCESS_BYTES,
+        spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
         train_memory=devices.ranks * rank + (devices.ranks + 1) * _PROCESS_BYTES,
         device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
         disk=_graph_disk(size) + sum(samples.values()) + sum(each.disk for each in needs) + exported,

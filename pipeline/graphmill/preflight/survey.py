@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.schema import Config
-from graphmill.config.sessions import SESSIONS, TEST_FILES, Sessions
+from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.errors import InputError
-from graphmill.ingest.partitions import find_list, find_partitions
+from graphmill.ingest.partitions import find_lists, find_partitions
 from graphmill.ingest.read import Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.features import read_features
-from graphmill.ingest.read.ids import WHOLE_FILE, read_listed
+from graphmill.ingest.read.ids import plan_listed, plan_node_list, read_listed
 from graphmill.preflight.distinct import Distinct, hashes_of
 from graphmill.sampling import Array
 from graphmill.store.inputs import InputFile
@@ -60,9 +60,9 @@ def survey(config: Config, data_date: date) -> Survey:
     clicks = surveyor.clicks(config.sessions) if config.sessions else Clicks()
     for kind in config.nodes:
         surveyor.node_list(kind)
+    for kind, settings in config.delete.items():
+        list(plan_node_list(surveyor.lists[f"delete.{kind}"], "delete", kind, settings))
     features = surveyor.features()
-    if config.labels:
-        find_list("labels", config.labels.path, data_date)
     return Survey(
         files=len(surveyor.files),
         input_bytes=sum(file.size for file in surveyor.files),
@@ -100,6 +100,7 @@ class _Sample:
 class _Surveyor:
     def __init__(self, config: Config, data_date: date) -> None:
         self._config, self._date = config, data_date
+        self.lists = find_lists(config, data_date)
         self.nodes: dict[str, Distinct] = defaultdict(Distinct)
         self.files: set[InputFile] = set()
         self.id_bytes = self.num_ids = 0
@@ -121,7 +122,6 @@ class _Surveyor:
 
     def clicks(self, settings: Sessions) -> Clicks:
         plans = [plan_splits(file, file_options(settings), settings.columns) for file in self._files(SESSIONS)]
-        find_list(TEST_FILES, settings.test_path, self._date)
         sample = _Sample([split for plan in plans for split in plan.splits], partial(read_clicks, settings=settings))
         items, owners, count, lines = Distinct(), Distinct(), 0, 0
         for _, batch in sample:
@@ -142,10 +142,8 @@ class _Surveyor:
         return Clicks(count, items.count, sample.whole(examples))
 
     def node_list(self, kind: str) -> None:
-        settings = self._config.nodes[kind]
-        files = find_list(f"nodes.{kind}", settings.path, self._date)
-        plans = [plan_splits(file, settings, {"id": settings.id or 0}, WHOLE_FILE) for file in files]
-        sample = self._listed(kind, [split for plan in plans for split in plan.splits])
+        splits = plan_node_list(self.lists[f"nodes.{kind}"], "nodes", kind, self._config.nodes[kind])
+        sample = self._listed(kind, list(splits))
         for _, batch in sample:
             self._see(kind, batch["id"])
         self.nodes[kind].extrapolate(sample.scale)
@@ -153,10 +151,9 @@ class _Surveyor:
     def features(self) -> FeatureSize:
         before, rows, values, tokens = self._num_nodes(), 0, 0, 0
         for name, settings in self._config.features.items():
-            kind, files = self._config.feature_type(name), find_list(f"features.{name}", settings.path, self._date)
+            kind, files = self._config.feature_type(name), self.lists[f"features.{name}"]
             self.files.update(files)
-            plans = [plan_splits(file, settings, settings.columns, WHOLE_FILE) for file in files]
-            sample = self._listed(kind, [split for plan in plans for split in plan.splits])
+            sample = self._listed(kind, list(plan_listed(files, settings, settings.columns)))
             categories = {column: Distinct() for column in settings.feature_columns}
             widths, seen = dict.fromkeys(categories, 0), 0
             for split, batch in sample:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 from pyspark import StorageLevel, TaskContext
 from pyspark.errors import PythonException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql.functions import from_json, lit
 
 from graphmill.errors import GraphmillError, InputError
@@ -59,15 +59,14 @@ def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Ba
     """Make a frame of the batches that `read` gives for each item."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        with _explaining():
-            for batch in batches:
-                for index in batch.column(0).to_pylist():
-                    yield from read(items[index])
+        for batch in batches:
+            for index in batch.column(0).to_pylist():
+                yield from read(items[index])
 
     if not items:
         # Unlike an empty scan, the optimiser can see that this is empty, and drops the joins on it.
         return session.range(1).select(from_json(lit("{}"), schema).alias("row")).select("row.*").limit(0)
-    return _numbers(session, len(items)).mapInArrow(task, schema)
+    return transform(_numbers(session, len(items)), task, schema)
 
 
 def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], schema: str) -> DataFrame:
@@ -97,15 +96,19 @@ def consume(frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind:
             results = [TypeAdapter(kind).dump_json(result).decode() for result in work(batches)]
         yield pa.record_batch({"result": pa.array(results, pa.string())})
 
+    adapter = TypeAdapter(kind)
+    return [adapter.validate_json(row.result) for row in collect(frame.mapInArrow(task, "result string"))]
+
+
+def collect(frame: DataFrame) -> list[Row]:
+    """Bring a small frame to the driver. An error of ours in any of its tasks is raised as it was there."""
     try:
-        rows = frame.mapInArrow(task, "result string").collect()
+        return frame.collect()
     except PythonException as error:
         if not (found := _FAULT.search(str(error))):
             raise
         exit_code, message = json.loads(found[1])
         raise (InputError if exit_code == InputError.exit_code else GraphmillError)(message) from None
-    adapter = TypeAdapter(kind)
-    return [adapter.validate_json(row.result) for row in rows]
 
 
 def for_each(
@@ -130,7 +133,7 @@ def task_name() -> str:
 
 @contextmanager
 def _explaining() -> Iterator[None]:
-    """Only the text of an exception crosses the JVM, so mark ours for `consume` to find again."""
+    """Only the text of an exception crosses the JVM, so mark ours for `collect` to find again."""
     try:
         yield
     except GraphmillError as error:

@@ -65,7 +65,7 @@ def apply_retention(run: Run, version: str) -> None:
             _delete(folder)
 
     manifests = {each: versions.manifest(each) for each in history.published}
-    in_use = {*manifests[version].stages, *manifests[versions.live()].stages}
+    in_use = {*manifests[version].stages, *manifests[str(history.live)].stages}
     in_use.update(stage for lease in leases for stage in lease.stages)
     _clear_stages(stages, in_use, {stage for manifest in manifests.values() for stage in manifest.stages})
     wanted = {run.path, *(lease.run for lease in leases), *(manifest.run for manifest in manifests.values())}

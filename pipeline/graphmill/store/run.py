@@ -22,6 +22,7 @@ from graphmill.store.versions import Versions
 
 # The keys of `sessions` that the graph stage applies, and validation does not depend on.
 _SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
+QUERY_BYTES = 1 << 40  # a query's result is taken to be large
 
 
 class Partition(Record):
@@ -49,9 +50,9 @@ class Plan(Document):
 
     @property
     def input_bytes(self) -> int:
-        """For sizing Spark. A query's result is taken to be large."""
-        if any(relation.sql for relation in self.config.edges.values()):
-            return 1 << 40
+        """For sizing Spark."""
+        if self.config.has_queries:
+            return QUERY_BYTES
         return sum(file.size for partitions in self.inputs.values() for each in partitions for file in each.files)
 
 
@@ -110,7 +111,7 @@ class Run:
         for key in _SESSION_RULES if self.config.sessions else ():
             del settings["sessions"][key]
         files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
-        queried = any(relation.sql for relation in self.config.edges.values())  # a table has no stamp
+        queried = self.config.has_queries  # a table has no stamp
         return self._stage("validate", Validated, files, settings, self.plan.date if queried else None)
 
     @cached_property

@@ -31,7 +31,7 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
         return _torchrun(folder, settings, num_ranks, host, address, port, socket)
     # A lone rank has nobody to meet, and a process of its own would spend seconds importing torch again.
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1")
-    rank.main(folder)
+    return rank.main(folder)
 
 
 def _torchrun(folder: Path, settings: Train, num_ranks: int, host: int, address: str, port: int, socket: int) -> int:

@@ -7,9 +7,9 @@ import numpy as np
 from graphmill.config.edges import directions
 from graphmill.config.models import TopK
 from graphmill.search import Queries, scaled
+from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import LISTABLE
 from graphmill.store.parts import Array
-from graphmill.store.csr import arcs_from
 from graphmill.store.pieces import pieces_of, read_vectors
 from graphmill.store.run import Run
 

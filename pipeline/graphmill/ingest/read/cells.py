@@ -11,7 +11,7 @@ from typing import NamedTuple
 SPACE = " "  # as a separator: any run of spaces and tabs
 MAX_RECORD_LINES = 200
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-INTEGER = r"^-?\d{1,19}$"  # with no more digits than an int64, which it may still exceed
+INTEGER = r"^[-+]?\d{1,19}$"  # with no more digits than an int64, which it may still exceed
 
 
 class Record(NamedTuple):

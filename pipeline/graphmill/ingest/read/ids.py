@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
+from graphmill.config.lists import NodeList
 from graphmill.errors import InputError
 from graphmill.ingest.read.cells import INTEGER
 from graphmill.ingest.read.splits import Split, plan_splits, read_split
@@ -25,6 +26,24 @@ def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) 
         for note in plan.notes:
             log.info("%s: %s", file.url, note)
         yield from plan.splits
+
+
+def plan_node_list(files: list[InputFile], section: str, kind: str, settings: NodeList) -> Iterator[Split]:
+    """Like `plan_listed`, for a type in the config's `nodes` or `delete` section."""
+    if section == "delete":
+        # A header that is taken for an ID deletes nothing or is refused. An ID taken for a header stays published.
+        certain = {"header": isinstance(settings.id, str), "skip_rows": 0}
+        settings = settings.model_copy(
+            update={key: certain[key] for key in certain if getattr(settings, key) == "auto"}
+        )
+    key = f"{section}.{kind}"
+    for split in plan_listed(files, settings, {"id": settings.id or 0}):
+        if settings.id is None and len(split.table.names) > 1:
+            raise InputError(
+                f"{split.file.url} has {len(split.table.names)} columns, and {key} does not say which is the ID.\n"
+                f"Set {key}.id, or {key}.format: lines if each whole line is one ID."
+            )
+        yield split
 
 
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
