@@ -5,6 +5,7 @@ the fixed cost: a file of 100 edges, the second time, so that the kernels are co
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,8 +23,10 @@ from benchmarks.trial import DATE, open_run
 
 def timed_embed(edges: Path, out: Path, **options: object) -> float:
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in {"out": out, "date": DATE, **options}.items()]
-    started = time.monotonic()
-    subprocess.run([sys.executable, "-m", "graphmill", "embed", edges, *flags], check=True, stdout=sys.stderr)
+    on_cpu, started = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}, time.monotonic()
+    subprocess.run(
+        [sys.executable, "-m", "graphmill", "embed", edges, *flags], env=on_cpu, check=True, stdout=sys.stderr
+    )
     return time.monotonic() - started
 
 

@@ -5,20 +5,17 @@ training loop: counting visits, filling the tables, reading walks, making pairs 
 """
 
 import argparse
-import json
-import platform
 import shutil
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from rich.console import Console
-from rich.table import Table
 
 from benchmarks import synthetic
+from benchmarks.results import report
 from graphmill.config.models import WalkModel
 from graphmill.config.train import Train
 from graphmill.errors import GraphmillError, require_extra
@@ -54,7 +51,7 @@ def _parse() -> argparse.Namespace:
         help="walks in a step; the fastest counts",
     )
     parser.add_argument("--peer-seconds", type=float, default=5, help="for each batch size")
-    parser.add_argument("--out", type=Path, default=Path("work/benchmarks/gpu.json"), help="the results as JSON")
+    parser.add_argument("--json", type=Path)
     return parser.parse_args()
 
 
@@ -74,7 +71,7 @@ def _measure_peer(job: WalkJob, device: torch.device, batches: list[int], second
     return Result("PyTorch Geometric", device.type, max(speeds))
 
 
-def _measure(options: argparse.Namespace) -> dict[str, Any]:
+def _measure(options: argparse.Namespace) -> list[Result]:
     require_extra("bench", "torch_geometric")
     settings = {"device": options.device, "processes": options.cards, "max_restarts": 0}
     device = choose_devices(Train.model_validate(settings))[0]
@@ -89,33 +86,29 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
     results.append(_measure_peer(job, device, options.peer_batches, options.peer_seconds))
     shutil.rmtree(folder)
     packages = ["torch", "torch-geometric", *(["triton"] if device.type == "cuda" else [])]
-    return {
-        "card": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
-        "cpu": f"{usable_cores()} cores, {platform.machine()}",
-        "versions": {name: version(name) for name in packages},
-        "options": {**vars(options), "out": str(options.out)},
-        "results": [result._asdict() for result in results],
-    }
-
-
-def _show(report: dict[str, Any]) -> None:
-    title = f"{report['options']['nodes']:,} nodes on {report['card'] or 'no GPU'} ({report['cpu']})"
-    table = Table("trainer", "device", "million pairs/s", "x peer", "quality", "final loss", title=title)
-    results = [Result(**each) for each in report["results"]]
-    for trainer, device, speed, *scores in results:
-        shown = ("" if score is None else f"{score:.3f}" for score in scores)
-        table.add_row(trainer, device, f"{speed / 1e6:.2f}", f"{speed / results[-1].pairs_per_second:.1f}", *shown)
-    Console().print(table)
+    card = torch.cuda.get_device_name(device) if device.type == "cuda" else "no GPU"
+    print(card, f"{usable_cores()} cores", *(f"{name} {version(name)}" for name in packages), sep=", ", end="\n\n")
+    return results
 
 
 def main() -> None:
     options = _parse()
     try:
-        report = _measure(options)
+        results = _measure(options)
     except GraphmillError as error:
         sys.exit(f"error: {error}")
-    Location(str(options.out)).write(json.dumps(report, indent=2).encode())
-    _show(report)
+    rows = [
+        {
+            "trainer": each.trainer,
+            "device": each.device,
+            "million pairs/s": round(each.pairs_per_second / 1e6, 2),
+            "times the peer": round(each.pairs_per_second / results[-1].pairs_per_second, 1),
+            "quality": "" if each.quality is None else round(each.quality, 3),
+            "final loss": "" if each.final_loss is None else round(each.final_loss, 3),
+        }
+        for each in results
+    ]
+    report(rows, options.json)
 
 
 if __name__ == "__main__":

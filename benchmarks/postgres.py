@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,12 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from scripts.local_airflow import HOST
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
+from scripts.local_airflow import HOST, free_port
 
 
 def _programs() -> Path:

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from scripts.local_airflow import AIRFLOW, api_settings, environment, is_healthy
+from scripts.local_airflow import AIRFLOW, api_settings, environment, free_port, is_healthy
 
 import graphmill
-from benchmarks.postgres import free_port, postgres
+from benchmarks.postgres import postgres
 from benchmarks.results import report
 from graphmill.processes import child
 

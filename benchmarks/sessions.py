@@ -1,6 +1,6 @@
 """An epoch of SR-GNN on a large generated log, and lists from it. `python -m benchmarks.sessions`
 
-The defaults are the size of one PaddleRec user's data. Memory is the peak of all of a step's processes together.
+Memory is the peak of all of a step's processes together.
 """
 
 import argparse

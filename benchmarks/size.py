@@ -1,4 +1,4 @@
-"""The whole pipeline at the sizes where its peers fail. `python -m benchmarks.size [line metapath]`
+"""The whole pipeline at 8 and 13 million nodes. `python -m benchmarks.size [line metapath]`
 
 `line` runs at a tenth of its size first, to show how each stage grows. The scratch folder needs 60 GB.
 """
@@ -27,7 +27,7 @@ _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
 
 def line(trial: Trial, scale: float) -> Watch:
-    """Euler could train this many nodes, and then not restore them. Every process is killed after a checkpoint."""
+    """Every process is killed after the first checkpoint, and the run is started again."""
     num_nodes = round(8_428_196 * scale)
     write_edges(trial.folder / "link", num_nodes, num_nodes, round(40_000_000 * scale), 0)
     models, settings = {"main": {"algorithm": "line", "epochs": 5}}, {"edges": {"link": {"path": "link"}}}
@@ -42,7 +42,7 @@ def line(trial: Trial, scale: float) -> Watch:
 
 
 def metapath(trial: Trial, scale: float) -> Watch:
-    """A Graph4Rec user's node count and settings. The rows, and their split between the types, are our choice."""
+    """Two types of node and three relations, with one walk from each node."""
     counts = {"user": round(9_806_619 * scale), "item": round(4_000_000 * scale)}
     relations = {"click": 20_000_000, "cart": 10_000_000, "buy": 10_000_000}
     for seed, (name, rows) in enumerate(relations.items()):
@@ -85,6 +85,13 @@ def _foretold(trial: Trial) -> list[float]:
     return [float(number) * _UNITS[unit] for number, unit in map(str.split, found.groups())]
 
 
+def _compile_kernels() -> None:
+    """Otherwise the run at a tenth would pay for compiling them, and every stage would seem to grow less."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_edges(Path(folder) / "link", 1000, 1000, 5000, 0)
+        Trial(Path(folder), ranks=2).run({"main": {"algorithm": "line"}}, edges={"link": {"path": "link"}})
+
+
 def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         trial, whole = Trial(Path(folder)), Cost()
@@ -125,6 +132,7 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
+    _compile_kernels()
     rows = [measure(name, each * arguments.scale, arguments.scratch) for name in arguments.runs for each in runs[name]]
     report(rows, arguments.json, sideways=True)
 

@@ -17,13 +17,14 @@ from graphmill.config.train import Train
 from graphmill.sampling import Array, below, fraction, kernel, mix
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks
-from graphmill.store.parts import write_array
+from graphmill.store.parts import unit, write_array
 from graphmill.store.stage import Stage
 from graphmill.store.tables import read_rows
 from graphmill.train.job import WalkJob
 from graphmill.train.supervisor import supervise
 
 _DEGREE_EXPONENT = 2.3
+_DEGREE = 10
 _MIN_PARTS = 16  # ranks count visits a part at a time, so each needs some
 _MAX_PART_BYTES = 16 << 20
 _MAX_SCORED = 50_000
@@ -103,28 +104,22 @@ def make_walks(graph: Graph, model: WalkModel | Line, seed: int = 0) -> Array:
 
 
 def make_job(
-    folder: Path,
-    model: dict[str, Any],
-    train: dict[str, Any],
-    num_nodes: int,
-    seed: int = 0,
-    degree: int = 10,
-    mixing: float = 0.3,
+    folder: Path, model: dict[str, Any], train: dict[str, Any], num_nodes: int, mixing: float = 0.3
 ) -> tuple[WalkJob, Graph]:
     """Store the walks under `folder`. `model` and `train` are as in a config.
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
     """
     settings: WalkModel | Line = TypeAdapter(Model).validate_python(model)
-    graph = make_graph(num_nodes, seed, degree, mixing, bipartite=isinstance(settings, Metapath2Vec))
-    walks, root = make_walks(graph, settings, seed), Location(str(folder))
+    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=isinstance(settings, Metapath2Vec))
+    walks, root = make_walks(graph, settings, 0), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
     job = WalkJob(
         name=settings.model_dump()["algorithm"],
         model=settings,
-        seed=seed,
+        seed=0,
         settings=Train.model_validate(train),
-        identity={**settings.model_dump(), "seed": seed, "graph": [num_nodes, degree, mixing]},
+        identity={**settings.model_dump(), "graph": [num_nodes, mixing]},
         types=graph.types,
         walks=Walks(walks=stored, per_epoch=len(walks), short=0),
         walks_url=(root / "walks").url,
@@ -157,14 +152,9 @@ def quality(vectors: Array, graph: Graph) -> float:
     hits = []
     for kind in graph.types:
         own, labels = (each[kind.first_row : kind.stop_row] for each in (vectors, graph.communities))
-        own = _unit(_unit(own) - _unit(own).mean(0))
+        own = unit(unit(own) - unit(own).mean(0))
         centres = np.zeros((labels.max() + 1, own.shape[1]), np.float32)
         np.add.at(centres, labels[::2], own[::2])
         held_out = slice(1, 2 * _MAX_SCORED, 2)
-        hits.append((own[held_out] @ _unit(centres).T).argmax(1) == labels[held_out])
+        hits.append((own[held_out] @ unit(centres).T).argmax(1) == labels[held_out])
     return float(np.concatenate(hits).mean())
-
-
-def _unit(rows: Array) -> Array:
-    scaled: Array = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-    return scaled

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -31,6 +32,11 @@ def environment() -> dict[str, str]:
         "GRAPHMILL_CONFIGS": str(EXAMPLE),
         "PYTHONUNBUFFERED": "1",
     }
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def api_settings(port: int) -> dict[str, str]:

@@ -16,15 +16,16 @@ def _read(threads: int, edges: str, p: float, q: float) -> SparseOTF:
 
 
 def walk(threads: int, edges: str, p: float, q: float, num_walks: int, walk_length: int) -> dict[str, float]:
-    """Its kernel alone: compiled ahead, and without turning the walks into lists of strings."""
-    graph = _read(threads, edges, p, q)
+    """Its kernel alone: compiled ahead, and without turning the walks into lists of strings. The best of three."""
+    graph, times = _read(threads, edges, p, q), []
     starts = (np.random.default_rng(0).permutation(max(num_walks, graph.num_nodes)) % graph.num_nodes).astype(np.uint32)
     functions = graph.get_has_nbrs(), graph.get_move_forward()
     with ProgressBar(total=num_walks, disable=True) as progress:
-        for count in (1, num_walks):
+        for count in (1, *[num_walks] * 3):
             started = time.monotonic()
             graph._random_walks(count, walk_length - 1, 0, starts[:count], *functions, progress)
-    return {"seconds": time.monotonic() - started, "steps": num_walks * (walk_length - 1)}
+            times.append(time.monotonic() - started)
+    return {"seconds": min(times[1:]), "steps": num_walks * (walk_length - 1)}
 
 
 def embed(
