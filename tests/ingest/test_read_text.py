@@ -198,7 +198,7 @@ def test_the_last_column_may_be_optional(reader):
 
 
 @pytest.mark.parametrize(
-    "content", ["", "\ufeff", "\n\n", "# nothing\n", "src,dst", "src,dst\n,\n", gzip.compress(b"")]
+    "content", ["", "\ufeff", "\n\n", "# nothing\n", "src,dst", "src,dst\n,\n", gzip.compress(b"", mtime=0)]
 )
 def test_a_file_with_no_rows_has_no_splits(reader, content):
     assert reader.plan(content).splits == []
