@@ -195,8 +195,9 @@ def train_pairs(sources: Array, targets: Array, pairs: Array, negatives: Array, 
 def draw_negatives(aliases: Array, first_row: int, key: int, out: Array) -> None:
     """Fill `out` from an alias table whose slot i stands for the row `first_row + i`."""
     flat = out.reshape(-1)
+    choices = np.empty(2, np.int32)  # An `if` here compiles to a branch, which the CPU cannot predict.
     for index in range(len(flat)):
         bits = mix(key, index)
         slot = below(bits, len(aliases))
-        other = aliases[slot, 1]
-        flat[index] = first_row + slot if keeps(bits, aliases[slot, 0]) else other
+        choices[0], choices[1] = aliases[slot, 1], first_row + slot
+        flat[index] = choices[np.uint8(keeps(bits, aliases[slot, 0]))]
