@@ -68,10 +68,10 @@ class Embeddings:
         return [each for part in self.parts(type, ["id"]) for each in part["id"].to_pylist()]
 
     def vectors(self, type: str | None = None, ids: Iterable[Id] | None = None) -> NDArray[np.float32]:
-        """A row for each of a type's nodes, or for each of `ids`. An unknown ID raises KeyError."""
+        """A row for each of a type's nodes, or for each item of the list `ids`. An unknown ID raises KeyError."""
         if ids is None:
             return np.concatenate([as_matrix(part["vector"]) for part in self.parts(type, ["vector"])])
-        wanted = [ids] if isinstance(ids, str) else [str(each) for each in ids]
+        wanted = [str(each) for each in ids]
         result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
         for part in self.parts(type):
             places = places_in(pa.array(wanted, pa.string()), part["id"])

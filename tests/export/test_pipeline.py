@@ -115,7 +115,6 @@ def test_the_reader_finds_vectors_and_neighbours(published):
     unit = {key: np.array(vector) / np.linalg.norm(vector) for key, vector in vectors.items()}
     exact = sorted((key for key in unit if key != "7"), key=lambda key: -unit[key] @ unit["7"])
     assert [key for key, _ in embeddings.similar("7", "item", k=50)] == exact
-    assert embeddings.vectors("item", "07").tolist() == [vectors["07"]]
     with pytest.raises(InputError, match="k is -1"):
         embeddings.similar("7", "item", k=-1)
     with pytest.raises(KeyError):
