@@ -94,7 +94,7 @@ def test_a_run_that_stopped_before_any_stage(run):
 def test_two_nodes_with_no_loss_and_no_scores(run, caplog, vectors, status, expected):
     complete_two_nodes(run, vectors, status)
     text = Page(render_report(run, f"{DATE}.1")).text
-    for words in (expected, f"{status.name} 2 100%", "No loss was recorded", "train (main) 1 min 15 s 1.0 GiB"):
+    for words in (expected, f"{status.name} 2 100%", "No loss was recorded", "train (main) 1 min 15 s 1.1 GB"):
         assert words in text
     assert not caplog.records
 
