@@ -28,6 +28,11 @@ def suggest(word: str, known: Iterable[str], or_else: str = "") -> str:
     return or_else or (f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from.")
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, which would otherwise hide or drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Name the extra to install if one of its modules is missing. Imports nothing."""
     if missing := [module for module in modules if find_spec(module) is None]:

@@ -17,6 +17,7 @@ from graphmill.config.neural import Gat, Gatne, Gin, GraphSage, LightGcn, SrGnn
 from graphmill.config.references import problem_with_list, problem_with_model
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
+from graphmill.config.validation import Validation
 from graphmill.errors import suggest
 
 MAX_INT64 = 2**63 - 1
@@ -35,11 +36,6 @@ _RESERVED_NAMES = ("configs", "nodes")
 def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None:
     """Look up a setting that is given either for each type or once for all."""
     return setting.get(node_type) if isinstance(setting, dict) else setting
-
-
-class Validation(Section):
-    max_rejected_fraction: float = Field(0.0, ge=0, le=1)
-    max_volume_change: PositiveFloat | None = None
 
 
 class Graph(Section):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphmill.config.schema import Validation
+from graphmill.config.validation import Validation
 from graphmill.store.outputs import RowCounts
 
 VOLUME = "newest_day_rows"

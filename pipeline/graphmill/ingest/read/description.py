@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
-from graphmill.ingest.read.formats import sniff
+from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.roles import Role, find_role
 from graphmill.ingest.read.splits import find_conditions, interpret, read_rows, settle
@@ -47,7 +47,7 @@ class Description:
 def describe(file: InputFile, options: FileOptions, columns: Columns | None = None) -> Description:
     """Read every row as a run would. `columns` may give the "weight" and the "time", to see them as read."""
     columns = columns or {}
-    table, notes = sniff(file.url, options, columns)
+    table, notes = open_table(file, options, columns)
     found = Description(file.url, list(table.names), table.facts(), folder_values(file.url), notes)
     valued = [find_role(file.url, table, *given) for given in columns.items()] if table.names else []
     whole, more_notes = settle(file, table, tuple(valued), options)

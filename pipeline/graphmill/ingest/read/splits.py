@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read.formats import sniff
+from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
 from graphmill.ingest.read.table import HEAD_LINES, Columns, Rows, Span, Table
 from graphmill.ingest.read.times import TimeReader
@@ -48,7 +48,7 @@ class FilePlan:
 
 def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES) -> FilePlan:
     """Sniff the file and cut it into splits. A file with no rows has none."""
-    table, notes = sniff(file.url, options, columns)
+    table, notes = open_table(file, options, columns)
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
         return FilePlan(notes=notes)
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
