@@ -72,3 +72,34 @@ def test_the_reader_imports_nothing_heavy():
     code = "import sys, graphmill.ingest.read; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"airflow", "great_expectations", "pandas", "pyspark", "torch"} & set(modules)
+
+
+def found_in(tmp_path, capsys, text, **flags):
+    (tmp_path / "in.csv").write_text(text)
+    inspect(str(tmp_path / "in.csv"), as_json=True, **flags)
+    return json.loads(capsys.readouterr().out)
+
+
+def test_weights_and_ends_are_judged_as_in_a_run(tmp_path, capsys):
+    text = "no,who,what,w\n1,a,x,1\n2,a,x,-1\n3,a,x,heavy\n4,a,x,inf\n5,,x,2\n6,b,y,0\n"
+    found = found_in(tmp_path, capsys, text, src="who", dst="what", weight="w")
+    assert found["problems"] == {"weight_negative": 1, "weight_not_number": 1, "weight_infinite": 1, "src_missing": 1}
+    assert found["sample"] == [["1", "a", "x", "1"], ["6", "b", "y", "0"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("user,item\n12001.0,a\n", '"12001.0" and "12001"'),
+        ("1 2 3\n4 2\n", "format: adjacency"),
+        ("3 2\n0 1\n1 2\n", "size line"),
+        ("ts,a,b\n1,2,3\n", "Set src and dst"),
+    ],
+)
+def test_it_warns_as_a_run_would(tmp_path, capsys, text, says):
+    assert says in found_in(tmp_path, capsys, text)["warnings"][-1]
+
+
+def test_a_catalogue_may_have_empty_cells(tmp_path, capsys):
+    found = found_in(tmp_path, capsys, "sku,brand\na,\nb,x\n")
+    assert (found["problems"], found["sample"]) == ({}, [["a", ""], ["b", "x"]])

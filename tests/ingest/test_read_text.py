@@ -5,6 +5,7 @@ import gzip
 import lzma
 import pickle
 import re
+import zlib
 
 import pyarrow as pa
 import pytest
@@ -66,6 +67,7 @@ DIALECTS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "utf-32": CLEAN.encode("utf-32"),
     "comments": "# a, b, c\n% d\n#e\n" + CLEAN.rstrip(),
     "many comments": "# licence\n" * 1500 + CLEAN,
@@ -77,6 +79,7 @@ DIALECTS = {
     "gzip": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
+    "deflate": zlib.compress(CLEAN.encode()),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "lz4": pa.compress(CLEAN.encode(), "lz4", asbytes=True),
 }
@@ -155,6 +158,10 @@ def test_a_bad_row_keeps_the_start_of_its_text(reader):
         ('a,5" nail\nb,6" nail\n', [("a", '5" nail'), ("b", '6" nail')]),
         ('a,"two\n\nlines"\nb\n', [("a", "two\n\nlines"), "5: wrong_column_count"]),
         ('"a\nb","c\nd"\ne,f\n', [("a\nb", "c\nd"), ("e", "f")]),
+        ('"a \\"b\\", c",d\n', [('a "b", c', "d")]),
+        ('"a \\", b","5\\""\n"x\\\\\\"",y\n', [('a ", b', '5"'), ('x\\"', "y")]),
+        ('a,"\\"b\\"\nc"\n', [("a", '"b"\nc')]),
+        ('"C:\\","D:\\"\n"a\\""b",c\n', [("C:\\", "D:\\"), ('a\\"b', "c")]),
         ('a,"b\nc,d\n', ["2: bad_quotes", ("c", "d")]),
         ('a,"b\n"c","d"\n', ["2: bad_quotes", ("c", "d")]),
     ],
@@ -244,13 +251,12 @@ def test_a_comment_may_name_the_columns(reader):
         ("a,b\nsrc,dst\nc,d\n", EDGE, "skip_rows: 1"),
         ("a,b\n鞋子,帽子\n".encode("gbk"), EDGE, "line 2: .* encoding"),
         (b"a,b\n" * 300_000 + "café,x\n".encode("cp1252"), EDGE, "line 300001: .* encoding"),
-        (CLEAN.encode("utf-16-le"), EDGE, "encoding: utf-16-le"),
         (CLEAN.encode("utf-16")[:-1], EDGE, "line 4: .* encoding"),
         (b"a,b\n" * 5000 + bytes(10), EDGE, "line 5001: holds a zero byte"),
         (pickle.dumps([(1, 2)]), EDGE, "Python pickle"),
-        (bytes(range(256)), EDGE, "binary file"),
+        (bytes(range(1, 100)) * 2 + bytes(5), EDGE, "binary"),
         (b'[\n {"src": 1}\n]', EDGE, "one whole object a line"),
-        *[(DIALECTS[name][:-6], EDGE, "truncated") for name in ("gzip", "bzip2", "xz", "zstd", "lz4")],
+        *[(DIALECTS[name][:-6], EDGE, "truncated") for name in ("gzip", "bzip2", "xz", "deflate", "zstd", "lz4")],
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -262,3 +268,70 @@ def test_a_bad_file_is_refused_by_name(reader, content, columns, message):
 def test_a_huge_line_is_refused(reader):
     with pytest.raises(InputError, match="limit of 16 MiB"):
         reader.plan(b"a,b\n" + b"x" * (17 << 20))
+
+
+@pytest.mark.parametrize("separator", ["\x01", "\t", ","])
+def test_the_null_of_hive_and_databases_is_an_empty_cell(reader, separator):
+    content = "1,a\n\\N,b\n2,\\N\n\\N,\\N\n\\N1,c\n".replace(",", separator)
+    assert reader.rows(content) == [("1", "a"), (None, "b"), ("2", None), (None, None), ("\\N1", "c")]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_networkx_attributes_are_not_split(reader, separator):
+    attributes = ["{'weight': 3, 'kind': 'x'}", "{}", "{'kind': 'a, b', 'weight': np.float64(0.5)}", "{'n_weight': 2}"]
+    content = "".join(separator.join([str(node), "(0, 1)", each]) + "\n" for node, each in enumerate(attributes))
+    rows = reader.rows(content, EDGE | {"weight": "weight"})
+    assert rows == [("0", "(0, 1)", "3"), ("1", "(0, 1)", None), ("2", "(0, 1)", "0.5"), ("3", "(0, 1)", None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("1 2 3\n4 2\n", {}),
+        ("#script.py\n# GMT today\n# \n1 2 3 \r\n\n2\n3\n4 2", {}),
+        ("user_id\titems\n1\t2 3\n4\t2\n", {}),
+        ("1: 2, 3\n4: 2\n5:\n", {}),
+        ("a,b\n1,\"['2', '3']\"\n4,[2]\n", {"header": True}),
+        ("1,2,3\n4,2,\n", {"separator": "comma"}),
+        (gzip.compress(b"1 2 3\n4 2\n"), {"separator": "space"}),
+    ],
+)
+def test_an_adjacency_list_has_a_row_for_each_neighbour(reader, content, options):
+    assert reader.rows(content, format="adjacency", split_bytes=4, **options) == [("1", "2"), ("1", "3"), ("4", "2")]
+
+
+def test_an_adjacency_list_keeps_its_lines_and_its_missing_nodes(reader):
+    records = reader.records("ann lee\tred shoe\tC#\n\n\that\n\\N\tcap\n", format="adjacency", separator="tab")
+    found = [(row["line"], row["src"], row["dst"]) for row in records]
+    assert found == [(1, "ann lee", "red shoe"), (1, "ann lee", "C#"), (3, None, "hat"), (4, None, "cap")]
+    assert reader.rows("#ai it's\n\t1 2\n", format="adjacency") == [("#ai", "it's"), (None, "1"), (None, "2")]
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lzo", "lz4"])
+def test_hadoops_block_codecs_are_refused_with_a_way_out(reader, codec):
+    packed = pa.compress(CLEAN.encode(), "snappy", asbytes=True)
+    reader.path = reader.path.with_name(f"part-00000.{codec}")
+    with pytest.raises(InputError, match=f"(?s)Hadoop's {codec} codec.*hdfs dfs -text"):
+        reader.plan(len(CLEAN).to_bytes(4) + len(packed).to_bytes(4) + packed)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: "1," * 1_000_000 + "1\n", "1,000,001 columns, and the limit is 50,000"),
+        (lambda: "[" + "1," * 60_000 + "1]\n", "limit is 50,000"),
+        (lambda: gzip.compress(b"\n" * 2_000_000), "limit of 250,000 blank lines"),
+        (lambda: gzip.compress(b"1,2\n" + (b" " * 99 + b"\n") * 200_000), "blank lines .* limit of 16 MiB"),
+    ],
+)
+def test_input_past_a_limit_is_refused(reader, make, message):
+    with pytest.raises(InputError, match=message):
+        reader.rows(make())
+
+
+def test_long_runs_of_spaces_are_padding(reader):
+    """So long that a pattern which backtracks over them would not finish."""
+    gap = " " * 900_000
+    assert reader.rows(f"1{gap}2\n3 4\n") == [("1", "2"), ("3", "4")]
+    assert reader.rows(f'src,dst\na{gap}b,"c\nd"\n') == [(f"a{gap}b", "c\nd")]
+    assert reader.rows(f"1\t2026-03-25 12:00{gap}x\n", {"time": 1}) == ["1: bad_time"]

@@ -1,7 +1,9 @@
 """Weights, times, JSON Lines, Parquet and ORC."""
 
+import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import pyarrow as pa
 import pytest
@@ -61,6 +63,9 @@ def test_an_ambiguous_weight_asks_for_the_decimal_mark(column):
 SPELLINGS = [
     "2026-03-25T12:00:00Z",
     "2026-03-25 12:00",
+    "2026-03-25 12",
+    "2026-03-25T13+01",
+    "2026/3/25 12 PM",
     "2026-03-25T20:00:00+08:00",
     "2026-03-25T07:00:00.000-0500",
     "2026-03-25T12:00:00.000000000Z",
@@ -164,6 +169,12 @@ def test_typed_files_split_by_groups(tmp_path, format):
         ("src", pa.array([Decimal(10**30)]), [str(10**30)]),
         ("src", pa.array([" a", ""]).dictionary_encode(), ["a", None]),
         ("src", pa.array([b"a"]), ["a"]),
+        ("src", pa.array([UUID(int=255).bytes, None], pa.uuid()), ["00000000-0000-0000-0000-0000000000ff", None]),
+        ("src", pa.array(["7"], pa.json_()), ["7"]),
+        ("src", pa.array([" a", None], pa.string_view()), ["a", None]),
+        ("src", pa.array([b"a"], pa.binary_view()), ["a"]),
+        ("src", pa.array([b"ab"], pa.binary(2)), ["ab"]),
+        ("src", pa.array(["a"], pa.large_string()), ["a"]),
         ("src", pa.nulls(1), [None]),
         ("weight", pa.array([0.1, float("nan"), 1e308]), ["0.1", "nan", "1e+308"]),
         ("time", pa.array([NOON * 1000 + 1], pa.timestamp("ns", "Asia/Tokyo")), [NOON]),
@@ -206,3 +217,17 @@ def test_folders_give_columns(tmp_path):
     path.write_text("1\t2\n")
     found = read(tmp_path, {"src": 0, "event": "event", "time": "dt"})
     assert (found["src"], found["event"], found["time"]) == (["1"], ["add to cart"], [NOON - 12 * HOUR])
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet", "orc"])
+def test_dots_lead_to_nested_keys(tmp_path, format):
+    path = tmp_path / "part-0"
+    rows = [{"user": {"id": 7, "home": {"zip": "01"}}, "a.b": "x"}, {"user": None, "a.b": "y"}]
+    if format == "jsonl":
+        path.write_text("\n".join(map(json.dumps, rows)))
+    else:
+        {"parquet": parquet, "orc": orc}[format].write_table(pa.Table.from_pylist(rows), path)
+    found = read(path, {"src": "user.id", "dst": 1, "event": "user.home.zip"})
+    assert (found["src"], found["dst"], found["event"]) == (["7", None], ["x", "y"], ["01", None])
+    with pytest.raises(InputError, match=r"Name one of its fields: user\.id"):
+        plan(path, {"src": "user"})

@@ -50,7 +50,7 @@ def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project):
         "1,5,NaN",
         "1,6,inf",
         "1,7,3d",
-        "1,8.0,1",
+        "1,8.5,1",
         "1,9,1,1",
         "1,,1",
         "2,3,1e-3",
@@ -63,7 +63,7 @@ def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project):
         6: ("weight_not_number", "NaN"),
         7: ("weight_infinite", "inf"),
         8: ("weight_not_number", "3d"),
-        9: ("dst_not_integer", "8.0"),
+        9: ("dst_not_integer", "8.5"),
         10: ("wrong_column_count", "1,9,1,1"),
         11: ("dst_missing", "1,"),
     }

@@ -93,8 +93,11 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
     with checklist.item("input") as found:
         for entry in config.propagate:
             read_source(entry.source)
-        size = survey(config, data_date(date))
-        found += _describe(config, size)
+        surveyed = survey(config, data_date(date))
+        found += [*_describe(config, surveyed), *(f"warning: {warning}" for warning in surveyed.warnings)]
+        if surveyed.failures:
+            raise InputError("\n".join(surveyed.failures))
+        size = surveyed
     if not (devices and size):
         return
     with checklist.item("memory") as found:

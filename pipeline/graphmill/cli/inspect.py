@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from graphmill.config.files import FileFormat, FileOptions, as_column
-from graphmill.errors import InputError
+from graphmill.errors import InputError, printable
 
 if TYPE_CHECKING:
     from graphmill.ingest.read import Description
 
 _SWITCH = "auto, true or false"
+_COLUMNS_SHOWN = 40
 _FORMATS = ", ".join(get_args(FileFormat))
 
 
@@ -34,6 +35,8 @@ def inspect(
     where: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
     ] = None,
+    src: Annotated[str | None, typer.Option(help="Check this column (name or position) as sources.")] = None,
+    dst: Annotated[str | None, typer.Option(help="Check this column (name or position) as targets.")] = None,
 ) -> None:
     """Show how a file would be read, with the pipeline's own reader and without Spark."""
     from graphmill.ingest.read import describe, list_files
@@ -53,8 +56,8 @@ def inspect(
     files = list_files(file)
     if not files:
         raise InputError(f"{file}: no file is there.\nGive a file, a folder with files in it, or a glob.")
-    given = {role: column for role, column in (("weight", weight), ("time", time)) if column is not None}
-    columns = {role: as_column(column) for role, column in given.items()}
+    given = {"src": src, "dst": dst, "weight": weight, "time": time}
+    columns = {role: as_column(column) for role, column in given.items() if column is not None}
     found = describe(next((each for each in files if each.size), files[0]), options, columns)
     if len(files) > 1:
         found.notes.append(f"This is one of {len(files):,} files.")
@@ -101,17 +104,20 @@ def _show(found: "Description") -> None:
             console.print(f"  {name}: {json.dumps(value, ensure_ascii=False)}", soft_wrap=True)
     if found.columns:
         table = Table()
-        for name in found.columns:
+        for name in found.columns[:_COLUMNS_SHOWN]:
             table.add_column(Text(_printable(name)), overflow="fold")
         for row in found.sample:
-            table.add_row(*(Text(_printable(cell)) for cell in row))
+            table.add_row(*(Text(_printable(cell)) for cell in row[:_COLUMNS_SHOWN]))
         console.print(table)
+    if len(found.columns) > _COLUMNS_SHOWN:
+        console.print(f"These are {_COLUMNS_SHOWN} of {len(found.columns):,} columns. --json has them all.")
     for bad in found.bad_rows:
         console.print(f"line {bad['line']}: {bad['problem']}: {_printable(str(bad['text']))}", soft_wrap=True)
     for note in found.notes:
-        console.print(f"note: {note}", soft_wrap=True)
+        console.print(f"note: {printable(note)}", soft_wrap=True)
+    for warning in found.warnings:
+        console.print(f"warning: {printable(warning)}", soft_wrap=True)
 
 
 def _printable(text: str) -> str:
-    """Spell out control characters, which would otherwise hide or drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:200])
+    return printable(text[:200])

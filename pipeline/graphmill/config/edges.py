@@ -17,8 +17,8 @@ Paths = Annotated[list[str], OneOrMore, Field(min_length=1)]
 class Relation(FileOptions):
     path: Annotated[list[str], OneOrMore] = []
     sql: str | None = None
-    src: Column = 0
-    dst: Column = 1
+    src: Column | None = None  # by default the first two columns, unless the names say otherwise
+    dst: Column | None = None
     src_type: Word = "node"
     dst_type: Word = "node"
     weight: Column | None = None
@@ -52,7 +52,7 @@ class Relation(FileOptions):
     def columns(self) -> dict[str, int | str]:
         """The column that plays each role."""
         roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time, "event": self.event}
-        return {role: column for role, column in roles.items() if column is not None}
+        return {"src": 0, "dst": 1} | {role: column for role, column in roles.items() if column is not None}
 
     @property
     def symmetric(self) -> bool:

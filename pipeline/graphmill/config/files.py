@@ -17,6 +17,7 @@ FileFormat = Literal[
     "auto",
     "csv",
     "lines",
+    "adjacency",
     "jsonl",
     "parquet",
     "orc",

@@ -1,10 +1,35 @@
 """The `validation` section: which bad rows a run tolerates."""
 
+from typing import Annotated, Literal
+
 from pydantic import Field, PositiveFloat
 
-from graphmill.config.base import Section
+from graphmill.config.base import OneOrMore, Section, optional
+
+RejectReason = Literal[
+    "src_missing",
+    "dst_missing",
+    "src_not_integer",
+    "dst_not_integer",
+    "user_not_integer",
+    "src_negative",
+    "dst_negative",
+    "src_above_max_id",
+    "dst_above_max_id",
+    "weight_not_number",
+    "weight_infinite",
+    "weight_negative",
+    "unknown_event",
+    "bad_time",
+    "bad_order",
+    "wrong_column_count",
+    "bad_quotes",
+    "repeated_header",
+    "bad_json",
+]
 
 
 class Validation(Section):
     max_rejected_fraction: float = Field(0.0, ge=0, le=1)
     max_volume_change: PositiveFloat | None = None
+    drop: Annotated[list[RejectReason], OneOrMore] = optional([])

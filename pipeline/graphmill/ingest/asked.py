@@ -14,7 +14,8 @@ from graphmill.errors import InputError
 from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.formats import sniff
-from graphmill.ingest.read.ids import WHOLE_FILE, refuse
+from graphmill.ingest.read.ids import refuse
+from graphmill.ingest.read.splits import WHOLE_FILE
 from graphmill.ingest.read.table import HEAD_LINES, Span, matching
 
 _SESSIONS_AT_ONCE = 8192

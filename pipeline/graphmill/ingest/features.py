@@ -1,5 +1,6 @@
 """Side features, read on the executors. As in a node list, one bad line stops the run."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ from pyspark.sql import SparkSession
 
 from graphmill.config.features import FeatureTable
 from graphmill.errors import InputError
+from graphmill.ingest.audit import Audit
+from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.features import read_features
-from graphmill.ingest.read.ids import plan_listed, read_listed
+from graphmill.ingest.read.ids import plan_listed
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
@@ -26,24 +29,27 @@ class _File(NamedTuple):
     settings: FeatureTable
     split: Split
     type: int
-    integer: bool
-    max_id: int | None
+    rule: TypeRule
 
 
 class _Stored(Record):
     parts: list[Part]
     widths: dict[str, dict[int, str]]  # by dense column and length: the first place that has it
+    audit: Audit
 
 
-def store_features(run: Run, session: SparkSession, attempt: str, integer_types: set[str]) -> list[Part]:
+def store_features(
+    run: Run, session: SparkSession, attempt: str, rules: Mapping[str, TypeRule], audit: Audit
+) -> list[Part]:
     config, files = run.config, []
     for name, settings in config.features.items():
         kind = config.feature_type(name)
-        ids = config.node_types.index(kind), kind in integer_types, config.max_id_of(kind)
+        ids = config.node_types.index(kind), rules[kind]
         splits = plan_listed(run.plan.lists[f"features.{name}"], settings, settings.columns)
         files += [_File(name, settings, split, *ids) for split in splits]
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/features")
     stored = for_each(session, list(enumerate(files)), store, _Stored)
+    audit.merge(each.audit for each in stored)
     for column in dict.fromkeys(column for each in stored for column in each.widths):
         places = {width: place for each in reversed(stored) for width, place in each.widths.get(column, {}).items()}
         if len(places) > 1:
@@ -56,10 +62,11 @@ def store_features(run: Run, session: SparkSession, attempt: str, integer_types:
 
 
 def _store(item: tuple[int, _File], root: Location, folder: str) -> _Stored:
-    number, (name, settings, split, kind, integer, max_id) = item
+    number, (name, settings, split, kind, rule) = item
     writer = TableWriter(root, f"{folder}/part-{number:05d}-{task_name()}", 16 << 20)
     widths: dict[str, dict[int, str]] = {}
-    for batch in read_listed(split, integer, max_id):
+    audit = Audit()
+    for batch in audit.read_list(f"features.{name}", rule, split):
         for column, rows in read_features(split, batch, settings.feature_columns):
             key = f"{name}.{column.role}"
             if column.kind == "dense":
@@ -69,4 +76,4 @@ def _store(item: tuple[int, _File], root: Location, folder: str) -> _Stored:
             origin = {"type": np.full(len(rows), kind, np.int32), "id": rows["id"], "name": pa.repeat(key, len(rows))}
             dense = np.full(len(rows), column.kind == "dense")
             writer.add(pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]}))
-    return _Stored(parts=writer.close(), widths=widths)
+    return _Stored(parts=writer.close(), widths=widths, audit=audit)

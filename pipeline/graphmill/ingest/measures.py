@@ -15,6 +15,10 @@ class Measure(NamedTuple):
     high: float | None
     rule: str
 
+    @property
+    def holds(self) -> bool:
+        return (self.low is None or self.value >= self.low) and (self.high is None or self.value <= self.high)
+
 
 # For each measure: the rows that it counts, and the endings of their reject reasons.
 _SHARES = {

@@ -1,39 +1,34 @@
-"""From a run's plan to one Spark frame of all its input rows."""
+"""A run's input as the driver plans it: where rows come from, and the splits to read. Needs no Spark."""
 
 import datetime as dt
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
+from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
-from graphmill.ingest.queries import query_rows
-from graphmill.ingest.read import Split, count_lines, plan_splits, read_split
+from graphmill.errors import printable
+from graphmill.ingest.read import Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
-from graphmill.spark.jobs import Batches, for_each, scan
-from graphmill.store.run import Run
+from graphmill.ingest.read.misreads import FirstRow
+from graphmill.store.inputs import InputFile
+from graphmill.store.run import Partition
 
 log = logging.getLogger(__name__)
-
-_SCHEMA = (
-    "relation int, file int, factor double, time long, line long, src string, dst string, weight string, "
-    "event string, user string, place double, problem string, text string"
-)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """A file, or one day of a query. Rows carry numbers through Spark in place of names."""
+    """A file, or one day of a query. Stored rows carry its number in place of its name."""
 
     number: int
     url: str
@@ -43,6 +38,7 @@ class Origin:
     date: dt.date | None
     age: int  # days before the data date
     in_test_file: bool = False
+    first_row: FirstRow | None = None  # if it may be a size line
 
     def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
@@ -70,64 +66,78 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     origin: Origin
     split: Split
     lines_before: int = 0
     lines_in_earlier_files: int = 0
 
-    def read(self, integer_users: bool) -> Batches:
+    def read(self, integer_types: Collection[str]) -> Iterator[pa.RecordBatch]:
+        """A click is a row from its session to its item."""
         if isinstance(settings := self.origin.settings, Relation):
             return map(self.origin.shape, read_split(self.split, self.lines_before))
-        clicks = read_clicks(self.split, settings, self.lines_before, self.lines_in_earlier_files, integer_users)
+        lines = self.lines_before, self.lines_in_earlier_files
+        clicks = read_clicks(self.split, settings, *lines, integer_users=USER in integer_types)
         return (self.origin.shape(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks)
 
 
 class Input:
     """Making one sniffs every file, so that a mistake in the config shows before Spark has started."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._sources = run, list[_Source]()
+    def __init__(
+        self,
+        config: Config,
+        date: dt.date,
+        partitions: Mapping[str, list[Partition]],
+        lists: Mapping[str, list[InputFile]],
+    ) -> None:
+        self.config, self.date, self.lists = config, date, lists
         self.origins: list[Origin] = []
-        config = run.config
+        self.sources: list[Source] = []
+        self.warnings: list[str] = []
         self.integer_types = config.integer_types
         for name in config.inputs:
-            self._sniff(name)
+            self._sniff(name, partitions[name])
 
-    def rows(self, session: SparkSession) -> DataFrame:
-        sources = _number_lines(session, self._sources)
-        frames = [scan(session, sources, partial(_Source.read, integer_users=USER in self.integer_types), _SCHEMA)]
-        for origin in self.origins:
-            if isinstance(origin.settings, Relation) and origin.settings.sql:
-                frame, integer_roles = query_rows(session, origin.relation, origin.settings, origin.date)
-                self._note_types(origin.settings, integer_roles)
-                frames.append(frame.mapInArrow(partial(_shape_all, origin), _SCHEMA))
-        return reduce(lambda left, right: left.union(right), frames)
+    def note_types(self, relation: Relation | Sessions, integer_roles: Collection[str]) -> None:
+        """A column of integers makes its type's IDs integers, unless the config says otherwise."""
+        if isinstance(relation, Relation):
+            kinds = {"src": relation.src_type, "dst": relation.dst_type}
+        else:
+            kinds = {"item": relation.item_type, "user": USER}
+        for role, kind in kinds.items():
+            if role in integer_roles and self.config.id_type_of(kind) is None:
+                self.integer_types.add(kind)
 
-    def _add(self, url: str, name: str, date: dt.date | None, in_test_file: bool = False) -> Origin:
-        inputs, age = self._run.config.inputs, (self._run.plan.date - date).days if date else 0
+    def _add(
+        self, url: str, name: str, date: dt.date | None, in_test_file: bool = False, first_row: FirstRow | None = None
+    ) -> Origin:
+        inputs, age = self.config.inputs, (self.date - date).days if date else 0
         number = list(inputs).index(name)
-        self.origins.append(Origin(len(self.origins), url, name, number, inputs[name], date, age, in_test_file))
-        return self.origins[-1]
+        origin = Origin(len(self.origins), url, name, number, inputs[name], date, age, in_test_file, first_row)
+        self.origins.append(origin)
+        return origin
 
-    def _sniff(self, name: str) -> None:
-        relation, partitions = self._run.config.inputs[name], self._run.plan.inputs[name]
+    def _sniff(self, name: str, partitions: list[Partition]) -> None:
+        relation = self.config.inputs[name]
         for partition in partitions if relation.sql else ():
             self._add(f"edges.{name}.sql" + (f" for {partition.date}" if partition.date else ""), name, partition.date)
         files = [(file, partition.date, False) for partition in partitions for file in partition.files]
         options: FileOptions = relation
         if isinstance(relation, Sessions):
-            files += [(file, None, True) for file in self._run.plan.lists.get(TEST_FILES, [])]
+            files += [(file, None, True) for file in self.lists.get(TEST_FILES, [])]
             options = file_options(relation)
         with ThreadPoolExecutor(8) as pool:
             plans = list(pool.map(lambda each: plan_splits(each[0], options, relation.columns), files))
-        notes = defaultdict(list)
+        notes, warnings = defaultdict(list), []
         for (file, date, in_test_file), plan in zip(files, plans, strict=True):
-            origin = self._add(file.url, name, date, in_test_file)
-            self._sources += [_Source(origin, split) for split in plan.splits]
-            self._note_types(relation, plan.integer_roles)
+            origin = self._add(file.url, name, date, in_test_file, plan.first_row)
+            self.sources += [Source(origin, split) for split in plan.splits]
+            self.note_types(relation, plan.integer_roles)
+            warnings += [f"{file.url}: {printable(warning)}" for warning in plan.warnings]
             for note in plan.notes:
                 notes[note].append(file.url)
+        self.warnings += first_few(warnings)
         # Nothing checks a session's ID, so one file with text IDs makes them all text.
         if isinstance(relation, Sessions) and (
             relation.by_line or all("session" in plan.integer_roles for plan in plans if plan.splits)
@@ -136,24 +146,18 @@ class Input:
         for note, urls in notes.items():
             log.info("%s%s: %s", urls[0], f" and {len(urls) - 1:,} more" * (len(urls) > 1), note)
 
-    def _note_types(self, relation: Relation | Sessions, integer_roles: frozenset[str] | set[str]) -> None:
-        if isinstance(relation, Relation):
-            kinds = {"src": relation.src_type, "dst": relation.dst_type}
-        else:
-            kinds = {"item": relation.item_type, "user": USER}
-        for role, kind in kinds.items():
-            if role in integer_roles and self._run.config.id_type_of(kind) is None:
-                self.integer_types.add(kind)
+
+def first_few(warnings: list[str], count: int = 3) -> list[str]:
+    """Of warnings of one kind, each about one file."""
+    if len(warnings) <= count:
+        return warnings
+    return [*warnings[: count - 1], f"{warnings[count - 1]} {len(warnings) - count:,} more files are like it."]
 
 
-def _shape_all(origin: Origin, batches: Batches) -> Iterator[pa.RecordBatch]:
-    return map(origin.shape, batches)
-
-
-def _number_lines(session: SparkSession, sources: list[_Source]) -> list[_Source]:
+def number_lines(sources: list[Source], count_lines: Callable[[list[Split]], list[int]]) -> list[Source]:
     """Tell each split how many lines come before it: in its file, and where sessions go by line, in earlier files."""
 
-    def by_line(source: _Source) -> bool:
+    def by_line(source: Source) -> bool:
         return isinstance(source.origin.settings, Sessions) and source.origin.settings.by_line
 
     followed = [
@@ -161,7 +165,7 @@ def _number_lines(session: SparkSession, sources: list[_Source]) -> list[_Source
         for index, (source, after) in enumerate(pairwise(sources))
         if source.origin is after.origin or by_line(source)
     ]
-    lines = for_each(session, [sources[index].split for index in followed], count_lines, int)
+    lines = count_lines([sources[index].split for index in followed])
     numbered = list(sources)
     for index, count in zip(followed, lines, strict=True):
         source, after = numbered[index], sources[index + 1]

@@ -1,30 +1,59 @@
 """The message for input that did not pass."""
 
+from collections.abc import Collection
+
+import pyarrow as pa
+
 from graphmill.config.edges import Relation
 from graphmill.config.schema import Config
+from graphmill.errors import printable
+from graphmill.ingest.audit import Audit, Example
 from graphmill.ingest.measures import nearest_usual
-from graphmill.ingest.rows import Rejection
+from graphmill.ingest.read.bad_lines import MISSHAPEN, diagnose
+from graphmill.ingest.read.integers import is_rounded
+from graphmill.ingest.sources import Input
 from graphmill.store.outputs import RowCounts
 from graphmill.store.run import Run
 
-_SHOWN = 3
+# These show that a file is not read rightly, so dropping the rows is no advice to give.
+_DAMAGE = (*MISSHAPEN, "bad_json")
 
 
-def explain_rejections(config: Config, relation: str, counts: RowCounts, examples: list[Rejection]) -> list[str]:
-    lines = []
+def explain_failure(found: Input, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
+    """Say why a relation's rows stop the run, given the measures that are out of bounds. Empty if they do not."""
+    counts = audit.counts(found)[relation]
+    if "rejected_share" in failed:
+        lines = _explain_rejections(found, audit, relation, counts)
+        if expected := [reason for reason in counts.rejected if reason not in _DAMAGE]:
+            reasons = ", ".join([*found.config.validation.drop, *expected])
+            lines.append(f"If such rows are expected, drop and count them with validation.drop: [{reasons}]")
+        return [*lines, "Or allow some bad rows with validation.max_rejected_fraction."]
+    if "accepted_rows" in failed:
+        return _explain_rejections(found, audit, relation, counts) + _explain_empty(found.config, relation, counts)
+    return []
+
+
+def _explain_rejections(found: Input, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
+    config, lines = found.config, []
+    tables = {source.origin.number: source.split.table for source in found.sources}
     for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):
-        fault, fix = _describe(config, relation, reason)
+        examples = audit.examples[relation][reason]
+        fault, fix = _describe(config, relation, reason, examples)
         verb = "has" if rows == 1 else "have"
         lines.append(f"{rows:,} of {counts.read:,} rows in {config.title_of(relation)} {verb} {fault}")
-        own = [each for each in examples if (each.relation, each.reason) == (relation, reason)]
-        for each in sorted(own, key=lambda each: (each.file, each.line or 0))[:_SHOWN]:
-            place = f"{each.file} line {each.line}" if each.line else each.file
-            lines.append(f"  {place}: {_printable(each.value or '')}")
-        lines.append(fix)
+        fixes = []
+        for each in examples:
+            url, value, differs = found.origins[each.origin].url, each.value or "", ""
+            if reason in MISSHAPEN:
+                differs, fix = diagnose(tables.get(each.origin), each.line or 0, value, f"{config.key_of(relation)}.")
+            place = f"{url} line {each.line}" if each.line else url
+            lines.append(f"  {place}: {printable(value[:200])}" + f"  ({differs})" * bool(differs))
+            fixes.append(fix)
+        lines.append(fixes[0])
     return lines
 
 
-def explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str]:
+def _explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str]:
     dropped = "".join(f", {rows:,} dropped ({reason})" for reason, rows in counts.dropped.items())
     return [
         f"{config.title_of(relation)} has no usable rows: {counts.read:,} read{dropped}",
@@ -39,16 +68,12 @@ def explain_volume(run: Run, relation: str, counts: RowCounts) -> list[str]:
     return [
         f"{run.config.title_of(relation)} has {rows:,} rows for {run.plan.date}, where {usual:,} are usual: "
         f"a change of {rows / max(usual, 1) - 1:+.0%}, and validation.max_volume_change is {limit:g}",
-        "If the day is incomplete or doubled, mend it and run again. If it is right, run again with "
+        "If the day is incomplete or doubled, fix it and run again. If it is right, run again with "
         '--accept-volume "the reason", or with the trigger parameter accept_volume.',
     ]
 
 
-def _printable(value: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in value[:200])
-
-
-def _describe(config: Config, relation: str, reason: str) -> tuple[str, str]:
+def _describe(config: Config, relation: str, reason: str, examples: list[Example]) -> tuple[str, str]:
     """Return what the rows have, and what to do about it."""
     role, _, fault = reason.partition("_")
     settings, key = config.inputs[relation], config.key_of(relation)
@@ -58,6 +83,11 @@ def _describe(config: Config, relation: str, reason: str) -> tuple[str, str]:
         else:
             kind, role = settings.item_type, settings.owners[0] if role == "src" else "item"
         limit = f"max_id.{kind}" if isinstance(config.max_id, dict) else "max_id"
+        if fault == "not_integer" and is_rounded(pa.array([examples[0].value], pa.string()))[0].as_py():
+            return (
+                f'an ID of type "{kind}" that has lost digits as a float',
+                "Export the column again as integers or text, without passing it through a spreadsheet.",
+            )
         return {
             "missing": (f"an empty {role} ID", f"Fill it in, or check the column in {key}.{role}."),
             "not_integer": (
@@ -81,10 +111,11 @@ def _describe(config: Config, relation: str, reason: str) -> tuple[str, str]:
             f"A weight is finite, and 0 or more. Check the column in {key}.weight.",
         )
     return {
-        "wrong_column_count": ("the wrong number of columns", f"Mend the lines, or set {key}.separator."),
-        "bad_time": ("a time that cannot be read", f"Mend the lines, or set {key}.time_format."),
-        "bad_order": ("an order that is not a number", f"Mend the lines, or check the column in {key}.order."),
+        "wrong_column_count": ("the wrong number of columns", ""),
+        "bad_quotes": ("a quote that is not closed rightly", ""),
+        "bad_time": ("a time that cannot be read", f"Fix the lines, or set {key}.time_format."),
+        "bad_order": ("an order that is not a number", f"Fix the lines, or check the column in {key}.order."),
         "user_not_integer": ("a user that is not a 64-bit integer", "If users are text, set id_type: {user: string}."),
         "unknown_event": ("an event that has no weight", f"Add it to {key}.event_weights, with 0 to drop its rows."),
         "repeated_header": ("the header again, as when files are joined", "Remove the lines, or list the files."),
-    }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Mend the lines."))
+    }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Fix the lines."))

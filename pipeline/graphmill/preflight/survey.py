@@ -1,11 +1,11 @@
-"""The size of a run's graph, estimated in one pass over its input and without Spark."""
+"""One pass over a run's input without Spark: what the run's rules find in it, and the size of its graph."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +13,22 @@ import pyarrow.compute as pc
 
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
-from graphmill.errors import InputError
+from graphmill.ingest.audit import Audit
+from graphmill.ingest.id_rules import TypeRule, type_rules
+from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import find_lists, find_partitions
-from graphmill.ingest.read import Split, plan_splits, read_split
-from graphmill.ingest.read.clicks import file_options, read_clicks
+from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
-from graphmill.ingest.read.ids import plan_listed, plan_node_list, read_listed
+from graphmill.ingest.read.ids import plan_listed, plan_node_list
+from graphmill.ingest.sources import Input, Source
+from graphmill.ingest.verdict import explain_failure
 from graphmill.preflight.distinct import Distinct, hashes_of
 from graphmill.sampling import Array
-from graphmill.store.inputs import InputFile
 
 # Past this many rows of an input, the rest are taken to bring new nodes at the same rate.
 MAX_ROWS = 100_000_000
+
+Piece = TypeVar("Piece")
 
 
 class Clicks(NamedTuple):
@@ -52,6 +56,8 @@ class Survey:
     edges: dict[str, int]
     clicks: Clicks
     features: FeatureSize
+    warnings: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # what would stop the run, line by line
 
 
 def survey(config: Config, data_date: date) -> Survey:
@@ -60,8 +66,8 @@ def survey(config: Config, data_date: date) -> Survey:
     clicks = surveyor.clicks(config.sessions) if config.sessions else Clicks()
     for kind in config.nodes:
         surveyor.node_list(kind)
-    for kind, settings in config.delete.items():
-        list(plan_node_list(surveyor.lists[f"delete.{kind}"], "delete", kind, settings))
+    for kind in config.delete:
+        surveyor.delete_list(kind)
     features = surveyor.features()
     return Survey(
         files=len(surveyor.files),
@@ -72,17 +78,19 @@ def survey(config: Config, data_date: date) -> Survey:
         edges={name: edges for name, (_, edges) in relations.items()},
         clicks=clicks,
         features=features,
+        warnings=surveyor.audit.warnings(surveyor.input),
+        failures=surveyor.failures(),
     )
 
 
-class _Sample:
+class _Sample(Generic[Piece]):
     """The batches of the first splits. Once they are read, `scale` is the whole against them."""
 
-    def __init__(self, splits: list[Split], read: Callable[[Split], Iterable[pa.RecordBatch]]) -> None:
+    def __init__(self, splits: list[Piece], read: Callable[[Piece], Iterable[pa.RecordBatch]]) -> None:
         self._splits, self._read = splits, read
         self.rows, self.scale = 0, 1.0
 
-    def __iter__(self) -> Iterator[tuple[Split, pa.RecordBatch]]:
+    def __iter__(self) -> Iterator[tuple[Piece, pa.RecordBatch]]:
         for done, split in enumerate(self._splits):
             if self.rows >= MAX_ROWS:
                 self.scale = len(self._splits) / done
@@ -99,61 +107,68 @@ class _Sample:
 
 class _Surveyor:
     def __init__(self, config: Config, data_date: date) -> None:
-        self._config, self._date = config, data_date
-        self.lists = find_lists(config, data_date)
+        partitions = {name: find_partitions(config, name, data_date) for name in config.inputs}
+        self._config, self.input = config, Input(config, data_date, partitions, find_lists(config, data_date))
+        self._rules, self.audit = type_rules(self.input), Audit()
         self.nodes: dict[str, Distinct] = defaultdict(Distinct)
-        self.files: set[InputFile] = set()
+        self.files = {file for each in partitions.values() for partition in each for file in partition.files}
         self.id_bytes = self.num_ids = 0
 
     def relation(self, name: str) -> tuple[int, int]:
         """Its rows and its edges."""
         if (relation := self._config.edges[name]).sql:
             return 0, 1
-        splits = [split for file in self._files(name) for split in plan_splits(file, relation, relation.columns).splits]
-        sample, edges = _Sample(splits, read_split), Distinct()
+        sample, edges = self._rows(name), Distinct()
         for _, batch in sample:
-            ends = batch.select(["src", "dst"]).drop_null()
+            ends = batch.select(["src", "dst"]).filter(batch["reason"].is_null())
             src, dst = self._see(relation.src_type, ends["src"]), self._see(relation.dst_type, ends["dst"])
             edges.add(src + dst * np.uint64(1 if relation.symmetric else 3))
-        if not edges.count:
-            raise InputError(f'relation "{name}" has no rows with two IDs. See how it is read: graphmill inspect FILE')
         rows = sample.whole(sample.rows, edges, self.nodes[relation.src_type], self.nodes[relation.dst_type])
         return rows, edges.count
 
     def clicks(self, settings: Sessions) -> Clicks:
-        plans = [plan_splits(file, file_options(settings), settings.columns) for file in self._files(SESSIONS)]
-        sample = _Sample([split for plan in plans for split in plan.splits], partial(read_clicks, settings=settings))
+        sample = self._rows(SESSIONS)
         items, owners, count, lines = Distinct(), Distinct(), 0, 0
-        for _, batch in sample:
-            clicks = batch.select(["session", "item"]).drop_null()
-            items.add(self._see(settings.item_type, clicks["item"]))
+        for source, batch in sample:
+            if source.origin.in_test_file:
+                continue
+            clicks = batch.select(["src", "dst"]).filter(batch["reason"].is_null())
+            items.add(self._see(settings.item_type, clicks["dst"]))
             count += len(clicks)
             if settings.by_line:
                 lines += len(batch["line"].unique())
             else:
-                owners.add(hashes_of(clicks["session"]))
-        if not count:
-            raise InputError(
-                f"the click log has no rows with a {settings.owners[0]} and an item. "
-                "See how it is read: graphmill inspect FILE"
-            )
+                owners.add(hashes_of(clicks["src"]))
         examples = max(count - lines - owners.count, 0) if settings.every_prefix else lines
         count = sample.whole(count, items, self.nodes[settings.item_type])
         return Clicks(count, items.count, sample.whole(examples))
 
     def node_list(self, kind: str) -> None:
-        splits = plan_node_list(self.lists[f"nodes.{kind}"], "nodes", kind, self._config.nodes[kind])
-        sample = self._listed(kind, list(splits))
+        sample = self._node_list("nodes", self._rules[kind])
         for _, batch in sample:
             self._see(kind, batch["id"])
         self.nodes[kind].extrapolate(sample.scale)
 
+    def delete_list(self, kind: str) -> None:
+        for _ in self._node_list("delete", self._rules[kind].for_deleting()):
+            pass
+
+    def failures(self) -> list[str]:
+        """The run's own bounds, applied to the rows that were read. A query's rows were not."""
+        lines = []
+        for name, counts in self.audit.counts(self.input).items():
+            measures = measure_rows(counts, self._config.validation, [], name in self._config.edges)
+            failed = [each.name for each in measures if not each.holds and not self._config.inputs[name].sql]
+            lines += explain_failure(self.input, self.audit, name, failed)
+        return lines
+
     def features(self) -> FeatureSize:
         before, rows, values, tokens = self._num_nodes(), 0, 0, 0
         for name, settings in self._config.features.items():
-            kind, files = self._config.feature_type(name), self.lists[f"features.{name}"]
+            kind, files = self._config.feature_type(name), self.input.lists[f"features.{name}"]
             self.files.update(files)
-            sample = self._listed(kind, list(plan_listed(files, settings, settings.columns)))
+            splits = list(plan_listed(files, settings, settings.columns))
+            sample = _Sample(splits, partial(self.audit.read_list, f"features.{name}", self._rules[kind]))
             categories = {column: Distinct() for column in settings.feature_columns}
             widths, seen = dict.fromkeys(categories, 0), 0
             for split, batch in sample:
@@ -170,14 +185,24 @@ class _Surveyor:
             tokens += sum(widths.values()) + sum(counter.count for counter in categories.values())
         return FeatureSize(rows, values, tokens, self._num_nodes() - before)
 
-    def _files(self, name: str) -> list[InputFile]:
-        files = [file for partition in find_partitions(self._config, name, self._date) for file in partition.files]
-        self.files.update(files)
-        return files
+    def _rows(self, name: str) -> _Sample[Source]:
+        """The rows of a relation or the click log, each with its `reason`."""
+        last: Source | None = None
 
-    def _listed(self, kind: str, splits: list[Split]) -> _Sample:
-        integer, max_id = self._config.id_type_of(kind) == "int", self._config.max_id_of(kind)
-        return _Sample(splits, partial(read_listed, integer=integer, max_id=max_id))
+        def read(source: Source) -> Iterator[pa.RecordBatch]:
+            nonlocal last
+            if last and last.origin is source.origin:
+                source = replace(source, lines_before=last.lines_before + count_lines(last.split))
+            last = source
+            for batch in source.read(self.input.integer_types):
+                yield self.audit.apply_rules(source.origin, batch, self._rules)
+
+        return _Sample([source for source in self.input.sources if source.origin.relation == name], read)
+
+    def _node_list(self, section: str, rule: TypeRule) -> _Sample[Split]:
+        key, settings = f"{section}.{rule.type}", getattr(self._config, section)[rule.type]
+        splits = list(plan_node_list(self.input.lists[key], section, rule.type, settings))
+        return _Sample(splits, partial(self.audit.read_list, key, rule))
 
     def _see(self, kind: str, ids: pa.Array) -> Array:
         hashes = hashes_of(ids)

@@ -58,6 +58,7 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
+    warnings: list[str] = []  # signs that accepted input is not what it was taken for
 
 
 class NodeType(Record):

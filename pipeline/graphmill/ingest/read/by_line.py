@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from graphmill.errors import InputError
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.table import Columns, Rows, Span, numbered, shorten
+from graphmill.ingest.read.table import Columns, Rows, Span, limit_columns, numbered, shorten
 
 # Numbers stay as they were written, so that no ID passes through a float.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _JSON_START = re.compile(r'\s*(\{\s*("[^"]*"\s*:|$)|\[\s*([\[{]|$))')
+_MAX_KEY_DEPTH = 8
+_INNER_KEYS_LISTED = 200  # unless asked for, since an inner object may be a map with keys without end
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -80,7 +82,7 @@ class JsonTable(LineTable):
         columns = []
         for position in positions:
             name = self.names[position]
-            cells = [row.get(name) for row in rows]
+            cells = [_lookup(row, name) for row in rows] if "." in name else [row.get(name) for row in rows]
             for index, cell in enumerate(cells):
                 if cell is None or (type(cell) is str and (cell.isascii() or not _SURROGATE.search(cell))):
                     continue
@@ -112,12 +114,19 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
             "If it is one JSON array, convert it with: jq -c '.[]'. If it is not JSON, set format: csv."
         )
     if len(arrays) > len(objects):
+        limit_columns(file.url, len(arrays[0]))
         return JsonTable(file, skip_rows, numbered(len(arrays[0])), keyed=False), []
 
-    names = tuple(dict.fromkeys(key for value in objects for key in value))
-    nested = {key for value in objects for key, cell in value.items() if isinstance(cell, dict | list)}
-    flat = {key for value in objects for key, cell in value.items() if isinstance(cell, str)}
-    table = JsonTable(file, skip_rows, names, nested=frozenset(map(names.index, nested - flat)))
+    # Inner keys come last, so that the outer ones keep their positions.
+    entries = [entry for value in objects for entry in value.items()]
+    limit_columns(file.url, len(outer := dict(entries)))
+    entries += [inner for key, cell in entries for inner in _inner_entries(key, cell)]
+    inner = [key for key in dict(entries) if key not in outer]
+    named = {name.casefold() for name in columns.values() if isinstance(name, str)}
+    names = (*outer, *(key for at, key in enumerate(inner) if at < _INNER_KEYS_LISTED or key.casefold() in named))
+    nested = {key for key, cell in entries if isinstance(cell, dict | list)}
+    nested -= {key for key, cell in entries if isinstance(cell, str)}
+    table = JsonTable(file, skip_rows, names, nested=frozenset(at for at, key in enumerate(names) if key in nested))
     roles = [
         f'{role} is "{shorten(names[position])}"'
         for role, position in columns.items()
@@ -125,6 +134,20 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
     ]
     note = f"By the order of the JSON keys, {' and '.join(roles)}. Name the keys to be sure of them."
     return table, [note] if roles else []
+
+
+def _inner_entries(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    for key, cell in value.items() if isinstance(value, dict) and depth < _MAX_KEY_DEPTH else ():
+        yield f"{name}.{key}", cell
+        yield from _inner_entries(f"{name}.{key}", cell, depth + 1)
+
+
+def _lookup(row: Any, name: str) -> Any:
+    """The value of the key `name`, or else of the inner key that its dots lead to."""
+    while isinstance(row, dict) and name not in row and "." in name:
+        outer, _, name = name.partition(".")
+        row = row.get(outer)
+    return row.get(name) if isinstance(row, dict) else None
 
 
 def parse_json(line: str) -> Any:

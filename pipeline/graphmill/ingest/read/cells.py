@@ -11,7 +11,7 @@ from typing import NamedTuple
 SPACE = " "  # as a separator: any run of spaces and tabs
 MAX_RECORD_LINES = 200
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-INTEGER = r"^[-+]?\d{1,19}$"  # with no more digits than an int64, which it may still exceed
+NULL = "\\N"  # as Hive and databases write an empty cell
 
 
 class Record(NamedTuple):
@@ -19,37 +19,52 @@ class Record(NamedTuple):
     broken: frozenset[int] = frozenset()  # cells that open a quote and do not close it rightly
     num_lines: int = 1
     doubtful: bool = False  # its lines might as well be rows of their own, between two stray quotes
+    is_open: bool = False  # a later line could still close the first broken cell
+    strays: bool = False  # a cell that is not quoted has a quote in it
+    loose_break: bool = False  # or a line break
 
     @property
-    def is_open(self) -> bool:
-        """Whether a later line could still close the first broken cell."""
-        if not self.broken:
-            return False
-        rest = " ".join(self.cells[min(self.broken) :])
-        return '"' not in rest[1:].replace('""', "")
+    def flaws(self) -> tuple[bool, bool, bool]:
+        """For comparing two readings of one line: the lesser is the better."""
+        return bool(self.broken) and not self.is_open, self.is_open, self.strays
 
 
 def split_line(line: str, separator: str, quotes: bool = True) -> Record:
+    """A quote within quotes is doubled, or else follows a backslash, as Spark writes it."""
     if separator == SPACE:
         line = line.strip(" \t")
-    quoted, boundary = _patterns(separator)
     if not quotes or '"' not in line:
-        return Record([cell.strip() for cell in boundary.split(line)])
+        return Record([cell.strip() for cell in _patterns(separator).boundary.split(line)])
+    readings = (_split_quoted(line, separator, backslashes) for backslashes in (False, True)[: 1 + ('\\"' in line)])
+    return min(readings, key=lambda record: record.flaws)
+
+
+def _split_quoted(line: str, separator: str, backslashes: bool) -> Record:
+    quoted, unclosed, boundary = _patterns(separator, backslashes)
     cells: list[str] = []
-    broken = set()
-    position = 0
+    broken: set[int] = set()
+    position, is_open, strays, loose_break = 0, False, False, False
     while True:
         match = quoted.match(line, position)
         end = boundary.search(line, match.end() if match else position)
         if match:
-            cells.append(match[1].replace('""', '"').strip())
+            cells.append(_unescaped(match[1], backslashes).strip())
         else:
-            cells.append(line[position : end.start() if end else None].strip())
+            cell = line[position : end.start() if end else None]
+            cells.append(cell.strip())
+            strays |= '"' in cell
+            loose_break |= "\n" in cell
             if cells[-1].startswith('"'):
+                is_open |= not broken and unclosed.match(line, position) is not None
                 broken.add(len(cells) - 1)
         if not end:
-            return Record(cells, frozenset(broken))
+            return Record(cells, frozenset(broken), is_open=is_open, strays=strays, loose_break=loose_break)
         position = end.end()
+
+
+def _unescaped(cell: str, backslashes: bool) -> str:
+    # A cell with no quote in it reads the same, whatever else is on its line.
+    return re.sub(r'\\(["\\])', r"\1", cell) if backslashes and '"' in cell else cell.replace('""', '"')
 
 
 def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -> Record | None:
@@ -62,8 +77,7 @@ def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -
         record = split_line(text, separator)
         if record.is_open:
             continue
-        outside_quotes = _patterns(separator)[0].sub("", text)
-        if record.broken or "\n" in outside_quotes or width not in (None, len(record.cells)):
+        if record.broken or record.loose_break or width not in (None, len(record.cells)):
             return None
         sizes = [len(split_line(line, separator, quotes=False).cells) for line in own if line.strip()]
         whole = [size == len(record.cells) for size in sizes]
@@ -85,9 +99,16 @@ def split_lines(lines: Sequence[str], separator: str, quotes: bool) -> dict[int,
     return records
 
 
+class _Patterns(NamedTuple):
+    quoted: re.Pattern[str]
+    unclosed: re.Pattern[str]
+    boundary: re.Pattern[str]
+
+
 @cache
-def _patterns(separator: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+def _patterns(separator: str, backslashes: bool = False) -> _Patterns:
     boundary = r"[ \t]+" if separator == SPACE else re.escape(separator)
     padding = "" if separator == SPACE else rf"(?:(?!{boundary})[^\S\n])*+"
-    quoted = rf'{padding}"((?:[^"]++|"")*+)"{padding}(?={boundary}|\Z)'
-    return re.compile(quoted), re.compile(boundary)
+    inside = r'(?:[^"\\]++|\\["\\]?)*+' if backslashes else r'(?:[^"]++|"")*+'
+    quoted = rf'{padding}"({inside})"{padding}(?={boundary}|\Z)'
+    return _Patterns(re.compile(quoted), re.compile(rf'\s*+"{inside}\Z'), re.compile(boundary))

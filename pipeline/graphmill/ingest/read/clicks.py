@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
 from graphmill.config.sessions import Sessions
-from graphmill.ingest.read.cells import INTEGER, NUMBER, SPACE
+from graphmill.ingest.read.cells import NUMBER, SPACE
+from graphmill.ingest.read.integers import parse_integers
 from graphmill.ingest.read.splits import Split, read_split
 
 
@@ -56,8 +57,7 @@ def _from_rows(batch: pa.RecordBatch, integer_users: bool) -> pa.RecordBatch:
         good = pc.match_substring_regex(order, NUMBER).fill_null(False)
         columns["place"] = keep(order, good, "bad_order").cast(pa.float64())
     if integer_users and (users := columns.get("user")) is not None:
-        numbers = pc.if_else(pc.match_substring_regex(users, INTEGER), users, None).cast(pa.decimal128(20))
-        fits = pc.and_(pc.greater_equal(numbers, -(2**63)), pc.less_equal(numbers, 2**63 - 1)).fill_null(False)
-        columns["user"] = keep(users, pc.or_(fits, users.is_null()), "user_not_integer").cast(pa.int64())
-        columns["user"] = columns["user"].cast(pa.string())
+        numbers = parse_integers(users)
+        keep(users, pc.or_(numbers.is_valid(), users.is_null()), "user_not_integer")
+        columns["user"] = numbers.cast(pa.string())
     return pa.record_batch({"session": columns.get("user"), **columns})

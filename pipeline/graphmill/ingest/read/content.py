@@ -1,8 +1,8 @@
 """What a file holds, judged by its first bytes and not by its name."""
 
 import bz2
-import codecs
 import gzip
+import json
 import lzma
 import re
 import zlib
@@ -23,18 +23,14 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
     "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pa.CompressedInputStream(file, "zstd")),
+    "deflate": (rb"x[\x9c\xda]", lambda file: pa.CompressedInputStream(file, "gzip")),  # which reads zlib too
     "lz4": (rb"\x04\x22\x4d\x18", lambda file: pa.CompressedInputStream(file, "lz4")),
 }
 # bz2 and pyarrow raise a bare OSError, which only its words tell from a network fault that a retry may mend.
-_DAMAGE = re.compile(r"compress|Invalid data stream", re.IGNORECASE)
+_DAMAGE = re.compile(r"compress|inflate|Invalid data stream", re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00\x02-\x08\x0e-\x19]")
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# Hadoop's block formats have no magic bytes, so only a name can tell them from other binary files.
+_HADOOP_CODEC = re.compile(r"\.(snappy|lzo|lzo_deflate|lz4|deflate)$")
 _FOREIGN = {
     rb"\x80[\x02-\x05]|\([dl]p\d+\n": "a Python pickle",
     rb"\x93NUMPY": "a NumPy array",
@@ -45,6 +41,8 @@ _FOREIGN = {
     rb"SQLite format 3\x00": "an SQLite database",
     rb"ARROW1\x00": "an Arrow (Feather) file",
     rb"Obj\x01.{1,200}avro": "an Avro file",
+    rb"RCF\x01": "a Hive RCFile",
+    rb"\xff\x06\x00\x00sNaPpY": "a Snappy stream",
     rb"SEQ\x06": "a Hadoop sequence file",
     rb"%PDF-\d": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff": "an image",
@@ -73,7 +71,7 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
             file = stack.enter_context(Location(url).open())
         except (FileNotFoundError, PermissionError) as error:
             reason = "it is no longer there" if isinstance(error, FileNotFoundError) else "permission denied"
-            raise InputError(f"{url}: cannot be opened: {reason}.\nMend that, and run again.") from error
+            raise InputError(f"{url}: cannot be opened: {reason}.\nFix that, and run again.") from error
         stack.enter_context(_blaming_storage(file))
         if compression is None:
             yield file
@@ -100,45 +98,35 @@ def _blaming_storage(file: BinaryIO) -> Iterator[None]:
         raise
 
 
-def text_encoding(url: str, start: bytes, setting: str) -> str:
-    """Return the encoding to read with, or refuse a file that is not text.
-
-    Legacy encodings are suggested and never assumed: short IDs are too little evidence, and a wrong guess
-    would rename nodes from one day to the next.
-    """
+def refuse_foreign(url: str, start: bytes) -> None:
+    """Name a file that is in a format which we do not read."""
     for magic, kind in _FOREIGN.items():
         if re.match(magic, start, re.DOTALL):
-            raise _not_a_table(url, kind)
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if setting != "auto":
-        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(setting, setting)
-    if _CONTROL.search(start):
-        for encoding in ("utf-16-le", "utf-16-be"):
-            if re.fullmatch(r"[\t\r\n -\xff]+", start[:16].decode(encoding, "replace")):
-                raise InputError(f"{url}: seems to be UTF-16 text with no byte-order mark.\nSet encoding: {encoding}.")
-        if len(_CONTROL.findall(start)) * 50 > len(start):
-            raise _not_a_table(url, "a binary file")
-    return "utf-8"
+            raise InputError(
+                f"{url}: seems to be {kind}. Input must be delimited text, JSON Lines, Parquet or ORC.\n"
+                "Convert it, or leave it out with a glob such as *.tsv."
+            )
+    if (codec := _HADOOP_CODEC.search(url)) and _CONTROL.search(start):
+        raise InputError(
+            f"{url}: is compressed with Hadoop's {codec[1]} codec, which only Hadoop and Spark read.\n"
+            "Write the files with gzip or zstd, unpack them with hdfs dfs -text, or let Spark read them "
+            "with sql: SELECT * FROM csv.`FOLDER`."
+        )
+
+
+def text_encoding(start: bytes, setting: str) -> str:
+    """A byte-order mark decides, and then the setting. A legacy encoding is never guessed: that would rename nodes."""
+    detected = json.detect_encoding(start)
+    if setting == "auto" or detected in ("utf-8-sig", "utf-16", "utf-32"):
+        return detected.removesuffix("-sig")
+    return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(setting, setting)
 
 
 def undecodable(url: str, line: int, error: UnicodeDecodeError, encoding: str) -> InputError:
-    from charset_normalizer import from_bytes
-
     data = bytes(error.object)
-    around = data[data.rfind(b"\n", 0, error.start) + 1 :][:START_BYTES]
-    guess = from_bytes(around, cp_isolation=["cp1252", "gb18030", "cp932", "cp949", "big5", "cp1251"]).best()
-    hint = f" This one may be {guess.encoding}." if guess else ""
-    value = repr(around.splitlines()[0][:60])[1:]
+    start = data.rfind(b"\n", 0, error.start) + 1
+    value = repr(data[start : start + 60].splitlines()[0])[1:]
     return InputError(
         f"{url} line {line}: {value} is not {encoding} text.\n"
-        f"Set encoding to the one that the file was saved in, such as cp1252 or gb18030.{hint}"
-    )
-
-
-def _not_a_table(url: str, kind: str) -> InputError:
-    return InputError(
-        f"{url}: seems to be {kind}. Input must be delimited text, JSON Lines, Parquet or ORC.\n"
-        "Convert it, or leave it out with a glob such as *.tsv."
+        "If this is a text file, set encoding to the one that it was saved in, such as cp1252 or gb18030."
     )

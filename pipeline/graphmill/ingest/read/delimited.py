@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError
-from graphmill.ingest.read.cells import MAX_RECORD_LINES, SPACE, Record, join_lines, split_line
+from graphmill.ingest.read.cells import MAX_RECORD_LINES, NULL, SPACE, Record, join_lines, split_line
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.table import Rows, Span, shorten
 
@@ -98,9 +98,12 @@ class DelimitedTable:
 
         kept = np.flatnonzero(keep)
         starts, sizes = starts[kept], sizes[kept]
+        cells = [values.take(pa.array(starts + position, mask=sizes <= position)) for position in positions]
+        if NULL.encode() in lines.buffers()[2].to_pybytes():
+            cells = [pc.if_else(pc.equal(column, NULL), "", column) for column in cells]
         rows = Rows(
             line=pa.array(kept + first),
-            cells=[values.take(pa.array(starts + position, mask=sizes <= position)) for position in positions],
+            cells=cells,
             problem=pa.array(_PROBLEMS).take(problems[kept]),
             text=lines if len(kept) == len(lines) else lines.take(kept),
         )
@@ -120,6 +123,8 @@ class DelimitedTable:
         if self.quotes and b'"' in data:
             opened = pc.starts_with(values, '"')
             enclosed = pc.and_(pc.and_(opened, pc.ends_with(values, '"')), _has_two_quotes(values))
+            if b'\\"' in data:
+                enclosed = pc.and_not(enclosed, pc.ends_with(values, '\\"'))
             values = pc.if_else(enclosed, trim(pc.ascii_trim(values, '"')), values)
             hard = np.flatnonzero(pc.and_not(opened, enclosed).to_numpy(zero_copy_only=False))
             tangled = np.unique(np.searchsorted(offsets, hard, side="right") - 1).tolist()
@@ -162,7 +167,8 @@ class DelimitedTable:
         found = np.flatnonzero(sizes >= len(self.names))
         for position, name in enumerate(self.names):
             same = pc.equal(values.take(starts[found] + position), name)
-            found = found[same.to_numpy(zero_copy_only=False)]
+            if not len(found := found[same.to_numpy(zero_copy_only=False)]):
+                break
         return found
 
 

@@ -1,21 +1,31 @@
 """A whole file's reading, summed up for `graphmill inspect`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
+from graphmill.errors import InputError
+from graphmill.ingest.read.bad_lines import MISSHAPEN, diagnose
 from graphmill.ingest.read.files import open_table
+from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.listing import folder_values
-from graphmill.ingest.read.roles import Role, find_role
-from graphmill.ingest.read.splits import find_conditions, interpret, read_rows, settle
-from graphmill.ingest.read.table import Columns
+from graphmill.ingest.read.misreads import largest_ends
+from graphmill.ingest.read.roles import Role
+from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
+from graphmill.ingest.read.splits import WHOLE_FILE, FilePlan, Split, interpret, plan_splits, read_rows, read_split
+from graphmill.ingest.read.table import Columns, Rows, Span
 from graphmill.store.inputs import InputFile
 
 SAMPLE_ROWS = 10
+
+_ENDS = ("src", "dst")
 
 
 @dataclass
@@ -25,6 +35,7 @@ class Description:
     facts: dict[str, object]
     folders: dict[str, str | None]
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)
     rows: int = 0  # with the bad ones
     sample: list[list[str]] = field(default_factory=list)  # the first good rows
     problems: Counter[str] = field(default_factory=Counter)
@@ -40,36 +51,84 @@ class Description:
             "problems": dict(self.problems),
             "bad_rows": self.bad_rows,
             "notes": self.notes,
+            "warnings": self.warnings,
             "file": self.file,
         }
 
 
 def describe(file: InputFile, options: FileOptions, columns: Columns | None = None) -> Description:
-    """Read every row as a run would. `columns` may give the "weight" and the "time", to see them as read."""
+    """Read every row as a run would read it as an edge. `columns` may give "src", "dst", "weight" and "time".
+
+    The file may as well be a catalogue, so an empty end makes a row bad only if an end or the weight is given.
+    """
     columns = columns or {}
     table, notes = open_table(file, options, columns)
     found = Description(file.url, list(table.names), table.facts(), folder_values(file.url), notes)
-    valued = [find_role(file.url, table, *given) for given in columns.items()] if table.names else []
-    whole, more_notes = settle(file, table, tuple(valued), options)
-    found.notes += more_notes
-    every = [Role(name, position) for position, name in enumerate(table.names)]
-    conditions = find_conditions(file, table, options) if table.names else ()
-    for rows in read_rows(replace(whole, roles=(*valued, *every), conditions=conditions), 0):
-        batch = interpret(whole, replace(rows, cells=rows.cells[: len(valued)]))
+    plan = _plan(found, file, options, columns)
+    if not plan.splits:
+        return found
+    found.notes = list(dict.fromkeys(plan.notes + found.notes))
+    found.warnings += plan.warnings
+    whole = replace(plan.splits[0], span=Span())
+    ends = [role for role in whole.roles if role.name in _ENDS]
+    rules = {role.name: IdRule() for role in ends if columns.keys() - {"time"}}
+    profiles, largest, sampled = {role.name: IdProfile() for role in ends}, [-1, -1], list[int]()
+    for batch in read_split(whole):
+        batch = classify_rows(batch, rules)
+        is_good = pc.equal(batch["reason"].fill_null(ZERO_WEIGHT), ZERO_WEIGHT)
+        good, bad = batch.filter(is_good), batch.filter(pc.invert(is_good))
+        sampled += (found.rows + pc.indices_nonzero(is_good)[: SAMPLE_ROWS - len(sampled)].to_numpy()).tolist()
         found.rows += len(batch)
-        good = batch["problem"].is_null()
-        if len(found.sample) < SAMPLE_ROWS:
-            picked = pc.indices_nonzero(good)[: SAMPLE_ROWS - len(found.sample)]
-            shown = [_as_text(cells.take(picked)) for cells in rows.cells[len(valued) :]]
-            for role in valued:
-                if role.position is not None:
-                    values = batch[role.name].take(picked)
-                    shown[role.position] = _as_times(values) if role.name == "time" else _as_text(values)
-            found.sample += map(list, zip(*shown, strict=True))
-        bad = batch.select(["line", "problem", "text"]).filter(pc.invert(good))
-        found.problems.update(_tally(bad["problem"]))
-        found.bad_rows += bad.slice(0, SAMPLE_ROWS - len(found.bad_rows)).to_pylist()
+        found.problems.update(_tally(bad["reason"]))
+        for row in bad.slice(0, SAMPLE_ROWS - len(found.bad_rows)).to_pylist():
+            found.bad_rows.append({"line": row["line"], "problem": row["reason"], "text": row["value"]})
+            if row["reason"] in MISSHAPEN and len(found.bad_rows) == 1:
+                differs, fix = diagnose(whole.table, row["line"], row["value"])
+                found.warnings.append(f"line {row['line']}: {differs or 'does not fit the format'}. {fix}")
+        for name, profile in profiles.items():
+            profile.add(good[name], file.url, good["line"])
+        if plan.first_row:
+            largest = np.maximum(largest, largest_ends(good, plan.first_row)).tolist()
+    for name, profile in profiles.items():
+        found.warnings += profile.warnings(name, "id_type: int")
+    if plan.first_row and (warning := plan.first_row.warning(found.rows - 1, largest)):
+        found.warnings.append(warning)
+    found.sample = list(_sample(whole, sampled))
     return found
+
+
+def _plan(found: Description, file: InputFile, options: FileOptions, columns: Columns) -> FilePlan:
+    """Plan the file as a relation or, where nothing was said of its ends and it cannot be one, without them."""
+    settings = options.model_dump(include=set(FileOptions.model_fields))
+    relation = Relation.model_validate({**settings, **columns, "path": file.url})
+    try:
+        return plan_splits(file, relation, relation.columns, WHOLE_FILE)
+    except InputError as error:
+        if columns.keys() & _ENDS:
+            raise
+        plan = plan_splits(file, options, columns, WHOLE_FILE)
+        if len(found.columns) > 1:
+            reason = " ".join(str(error).removeprefix(f"{file.url}: ").splitlines())
+            found.warnings.append(f"As edges, the file would be refused: {reason}")
+        return plan
+
+
+def _sample(whole: Split, wanted: list[int]) -> Iterator[list[str]]:
+    """Every cell of the rows with these numbers, with weights and times as they are read."""
+    valued = [role for role in whole.roles if role.name not in _ENDS and role.position is not None]
+    every = [Role(name, position) for position, name in enumerate(whole.table.names)]
+    passed = 0
+    for rows in read_rows(replace(whole, roles=(*valued, *every)), 0) if wanted else ():
+        picked = pa.array([row - passed for row in wanted if 0 <= row - passed < len(rows.line)], pa.int64())
+        cells = [column.take(picked) for column in rows.cells]
+        shown = [_as_text(column) for column in cells[len(valued) :]]
+        some = Rows(rows.line.take(picked), cells[: len(valued)], pa.nulls(len(picked), pa.string()), text=None)
+        batch = interpret(replace(whole, roles=tuple(valued)), some)
+        for role in valued:
+            shown[role.position or 0] = (_as_times if role.name == "time" else _as_text)(batch[role.name])
+        yield from map(list, zip(*shown, strict=True))
+        if (passed := passed + len(rows.line)) > wanted[-1]:
+            return
 
 
 def _tally(values: pa.Array) -> dict[str, int]:

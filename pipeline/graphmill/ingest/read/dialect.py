@@ -1,16 +1,22 @@
 """A delimited file's dialect, from its first lines, with a note for each guess that could be wrong."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
+import pyarrow.compute as pc
+
 from graphmill.config.files import FileOptions
+from graphmill.errors import InputError
 from graphmill.ingest.read.cells import split_lines
 from graphmill.ingest.read.delimited import DelimitedTable
 from graphmill.ingest.read.header import Row, Top, find_top, is_comment, unmarked, usual_width
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.separator import guess_separator
-from graphmill.ingest.read.table import HEAD_LINES, Columns, matching, numbered, shorten
+from graphmill.ingest.read.table import HEAD_LINES, Columns, Span, limit_columns, matching, numbered, shorten
+
+MAX_TOP_LINES = 250_000
 
 
 def sniff_delimited(
@@ -18,6 +24,8 @@ def sniff_delimited(
 ) -> tuple[DelimitedTable, list[str]]:
     skipped = 0 if options.skip_rows == "auto" else options.skip_rows
     lines = head[skipped:]
+    if options.skip_rows == "auto":
+        _refuse_sections(file, lines)
     folders = list(folder_values(file.url))
     named = [name for name in columns.values() if isinstance(name, str) and not matching(name, folders)]
     quotes = options.quotes is not False
@@ -26,6 +34,7 @@ def sniff_delimited(
         separator, notes = guess_separator(lines, named, quotes)
 
     records = split_lines(lines, separator, quotes)
+    limit_columns(file.url, usual_width([record.cells for record in records.values()]))
     top = find_top(file.url, lines, records, separator, named, options)
     top_lines = top.skip_rows + (top.header.num_lines if top.header else 0)
     body = [record for index, record in records.items() if index >= top_lines and any(record.cells)]
@@ -71,7 +80,29 @@ def read_head(file: TextFile, options: FileOptions) -> list[str]:
         early = head[skipped : -HEAD_LINES // 2]
         if len(head) < wanted or any(line.strip(" \t,;|") and not is_comment(line) for line in early):
             return head
-        wanted *= 4
+        if len(early) > MAX_TOP_LINES:
+            raise InputError(
+                f"{file.url}: starts with more than the limit of {MAX_TOP_LINES:,} blank lines and comments.\n"
+                "Remove them, or export the file again."
+            )
+        wanted = skipped + 4 * (wanted - skipped)
+
+
+def _refuse_sections(file: TextFile, head: Sequence[str]) -> None:
+    """A Pajek file lists its nodes above its edges, in rows that would pass for edges."""
+    first = next((line for line in head if line.strip() and not line.startswith(("#", "%"))), "")
+    if not re.match(r"(?i)\*(network|vertices|arcs|edges)(list)?(\s|$)", first):
+        return
+    fix = "Save the edges as a file of their own."
+    for number, block in file.lines(Span(), 0):
+        if (at := pc.index(pc.match_substring_regex(block, r"(?i)^\*(arcs|edges)"), True).as_py()) >= 0:
+            title = block[at].as_py().strip()
+            lists = " and format: adjacency" * ("list" in title.lower())
+            fix = f'To read the rows below "{shorten(title)}", set skip_rows: {number + at}{lists}.'
+            break
+    raise InputError(
+        f'{file.url} line {head.index(first) + 1}: "{shorten(first)}" starts a section, and is not a row.\n{fix}'
+    )
 
 
 def _cell_range(rows: Sequence[Row], separator: str, columns: Columns) -> tuple[int, int]:

@@ -4,11 +4,13 @@ from itertools import takewhile
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
+from graphmill.ingest.read.adjacency import AdjacencyTable
 from graphmill.ingest.read.by_line import LineTable, looks_like_json, sniff_json
 from graphmill.ingest.read.content import (
     START_BYTES,
     compression_of,
     open_content,
+    refuse_foreign,
     text_encoding,
     typed_format_of,
 )
@@ -16,7 +18,15 @@ from graphmill.ingest.read.dialect import read_head, sniff_delimited
 from graphmill.ingest.read.euler import EDGES, NODES, sniff_euler
 from graphmill.ingest.read.header import is_comment
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.patterned import PADDLEREC_NOTE, PATTERNS, ItemTable, PatternTable, looks_like_examples
+from graphmill.ingest.read.patterned import (
+    NETWORKX,
+    PADDLEREC_NOTE,
+    PATTERNS,
+    ItemTable,
+    PatternTable,
+    looks_like_examples,
+    looks_like_networkx,
+)
 from graphmill.ingest.read.table import Columns, Table
 from graphmill.ingest.read.typed import TypedTable
 
@@ -32,7 +42,8 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
             raise InputError(f"{url}: is {typed} inside {compression}, which cannot be read.\nUnpack it.")
         return TypedTable.sniff(url, typed), []
 
-    file = TextFile.starting(url, compression, text_encoding(url, start, options.encoding), start)
+    refuse_foreign(url, start)
+    file = TextFile.starting(url, compression, text_encoding(start, options.encoding), start)
     skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
     if options.format == "lines":
         return LineTable(file, skip_rows + (options.header is True)), []
@@ -46,11 +57,15 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
     if may_be_euler and (euler := sniff_euler(file, start, options.format, skip_rows, columns)):
         return euler
     head = read_head(file, options)
+    if options.format == "adjacency":
+        return AdjacencyTable.sniff(file, head, options)
     columns = {**columns, **options.where_columns}
     if options.skip_rows == "auto":
         skip_rows = len(list(takewhile(is_comment, head)))
     if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
         return sniff_json(file, head, skip_rows, columns)
+    if guess and options.header is not True and looks_like_networkx(head[skip_rows:]):
+        return PatternTable.of(file, skip_rows, NETWORKX), []
     table, notes = sniff_delimited(file, head, options, columns)
     return table, notes + [PADDLEREC_NOTE] * (guess and looks_like_examples(head[skip_rows:]))
 

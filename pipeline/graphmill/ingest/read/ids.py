@@ -9,14 +9,12 @@ import pyarrow.compute as pc
 from graphmill.config.files import FileOptions
 from graphmill.config.lists import NodeList
 from graphmill.errors import InputError
-from graphmill.ingest.read.cells import INTEGER
-from graphmill.ingest.read.splits import Split, plan_splits, read_split
+from graphmill.ingest.read.integers import parse_integers
+from graphmill.ingest.read.splits import WHOLE_FILE, Split, plan_splits, read_split
 from graphmill.ingest.read.table import Columns, shorten
 from graphmill.store.inputs import InputFile
 
 log = logging.getLogger(__name__)
-
-WHOLE_FILE = 1 << 62  # as the size of a split: a list is read in one, so that its lines need no counting
 
 
 def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) -> Iterator[Split]:
@@ -53,11 +51,11 @@ def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Itera
         refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
         refuse(split, batch, ids.is_null(), "id", "has no ID")
         if integer:
-            refuse(split, batch, pc.invert(pc.match_substring_regex(ids, INTEGER)), "id", "is not an integer")
-            numbers = ids.cast(pa.decimal128(20))
-            low, high = (-(2**63), 2**63 - 1) if max_id is None else (0, max_id)
-            outside = pc.or_(pc.less(numbers, low), pc.greater(numbers, high))
-            refuse(split, batch, outside, "id", f"is not between {low} and {high}")
+            numbers = parse_integers(ids)
+            refuse(split, batch, numbers.is_null(), "id", "is not an integer of 64 bits, with all its digits")
+            if max_id is not None:
+                outside = pc.or_(pc.less(numbers, 0), pc.greater(numbers, max_id))
+                refuse(split, batch, outside, "id", f"is not between 0 and {max_id}")
             ids = numbers.cast(pa.string())
         yield batch.set_column(batch.schema.get_field_index("id"), "id", ids)
 
@@ -67,5 +65,5 @@ def refuse(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule
     for row in batch.filter(bad)[:1].to_pylist():
         raise InputError(
             f"{split.file.url} line {row['line']}: {shorten(str(row[column] or ''), 200)!r} {rule}.\n"
-            "Mend the line, or set header: true if it is one."
+            "Fix the line, or set header: true if it is one."
         )

@@ -83,7 +83,14 @@ class TextFile:
     def _blocks(self, span: Span, lines_before: int, block_bytes: int) -> Generator[pa.Array, None, None]:
         with open_content(self.url, self.compression) as file:
             try:
+                blank = 0
                 for chunk in self._whole_lines(file, span, block_bytes):
+                    blank = blank + len(chunk) if chunk.isspace() else 0
+                    if blank > MAX_LINE_BYTES:
+                        raise InputError(
+                            f"{self.url} line {lines_before}: the blank lines here pass the limit of "
+                            f"{MAX_LINE_BYTES >> 20} MiB in a row.\nRemove them, or export the file again."
+                        )
                     block = self._cut(chunk, lines_before)
                     lines_before += len(block)
                     yield block
@@ -101,7 +108,7 @@ class TextFile:
         if (zero := chunk.find(0)) >= 0:
             raise InputError(
                 f"{self.url} line {lines_before + chunk.count(self.newline, 0, zero) + 1}: holds a zero "
-                "byte, which text does not.\nThe file is damaged, or it needs another encoding."
+                "byte, which text does not.\nThe file is binary or damaged, or it needs another encoding."
             )
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8)[:-1] == self.newline[0]) + 1
         offsets = np.concatenate([[0], ends, [len(chunk)]]).astype(np.int32)

@@ -17,6 +17,13 @@ PATTERNS = {
     # A session of n clicks is written as its n-1 prefixes, so their last steps are its edges, once each.
     "paddlerec": r"^(?:[^,\t]+,)*(?P<src>[^,\t]+)\t(?P<dst>[^,\t]+)$",
 }
+NETWORKX = "networkx"
+_NODE = r"\([^()]*\)|[^\s,;(]+"
+# Two nodes and a Python dict, whose commas and spaces separate nothing. It is recognised, and never named.
+PATTERNS[NETWORKX] = (
+    rf"^(?P<src>{_NODE})[ ,;](?P<dst>{_NODE})[ ,;]"
+    r"""\{(?:(?:.*, )?['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^,)}]+).*|['"].*)?\}$"""
+)
 PADDLEREC_NOTE = (
     "The commas in the first column were taken as part of the IDs. If these are PaddleRec's examples, "
     "set format: paddlerec."
@@ -67,3 +74,8 @@ def looks_like_examples(head: Sequence[str]) -> bool:
     listed = [line for line in examples if not _GROUPED_NUMBER.fullmatch(line) and "," in line]
     common = len(listed) >= max(2, len(lines) // 10)
     return common and len(examples) >= 0.9 * len(lines) and len({line.count(",") for line in examples}) > 1
+
+
+def looks_like_networkx(head: Sequence[str]) -> bool:
+    lines = pa.array([line.strip() for line in head if line.strip()], pa.string())
+    return len(lines) > 0 and bool(pc.mean(pc.match_substring_regex(lines, PATTERNS[NETWORKX])).as_py() > 0.5)

@@ -31,10 +31,10 @@ def find_role(url: str, table: Table, role: str, column: str | int) -> Role:
     if isinstance(table, JsonTable) and position in table.nested:
         raise InputError(
             f'{url}: {role} is "{table.names[position]}", which holds lists or objects.\n'
-            "Choose a key with one value, or flatten the rows first."
+            + _instead_of_nested(table.names[position], table.names)
         )
     if isinstance(table, TypedTable):
-        _check_type(url, role, table.names[position], table.types[position])
+        _check_type(url, role, table.names[position], table.types[position], table.names)
     return Role(role, position)
 
 
@@ -83,7 +83,7 @@ def _find_column(url: str, role: str, column: str | int, names: Sequence[str]) -
     raise InputError(f'{url}: no column is called "{column}" (for {role}). The columns are: {shown}.\n{fix}')
 
 
-def _check_type(url: str, role: str, name: str, kind: pa.DataType) -> None:
+def _check_type(url: str, role: str, name: str, kind: pa.DataType, names: Sequence[str]) -> None:
     numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     plain = numeric or is_text(kind) or pa.types.is_null(kind)
     instant = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
@@ -96,5 +96,13 @@ def _check_type(url: str, role: str, name: str, kind: pa.DataType) -> None:
         fix = "Store it as integers or text."
         if pa.types.is_floating(kind):
             fix += " A float rounds large IDs; pandas turns integers into floats when one is missing."
+    if pa.types.is_nested(kind):
+        fix = _instead_of_nested(name, names)
     if not good:
         raise InputError(f'{url}: {role} is the column "{name}", whose type is {kind}.\n{fix}')
+
+
+def _instead_of_nested(name: str, names: Sequence[str]) -> str:
+    if inner := [shorten(other, 40) for other in names if other.startswith(f"{name}.")]:
+        return f"Name one of its fields: {', '.join(inner[:10])}."
+    return "Store one value a row, or unpack the column in a query under sql, as with explode()."

@@ -11,7 +11,8 @@ from graphmill.ingest.read.header import MAX_TITLE_LINES, is_comment, names_colu
 # The rarer a character is inside IDs and numbers, the earlier it stands. Hive writes \x01, MovieLens "::".
 _CANDIDATES = ("\x01", "\t", ";", "|", ",", "::", SPACE)
 _SAMPLE_LINES = 200
-_PADDED = re.compile(r"[ \t]*+([,;|]|::)[ \t]*+")
+_SAMPLE_CHARACTERS = 1 << 16  # of a line
+_PADDED = re.compile(r"(?:(?<![ \t])[ \t]++)?([,;|]|::)[ \t]*+")
 _QUOTED = re.compile(r'"[^"]*"?')
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
@@ -20,7 +21,7 @@ def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> 
     """Return the separator, and a note if another one would fit as well."""
     if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0])):
         return declared[1], []
-    lines = [line for line in head if line.strip() and not is_comment(line)][:_SAMPLE_LINES]
+    lines = [line[:_SAMPLE_CHARACTERS] for line in head if line.strip() and not is_comment(line)][:_SAMPLE_LINES]
     fits = {separator: _fit(lines, separator, quotes) for separator in _CANDIDATES}
     possible = [separator for separator, fit in fits.items() if fit > 0]
     for line in lines[:MAX_TITLE_LINES] if len(possible) > 1 else ():

@@ -7,16 +7,21 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
+from graphmill.ingest.read.delimited import DelimitedTable
+from graphmill.ingest.read.ends import choose_ends
 from graphmill.ingest.read.files import open_table
+from graphmill.ingest.read.misreads import FirstRow, adjacency_warning, find_first_row, first_rows
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
-from graphmill.ingest.read.table import HEAD_LINES, Columns, Rows, Span, Table
+from graphmill.ingest.read.table import HEAD_LINES, Columns, Rows, Span, Table, shorten
 from graphmill.ingest.read.times import TimeReader
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
 from graphmill.store.inputs import InputFile
 
 SPLIT_BYTES = 64 << 20
+WHOLE_FILE = 1 << 62  # as the size of a split, so that lines need no counting
 TEXT_LENGTH = 300
 
 
@@ -44,6 +49,8 @@ class FilePlan:
     splits: list[Split] = field(default_factory=list)
     integer_roles: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    first_row: FirstRow | None = None  # if it may be a size line
 
 
 def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES) -> FilePlan:
@@ -51,6 +58,12 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     table, notes = open_table(file, options, columns)
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
         return FilePlan(notes=notes)
+    if isinstance(options, Relation):
+        ends = choose_ends(file.url, table.names, options)
+        if ends.items() - columns.items():
+            columns = {**columns, **ends}
+            named = " and ".join(f'{role} is "{shorten(table.names[at])}"' for role, at in ends.items())
+            notes = [*open_table(file, options, columns)[1], f"By the columns' names, {named}."]
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
     conditions = find_conditions(file, table, options)
     if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
@@ -58,7 +71,18 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     whole, more_notes = settle(file, table, roles, options)
     spans = table.spans(file.size, split_bytes)
     splits = [replace(whole, span=span, conditions=conditions) for span in spans]
-    return FilePlan(splits, integer_roles(table, roles), notes + more_notes)
+    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, *_misreads(table, roles, options))
+
+
+def _misreads(table: Table, roles: tuple[Role, ...], options: FileOptions) -> tuple[list[str], FirstRow | None]:
+    """What may be wrong with taking a text file's rows for edges, where no setting has said that they are."""
+    if not (isinstance(options, Relation) and isinstance(table, DelimitedTable)):
+        return [], None
+    only_ends = {role.position for role in roles} <= {0, 1, None} and options.src is None and not options.where
+    may_be_lists, may_have_size = only_ends and len(table.names) > 2, options.skip_rows == "auto" and not table.header
+    lines = first_rows(table) if may_be_lists or may_have_size else []
+    warning = adjacency_warning(table, lines) if may_be_lists else None
+    return [warning] if warning else [], find_first_row(table, lines) if may_have_size else None
 
 
 def find_conditions(file: InputFile, table: Table, options: FileOptions) -> tuple[Condition, ...]:

@@ -6,7 +6,10 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from graphmill.errors import InputError
+
 HEAD_LINES = 1000  # how much of a file every guess is made from
+MAX_COLUMNS = 50_000
 
 # A role, such as "src", and the name or 0-based position of the column that plays it.
 Columns = Mapping[str, str | int]
@@ -48,6 +51,14 @@ class Table(Protocol):
 
 def numbered(width: int) -> tuple[str, ...]:
     return tuple(map(str, range(width)))
+
+
+def limit_columns(url: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"{url}: has {count:,} columns, and the limit is {MAX_COLUMNS:,}.\n"
+            "Input needs one row a line. If a line is a node and its neighbours, set format: adjacency."
+        )
 
 
 def matching(name: str, names: Sequence[str]) -> list[int]:

@@ -16,13 +16,13 @@ from graphmill.errors import InputError
 # As seconds 1e11 is in the year 5138, and as milliseconds in 1973. Likewise for the finer units.
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)
 _LAST_MICROSECOND = 253_402_300_800 * 10**6  # the end of the year 9999
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?%s)%s$"
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d{1,6})?)?)?%s)%s$"
 _ISO_LOCAL, _ISO_ZONED = _ISO % ("", "?"), _ISO % (r"(Z|[-+]\d\d(:?\d\d)?)", "")
 _DAY = r"(199|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _COMPACT = {"%Y%m%d": _DAY, "%Y%m%d%H%M%S": _DAY + r"[0-2]\d[0-5]\d[0-5]\d"}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?!\d)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
-_CLOCK = re.compile(r"[T ,]*(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([AP]M)?\s*(Z|UTC|GMT|[-+][\d:]+)?", re.I)
+_CLOCK = re.compile(r"[T ,]*+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)?\s*+([AP]M)?\s*+(Z|UTC|GMT|[-+][\d:]+)?", re.I)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _MONTH_NAMED = [
@@ -167,7 +167,7 @@ def _on_day(year: int, month: int, day: int, rest: str) -> datetime:
         raise ValueError(rest)
     hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
     zone = "Z" if (clock[4] or "").isalpha() else clock[4] or ""
-    return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{zone}")
+    return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2] or ':00'}{zone}")
 
 
 def _pattern(text: str, left: str, right: str) -> str:

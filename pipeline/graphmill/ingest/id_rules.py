@@ -1,0 +1,81 @@
+"""What a run requires of each type's IDs, wherever they appear."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.errors import InputError
+from graphmill.ingest.read.ids import plan_node_list, read_listed
+from graphmill.ingest.read.integers import parse_floats
+from graphmill.ingest.read.rules import IdRule
+from graphmill.ingest.sources import Input
+
+
+@dataclass(frozen=True)
+class DeletedNumbers:
+    """The text IDs under `delete` that are whole numbers, and so may turn up in another spelling."""
+
+    key: str
+    written: pa.Array
+    plain: pa.Array  # each as an integer is written
+    has_floats: bool
+
+    def refuse_respelt(self, ids: pa.Array, url: str, lines: pa.Array) -> None:
+        """Stop at an ID that would stay published only because `12003.0` is not `12003`."""
+        is_digits = pc.ascii_is_decimal(ids)
+        if not self.has_floats and pc.all(is_digits, min_count=0).as_py():
+            return
+        plain = _plain(ids) if self.has_floats else parse_floats(ids).cast(pa.string())
+        if plain.null_count == len(plain):
+            return
+        twins = pc.index_in(plain, self.plain, skip_nulls=True)
+        missed = pc.and_not(twins.is_valid(), pc.is_in(ids, self.written))
+        if (at := pc.index(missed, True).as_py()) >= 0:
+            place = f"{url} line {lines[at]}" if lines[at].is_valid else url
+            listed = self.written[twins[at].as_py()]
+            raise InputError(
+                f'{place}: "{ids[at]}" would be published, though {self.key} lists "{listed}". '
+                "As text, these are two IDs.\n"
+                f"Set id_type: {{{self.key.partition('.')[2]}: int}} to make them one, or list both spellings."
+            )
+
+
+@dataclass(frozen=True)
+class TypeRule:
+    type: str
+    ids: IdRule
+    deleted: DeletedNumbers | None
+
+    def for_deleting(self) -> "TypeRule":
+        """The rule for the delete list itself, which may name IDs that no node can have."""
+        return TypeRule(self.type, IdRule(self.ids.integer), None)
+
+
+def type_rules(found: Input) -> dict[str, TypeRule]:
+    """Call it once every file and query has shown which types are integers."""
+    config, rules = found.config, {}
+    for kind in config.id_types:
+        ids = IdRule(kind in found.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
+        deleted = _deleted_numbers(found, kind) if kind in config.delete and not ids.integer else None
+        rules[kind] = TypeRule(kind, ids, deleted)
+    return rules
+
+
+def _deleted_numbers(found: Input, kind: str) -> DeletedNumbers | None:
+    def numbers() -> Iterator[pa.Array]:
+        for split in plan_node_list(found.lists[f"delete.{kind}"], "delete", kind, found.config.delete[kind]):
+            for batch in read_listed(split, integer=False):
+                yield batch["id"].filter(_plain(batch["id"]).is_valid())
+
+    written = pa.chunked_array(numbers(), pa.string()).unique()
+    if not len(written):
+        return None
+    plain = _plain(written)
+    return DeletedNumbers(f"delete.{kind}", written, plain, has_floats=plain != written)
+
+
+def _plain(ids: pa.Array) -> pa.Array:
+    """Digits as they are, since `07` is a text ID of its own, and a whole float without its fraction."""
+    return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(ids, "-")), ids, parse_floats(ids).cast(pa.string()))

@@ -1,0 +1,240 @@
+"""Input that is not what it seems. `check` applies the rules of a run, so most cases need no Spark."""
+
+import datetime as dt
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from graphmill.config.edges import Relation
+from graphmill.config.loader import load_config
+from graphmill.errors import InputError
+from graphmill.ingest import sources
+from graphmill.ingest.read import list_files, plan_splits
+from graphmill.preflight.survey import survey
+from project import DATE, TINY, nodes_of, quarantine_of
+
+USER_ITEM = {"src_type": "user", "dst_type": "item"}
+
+
+@pytest.fixture
+def surveyed(project):
+    def look(text, relation=None, **settings):
+        project.write("in/day.txt", text)
+        project.configure(edges={"link": {"path": "in", **(relation or {})}}, **settings)
+        return survey(load_config(project.config_file), dt.date.fromisoformat(DATE))
+
+    return look
+
+
+def lines(form, count=30):
+    return "".join(form.format(row % 7, row) + "\n" for row in range(count))
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("12001,a\n12001.0,b\n", ['"12001.0" and "12001"', "day.txt line 2", "id_type: {node: int}"]),
+        ("5.000000000000000000e+00 a\n", ['and "5" are two IDs']),
+        ('{"a": "x", "b": 7.0}\n', ['"7.0" and "7"', "edges.link.dst"]),
+        ("a,4006381333931\nb,4.00638E+12\n", ["lost digits", '"4.00638E+12"', "line 2"]),
+        ("ann,a\nNULL,b\nbob,c\nnan,d\n", ["2 of 4 IDs", "missing", '"NULL"', '"nan"']),
+        ("u1\tp0 p17 p9\nu2\tp3\n", ["format: adjacency", '"p0 p17 p9"']),
+        ('u1,"[3, 4]"\n', ["format: adjacency"]),
+        ("1 2 3 4\n2 5 6 1\n3 1 4 6\n", ["format: adjacency", '"1 2 3 4"']),
+        ("u1\tp1\tp2\nu2\tp3\nu3\tp1\tp4\nu4\tp9\n", ["format: adjacency"]),
+        ("ann,bob,cy\nbob,cy,di\ncy,di,ann\ndi,ann,bob\n", ["format: adjacency"]),
+        ("who,p0\nu1,p1\nu2,p2\nu3,p1\n", ['"who"', "day.txt line 1", "header: true"]),
+        (lines("{0},{1}") + "Total,30\n", ['"Total"', "line 31"]),
+        ("7 p30\n" + lines("u{0} p{1}"), ['"7"', "line 1", "skip_rows"]),
+        (lines("{0},{1}") + "guest,1\n" * 100, ['"guest"', "100 of 130"]),
+        ("4 3\n0 1\n1 2\n2 3\n", ['line 1: "4 3"', "skip_rows: 1"]),
+        ("% sizes\n9 9 2\n1 2 5\n1 3 1\n", ['line 2: "9 9 2"', "skip_rows: 2"]),
+        ("7 30\n" + lines("{0} {1}") * 2, ['"7 30"', "size line"]),
+    ],
+)
+def test_a_sign_of_damage_gets_one_warning(surveyed, text, says):
+    found = surveyed(text)
+    (warning,) = found.warnings
+    assert [words for words in says if words not in warning] == []
+    assert found.failures == []
+
+
+def _hashes():
+    generator = random.Random(0)
+    return "".join(f"{generator.getrandbits(32):08x},{generator.getrandbits(48):012x}\n" for _ in range(3000))
+
+
+@pytest.mark.parametrize(
+    ("text", "relation"),
+    [
+        ("1 2\n2 3\n3 1\n", {}),
+        (lines("{0},{1}"), {}),
+        (lines("u{1},it's {0}-{1}"), {}),
+        (lines("{1}\t{1}7\t{0}\t17000000{1}", 200), {}),
+        ("ann,red shoe,view\nbob,R2D2,buy\ncy,hat,view\ndi,cap,view\n", {}),
+        (lines("1234567890.17000000{1},4.5.{1}"), {}),
+        (_hashes(), {}),
+        ("4 3\n0 1\n1 2\n2 3\n", {"skip_rows": 0}),
+        ("1 2 3 4\n2 5 6 1\n", {"src": 0, "dst": 1}),
+        ("1 2 3\n2 5 6\n", {"weight": 2}),
+    ],
+    ids=range(10),
+)
+def test_sound_input_gets_none(surveyed, text, relation):
+    assert surveyed(text, relation).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "relation", "says"),
+    [
+        ("1 2 3\n4 2\n", {}, ["line 2: 4 2", "2 cells, where other rows have 3", "edges.link.format: adjacency"]),
+        ("from,to\n1,a,b\n2,b,c\n", {}, ["line 2: 1,a,b", "3 cells, where the header has 2", "skip_rows: 1"]),
+        ("2\n1 2\n2 3\n", {}, ["line 1: 2", "1 cell, where", "edges.link.skip_rows: 1"]),
+        ('a\tb\n"c\td\ne\tf\n', {}, ['line 2: "c\\td', "edges.link.quotes: false"]),
+        ('a\tb\tx\nc\t"d\te"\nf\tg\ty\n', {}, ["line 2", "edges.link.quotes: false"]),
+        ("from,to\na,b\nSmith, J,c\n", {}, ["line 3", "Put quotes round a cell that holds a comma"]),
+        ("a,b,1\n,b,1\na,b,-1\n", {"weight": 2}, ["validation.drop: [src_missing, weight_negative]"]),
+        ("a,b,x\nc,d,y\n", {"weight": 2}, ["2 of 2 rows", "not a number"]),
+        ("a,b,x\n", {"event": 2, "event_weights": {"view": 1}}, ["line 1: x", "event_weights"]),
+        ("a,b,0\n", {"weight": 2}, ["no usable rows"]),
+    ],
+)
+def test_a_bad_line_is_shown_with_the_setting_that_helps(surveyed, text, relation, says):
+    message = "\n".join(surveyed(text, relation).failures)
+    assert [words for words in says if words not in message] == []
+    assert "separator" not in message
+
+
+def test_sections_are_named_with_the_lines_to_skip(surveyed):
+    text = '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n'
+    with pytest.raises(InputError, match=r'(?s)line 1: "\*Vertices 2".*skip_rows: 4\.'):
+        surveyed(text)
+    assert surveyed(text, {"skip_rows": 4}).rows == 1
+
+
+def test_integer_ids_may_be_floats_with_all_their_digits(surveyed):
+    found = surveyed("12001,5\n12001.0,5.000000000000000000e+00\n", id_type="int")
+    assert (found.nodes, found.edges, found.warnings, found.failures) == ({"node": 2}, {"link": 1}, [], [])
+    assert "lost digits" in surveyed("1,4.00638E+12\n").failures[0]
+
+
+def test_check_numbers_lines_across_splits_and_keeps_to_the_allowed_share(surveyed, monkeypatch):
+    monkeypatch.setattr(sources, "plan_splits", lambda *arguments: plan_splits(*arguments, split_bytes=100))
+    text = "1,2\n" * 99 + "1,7\n"
+    assert surveyed(text, max_id=5).failures[1].endswith("day.txt line 100: 7")
+    assert surveyed(text, validation={"max_rejected_fraction": 0.01}).failures == []
+
+
+def test_a_file_that_drop_leaves_empty_is_named(project, surveyed):
+    project.write("in/guests.txt", ",a\n,b\n")
+    found = surveyed("u,a\n,b\n", validation={"drop": "src_missing"})
+    assert found.failures == []
+    assert [warning.partition("/in/")[2][:34] for warning in found.warnings] == ["guests.txt: none of its 2 rows is "]
+
+
+@pytest.mark.parametrize(
+    ("listed", "text", "catalogue", "culprit"),
+    [
+        ("12003", "1,a\n12003.0,b\n", "1", r'day.txt line 2: "12003.0" .* lists "12003"'),
+        ("12003.0", "1,a\n12003,b\n", "1", r'day.txt line 2: "12003" .* lists "12003.0"'),
+        ("12003", "1,a\n", "1.2003e+04", r"users.txt line 1"),
+        ("12003\n12003.0", "12003,a\n12003.0,b\n1,c\n", "1", None),
+        ("7\nann", "07,a\n8.0,7.0\n", "1", None),
+    ],
+)
+def test_a_deleted_id_in_another_spelling_stops_the_run(project, surveyed, listed, text, catalogue, culprit):
+    project.write("gone.txt", listed)
+    project.write("users.txt", catalogue)
+    lists = {"delete": {"user": {"path": "gone.txt"}}, "nodes": {"user": {"path": "users.txt"}}}
+    if culprit:
+        with pytest.raises(InputError, match=culprit):
+            surveyed(text, USER_ITEM, **lists)
+    else:
+        assert surveyed(text, USER_ITEM, **lists).failures == []
+
+
+ENDS = [
+    ("Unnamed: 0,source,target", {}, (1, 2)),
+    (",src,dst", {}, (1, 2)),
+    ("Target,Source", {}, (1, 0)),
+    ("id,ToNodeId,FromNodeId,weight", {}, (2, 1)),
+    ("head,relation,tail", {}, (0, 2)),
+    ("timestamp,userId,movieId", {}, (1, 2)),
+    ("sku,customer_id", USER_ITEM, (1, 0)),
+    ("author,paper", {"src_type": "paper", "dst_type": "author"}, (1, 0)),
+    ("ts,who,item_id", {"src": "who"}, (1, 2)),
+    ("user,item,from,to", {}, (0, 1)),
+    ("item,user", {}, (0, 1)),
+    ("id,friend_id,ts", {}, (0, 1)),
+    ("user,friend,item", {"src_type": "user", "dst_type": "user"}, (0, 1)),
+    ("index,source,target", {"src": 0, "dst": 1}, (0, 1)),
+    ("Unnamed: 0,payer,payee", {}, None),
+    ("caller,callee,from,to", {}, None),
+    ("payer,weight,payee", {}, None),
+    ("session,user_id,item_id", USER_ITEM, None),
+    ("index,src,source,target", {}, None),
+    ("payee,payer", {"src": "payer"}, None),
+]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+@pytest.mark.parametrize(("header", "settings", "positions"), ENDS, ids=[each[0] for each in ENDS])
+def test_the_ends_follow_the_names_or_are_asked_for(tmp_path, format, header, settings, positions):
+    path, names = tmp_path / "edges", header.split(",")
+    if format == "csv":
+        path.write_text(header + "\n" + ",".join("1" * len(names)))
+    else:
+        pq.write_table(pa.table({name: [1] for name in names}), path)
+    relation = Relation(path=str(path), **settings)
+    arguments = list_files(str(path))[0], relation, relation.columns
+    if positions:
+        assert tuple(role.position for role in plan_splits(*arguments).splits[0].roles) == positions
+    else:
+        with pytest.raises(InputError, match="Set src and dst"):
+            plan_splits(*arguments)
+
+
+def test_check_fails_where_a_run_would(project):
+    project.write("edges.csv", "a,1.0\n,b\n")
+    done = project.configure().command("check", "job.yaml")
+    assert done.returncode == 2
+    assert "validation.drop: [src_missing]" in done.stdout
+    assert "warning: edges.link.dst" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_run_drops_by_reason_and_warns_in_its_log_and_its_report(project, caplog):
+    project.write("in/monday.csv", "Unnamed: 0,user,item,n\n0,12001,a,1\n1,,b,1\n2,12002,b,-1\n3,12002,<i>,1\n")
+    project.write("in/tuesday.csv", "user,item,n\n12001.0,4.00638E+12,1\n\\N,a,1\n")
+    project.write("lists.txt", "12001 a b\n12003 a\n")
+    project.write("clicks.csv", "user,item,time\n1,a,1\n1,b,2\n,a,3\n")
+    edges = {
+        "buy": {"path": "in", "weight": "n", **USER_ITEM},
+        "like": {"path": "lists.txt", "format": "adjacency", **USER_ITEM},
+    }
+    run = project.run(
+        edges=edges,
+        sessions={"path": "clicks.csv", "user": "user", "item": "item", "time": "time"},
+        id_type={"user": "int"},
+        validation={"drop": ["src_missing", "weight_negative"]},
+        models={"main": TINY},
+    )
+    stats = run.graph.output.stats
+    assert sorted(each for kind, each in nodes_of(run) if kind == "user") == ["12001", "12002", "12003"]
+    assert stats["rows"] == {"read": 9, "rejected": 0, "dropped": 3, "held_out": 0, "merged": 0}
+    assert stats["dropped_by_reason"] == {"src_missing": 2, "weight_negative": 1}
+    assert stats["sessions"]["clicks"] == {"read": 3, "rejected": 0, "dropped": 1, "held_out": 0, "kept": 2}
+    assert quarantine_of(run) == []
+    for text in (caplog.text, (project.live / "report.html").read_text()):
+        assert "lost digits" in text
+        assert "tuesday.csv line 2" in text
+
+
+@pytest.mark.slow
+def test_a_run_stops_at_a_deleted_id_in_another_spelling(project):
+    project.write("edges.csv", "12001,a\n12003.0,b\n")
+    project.write("gone.txt", "12003\n")
+    with pytest.raises(InputError, match=r'edges.csv line 2: "12003.0" would be published'):
+        project.run(delete={"node": {"path": "gone.txt"}})
