@@ -109,7 +109,7 @@ def _plan(found: Description, file: InputFile, options: FileOptions, columns: Co
         plan = plan_splits(file, options, columns, WHOLE_FILE)
         if len(found.columns) > 1:
             reason = " ".join(str(error).removeprefix(f"{file.url}: ").splitlines())
-            found.warnings.append(f"As edges, the file would be refused: {reason}")
+            found.warnings.append(f"A relation without src and dst would refuse this file: {reason}")
         return plan
 
 
