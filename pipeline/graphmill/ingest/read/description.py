@@ -67,7 +67,7 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
     plan = _plan(found, file, options, columns)
     if not plan.splits:
         return found
-    found.notes = list(dict.fromkeys(plan.notes + found.notes))
+    found.notes = plan.notes
     found.warnings += plan.warnings
     whole = replace(plan.splits[0], span=Span())
     ends = [role for role in whole.roles if role.name in _ENDS]
