@@ -89,6 +89,13 @@ def test_yaml_as_people_type_it(load, encoding):
             "k0: &k0 [x]\n" + "".join(f"k{n}: &k{n} [{f'*k{n - 1},' * 9}]\n" for n in range(1, 20)),
             "at most 100,000 values",
         ),
+        (
+            SMALLEST + "k0: &k0 x\n" + "".join(f"k{n}: &k{n} {'[' * 30}*k{n - 1}{']' * 30}\n" for n in range(1, 60)),
+            "at most 32 levels deep, through aliases too",
+        ),
+        (f"a: &a {'x' * 500_000}\nb: [{'*a,' * 50_000}]", "at most 4,194,304 characters"),
+        (SMALLEST + "workdir: " + "${HOME}" * 1001, "at most 1,000 variables"),
+        (SMALLEST + "".join(f"k{n}: 1\n" for n in range(100)), "and 70 more."),
         ("#" * (2 << 20), "at most 1,048,576 bytes"),
         (SHOP % "user -> item", "buy and click each join user to item"),
         (SHOP % "item -buy-> user", 'Write "item <-buy- user"'),
@@ -103,6 +110,48 @@ def test_a_mistake_is_named_with_its_fix(load, text, says):
     with pytest.raises(InputError, match=r"job\.yaml") as caught:
         load(text)
     assert says in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            SMALLEST + line.replace("N", str(10**9))
+            for line in (
+                "window_days: N",
+                "train: {processes: N}",
+                "train: {hosts: N}",
+                "retention: {unfinished_days: N}",
+            )
+        ),
+        *(
+            SMALLEST.replace("deepwalk", f"deepwalk, {key}: {10**9}")
+            for key in ("epochs", "walks_per_node", "carry_days")
+        ),
+        *(SMALLEST.replace("deepwalk", f"gatne, {key}: {10**9}") for key in ("epochs", "negatives", "edge_dim")),
+        *(
+            SMALLEST.replace("deepwalk", f"gin, {key}: {10**30}")
+            for key in ("batch_size", "learning_rate", "temperature", "weight_decay")
+        ),
+        *(
+            SMALLEST + f"{section}: {{{key}: {10**30}}}"
+            for section, keys in {
+                "train": ("memory_gb", "timeout_seconds", "join_seconds"),
+                "wait": ("hours", "poll_seconds"),
+                "graph": ("min_degree", "max_degree"),
+                "evaluate": ("k",),
+                "airflow": ("retries",),
+                "spark": ("walk_memory_gb",),
+                "sessions": ("gap_minutes", "test_days", "min_length", "min_item_count"),
+            }.items()
+            for key in keys
+        ),
+    ],
+    ids=lambda text: text[-55:],
+)
+def test_a_huge_number_is_refused_with_its_limit(load, text):
+    with pytest.raises(InputError, match=r"got 10+, but it should be less than or equal to \d+"):
+        load(text)
 
 
 def test_spark_settings_keep_their_values(load):
@@ -127,6 +176,6 @@ def test_metapaths_resolve_to_directions(load):
 def test_the_data_date_is_the_given_one_or_yesterday_in_utc():
     assert data_date("2026-03-05") == dt.date(2026, 3, 5)
     assert data_date(None, dt.datetime.fromisoformat("2026-03-06T01:00+08:00")) == dt.date(2026, 3, 4)
-    for bad in ("20260305", "2026-02-30", "05/03/2026"):
+    for bad in ("20260305", "2026-02-30", "05/03/2026", "0026-03-05"):
         with pytest.raises(InputError, match="YYYY-MM-DD"):
             data_date(bad)

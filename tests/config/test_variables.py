@@ -8,6 +8,7 @@ import pytest
 
 from graphmill.config.loader import make_config
 from graphmill.config.variables import conceal, expand_url
+from graphmill.config.yaml_text import parse_yaml
 from graphmill.errors import InputError
 
 CANARY = "c4n@ry/#1"
@@ -78,12 +79,64 @@ def test_a_url_without_a_password_is_left_alone(load, url):
         ({"spark": {"conf": {"spark.driver.extraJavaOptions": "-Dp=${DB_PASSWORD}"}}}, "seems to be a secret"),
         ({"train": {"launch": "sshpass -p ${DB_PASSWORD} ssh gpu"}}, "seems to be a secret"),
         ({"seed": "${DB_PASSWORD}"}, "seems to be a secret"),
+        ({"spark": {"conf": [f"spark.db.password={CANARY}"]}}, "holds a secret"),
+        ({"spark": {"conf": [f"spark.db.password {CANARY}"]}}, "spark.conf: got a list"),
+        ({"spark": {"conf": [{"spark.db.password": CANARY}]}}, "spark.conf: got a list"),
+        ({"spark": {"conf": f"spark.db.password {CANARY}"}}, "spark.conf: got text"),
+        ({"spark": {"conf": {"spark": {"db": {"password": CANARY}}}}}, "got a mapping"),
+        ({"spark": [{"conf": {"spark.db.password": CANARY}}]}, "spark: got a list"),
+        ({"spark": {"conf": {f"spark.db.password={CANARY}": None}}}, "key: value"),
+        ({"spark": {"conf": {f"spark.db.password {CANARY}": None}}}, "key: value"),
+        ({"spark": {"conf": {f"spark.db.password:{CANARY}": None}}}, "spark.db.password...: got nothing"),
+        ({f"sftp://me:{CANARY}@host": 1}, "holds a password"),
+        ({"workdir": f"sftp://me:@{CANARY}@host"}, "holds a password"),
+        ({"workdir": f"https://host/a.csv?key={CANARY}"}, 'under "key"'),
+        ({"workdir": f"https://host/a.csv?a=b&Subscription-Key={CANARY}"}, 'under "Subscription-Key"'),
+        ({"workdir": f"https://host/a.csv#access_token={CANARY}"}, 'under "access_token"'),
+        ({"edges": {"link": {"sql": f"SELECT * FROM jdbc.`jdbc:x://db;pwd={CANARY}`"}}}, 'under "pwd"'),
+        *(
+            ({"spark": {"conf": {"spark.db": value}}}, "holds a")
+            for value in (
+                f"jdbc:sqlserver://db;uid=me;PWD={{{CANARY}}}",
+                f"jdbc:db2://db:50000/shop:password={CANARY};",
+                f"jdbc:teradata://db/USER=me,PASSWORD={CANARY}",
+                f"jdbc:oracle:thin:me/{CANARY}@db",
+                f"Driver=x; Pwd={CANARY}",
+                f'PlainLoginModule required username="me" password="{CANARY}";',
+                f"sftp://me:${{P}}@a,sftp://me:{CANARY}@b",
+            )
+        ),
+        ({"spark": {"conf": {"spark.hadoop.fs.azure.sas.logs.acme.blob.core.windows.net": CANARY}}}, "holds a secret"),
+        ({"train": {"launch": f"env HF_TOKEN={CANARY} ssh gpu"}}, 'under "HF_TOKEN"'),
     ],
 )
 def test_refusals_give_the_fix_and_not_the_secret(load, settings, says):
     with pytest.raises(InputError) as caught:
         load(**settings)
     assert says in str(caught.value)
+    assert "c4n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"workdir": "s3://bucket/token=eth/key=1"},
+        {"workdir": "${PWD}/work"},
+        {"workdir": "https://host/a?sort_key=ts&key=${P}"},
+        {"edges": {"link": {"sql": "SELECT a, b FROM t WHERE token='eth' AND key=1"}}},
+        {"spark": {"conf": {"a": "jdbc:hive2://db/shop;auth=noSasl;pwd=${P}", "b": "-Dkey=1", "c": 'password="${P}"'}}},
+        {"train": {"launch": "ssh -o PasswordAuthentication=no gpu"}},
+    ],
+)
+def test_what_only_looks_like_a_secret_is_allowed(load, monkeypatch, settings):
+    monkeypatch.setenv("PWD", "/home/me")
+    assert "c4n" not in load(**settings).model_dump_json()
+
+
+@pytest.mark.parametrize("value", ["*c4nary", "!c4nary", "!c4n!ary", "!!int c4nary", "!!bool c4nary", "c4n: ary"])
+def test_a_password_that_is_not_valid_yaml_is_not_quoted(value):
+    with pytest.raises(InputError, match="not valid YAML") as caught:
+        parse_yaml(f"password: {value}\n".encode(), "job.yaml")
     assert "c4n" not in str(caught.value)
 
 

@@ -12,6 +12,11 @@ Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 # Types and relations also stand in metapaths and templates, where a hyphen has a meaning.
 Word = Annotated[str, StringConstraints(pattern=WORD_PATTERN)]
 
+# Limits lie far above any use. They keep a slip of the finger from overflowing a date or a size, or running for ever.
+Count = Annotated[int, Field(ge=1, le=2**63 - 1)]
+Repeats = Annotated[int, Field(ge=1, le=1_000_000)]
+Amount = Annotated[float, Field(gt=0, le=1e9)]
+
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]

@@ -11,7 +11,7 @@ def data_date(given: str | None, started: dt.datetime | None = None) -> dt.date:
     if not given:
         return (started or dt.datetime.now(dt.UTC)).astimezone(dt.UTC).date() - dt.timedelta(days=1)
     try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", given):
+        if re.fullmatch(r"[1-9]\d{3}-\d\d-\d\d", given):
             return dt.date.fromisoformat(given)
     except ValueError:
         pass

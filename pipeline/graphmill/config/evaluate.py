@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from graphmill.config.base import Section, Word
+from graphmill.config.base import Count, Section, Word
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -12,7 +12,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Evaluate(Section):
     holdout: Word | None = None  # a relation
     fraction: float = Field(0.05, gt=0, le=0.5)
-    k: PositiveInt = 20
+    k: Count = 20
     min_cases: PositiveInt = 200
     min_matched_auc: Share = 0.55
     min_auc: Share | None = None

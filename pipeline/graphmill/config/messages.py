@@ -1,5 +1,6 @@
 """pydantic's findings, reworded as the key, the value, the rule and the fix."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, get_args
 
@@ -8,8 +9,10 @@ from pydantic_core import ErrorDetails
 
 from graphmill.config.base import NAME_PATTERN, WORD_PATTERN
 from graphmill.config.schema import Config, Model
+from graphmill.config.secrets import SECRET_NAME, shown_key
 from graphmill.errors import suggest
 
+_MAX_KEYS = 30
 _PATTERNS = {
     NAME_PATTERN: "a name has up to 64 letters, digits, _ and -, and starts with a letter or digit",
     WORD_PATTERN: "a type or relation has up to 64 letters, digits and _, and starts with a letter or digit",
@@ -32,12 +35,12 @@ def explain(error: ValidationError, document: Any) -> list[str]:
     for detail in error.errors():
         findings.setdefault(_key(detail, document), []).append(detail)
     lines = []
-    for key, details in findings.items():
+    for key, details in list(findings.items())[:_MAX_KEYS]:
         # Every member of a union objects. One that got inside the value is the one that was meant.
         if key and any(other.startswith(f"{key}.") for other in findings):
             continue
         lines.append(f"{key}: {_describe(details)}" if key else _describe(details))
-    return lines
+    return lines + [f"and {len(findings) - _MAX_KEYS:,} more."] * (len(findings) > _MAX_KEYS)
 
 
 def _key(detail: ErrorDetails, document: Any) -> str:
@@ -48,7 +51,7 @@ def _key(detail: ErrorDetails, document: Any) -> str:
         in_list = isinstance(document, list) and isinstance(step, int)
         if in_mapping or in_list:
             document = document[step]
-            steps.append(str(step))
+            steps.append(shown_key(str(step)))
     if detail["type"] == "missing":
         steps.append(str(detail["loc"][-1]))
     return ".".join(steps)
@@ -76,7 +79,7 @@ def _describe(details: list[ErrorDetails]) -> str:
         case "value_error":
             return str(context["error"])
         case "union_tag_invalid":
-            return f'unknown algorithm "{context["tag"]}". {suggest(context["tag"], _ALGORITHMS)}'
+            return f'unknown algorithm "{shown_key(context["tag"])}". {suggest(context["tag"], _ALGORITHMS)}'
         case "union_tag_not_found":
             return f"algorithm is required. Choose from: {', '.join(_ALGORITHMS)}."
         case "string_pattern_mismatch":
@@ -84,8 +87,20 @@ def _describe(details: list[ErrorDetails]) -> str:
         case "too_short":
             return "is empty. Give at least one entry."
     rules = dict.fromkeys(_rule(detail) for detail in details)
-    value = "nothing" if first["input"] is None else repr(first["input"])[:80]
-    return f"got {value}, but it should {', or '.join(rules)}."
+    return f"got {_shown(first)}, but it should {', or '.join(rules)}."
+
+
+def _shown(detail: ErrorDetails) -> str:
+    """The value at fault, or only its kind where a misplaced secret could be in it."""
+    value, path = detail["input"], [str(step) for step in detail["loc"]]
+    if value is None:
+        return "nothing"
+    if isinstance(value, bytes | dict | list | set | tuple):
+        return {bytes: "binary data", dict: "a mapping"}.get(type(value), "a list")
+    is_private = path[:2] == ["spark", "conf"] or any(map(SECRET_NAME.search, path))
+    if is_private or (isinstance(value, str) and re.search(r"[=:]", value)):
+        return "text" if isinstance(value, str) else "a value"
+    return repr(value)[:80]
 
 
 def _rule(detail: ErrorDetails) -> str:

@@ -5,12 +5,12 @@ import re
 from graphmill.config.edges import Direction, Relation, directions, open_directions
 from graphmill.errors import suggest
 
-_ARROW = re.compile(r"\s*(-\w+->|->|<-\w+-|<-)\s*")
+_ARROW = re.compile(r"(-\w+->|->|<-\w+-|<-)")
 
 
 def parse_metapath(text: str, edges: dict[str, Relation]) -> list[Direction]:
     """Return the direction of each step. Raises ValueError, for the schema to report."""
-    tokens = _ARROW.split(text.strip())
+    tokens = [token.strip() for token in _ARROW.split(text)]
     types, arrows = tokens[::2], tokens[1::2]
     if not arrows:
         raise ValueError(f'metapath "{text}" has no step. Write it like "user -click-> item -click-> user".')

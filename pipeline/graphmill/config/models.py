@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from graphmill.config.base import Name, OneOrMore, Section, Word
+from graphmill.config.base import Amount, Name, OneOrMore, Repeats, Section, Word
 
 Metric = Literal["cosine", "dot"]
 
@@ -25,7 +25,7 @@ class Trainable(Section):
     dim: int = Field(128, ge=2, le=4096)
     warm_start: bool = False
     warm_share: float = Field(0.33, gt=0, le=1)
-    carry_days: int = Field(7, ge=0)
+    carry_days: int = Field(7, ge=0, le=700_000)  # which reaches back to the first century
     topk: dict[Name, TopK] = {}
 
     @model_validator(mode="after")
@@ -59,7 +59,7 @@ class Trainable(Section):
 
 class SkipGram(Trainable):
     negatives: int = Field(5, ge=1, le=64)
-    learning_rate: PositiveFloat = 0.035
+    learning_rate: Amount = 0.035
     weighted: bool = True
 
     def table_shape(self, relations: list[str]) -> str:
@@ -67,10 +67,10 @@ class SkipGram(Trainable):
 
 
 class WalkModel(SkipGram):
-    walks_per_node: PositiveInt = 10
+    walks_per_node: Repeats = 10
     walk_length: int = Field(40, ge=2, le=10_000)
     window: int = Field(5, ge=1, le=100)
-    epochs: PositiveInt = 1
+    epochs: Repeats = 1
 
     def walk_settings(self) -> dict[str, Any]:
         return self.model_dump(include={"weighted", "walks_per_node", "walk_length", "p", "q", "metapaths"})
@@ -94,7 +94,7 @@ class Metapath2Vec(WalkModel):
 class Line(SkipGram):
     algorithm: Literal["line"]
     order: Literal[1, 2, "both"] = 2
-    epochs: PositiveInt = 30
+    epochs: Repeats = 30
 
     @model_validator(mode="after")
     def _halves_are_whole(self) -> Self:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from graphmill.config.base import Name, OneOrMore
+from graphmill.config.base import Amount, Count, Name, OneOrMore, Repeats
 from graphmill.config.models import Metric, TopK, Trainable
 
 Fanouts = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore, Field(min_length=1, max_length=8)]
@@ -15,10 +15,10 @@ class Neural(Trainable):
     USUAL_EPOCHS: ClassVar[int]
     LARGEST_BATCH: ClassVar[int]
 
-    epochs: PositiveInt | None = None
-    batch_size: PositiveInt | None = None
-    learning_rate: PositiveFloat = 0.01
-    weight_decay: NonNegativeFloat = 0.0
+    epochs: Repeats | None = None
+    batch_size: Count | None = None
+    learning_rate: Amount = 0.01
+    weight_decay: float = Field(0.0, ge=0, le=1e9)
 
     def table_shape(self, relations: list[str]) -> str:
         return f"{self.algorithm}{' (supervised)' * self.is_supervised} x {self.dim}"
@@ -38,7 +38,7 @@ class SrGnn(Neural):
     max_clicks: int = Field(10, ge=1, le=1000)
     negatives: PositiveInt | Literal["all"] = 2048
     dropout: float = Field(0.1, ge=0, lt=1)
-    learning_rate: PositiveFloat = 0.006
+    learning_rate: Amount = 0.006
 
     @model_validator(mode="before")
     @classmethod
@@ -66,8 +66,8 @@ class Gnn(Neural):
     USUAL_EPOCHS, LARGEST_BATCH = 3, 4096
 
     fanouts: Fanouts | None
-    negatives: PositiveInt = 512
-    temperature: PositiveFloat = 0.1
+    negatives: Repeats = 512
+    temperature: Amount = 0.1
     weighted: bool = True
     init_from: Name | None = None
 
@@ -79,8 +79,8 @@ class LightGcn(Gnn):
     dim: int = Field(64, ge=2, le=4096)
     layers: int = Field(3, ge=1, le=8)
     fanouts: Fanouts | None = None
-    temperature: PositiveFloat = 0.13
-    learning_rate: PositiveFloat = 0.1
+    temperature: Amount = 0.13
+    learning_rate: Amount = 0.1
 
     @model_validator(mode="after")
     def _one_fanout_a_layer(self) -> Self:
@@ -134,7 +134,7 @@ class Gin(Layered):
 
 class Gatne(Gnn):
     algorithm: Literal["gatne"]
-    edge_dim: PositiveInt = 16
+    edge_dim: int = Field(16, ge=1, le=4096)
     fanouts: Fanouts = [10]
 
     @model_validator(mode="after")

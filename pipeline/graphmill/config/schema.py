@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, StrictBool, field_validator, model_validator
+from pydantic import Field, PositiveInt, StrictBool, field_validator, model_validator
 
-from graphmill.config.base import Name, OneOrMore, Section, Word, optional
+from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word, optional
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
@@ -40,19 +40,19 @@ def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None
 
 class Graph(Section):
     shards: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    min_degree: PositiveInt | dict[Word, PositiveInt] | None = None
-    max_degree: PositiveInt | dict[Word, PositiveInt] | None = None
+    min_degree: Count | dict[Word, Count] | None = None
+    max_degree: Count | dict[Word, Count] | None = None
 
 
 class Wait(Section):
     marker: str | None = None
-    hours: float = Field(6, ge=0)
-    poll_seconds: PositiveFloat = 300
+    hours: float = Field(6, ge=0, le=1_000_000)
+    poll_seconds: Amount = 300
 
 
 class Retention(Section):
     versions: PositiveInt = 30
-    unfinished_days: PositiveFloat = 7
+    unfinished_days: float = Field(7, gt=0, le=999_999_999)  # the most that a timedelta holds
 
 
 class Export(Section):
@@ -63,11 +63,11 @@ class Export(Section):
 class Spark(Section):
     master: str = "local[*]"
     conf: dict[str, StrictBool | str] = {}
-    walk_memory_gb: PositiveFloat | None = optional(None)
+    walk_memory_gb: Amount | None = optional(None)
 
 
 class Airflow(Section):
-    retries: int = Field(2, ge=0)
+    retries: int = Field(2, ge=0, le=1_000_000_000)
 
 
 class Propagation(Section):
@@ -100,7 +100,7 @@ class Config(Section):
     seed: int = Field(0, ge=0, le=MAX_INT64)
     max_id: MaxId | dict[Word, MaxId] | None = None
     id_type: IdType | dict[Word, IdType] | None = None
-    window_days: PositiveInt = 1
+    window_days: int = Field(1, ge=1, le=100_000)
     edges: dict[Word, Relation] = {}
     sessions: Sessions | None = optional(None)
     features: dict[Word, FeatureTable] = optional({})

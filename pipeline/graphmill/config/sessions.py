@@ -2,9 +2,9 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from graphmill.config.base import OneOrMore, Word
+from graphmill.config.base import Amount, Count, OneOrMore, Word
 from graphmill.config.edges import Column, Paths
 from graphmill.config.files import FileOptions
 
@@ -23,10 +23,10 @@ class Sessions(FileOptions):
     time: Column | None = None
     order: Column | None = None
     item_type: Word = "item"
-    gap_minutes: PositiveFloat | None = None
-    min_length: PositiveInt = 1
-    min_item_count: PositiveInt = 1
-    test_days: PositiveFloat | None = None
+    gap_minutes: Amount | None = None
+    min_length: Count = 1
+    min_item_count: Count = 1
+    test_days: float | None = Field(None, gt=0, le=1_000_000)
     test_fraction: float | None = Field(None, gt=0, le=0.5)
     test_path: Annotated[list[str], OneOrMore] = []
 

@@ -3,24 +3,24 @@
 import shlex
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
-from graphmill.config.base import OneOrMore, Section
+from graphmill.config.base import Amount, OneOrMore, Section
 
 
 class Train(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    processes: PositiveInt | None = None
+    processes: int | None = Field(None, ge=1, le=1024)
     gpus: Annotated[list[NonNegativeInt], OneOrMore, Field(min_length=1)] | None = None
-    memory_gb: PositiveFloat | None = None
-    hosts: PositiveInt = 1
+    memory_gb: Amount | None = None
+    hosts: int = Field(1, ge=1, le=4096)
     launch: Annotated[list[str], OneOrMore, Field(min_length=1)] | None = None
     python: str | None = None
     queue: str | None = None
     pool: str | None = None
     checkpoint_seconds: float = Field(300, ge=0)
-    timeout_seconds: float = Field(300, ge=2)
-    join_seconds: PositiveFloat = 900
+    timeout_seconds: float = Field(300, ge=2, le=1e9)
+    join_seconds: Amount = 900
     max_restarts: NonNegativeInt = 3
     deterministic: bool = False
 

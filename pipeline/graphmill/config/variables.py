@@ -10,42 +10,37 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+from graphmill.config.secrets import SECRET_NAME, VARIABLE, shown_key, typed_in
+from graphmill.config.secrets import refuse_literal_secret as refuse_literal_secret
 from graphmill.errors import InputError
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
-_TOKEN = re.compile(rf"\$\$\{{|{_VARIABLE.pattern}|\$\{{", re.ASCII)
+_TOKEN = re.compile(rf"\$\$\{{|{VARIABLE.pattern}|\$\{{", re.ASCII)
 _SCHEME = r"[A-Za-z][\w+.:-]*://"
-_SECRET_NAME = re.compile(
-    r"(pass(word|wd|phrase)|secret|token|credentials?|signature|(access|api|private|secret)[._-]?key"
-    r"|(^|[._-])(pass|sig)|[._-]pwd)$|account[._-]?key|(^|_)(password|passwd|secret)_|client\.secret\.",
-    re.IGNORECASE,
-)
-# A password may hold a slash, as AWS keys do, but digits before one are a port.
-_PASSWORD = re.compile(r"://[^/\s:]*:(?!\d+/)(\S+)@")
-_PARAMETER = re.compile(r"[?&;]([\w.-]+)=([^&;\s]+)")
-_PROPERTY = re.compile(r"(?:^|\s)-D([\w.-]+)=(\S+)")
-# Over HTTP, a user name with no password is how tokens are passed.
-_BARE_TOKEN = re.compile(r"https?://([^/\s:@]+)@")
 # spark-submit must have these to start a JVM, so they stand on its command line.
 _LAUNCH_KEY = re.compile(
     r"spark\.(master|driver\.|jars|files$|archives|submit\.|kerberos\.(keytab|principal)|.*JavaOptions)"
 )
 _SHORTEST_CONCEALED = 4
+_MAX_VARIABLES = 1000  # in one value
 
 _Path = tuple[str, ...]
 
 
 def expand_document(document: Any, source: str, path: _Path = ()) -> Any:
     """Fill in a parsed config's variables, but for those that may be secrets. Refuses a secret typed in."""
+    where = f"{source}: {'.'.join(map(shown_key, path))}"
     if isinstance(document, dict):
+        for key in map(str, document):
+            _check_key(key, where, path)
         return {key: expand_document(value, source, (*path, str(key))) for key, value in document.items()}
     if isinstance(document, list):
         return [expand_document(value, source, (*path, str(index))) for index, value in enumerate(document)]
-    where = f"{source}: {'.'.join(path)}"
-    spark_key = path[2] if path[:2] == ("spark", "conf") and len(path) > 2 else ""
-    is_typed_in = not (document in (None, "") or isinstance(document, bool) or _VARIABLE.search(str(document)))
-    if is_typed_in and _SECRET_NAME.search(spark_key):
-        raise _typed_in(where, "a secret", '"${MY_SECRET}"')
+    if str(document).count("${") > _MAX_VARIABLES:
+        raise InputError(f"{where}: a value may hold at most {_MAX_VARIABLES:,} variables. Use fewer.")
+    spark_key = path[2] if path[:2] == ("spark", "conf") and len(path) == 3 else ""
+    is_typed_in = not (document in (None, "") or isinstance(document, bool) or VARIABLE.search(str(document)))
+    if is_typed_in and SECRET_NAME.search(spark_key):
+        raise typed_in(where, "a secret", '"${MY_SECRET}"')
     if not isinstance(document, str):
         return document
     if path[:1] == ("propagate",) and path[2:3] == ("set",):
@@ -55,15 +50,21 @@ def expand_document(document: Any, source: str, path: _Path = ()) -> Any:
         expand(text, where)  # only to refuse an unset variable now, and not hours later
     else:
         text = _expand_public(document, where, lenient=bool(spark_key) or path[-1] == "sql")
-    refuse_literal_secret(text, where)
+    refuse_literal_secret(text, where, is_setting=path[:1] == ("spark",) or path[:2] == ("train", "launch"))
     # So that a variable can give a column's position, which digits in text would not.
-    is_number = _VARIABLE.fullmatch(document) and re.fullmatch(r"0|[1-9][0-9]{0,18}", text)
+    is_number = VARIABLE.fullmatch(document) and re.fullmatch(r"0|[1-9][0-9]{0,18}", text)
     return int(text) if is_number else text
+
+
+def _check_key(key: str, where: str, path: _Path) -> None:
+    if path == ("spark", "conf") and re.search(r"[=\s]", key):
+        raise InputError(f'{where}: "{shown_key(key)}" is not a Spark key. Write each setting as key: value.')
+    refuse_literal_secret(key, where)
 
 
 def expand(text: str, where: str) -> str:
     """Fill in every variable. The result may hold secrets, so it must not be stored or shown."""
-    return _VARIABLE.sub(lambda found: _value(found[1], where), text)
+    return VARIABLE.sub(lambda found: _value(found[1], where), text)
 
 
 def expand_url(url: str) -> str:
@@ -75,11 +76,11 @@ def expand_url(url: str) -> str:
             return quote(_value(found[1], url), safe="")
         return _value(found[1], url) if _in_query(before) else found[0]
 
-    return _VARIABLE.sub(fill, url)
+    return VARIABLE.sub(fill, url)
 
 
 def has_variables(text: str) -> bool:
-    return _VARIABLE.search(text) is not None
+    return VARIABLE.search(text) is not None
 
 
 def conceal(message: str, templates: Iterable[str]) -> str:
@@ -87,7 +88,7 @@ def conceal(message: str, templates: Iterable[str]) -> str:
     forms = {
         form: found[0]
         for template in templates
-        for found in _VARIABLE.finditer(template)
+        for found in VARIABLE.finditer(template)
         if len(value := os.environ.get(found[1], "")) >= _SHORTEST_CONCEALED
         for form in (value, quote(value, safe=""), repr(value)[1:-1])
     }
@@ -95,16 +96,6 @@ def conceal(message: str, templates: Iterable[str]) -> str:
         return message
     longest_first = sorted(forms, key=len, reverse=True)
     return re.sub("|".join(map(re.escape, longest_first)), lambda found: forms[found[0]], message)
-
-
-def refuse_literal_secret(text: str, where: str) -> None:
-    if (token := _BARE_TOKEN.match(text)) and not has_variables(token[1]):
-        raise _typed_in(where, "a token", '"https://${MY_TOKEN}@host/path"')
-    if (password := _PASSWORD.search(text)) and not _VARIABLE.fullmatch(password[1].partition("@")[0]):
-        raise _typed_in(where, "a password", '"sftp://me:${MY_PASSWORD}@host/path"')
-    for name, value in _PROPERTY.findall(text) + (_PARAMETER.findall(text) if "://" in text else []):
-        if _SECRET_NAME.search(name) and not has_variables(value):
-            raise _typed_in(where, f'a secret, under "{name}"', f'"{name}=${{MY_SECRET}}"')
 
 
 def _expand_public(text: str, where: str, lenient: bool) -> str:
@@ -123,7 +114,7 @@ def _expand_public(text: str, where: str, lenient: bool) -> str:
         value = _value(name, where)
         if _in_credentials(done, text[position:]) or _in_query(done):
             done += found[0]
-        elif _SECRET_NAME.search(name):
+        elif SECRET_NAME.search(name):
             raise InputError(
                 f"{where}: {found[0]} seems to be a secret, and here its value would be stored with the run.\n"
                 "A secret may stand in a URL's password or query, or in a spark.conf value that is not needed to "
@@ -149,11 +140,4 @@ def _value(name: str, where: str) -> str:
     raise InputError(
         f"{where}: the environment variable {name} is {'empty' if name in os.environ else 'not set'}.\n"
         f"Set it wherever graphmill runs, Airflow and Spark's workers included: export {name}=..."
-    )
-
-
-def _typed_in(where: str, what: str, example: str) -> InputError:
-    return InputError(
-        f"{where}: holds {what}, which would be stored with the run and shown in logs.\n"
-        f"Put just the secret in an environment variable, and name that, as in {example}."
     )

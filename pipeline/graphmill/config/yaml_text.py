@@ -6,11 +6,13 @@ from typing import Any, ClassVar
 
 import yaml
 
+from graphmill.config.secrets import shown_key
 from graphmill.errors import InputError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # after aliases are expanded
+MAX_CHARACTERS = 4 << 20  # likewise
 
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -55,9 +57,14 @@ def parse_yaml(data: bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(f"{source}{place}: not valid YAML: {error.problem}.\n{_fix(data)}") from None
-    except ValueError as error:
-        raise InputError(f"{source}: not valid YAML: {error}") from None
+        raise InputError(f"{source}{place}: not valid YAML: {_problem(str(error.problem))}.\n{_fix(data)}") from None
+    except (ValueError, KeyError, AttributeError):  # PyYAML's own message would quote the value
+        raise InputError(f"{source}: not valid YAML: a number is too long, or a !!tag does not fit.") from None
+
+
+def _problem(said: str) -> str:
+    """PyYAML quotes an alias or a tag, which may be a password that starts with *, & or !."""
+    return re.sub(r"\b(alias|anchor|tag|handle) ['\"].*", r"\1", said)
 
 
 def _fix(data: bytes) -> str:
@@ -67,7 +74,7 @@ def _fix(data: bytes) -> str:
             return f"Remove the Markdown fence on line {number}."
         if re.match(r"[^:#]*:[\xa0\u3000]| *[\xa0\u3000]", line):
             return f"Line {number} has a no-break or wide space where YAML needs a plain one. Type it again."
-    return 'Indent with spaces, and put quotes round a value that holds {, }, * or ": ".'
+    return 'Indent with spaces, and put quotes round a value that holds {, }, *, ! or ": ".'
 
 
 def _check_depth(data: bytes, source: str) -> None:
@@ -75,26 +82,40 @@ def _check_depth(data: bytes, source: str) -> None:
     for event in yaml.parse(data, Loader=_Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise InputError(f"{source}: a config may nest at most {MAX_DEPTH} levels deep. Flatten it.")
+            raise _too_deep(source)
+
+
+def _too_deep(source: str) -> InputError:
+    return InputError(f"{source}: a config may nest at most {MAX_DEPTH} levels deep, through aliases too. Flatten it.")
 
 
 def _check_nodes(root: yaml.Node, source: str) -> None:
-    waiting, seen = [root], 1
+    """Measure the document as it will be once its aliases are expanded."""
+    waiting, seen, characters, deepest = [(root, 0)], 1, 0, 0
     while waiting:
-        node = waiting.pop()
+        node, depth = waiting.pop()
         children: list[yaml.Node] = []
         if isinstance(node, yaml.MappingNode):
             _check_keys([key for key, _ in node.value], source)
             children = [child for pair in node.value for child in pair]
         elif isinstance(node, yaml.SequenceNode):
             children = node.value
-        seen += len(children)
+        else:
+            characters += len(node.value)
+        seen, deepest = seen + len(children), max(deepest, depth)
         if seen > MAX_VALUES:
             raise InputError(
                 f"{source}: a config may hold at most {MAX_VALUES:,} values once its aliases are expanded. "
                 "Remove the aliases that refer to other aliases."
             )
-        waiting += children
+        waiting += [(child, depth + 1) for child in children]
+    if deepest > MAX_DEPTH:
+        raise _too_deep(source)
+    if characters > MAX_CHARACTERS:
+        raise InputError(
+            f"{source}: a config may hold at most {MAX_CHARACTERS:,} characters once its aliases are expanded. "
+            "Use fewer aliases of long values."
+        )
 
 
 def _check_keys(keys: list[yaml.Node], source: str) -> None:
@@ -105,7 +126,7 @@ def _check_keys(keys: list[yaml.Node], source: str) -> None:
         line = key.start_mark.line + 1
         if key.value in lines:
             raise InputError(
-                f'{source} line {line}: the key "{key.value}" is already set on line {lines[key.value]}. '
+                f'{source} line {line}: the key "{shown_key(key.value)}" is already set on line {lines[key.value]}. '
                 "Keep one of the two."
             )
         lines[key.value] = line
