@@ -1,4 +1,6 @@
 import pytest
+import yaml
+from ruamel.yaml import YAML
 
 from graphmill.config.propagate import propagate
 from graphmill.config.schema import Propagation
@@ -40,6 +42,30 @@ def test_a_patch_changes_the_values_and_nothing_else(newline):
     for old, new in (("rows: 1", "rows: 8"), ("[1, 2]", "[1, 4]"), ("width: 5", "width: 9"), (": x", ": --max_id=40")):
         expected = expected.replace(old, new)
     assert patch(RANKER.replace("\n", newline), changes) == expected.replace("\n", newline)
+
+
+TEXTS = ["12:30", "no", "On", "010", "0o7", "1e3", "1_000", "2026-03-05", "~", "", "=", "<<", "it's", "two\nlines"]
+
+
+@pytest.mark.parametrize("value", [*TEXTS, TEXTS, {"off": {"at": "12:30"}}, 1e-5, [1e20, 0.5], True, None], ids=repr)
+@pytest.mark.parametrize("old", ["x", "'x'", "1.50"])
+def test_yaml_1_1_and_1_2_read_back_what_was_set(value, old):
+    patched = patch(f"a: {old}\nkept: no\n", {"a": value})
+    assert yaml.safe_load(patched) == {"a": value, "kept": False}
+    assert YAML(typ="safe", pure=True).load(patched)["a"] == value
+
+
+def test_rendered_text_stays_text():
+    patched = patch("a: x\nb: x\nc: x\n", {"a": "{{ num_nodes }}:30", "b": "[{{ num_nodes }}, no]", "c": "n"})
+    assert yaml.safe_load(patched) == {"a": "7:30", "b": [7, "no"], "c": "n"}
+    assert 'c: "n"' in patched
+
+
+@pytest.mark.parametrize(("source", "says"), [("a: 1\npassword: c4n: x", "at line 2"), ("a:\n" + "- " * 600, "nested")])
+def test_a_file_that_cannot_be_patched_is_not_quoted(source, says):
+    with pytest.raises(InputError, match=says) as caught:
+        patch(source, {"a": 2})
+    assert "c4n" not in str(caught.value)
 
 
 def test_a_key_that_the_file_lacks_is_an_error():

@@ -9,6 +9,7 @@ from jinja2 import StrictUndefined, TemplateError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from graphmill.config.schema import Config, Propagation
@@ -72,7 +73,7 @@ def _render(template: str, stats: Mapping[str, Any], where: str) -> str:
     )
     try:
         return environment.from_string(template).render(stats)
-    except (TemplateError, ArithmeticError, TypeError, ValueError) as error:
+    except (TemplateError, ArithmeticError, RecursionError, TypeError, ValueError) as error:
         raise InputError(f"propagate: {where}: {error}\nThe variables are: {', '.join(stats)}.") from None
 
 
@@ -84,8 +85,11 @@ def _patch(source: str, changes: Mapping[str, Any], stats: Mapping[str, Any], wh
     try:
         _, indent, dash = load_yaml_guess_indent(text)
         document = editor.load(text)
-    except YAMLError as error:
-        raise InputError(f"propagate: {where} is not valid YAML. Mend it, or use template.\n{error}") from None
+    except YAMLError as error:  # whose own message quotes the line, with any password in it
+        line = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"propagate: {where} is not valid YAML{line}. Fix it, or use template.") from None
+    except RecursionError:
+        raise InputError(f"propagate: {where} is nested too deeply to patch. Use template.") from None
     editor.indent(mapping=_mapping_indent(document), sequence=indent or 2, offset=dash or 0)
     editor.explicit_start = any(line.rstrip() == "---" for line in text.splitlines())
     for key, value in changes.items():
@@ -93,10 +97,24 @@ def _patch(source: str, changes: Mapping[str, Any], stats: Mapping[str, Any], wh
         if isinstance(value, str) and "{" in value:
             rendered = _render(value, stats, f"{where}, key {key}")
             value = _number_or_text(rendered)
-        holder[last] = value
+        holder[last] = _unambiguous(value)
     patched = io.StringIO()
     editor.dump(document, patched)
     return patched.getvalue().replace("\n", "\r\n" if "\r\n" in source else "\n")
+
+
+def _unambiguous(value: Any) -> Any:
+    """ruamel writes YAML 1.2, and most programs read 1.1, where a bare `no` is false and `1e-05` is text."""
+    if isinstance(value, dict):
+        return {_unambiguous(key): _unambiguous(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unambiguous(item) for item in value]
+    if isinstance(value, float):
+        return YAML().load(yaml.safe_dump(value))  # which keeps PyYAML's spelling
+    # YAML 1.1 has y and n as booleans too, though PyYAML does not.
+    if isinstance(value, str) and (value.lower() in ("y", "n") or yaml.safe_dump(value).startswith("'")):
+        return DoubleQuotedScalarString(value)
+    return value
 
 
 def _number_or_text(text: str) -> Any:
