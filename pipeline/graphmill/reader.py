@@ -1,5 +1,6 @@
 """Published embeddings, for consumers. Needs no Spark, Airflow or torch."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 from graphmill.errors import InputError, suggest
 from graphmill.sessions.recommender import Recommender
 from graphmill.store.location import Location
+from graphmill.store.log import IncompleteLogError
 from graphmill.store.outputs import LISTABLE, STATUS_NAMES
 from graphmill.store.parts import as_matrix, places_in, read_table, unit
 from graphmill.store.versions import VersionManifest, Versions
 from graphmill.store.weights import Weights, network_weights
+
+log = logging.getLogger(__name__)
 
 Id = int | str
 
@@ -27,10 +31,22 @@ def load(url: str | os.PathLike[str], model: str | None = None, *, relation: str
     `model` may be left out where the version has only one. `relation` picks a GATNE model's vectors for one.
     """
     folder = Location(os.path.expanduser(url))
-    if not (folder / "manifest.json").exists():
-        folder = Versions(folder).folder(Versions(folder).live())
-    manifest = VersionManifest.read(folder / "manifest.json")
+    if not (manifest := VersionManifest.find(folder / "manifest.json")):
+        versions = Versions(folder)
+        live = _live(versions)
+        folder, manifest = versions.folder(live), versions.manifest(live)
     return Embeddings(folder, manifest, _choose("model", model, list(manifest.models), manifest.version), relation)
+
+
+def _live(versions: Versions) -> str:
+    """Serving goes on while the log waits for its repair."""
+    try:
+        return versions.live()
+    except IncompleteLogError as error:
+        if not (version := versions.log.pointer()):
+            raise
+        log.warning("reading version %s, which current.json names. %s", version, error)
+        return version
 
 
 def _choose(what: str, wanted: str | None, known: list[str], version: str) -> str:

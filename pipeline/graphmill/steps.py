@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 STAGES = ("validate", "graph", "walks", "inherit", "labels", "train", "evaluate", "index", "export", "publish")
 _SPARK_STAGES = ("validate", "graph", "walks", "inherit")
 _AFTER_TRAINING = ("evaluate", "index", "export")
+_READING_THE_PARENT = ("inherit", "train", "export")
 _LEASE_RENEWAL_SECONDS = 60  # a lease lasts for days, and a run can have a thousand steps
 
 
@@ -125,6 +126,12 @@ class Runner:
         return stage.is_complete()
 
     def _work(self, step: Step) -> None:
+        parent = self.run.plan.parent
+        if parent and step.stage in _READING_THE_PARENT and not self.run.versions.has_manifest(parent):
+            raise InputError(
+                f"This run builds on version {parent}, which has been removed since the run was planned.\n"
+                "Start the run again, in Airflow from plan: it will build on the last good version."
+            )
         if step.stage in _SPARK_STAGES:
             require_extra("spark", "pyspark", "great_expectations", "numba")
             with self._spark.explaining_failures():

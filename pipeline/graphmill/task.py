@@ -16,10 +16,16 @@ from graphmill.processes import die_with_parent, die_with_stdin
 from graphmill.steps import Runner, steps_of
 from graphmill.store.run import Run
 from graphmill.task_command import ERROR_PREFIX, LAUNCHED
+from graphmill.terminal import INTERRUPTED, INTERRUPTED_STATUS, printable_lines
 
 log = logging.getLogger("graphmill")
 
 _PROGRESS_SECONDS = 15
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
 
 
 def _log_progress() -> progress.Listener:
@@ -44,7 +50,9 @@ def main() -> int:
     parser.add_argument(LAUNCHED, action="store_true")
     arguments = parser.parse_args()
     die_with_stdin() if arguments.launched else die_with_parent()
-    log.addHandler(logging.StreamHandler(sys.stdout))
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         run = Run.open(arguments.run)
@@ -57,8 +65,11 @@ def main() -> int:
                         "%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete"
                     )
     except GraphmillError as error:
-        print(f"{ERROR_PREFIX}{error}", flush=True)
+        print(f"{ERROR_PREFIX}{printable_lines(str(error))}", flush=True)
         return error.exit_code
+    except KeyboardInterrupt:
+        print(f"{ERROR_PREFIX}{INTERRUPTED}", flush=True)
+        return INTERRUPTED_STATUS
     return 0
 
 

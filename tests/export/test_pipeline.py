@@ -217,7 +217,7 @@ def test_a_version_that_went_live_is_not_reported_as_stopped(published):
     run = published.run("export", date="2026-03-06")
     (script := published.folder / "jobs/train.sh").unlink()
     script.mkdir()
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(GraphmillError, match=r"(?s)2026-03-06.1 is live, but.*jobs/train.sh"):
         published.run(date="2026-03-06")
     script.rmdir()
     assert published.live.name == "2026-03-06.1"

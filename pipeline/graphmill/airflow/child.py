@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from graphmill.errors import InputError
 from graphmill.processes import child
 from graphmill.task_command import last_error, task_command
+from graphmill.terminal import printable_lines
 
 log = logging.getLogger("airflow.task")
 
@@ -22,7 +23,7 @@ def no_retry_on_bad_input() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise AirflowFailException(str(error)) from None
+        raise AirflowFailException(printable_lines(str(error))) from None
 
 
 def run_step(run_url: str, stage: str, **options: object) -> None:

@@ -13,6 +13,7 @@ from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
+from graphmill.terminal import printable_lines
 
 _PAGE = """
 Turns the inputs **{relations}** into the embeddings **{models}**, and publishes them.
@@ -49,7 +50,7 @@ def make_dags(folder: str | os.PathLike[str]) -> list[DAG]:
             if dag.dag_id in dags:
                 raise InputError(f'{path}: another config has the name "{dag.dag_id}". Give each its own.')
         except InputError as error:
-            dag = _broken_dag(path, str(error))
+            dag = _broken_dag(path, printable_lines(str(error)))
         dags[dag.dag_id] = dag
     return list(dags.values())
 

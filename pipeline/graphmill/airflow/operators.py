@@ -1,6 +1,7 @@
 """The DAG's tasks. They pass each other the URL of the run's folder, and never data."""
 
 import datetime as dt
+from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator
@@ -9,6 +10,7 @@ from graphmill.airflow.child import no_retry_on_bad_input, run_step
 from graphmill.airflow.plugin import report_url
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.store.log import IncompleteLogError
 from graphmill.store.run import Run
 
 
@@ -52,8 +54,9 @@ class ReportLink(BaseOperatorLink):
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         """Airflow asks when the task ends. A task that left no report gets no button."""
         run = Run.open(operator.run)
-        if version := run.published_version():
-            return report_url(run.config.name, f"versions/{version}")
+        with suppress(IncompleteLogError):  # which the task itself has reported
+            if version := run.published_version():
+                return report_url(run.config.name, f"versions/{version}")
         return report_url(run.config.name, run.path) if run.report_file.exists() else ""
 
 

@@ -14,13 +14,15 @@ from graphmill.cli.imports import imports
 from graphmill.cli.inspect import inspect
 from graphmill.cli.output import print_error, show_log
 from graphmill.cli.recommend import recommend
+from graphmill.cli.repair import repair
 from graphmill.cli.run import run
 from graphmill.cli.similar import similar
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
+from graphmill.terminal import INTERRUPTED, INTERRUPTED_STATUS
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar, recommend, versions, rollback, verify):
+for command in (run, embed, check, inspect, similar, recommend, versions, rollback, verify, repair):
     app.command()(command)
 app.add_typer(imports, name="import")
 
@@ -48,6 +50,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         app(prog_name="graphmill")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED_STATUS:  # what Typer makes of Ctrl-C
+            print_error(INTERRUPTED)
+        raise
     except GraphmillError as error:
         print_error(str(error))
         sys.exit(error.exit_code)

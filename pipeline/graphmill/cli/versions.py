@@ -10,7 +10,6 @@ from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.configs import deliver_configs
 from graphmill.store.history import order_of
-from graphmill.store.records import DamagedError, find_damage
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 from graphmill.usage import format_bytes
@@ -36,10 +35,9 @@ def versions(
             "rolled back": version in history.rolled_back,
             "pinned": version in history.pinned,
         }
-        try:
-            manifest = store.manifest(version)
+        if manifest := store.usable(version):
             facts = manifest.parent or "-", format_bytes(sum(file.size for file in manifest.files))
-        except (DamagedError, FileNotFoundError):
+        else:
             facts, states["damaged"] = ("?", "?"), True
         state = ", ".join(name for name, holds in states.items() if holds)
         rows.append((version, f"{history.published[version]:%Y-%m-%d %H:%M}", *facts, state))
@@ -59,12 +57,12 @@ def rollback(
     _verify(store, target)
     try:
         store.roll_back(target)
-        deliver_configs(settings, store.folder(target))
     except OSError as error:
         # A plain repeat would go back one version further.
         raise GraphmillError(
             f"{error}\nThe rollback may be half done. Finish it with: rollback --to {target}"
         ) from None
+    deliver_configs(settings, store.folder(target), again=f"graphmill rollback {config} --to {target}")
     results.print(f"{target} is live.")
 
 
@@ -75,19 +73,14 @@ def verify(
     """Check every file of a version against its manifest."""
     store = Versions(home_of(load_config(config)))
     chosen = store.require(version) if version else store.live()
-    results.print(f"{chosen} is whole: {_verify(store, chosen):,} files match their checksums.")
+    _verify(store, chosen)
+    results.print(f"{chosen} is whole: {len(store.manifest(chosen).files):,} files match their checksums.")
 
 
-def _verify(store: Versions, version: str) -> int:
-    try:
-        files = store.manifest(version).files
-        problems = find_damage(store.folder(version), files)
-    except (DamagedError, FileNotFoundError) as error:
-        problems = [str(error)]
-    if problems:
+def _verify(store: Versions, version: str) -> None:
+    if problems := store.damage(version):
         lines = [*problems[:10], *[f"and {len(problems) - 10:,} more"] * (len(problems) > 10)]
         raise InputError(
             "\n  ".join([f"Version {version} is damaged:", *lines])
-            + "\nRestore the files from a backup, or make another version live with graphmill rollback --to."
+            + "\nRestore the files from a backup, run its date again, or choose another with graphmill rollback --to."
         )
-    return len(files)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from graphmill.config.messages import explain
+from graphmill.config.outputs import check_outputs
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand_document
 from graphmill.config.yaml_text import read_config_file
@@ -19,10 +20,10 @@ def config_files(folder: str | os.PathLike[str]) -> list[Path]:
 
 def load_config(path: str | Path) -> Config:
     path = Path(path).expanduser()
-    return make_config(read_config_file(path, "graphmill"), path.absolute().parent, str(path))
+    return make_config(read_config_file(path, "graphmill"), path.absolute().parent, str(path), path)
 
 
-def make_config(document: Any, folder: Path, source: str) -> Config:
+def make_config(document: Any, folder: Path, source: str, config_file: Path | None = None) -> Config:
     """Check a parsed config. Its relative paths start at `folder`, and `source` names it in errors."""
     if not isinstance(document, dict):
         raise InputError(f"{source}: a config is a mapping with at least the keys name, models, and edges or sessions.")
@@ -34,7 +35,9 @@ def make_config(document: Any, folder: Path, source: str) -> Config:
     except ValidationError as error:
         lines = explain(error, document)
         raise InputError(f"{source}: " + "".join(f"\n  {line}" for line in lines)) from None
-    return _anchored(config, folder)
+    config = _anchored(config, folder)
+    check_outputs(config, source, config_file)
+    return config
 
 
 def _anchored(config: Config, folder: Path) -> Config:

@@ -12,6 +12,7 @@ from graphmill.store.parts import Array
 from graphmill.store.pieces import find_indices, read_ids
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
+from graphmill.store.versions import VersionManifest
 
 MAX_CASES = 5000
 
@@ -31,8 +32,14 @@ class Cases:
         return len(self.src_ids)
 
 
-def previous_graph(run: Run) -> Stage[Graph] | None:
-    stages = run.versions.manifest(run.plan.previous).stages if run.plan.previous else []
+def previous_version(run: Run, model: str) -> VersionManifest | None:
+    """The version to compare with, unless it has been lost or damaged since the run was planned."""
+    version = run.plan.previous
+    return run.versions.usable(version, (f"{model}/embeddings/", f"{model}/state/")) if version else None
+
+
+def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[Graph] | None:
+    stages = previous.stages if previous else []
     graphs = (Stage("graph", run.home / f"stages/{name}", Graph) for name in stages if name.startswith("graph-"))
     return next((stage for stage in graphs if stage.is_complete()), None)
 

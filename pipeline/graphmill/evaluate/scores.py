@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.neural import SrGnn
-from graphmill.evaluate.cases import make_cases, previous_graph
+from graphmill.evaluate.cases import make_cases, previous_graph, previous_version
 from graphmill.evaluate.labels import score_labels
 from graphmill.evaluate.ranking import popularity_table, published_table, score_links, trained_table
 from graphmill.evaluate.sessions import score_sessions
@@ -70,17 +70,18 @@ def _check_vectors(run: Run, model: str) -> list[Check]:
 
 
 def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
-    previous, k = previous_graph(run), run.config.evaluate.k
+    manifest = previous_version(run, model)
+    previous, k = previous_graph(run, manifest), run.config.evaluate.k
     found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": False}
     if run.parent_of(model) and not previous:
         return found  # there is no telling which edges the parent trained on
     cases = make_cases(run, relation, previous)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     tables = {"model": trained_table(run, model), "popularity": popularity_table(run)}
-    if previous and (version := run.plan.previous) and (before := run.versions.manifest(version).models.get(model)):
-        embeddings = load(run.versions.folder(version).url, model)
+    if previous and manifest and (before := manifest.models.get(model)):
+        embeddings = load(run.versions.folder(manifest.version).url, model)
         if set(cases.direction[2:]) <= set(embeddings.types):
-            found["previous_version"], tables["previous"] = version, published_table(embeddings, before.metric)
+            found["previous_version"], tables["previous"] = manifest.version, published_table(embeddings, before.metric)
     return found | {name: score_links(table, cases, k) for name, table in tables.items() if len(cases)}
 
 

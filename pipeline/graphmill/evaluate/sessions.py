@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
+from graphmill.evaluate.cases import previous_version
 from graphmill.evaluate.ranking import count_wins
 from graphmill.reader import load, recommender_of
 from graphmill.sessions.recommender import Recommender
@@ -55,9 +56,9 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
 
 
 def _previous_recommender(run: Run, model: str) -> Recommender | None:
-    version = run.plan.previous
-    if version and (before := run.versions.manifest(version).models.get(model)) and before.algorithm == "srgnn":
-        return recommender_of(load(run.versions.folder(version).url, model))
+    manifest = previous_version(run, model)
+    if manifest and (before := manifest.models.get(model)) and before.algorithm == "srgnn":
+        return recommender_of(load(run.versions.folder(manifest.version).url, model))
     return None
 
 

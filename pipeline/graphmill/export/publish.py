@@ -7,7 +7,7 @@ from collections.abc import Callable
 from graphmill.errors import GraphmillError
 from graphmill.export.configs import deliver_configs
 from graphmill.store.records import StoredFile, describe_file, find_damage
-from graphmill.store.retention import apply_retention, holds_lease
+from graphmill.store.retention import apply_retention, holds_lease, renew_lease
 from graphmill.store.run import Run
 from graphmill.store.versions import PublishedModel, VersionManifest
 
@@ -18,6 +18,7 @@ def publish(run: Run, render_report: Callable[[str], str]) -> None:
     """Publish the run's version. If it is published already, only finish what a crash may have left undone."""
     versions, version = run.versions, run.published_version()
     if not version:
+        renew_lease(run)  # without one, a manifest that has no record yet would look like a lost record
         version = versions.reserve(run.plan.date, run.version_key)
         _verify_shards(run, version)
         # The report differs from one attempt to the next, so the first one stands.
@@ -26,10 +27,16 @@ def publish(run: Run, render_report: Callable[[str], str]) -> None:
         manifest = _manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
     live = versions.publish(version, run.plan.parent).live
-    if live == version:
-        deliver_configs(run.config, versions.folder(version))
-    else:
-        log.info("%s is published, and %s stays live", version, live)
+    try:
+        if live == version:
+            deliver_configs(run.config, versions.folder(version))
+        else:
+            log.info("%s is published, and %s stays live", version, live)
+    finally:
+        _clear_old_files(run, version)
+
+
+def _clear_old_files(run: Run, version: str) -> None:
     if holds_lease(run):
         try:
             apply_retention(run, version)

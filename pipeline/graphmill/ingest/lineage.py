@@ -5,6 +5,7 @@ import logging
 import statistics
 
 from graphmill.config.schema import Config
+from graphmill.store.history import order_of
 from graphmill.store.run import Plan, Run, home_of
 from graphmill.store.versions import VersionManifest, Versions
 
@@ -14,14 +15,50 @@ _HISTORY_DAYS = 7
 
 
 def earlier_versions(config: Config, date: dt.date) -> list[VersionManifest]:
-    versions = Versions(home_of(config))
+    """The last good version of each recent date, oldest first. The last of them is the run's previous version."""
+    versions, by_date = Versions(home_of(config)), dict[dt.date, VersionManifest]()
     # Only earlier dates, so that a backfill learns nothing from the future.
-    by_date = versions.history().good_by_date(before=date)
-    return [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
+    for version in reversed(versions.history().good(before=date)):
+        if len(by_date) == _HISTORY_DAYS:
+            break
+        day = order_of(version)[0]
+        if day not in by_date and (manifest := versions.usable(version, () if by_date else _read_of_previous(config))):
+            by_date[day] = manifest
+    return list(reversed(by_date.values()))
+
+
+def _read_of_previous(config: Config) -> tuple[str, ...]:
+    """The folders of the previous version that a warm start or the evaluation will read."""
+    compared = config.evaluate.holdout or (config.sessions and config.sessions.has_test)
+    models = [name for name, model in config.models.items() if model.warm_start or compared]
+    return tuple(f"{model}/{folder}/" for model in models for folder in ("embeddings", "state"))
 
 
 def run_of(plan: Plan) -> Run:
-    return Run.of(plan)
+    """The run that carries out `plan`: as its next edition, if the version with its content will no longer do."""
+    versions = Versions(home_of(plan.config))
+    reserved = versions.reservations(plan.date)
+    by_key, taken = {key: version for version, key in reserved.items()}, len(reserved)
+    editions = [Run.of(plan.model_copy(update={"edition": edition})) for edition in range(taken + 1)]
+    for edition in reversed(range(taken)):
+        if version := by_key.get(editions[edition].version_key):
+            return editions[edition + _needs_replacing(versions, version)]
+    return editions[0]
+
+
+def _needs_replacing(versions: Versions, version: str) -> bool:
+    history, date = versions.history(), order_of(version)[0]
+    if version in history.expired or version in history.struck_off:
+        return True
+    if version in history.rolled_back:  # on purpose, so the same content must not come back by itself
+        return False
+    if later := [each for each in history.good() if order_of(each)[0] == date and order_of(each) > order_of(version)]:
+        log.info("version %s has other input or settings, so this run makes a new version", later[-1])
+        return True
+    if version in history.published and (damage := versions.damage(version)):
+        log.warning("version %s is damaged, so this run makes a new version: %s", version, damage[0])
+        return True
+    return False
 
 
 def can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:

@@ -71,7 +71,7 @@ def _verdicts(counts: list[RowCounts]) -> list[Entry]:
 def notices(run: Run, found: Findings) -> list[str]:
     """What stops no run by itself, and may still make the day's vectors worse."""
     gaps = [f"This page leaves out {what}, which could not be read." for what in found.unreadable]
-    return [*_about_input(run, found), *_about_models(run, found), *gaps]
+    return [*_about_input(run, found), *_about_models(run, found), *_about_history(found), *gaps]
 
 
 def _about_input(run: Run, found: Findings) -> Iterator[str]:
@@ -89,6 +89,11 @@ def _about_input(run: Run, found: Findings) -> Iterator[str]:
             yield f"{titles[name]} had {rejected:,} of {counts.read:,} rows rejected ({share})."
     if found.graph and (capped := found.graph.stats["dropped_by_reason"].get("max_degree")):
         yield f"The degree cap, graph.max_degree, took {capped:,} of the busiest nodes' edges."
+
+
+def _about_history(found: Findings) -> Iterator[str]:
+    if lost := [str(day.date) for day in found.days[:-1] if day.stats is None]:
+        yield f"The versions of these days are missing or damaged, and leave gaps in the charts: {', '.join(lost)}."
 
 
 def _about_models(run: Run, found: Findings) -> Iterator[str]:

@@ -1,18 +1,18 @@
 """The log's records, and what they amount to. Pure, so that the rules can be tested by property."""
 
 import datetime as dt
+import re
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
+from pydantic import AfterValidator
+
+from graphmill.config.base import optional
 from graphmill.store.records import Document
 
-Action = Literal["publish", "rollback", "pin", "unpin", "expire"]
-
-
-class LogRecord(Document):
-    action: Action
-    version: str
-    at: dt.datetime
+Action = Literal["publish", "rollback", "pin", "unpin", "expire", "repair"]
 
 
 def order_of(version: str) -> tuple[dt.date, int]:
@@ -20,18 +20,41 @@ def order_of(version: str) -> tuple[dt.date, int]:
     return dt.date.fromisoformat(date), int(number)
 
 
+def is_version(name: str) -> bool:
+    with suppress(ValueError):
+        return bool(re.fullmatch(r"\d{4}-\d\d-\d\d\.[1-9]\d*", name) and order_of(name))
+    return False
+
+
+def _checked(name: str) -> str:
+    if not is_version(name):
+        raise ValueError("this is not a version's name")
+    return name
+
+
+VersionName = Annotated[str, AfterValidator(_checked)]
+
+
 @dataclass
 class History:
-    length: int = 0
-    live: str | None = None
-    published: dict[str, dt.datetime] = field(default_factory=dict)  # without those that have expired
-    rolled_back: set[str] = field(default_factory=set)
-    pinned: set[str] = field(default_factory=set)
-    expired: set[str] = field(default_factory=set)
+    length: int = 0  # the number of the last record
+    live: VersionName | None = None
+    published: dict[VersionName, dt.datetime] = field(default_factory=dict)  # without the expired and the struck off
+    rolled_back: set[VersionName] = field(default_factory=set)
+    pinned: set[VersionName] = field(default_factory=set)
+    expired: set[VersionName] = field(default_factory=set)
+    struck_off: set[VersionName] = field(default_factory=set)  # found damaged or missing by repair, and never deleted
 
-    def apply(self, record: LogRecord) -> None:
+    @property
+    def known(self) -> set[str]:
+        return self.published.keys() | self.expired | self.struck_off
+
+    def apply(self, record: "LogRecord") -> None:
         self.length += 1
-        version = record.version
+        if record.history:
+            vars(self).update(vars(deepcopy(record.history)), length=self.length)
+        if not (version := record.version):
+            return
         match record.action:
             case "publish":
                 self.published[version] = record.at
@@ -39,16 +62,20 @@ class History:
                 if self.live is None or order_of(version) > order_of(self.live):
                     self.live = version
             case "rollback":
-                self.rolled_back |= {other for other in self.published if order_of(other) > order_of(version)}
-                self.rolled_back.discard(version)
-                self.live = version
+                self.roll_back(version)
             case "pin":
                 self.pinned.add(version)
             case "unpin":
                 self.pinned.discard(version)
             case "expire":
-                del self.published[version]
+                self.published.pop(version, None)
                 self.expired.add(version)
+
+    def roll_back(self, version: str) -> None:
+        later = (other for other in self.published.keys() | self.struck_off if order_of(other) > order_of(version))
+        self.rolled_back.update(later)
+        self.rolled_back.discard(version)
+        self.live = version
 
     def good(self, before: dt.date | None = None) -> list[str]:
         """The versions that were not rolled back, oldest first, and only those with an earlier date."""
@@ -58,3 +85,14 @@ class History:
     def good_by_date(self, before: dt.date) -> dict[dt.date, str]:
         """The last good version of a date stands for it."""
         return {order_of(version)[0]: version for version in self.good(before)}
+
+
+class LogRecord(Document):
+    """A change to one version. A repair holds the whole history instead, and replaces the records before it."""
+
+    FORMAT_VERSION: ClassVar[int] = 2  # which only a repair needs, so the others are written as 1
+
+    action: Action
+    version: VersionName | None = None
+    at: dt.datetime
+    history: History | None = optional(None)

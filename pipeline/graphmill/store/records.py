@@ -52,6 +52,14 @@ class Document(Record):
         except FileNotFoundError:
             return None
 
+    @classmethod
+    def find_intact(cls, location: Location) -> Self | None:
+        """Like `find`, for a caller that takes a damaged file for a missing one."""
+        try:
+            return cls.find(location)
+        except DamagedError:
+            return None
+
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
 

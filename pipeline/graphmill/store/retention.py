@@ -4,22 +4,13 @@ import datetime as dt
 import logging
 
 from graphmill.store.history import order_of
+from graphmill.store.leases import Lease, read_leases
 from graphmill.store.location import Location
-from graphmill.store.records import Document, fingerprint
+from graphmill.store.records import fingerprint
 from graphmill.store.run import Run
+from graphmill.store.versions import VersionManifest, Versions
 
 log = logging.getLogger(__name__)
-
-
-class Lease(Document):
-    """What a run that has not published yet is using. It is renewed between the run's steps."""
-
-    at: dt.datetime
-    run: str
-    version_key: str
-    previous: str | None
-    stages: list[str]
-    checkpoints: list[str]  # the prefixes of their folders' names
 
 
 def _lease_file(run: Run) -> Location:
@@ -47,25 +38,21 @@ def apply_retention(run: Run, version: str) -> None:
     home, versions = run.home, run.versions
     _lease_file(run).delete()
     # Listed before the leases are read: whatever is listed was made under a lease that is there to be found.
-    stages, folders = (home / "stages").children(), (home / "versions").children()
+    stages, folders = (home / "stages").children(), versions.stored()
     runs = [folder for day in (home / "runs").children() for folder in day.children()]
     checkpoints = [folder for model in (home / "checkpoints").children() for folder in model.children()]
-    leases = _current_leases(home, run.config.retention.unfinished_days)
+    held = read_leases(home)
+    now, lifetime = dt.datetime.now(dt.UTC), dt.timedelta(run.config.retention.unfinished_days)
+    lapsed = {file: lease for file, lease in held.items() if now - lease.at >= lifetime}
+    leases = [lease for file, lease in held.items() if file not in lapsed]
 
-    history, count = versions.history(), run.config.retention.versions
-    newest = sorted(history.published, key=order_of)[-count:]
-    spared = {version, *newest, *history.good()[-count:], *(lease.previous for lease in leases)}
-    for old in sorted(history.published.keys() - spared):
-        if versions.expire(old):
-            log.info("retention removed version %s", old)
-    keys = {lease.version_key for lease in leases}
-    for folder in folders:
-        abandoned = (key := versions.key_of(folder.name)) and key not in keys
-        if folder.name in history.expired or (abandoned and folder.name not in versions.history().published):
-            _delete(folder)
+    manifests = _expire_old(run, {version, *(lease.previous for lease in leases)})
+    _clear_versions(versions, folders, leases, list(lapsed.values()))
+    for file in lapsed:  # only now, or a complete version of such a run would look like one whose record is lost
+        file.delete()
 
-    manifests = {each: versions.manifest(each) for each in history.published}
-    in_use = {*manifests[version].stages, *manifests[str(history.live)].stages}
+    live = versions.history().live
+    in_use = {stage for each, manifest in manifests.items() if each in (version, live) for stage in manifest.stages}
     in_use.update(stage for lease in leases for stage in lease.stages)
     _clear_stages(stages, in_use, {stage for manifest in manifests.values() for stage in manifest.stages})
     wanted = {run.path, *(lease.run for lease in leases), *(manifest.run for manifest in manifests.values())}
@@ -78,14 +65,28 @@ def apply_retention(run: Run, version: str) -> None:
             _delete(folder)
 
 
-def _current_leases(home: Location, days: float) -> list[Lease]:
-    leases = []
-    for file in (home / "leases").children():
-        if (lease := Lease.find(file)) and dt.datetime.now(dt.UTC) - lease.at < dt.timedelta(days):
-            leases.append(lease)
-        else:
-            file.delete()
-    return leases
+def _expire_old(run: Run, needed: set[str | None]) -> dict[str, VersionManifest]:
+    """Returns the manifests of the versions that stay. One that is lost does not count towards their number."""
+    versions, count = run.versions, run.config.retention.versions
+    history = versions.checked_history()
+    manifests = {each: found for each in sorted(history.published, key=order_of) if (found := versions.usable(each))}
+    newest, good = list(manifests)[-count:], [each for each in history.good() if each in manifests]
+    for old in sorted(history.published.keys() - {*needed, *newest, *good[-count:]}):
+        if len(newest) == count and order_of(old) < order_of(newest[0]) and versions.expire(old):
+            manifests.pop(old, None)
+            log.info("retention removed version %s", old)
+    return manifests
+
+
+def _clear_versions(versions: Versions, names: list[str], leases: list[Lease], lapsed: list[Lease]) -> None:
+    """Delete what a record calls expired, and what a run left unfinished. The lack of a record is no reason."""
+    active, given_up = ({lease.version_key for lease in each} for each in (leases, lapsed))
+    for name in names:
+        history = versions.history()
+        key = None if name in history.known else versions.key_of(name)
+        abandoned = key and key not in active and (key in given_up or not versions.has_manifest(name))
+        if name in history.expired or (abandoned and name not in versions.history().known):
+            _delete(versions.folder(name))
 
 
 def _clear_stages(folders: list[Location], in_use: set[str], of_versions: set[str]) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from graphmill.config.base import optional
 from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
@@ -42,6 +43,7 @@ class Plan(Document):
     warm_models: list[str]  # those that start from it
     usual_rows: dict[str, list[int]]  # by relation: the sizes of a day that history has accepted
     accept_volume: str | None  # the reason for overriding the volume gate
+    edition: int = optional(0)  # how many versions of this same content have been superseded or damaged
 
     @property
     def parent(self) -> str | None:
@@ -171,7 +173,7 @@ class Run:
         """The fingerprint of everything that goes into the version."""
         evaluated = {model: self.evaluate(model).folder.name for model in self.config.models}
         settings = self.config.model_dump(include={"models", "export", "propagate"})
-        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources)
+        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources, *filter(None, [self.plan.edition]))
 
     @property
     def stopped_validation_file(self) -> Location:

@@ -1,19 +1,21 @@
-"""Published versions: their names, their manifests, and the log that says which one is live.
-
-Object stores have no compare-and-swap. So each change creates the next numbered record in `log/`,
-exclusively, and `current.json` is only a copy of what the log says.
-"""
+"""Published versions: their names, their manifests, and the changes that the log records."""
 
 import datetime as dt
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Callable, Iterable
+from itertools import count
 
 from graphmill.config.models import Metric
 from graphmill.errors import InputError, suggest
-from graphmill.store.history import Action, History, LogRecord, order_of
+from graphmill.store.history import Action, History, LogRecord, is_version, order_of
+from graphmill.store.leases import read_leases
 from graphmill.store.location import Location
-from graphmill.store.records import Document, Record, StoredFile
+from graphmill.store.log import IncompleteLogError, Log
+from graphmill.store.records import DamagedError, Document, Record, StoredFile, find_damage
+
+log = logging.getLogger(__name__)
+
+_FAULTS_SHOWN = 5
 
 
 class PublishedModel(Record):
@@ -39,58 +41,139 @@ class VersionManifest(Document):
     models: dict[str, PublishedModel]
     files: list[StoredFile]
 
+    @property
+    def key(self) -> str | None:
+        """The content that its name was reserved for."""
+        return next((name.removeprefix("export-") for name in self.stages if name.startswith("export-")), None)
+
 
 class Reservation(Document):
     key: str
 
 
-class Pointer(Document):
-    version: str
-    path: str
-
-
-@dataclass(frozen=True)
 class Versions:
-    home: Location
-    _known: History = field(default_factory=History, repr=False, compare=False)
+    def __init__(self, home: Location) -> None:
+        self.home, self.log = home, Log(home)
+        self._history: History | None = None
 
     def folder(self, version: str) -> Location:
         return self.home / f"versions/{version}"
 
+    def stored(self) -> list[str]:
+        """The names of the folders under `versions`, whether or not they are complete or published."""
+        return [folder.name for folder in (self.home / "versions").children() if is_version(folder.name)]
+
     def manifest(self, version: str) -> VersionManifest:
-        return VersionManifest.read(self.folder(version) / "manifest.json")
+        file = self.folder(version) / "manifest.json"
+        if manifest := VersionManifest.find(file):
+            return manifest
+        raise DamagedError(f"{file} is missing.")
+
+    def has_manifest(self, version: str) -> bool:
+        return (self.folder(version) / "manifest.json").exists()
+
+    def damage(self, version: str, under: tuple[str, ...] = ("",)) -> list[str]:
+        """What is wrong with the manifest, or with the files whose paths start with one of `under`."""
+        try:
+            files = self.manifest(version).files
+        except DamagedError as error:
+            return [str(error)]
+        return find_damage(self.folder(version), [file for file in files if file.path.startswith(under)])
+
+    def usable(self, version: str, under: tuple[str, ...] = ()) -> VersionManifest | None:
+        """The manifest, for those who can do without the version. Warns if it or a file under `under` is damaged."""
+        try:
+            manifest = self.manifest(version)
+        except DamagedError as error:
+            damage = [str(error)]
+        else:
+            if not (damage := self.damage(version, under) if under else []):
+                return manifest
+        log.warning("version %s is left out: %s Restore it, or run graphmill repair.", version, damage[0])
+        return None
 
     def find(self, date: dt.date, key: str) -> str | None:
-        """Return the version that was reserved for the content `key`, unless it has expired."""
-        expired = self.history().expired
-        found = (version for version, its_key in self._reservations(date) if its_key == key)
-        return next((version for version in found if version not in expired), None)
+        """Return the version that was reserved for the content `key`, unless it has expired or is struck off."""
+        history = self.history()
+        found = (version for version, its_key in self.reservations(date).items() if its_key == key)
+        return next((version for version in found if version not in history.expired | history.struck_off), None)
 
     def reserve(self, date: dt.date, key: str) -> str:
         """Like `find`, but take the date's next free name if there is none yet."""
         while not (version := self.find(date, key)):
-            number = len(list(self._reservations(date))) + 1
+            number = len(self.reservations(date)) + 1
             if not self.find(date, key):  # a rival may have reserved for it since the first look
                 self._reservation_file(f"{date}.{number}").create(Reservation(key=key).to_bytes())
         return version
 
+    def reservations(self, date: dt.date) -> dict[str, str | None]:
+        """The date's names that are taken, in order, with their keys. A name whose reservation is lost stays taken."""
+        logged = max((number for day, number in map(order_of, self.history().known) if day == date), default=0)
+        taken: dict[str, str | None] = {}
+        for number in count(1):
+            version = f"{date}.{number}"
+            if number > logged and not self._reservation_file(version).exists() and not self.folder(version).children():
+                break
+            taken[version] = self.key_of(version)
+        return taken
+
     def key_of(self, version: str) -> str | None:
-        reservation = Reservation.find(self._reservation_file(version))
-        return reservation.key if reservation else None
+        found = Reservation.find_intact(self._reservation_file(version)) or VersionManifest.find_intact(
+            self.folder(version) / "manifest.json"
+        )
+        return found.key if found else None
+
+    def unleased(self, versions: Iterable[str]) -> list[str]:
+        """Those that no unfinished run is making. A run holds its lease until it has switched `current.json`."""
+        names = list(versions)
+        keys = {lease.version_key for lease in read_leases(self.home).values()} if names else set()
+        return [version for version in names if self.key_of(version) not in keys]
 
     def history(self) -> History:
-        """Bring the history up to date with the log. Records never change, so each is read once."""
-        history = self._known
-        if not history.length:
-            numbers = range(1, len((self.home / "log").children()) + 1)
-            with ThreadPoolExecutor(16) as pool:
-                for found in pool.map(LogRecord.find, map(self._log_file, numbers)):
-                    if not found:
-                        break
-                    history.apply(found)
-        while record := LogRecord.find(self._log_file(history.length + 1)):
-            history.apply(record)
-        return history
+        """What the log says now."""
+        if self._history is None or self.log.file(self._history.length + 1).exists():
+            return self.checked_history()
+        return self._history
+
+    def checked_history(self) -> History:
+        """Like `history`, but looks again for lost records even if no record is new."""
+        self._history, faults = self.audit()
+        if faults:
+            self._history = None
+            raise IncompleteLogError(
+                "\n  ".join([f"The log of versions in {self.home} is incomplete:", *faults[:_FAULTS_SHOWN]])
+                + "\nNo version was removed. Restore log/ from a backup, or rebuild it with: graphmill repair CONFIG"
+            )
+        return self._history
+
+    def audit(self, from_copy: bool = False) -> tuple[History, list[str]]:
+        """What the surviving records amount to, and each sign that some are lost.
+
+        With `from_copy`, `history.json` stands in for the records that it covers.
+        """
+        seen: list[str] = []
+        # A run that publishes during one look can seem to be a fault, but not the same one twice.
+        while (found := self._look(from_copy))[1] not in ([], seen):
+            seen = found[1]
+        return found
+
+    def _look(self, from_copy: bool) -> tuple[History, list[str]]:
+        pointer, copy = self.log.pointer(), self.log.copy()  # before the log, so that they cannot be ahead of it
+        history = copy if copy and from_copy else History()
+        faults = [
+            f"record {lost[0]} is missing or damaged."
+            if len(lost) == 1
+            else f"records {lost[0]} to {lost[-1]} are missing or damaged."
+            for lost in self.log.replay(history, at_least=copy.length if copy else 0)
+        ]
+        live, known = history.live, history.known
+        if pointer and pointer not in known:
+            faults.append(f"current.json names {pointer}, which the log does not have.")
+        # The first release kept no copy. There, this is the only sign that a last record was a rollback.
+        elif not copy and pointer and live and order_of(pointer) < order_of(live) and self.unleased([live]):
+            faults.append(f"current.json names {pointer}, and the log has no rollback to it.")
+        complete = (version for version in self.stored() if version not in known and self.has_manifest(version))
+        return history, faults + [f"version {each} is complete, and has no record." for each in self.unleased(complete)]
 
     def live(self) -> str:
         if live := self.history().live:
@@ -101,6 +184,8 @@ class Versions:
         history = self.history()
         if version in history.expired:
             raise InputError(f"Version {version} was removed by retention. Choose one that graphmill versions lists.")
+        if version in history.struck_off:
+            raise InputError(f"Version {version} was struck off as damaged. Restore it, and run graphmill repair.")
         if version not in history.published:
             known = sorted(history.published, key=order_of)[-10:]
             raise InputError(f'{self.home} has no version "{version}". {suggest(version, known)}')
@@ -131,7 +216,7 @@ class Versions:
         self._append(action, version, lambda history: (self.require(version) in history.pinned) != pinned)
 
     def expire(self, version: str) -> bool:
-        """Strike a version off, unless it is live or pinned by now. Only then may its files go."""
+        """Mark a version as expired, unless it is live or pinned by now. Only then may its files go."""
         history = self._append(
             "expire", version, lambda history: version in history.published.keys() - history.pinned - {history.live}
         )
@@ -139,30 +224,19 @@ class Versions:
 
     def _append(self, action: Action, version: str, is_due: Callable[[History], bool]) -> History:
         """Add a record for as long as it is due. Losing the race for a number means looking again."""
-        while is_due(history := self.history()):
+        while is_due(history := self.sync_copies()):
             record = LogRecord(action=action, version=version, at=dt.datetime.now(dt.UTC))
-            if self._log_file(history.length + 1).create(record.to_bytes()):
-                break
-        return self._repair_pointer()
-
-    def _repair_pointer(self) -> History:
-        """Bring `current.json` in line with the log, again and again until the log stands still."""
-        file, seen = self.home / "current.json", -1
-        while (history := self.history()).live and seen != history.length:
-            seen = history.length
-            wanted = Pointer(version=str(history.live), path=f"versions/{history.live}").to_bytes()
-            if not file.exists() or file.read() != wanted:
-                file.write(wanted)
+            if self.log.file(history.length + 1).create(record.to_bytes()):
+                return self.sync_copies()
         return history
 
-    def _reservations(self, date: dt.date) -> Iterator[tuple[str, str]]:
-        number = 1
-        while key := self.key_of(f"{date}.{number}"):
-            yield f"{date}.{number}", key
-            number += 1
+    def sync_copies(self) -> History:
+        """Bring `current.json` and `history.json` in line with the log, again and again until the log stands still."""
+        history, seen = self.checked_history(), -1
+        while seen != history.length:
+            self.log.write_copies(history)
+            history, seen = self.history(), history.length
+        return history
 
     def _reservation_file(self, version: str) -> Location:
         return self.home / f"reservations/{version}.json"
-
-    def _log_file(self, number: int) -> Location:
-        return self.home / f"log/{number:08d}.json"
