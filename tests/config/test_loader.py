@@ -96,6 +96,7 @@ def test_yaml_as_people_type_it(load, encoding):
         (f"a: &a {'x' * 500_000}\nb: [{'*a,' * 50_000}]", "at most 4,194,304 characters"),
         (SMALLEST + "workdir: " + "${HOME}" * 1001, "at most 1,000 variables"),
         (SMALLEST + "".join(f"k{n}: 1\n" for n in range(100)), "and 70 more."),
+        (SMALLEST + f"train: {{launch: {'x' * 32_001}}}", "at most 32000 characters"),
         ("#" * (2 << 20), "at most 1,048,576 bytes"),
         (SHOP % "user -> item", "buy and click each join user to item"),
         (SHOP % "item -buy-> user", 'Write "item <-buy- user"'),

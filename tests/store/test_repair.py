@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ from graphmill.store.log import IncompleteLogError
 from graphmill.store.repair import repair_log
 from graphmill.store.retention import apply_retention
 from handmade import Home
+from s3_server import BUCKET, S3Server
 
 ONE, TWO, THREE, FOUR, FIVE = (f"2026-03-0{day}.1" for day in range(1, 6))
 LATER = ("current.json", "history.json", "reservations")
@@ -214,3 +216,25 @@ def test_a_name_is_not_given_twice_when_its_reservation_is_lost(home, lost):
     assert home.start(3).published_version() == second
     assert home.publish(3, seed=2) == "2026-03-03.3"
     assert home.versions.damage(THREE) == home.versions.damage(second) == []
+
+
+@pytest.mark.slow
+def test_repair_on_s3(project, tmp_path_factory):
+    home, server, remote = Home(project), S3Server(tmp_path_factory.mktemp("s3")), f"{BUCKET}/work/job"
+    for day in (1, 2, 3):
+        home.publish(day)
+    home.delete(record(2), "history.json", f"versions/{THREE}/stats.json")
+    project.configure(workdir=f"s3://{BUCKET}/work")
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
+    try:
+        server.start()
+        for name, data in home.files().items():
+            server.files.pipe_file(name.replace(home.folder.url, remote), data)
+        before, environment = server.files.find(f"{remote}/versions"), inherited | server.environment
+        done = [project.command(name, "job.yaml", env=environment) for name in ("run", "repair", "verify")]
+        assert [each.returncode for each in done] == [2, 0, 0], [each.stderr for each in done]
+        assert "graphmill repair" in done[0].stderr
+        assert json.loads(server.files.cat_file(f"{remote}/current.json"))["version"] == TWO
+        assert server.files.find(f"{remote}/versions") == before
+    finally:
+        server.kill()

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from graphmill.config.base import Amount, OneOrMore, Section
 
+Command = Annotated[str, Field(max_length=32_000)]  # shlex takes quadratic time
+
 
 class Train(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -14,7 +16,7 @@ class Train(Section):
     gpus: Annotated[list[NonNegativeInt], OneOrMore, Field(min_length=1)] | None = None
     memory_gb: Amount | None = None
     hosts: int = Field(1, ge=1, le=4096)
-    launch: Annotated[list[str], OneOrMore, Field(min_length=1)] | None = None
+    launch: Annotated[list[Command], OneOrMore, Field(min_length=1)] | None = None
     python: str | None = None
     queue: str | None = None
     pool: str | None = None
