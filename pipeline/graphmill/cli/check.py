@@ -15,6 +15,8 @@ from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
+from graphmill.store.run import home_of
+from graphmill.store.versions import Versions
 from graphmill.usage import format_bytes, usable_memory
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ def check(config: ConfigFile, date: Date = None) -> None:
         found.append(machine.check_java())
     with checklist.item("storage") as found:
         found.append(machine.check_storage(settings))
+        Versions(home_of(settings)).history()  # which refuses a log that has lost records
     installed = False
     with checklist.item("packages") as found:
         found.append(machine.check_packages())

@@ -97,11 +97,11 @@ def _show(found: "Description") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal cannot show every ID
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"{found.file}: {found.rows:,} rows, {found.problems.total():,} bad", soft_wrap=True)
+    console.print(f"{printable(found.file)}: {found.rows:,} rows, {found.problems.total():,} bad", soft_wrap=True)
     facts = {**found.facts, **{f"folder {key}": value for key, value in found.folders.items()}}
     for name, value in facts.items():
         if value is not None:
-            console.print(f"  {name}: {json.dumps(value, ensure_ascii=False)}", soft_wrap=True)
+            console.print(printable(f"  {name}: {json.dumps(value, ensure_ascii=False)}"), soft_wrap=True)
     if found.columns:
         table = Table()
         for name in found.columns[:_COLUMNS_SHOWN]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from graphmill.config.base import OneOrMore, Section
 
@@ -49,7 +49,7 @@ class FileOptions(Section):
     separator: str = "auto"
     encoding: str = "auto"
     quotes: Literal["auto"] | bool = "auto"
-    skip_rows: Literal["auto"] | NonNegativeInt = "auto"
+    skip_rows: Literal["auto"] | Annotated[int, Field(ge=0, le=1_000_000_000)] = "auto"
     decimal: Literal["auto", ".", ","] = "auto"
     time_format: str = "auto"
     timezone: str = "UTC"

@@ -34,8 +34,20 @@ def _read_of_previous(config: Config) -> tuple[str, ...]:
     return tuple(f"{model}/{folder}/" for model in models for folder in ("embeddings", "state"))
 
 
-def run_of(plan: Plan) -> Run:
-    """The run that carries out `plan`: as its next edition, if the version with its content will no longer do."""
+def run_of(plan: Plan, earlier: list[VersionManifest]) -> Run:
+    """The run that carries out `plan`. What was begun under format 1 goes on under it, so no checkpoint is lost."""
+    old = _current_edition(Plan(**dict(plan) | {"format_version": 1}))
+    if old.published_version():
+        return old
+    # Input that never changes would otherwise keep its old reading for ever.
+    is_left_over = any(old.validate.folder.name in manifest.stages for manifest in earlier)
+    if old.validate.is_complete() and (not is_left_over or (old.folder / "plan.json").exists()):
+        return old
+    return _current_edition(plan)
+
+
+def _current_edition(plan: Plan) -> Run:
+    """The plan's next edition, if the version with its content will no longer do."""
     versions = Versions(home_of(plan.config))
     reserved = versions.reservations(plan.date)
     by_key, taken = {key: version for version, key in reserved.items()}, len(reserved)

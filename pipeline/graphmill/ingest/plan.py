@@ -15,6 +15,7 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
     earlier = earlier_versions(config, date)
     lists = find_lists(config, date)
     plan = Plan(
+        format_version=Plan.FORMAT_VERSION,
         date=date,
         config=config,
         inputs={relation: find_partitions(config, relation, date) for relation in config.inputs},
@@ -25,7 +26,7 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
         usual_rows={relation: usual_rows(relation, earlier) for relation in config.inputs},
         accept_volume=(accept_volume or "").strip() or None,
     )
-    run = run_of(plan)
+    run = run_of(plan, earlier)
     if not run.published_version():
         renew_lease(run)  # first, or another run's retention could remove the plan
     run.freeze()

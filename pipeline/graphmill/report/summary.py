@@ -78,6 +78,7 @@ def _about_input(run: Run, found: Findings) -> Iterator[str]:
     titles = {name: title[0].upper() + title[1:] for name in run.config.inputs if (title := run.config.title_of(name))}
     if found.validated and found.validated.volume_accepted:
         yield f"The volume gate was overridden. The reason given: {found.validated.volume_accepted}"
+    yield from found.validated.warnings if found.validated else ()
     for name, partitions in run.plan.inputs.items():
         days = [str(each.date) for each in partitions if not each.files]
         if days and not run.config.inputs[name].sql:

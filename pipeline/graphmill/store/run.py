@@ -8,7 +8,9 @@ import datetime as dt
 import socket
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
+
+from pydantic import ValidationInfo, field_validator
 
 from graphmill.config.base import optional
 from graphmill.config.neural import Gnn
@@ -34,6 +36,10 @@ class Partition(Record):
 
 
 class Plan(Document):
+    """The format is part of every stage's fingerprint, since format 2 reads some input differently from format 1."""
+
+    FORMAT_VERSION: ClassVar[int] = 2
+
     date: dt.date
     config: Config
     inputs: dict[str, list[Partition]]  # by relation, and for the clicks
@@ -44,6 +50,15 @@ class Plan(Document):
     usual_rows: dict[str, list[int]]  # by relation: the sizes of a day that history has accepted
     accept_volume: str | None  # the reason for overriding the volume gate
     edition: int = optional(0)  # how many versions of this same content have been superseded or damaged
+
+    @field_validator("config")
+    @classmethod
+    def _ends_of_format_1(cls, config: Config, info: ValidationInfo) -> Config:
+        """In format 1, an edge's ends are the first two columns unless they are set, whatever their names."""
+        if info.data.get("format_version") != 1:
+            return config
+        edges = {name: each.model_copy(update=each.columns) for name, each in config.edges.items()}
+        return config.model_copy(update={"edges": edges})
 
     @property
     def parent(self) -> str | None:
@@ -102,7 +117,7 @@ class Run:
         return self.folder / f"logs/{name}-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S}.log"
 
     def _stage(self, name: str, output_type: type[Output], *depends_on: object) -> Stage[Output]:
-        key = fingerprint(Plan.FORMAT_VERSION, *depends_on)
+        key = fingerprint(self.plan.format_version, *depends_on)
         return self._stages.setdefault(f"{name}-{key}", Stage(name, self.home / f"stages/{name}-{key}", output_type))
 
     @cached_property
