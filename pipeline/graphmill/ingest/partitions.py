@@ -3,11 +3,12 @@
 import datetime as dt
 import logging
 import re
+from itertools import product
 
 from graphmill.config.schema import Config
 from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
-from graphmill.ingest.read import list_files
+from graphmill.ingest.read import Lister
 from graphmill.store.inputs import InputFile
 from graphmill.store.run import Partition
 
@@ -18,42 +19,70 @@ def _on(date: dt.date, path: str) -> str:
     return path.replace("{date}", str(date))
 
 
-def _missing_markers(config: Config, paths: list[str], date: dt.date) -> list[str]:
+def _window(config: Config, date: dt.date) -> list[dt.date]:
+    return [date - dt.timedelta(age) for age in reversed(range(config.window_days))]
+
+
+def _missing_markers(lister: Lister, config: Config, paths: list[str], date: dt.date) -> list[str]:
     """A marker lies in the folder whose name has the date, or beside the file whose name has it."""
     markers = []
     for path in paths if config.wait.marker else ():
         if dated := re.match(r"(.*)/[^/]*\{date\}([^/]*)", path):
             is_file = dated[0] == path and (path.endswith("*") or "." in dated[2])
             markers.append(_on(date, f"{dated[1] if is_file else dated[0]}/{config.wait.marker}"))
-    return [marker for marker in markers if not list_files(marker)]
+    return [marker for marker in markers if not lister.has_marker(marker)]
 
 
 def awaited(config: Config, date: dt.date) -> list[str]:
     """What has yet to arrive of the data date's own partitions."""
-    sections = config.inputs, config.features, config.nodes, config.delete
+    lister = Lister()
+    markers = [
+        marker for each in config.inputs.values() for marker in _missing_markers(lister, config, each.path, date)
+    ]
+    sections = config.inputs, config.features, config.nodes
     every = [path for section in sections for source in section.values() for path in source.path]
-    every += config.labels.path if config.labels else []
+    deletes = [path for source in config.delete.values() for path in source.path]
+    every += deletes + (config.labels.path if config.labels else [])
     every += config.sessions.test_path if config.sessions else []
-    paths = [_on(date, path) for path in every if "{date}" in path]
-    markers = [marker for each in config.inputs.values() for marker in _missing_markers(config, each.path, date)]
-    return [path for path in paths if not list_files(path)] + markers
+    dated = [path for path in every if "{date}" in path]
+    return [_on(date, path) for path in dated if not _has_arrived(lister, _on(date, path), path in deletes)] + markers
 
 
-def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partition]:
+def _has_arrived(lister: Lister, path: str, may_be_empty: bool) -> bool:
+    found = lister.find(path)
+    return bool(found.files) or (may_be_empty and found.is_empty_table)
+
+
+def find_input(config: Config, date: dt.date) -> tuple[dict[str, list[Partition]], dict[str, list[InputFile]]]:
+    """The partitions of every relation, and the lists, with one snapshot of each table among them."""
+    lister = Lister()
+    # A snapshot that was taken for one path serves the others too, so it must come after all their markers.
+    for settings, day in product(config.inputs.values(), _window(config, date)):
+        _missing_markers(lister, config, settings.path, day)
+    lists = find_lists(config, date, lister)
+    return {relation: find_partitions(config, relation, date, lister) for relation in config.inputs}, lists
+
+
+def find_partitions(config: Config, relation: str, date: dt.date, lister: Lister | None = None) -> list[Partition]:
     """List a relation's files: those without a date, then those of each day of the window, oldest first."""
-    settings, key = config.inputs[relation], config.title_of(relation)
-    days = [date - dt.timedelta(age) for age in reversed(range(config.window_days))] if settings.is_daily else []
+    settings, key, lister = config.inputs[relation], config.title_of(relation), lister or Lister()
+    days = _window(config, date) if settings.is_daily else []
     if settings.sql:
         return [Partition(date=day, files=[]) for day in days] or [Partition(date=None, files=[])]
     fixed = [path for path in settings.path if "{date}" not in path]
     dated = [path for path in settings.path if "{date}" in path]
     # Markers are looked for before files are listed, or a day could be listed while it is still being written.
-    for marker in _missing_markers(config, dated, date):
-        raise InputError(f"{key} is not complete: {marker} is missing (wait.marker).\nRun again once it is there.")
-    partitions = [Partition(date=None, files=_find_list(key, fixed, date))] if fixed else []
+    for marker in _missing_markers(lister, config, dated, date):
+        fix = "Run again once it is there."
+        if any(file.lake for file in _files(lister, [_on(date, path) for path in dated])):
+            fix += (
+                " A commit to a Delta or Iceberg table writes no marker: have the job write it, or unset wait.marker."
+            )
+        raise InputError(f"{key} is not complete: {marker} is missing (wait.marker).\n{fix}")
+    partitions = [Partition(date=None, files=_find_list(lister, key, fixed, date))] if fixed else []
     for day in days:
-        complete = [_on(day, path) for path in dated if not _missing_markers(config, [path], day)]
-        files = _find_list(key, dated, date) if day == date else _files(complete)
+        complete = [_on(day, path) for path in dated if not _missing_markers(lister, config, [path], day)]
+        files = _find_list(lister, key, dated, date) if day == date else _files(lister, complete)
         ending = _on(day, f"/{config.wait.marker}") if config.wait.marker else None
         partitions.append(
             Partition(date=day, files=[file for file in files if not (ending and file.url.endswith(ending))])
@@ -63,34 +92,45 @@ def find_partitions(config: Config, relation: str, date: dt.date) -> list[Partit
     return partitions
 
 
-def find_lists(config: Config, date: dt.date) -> dict[str, list[InputFile]]:
+def find_lists(config: Config, date: dt.date, lister: Lister | None = None) -> dict[str, list[InputFile]]:
     """The files of every input but the relations and the click log, under the key that names it."""
+    lister = lister or Lister()
     lists = {
-        **{f"nodes.{kind}": _find_list(f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()},
+        **{
+            f"nodes.{kind}": _find_list(lister, f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()
+        },
         # A node that was deleted on an earlier day still has edges in the window.
         **{
-            f"delete.{kind}": _find_list(f"delete.{kind}", each.path, date, config.window_days)
+            f"delete.{kind}": _find_list(
+                lister, f"delete.{kind}", each.path, date, config.window_days, may_be_empty=True
+            )
             for kind, each in config.delete.items()
         },
         **{
-            f"features.{name}": _find_list(f"features.{name}", each.path, date)
+            f"features.{name}": _find_list(lister, f"features.{name}", each.path, date)
             for name, each in config.features.items()
         },
-        **({"labels": _find_list("labels", config.labels.path, date)} if config.labels else {}),
+        **({"labels": _find_list(lister, "labels", config.labels.path, date)} if config.labels else {}),
     }
     if config.sessions and config.sessions.test_path:
-        lists[TEST_FILES] = _find_list(TEST_FILES, config.sessions.test_path, date)
+        lists[TEST_FILES] = _find_list(lister, TEST_FILES, config.sessions.test_path, date)
     return lists
 
 
-def _find_list(key: str, paths: list[str], date: dt.date, days: int = 1) -> list[InputFile]:
-    """List the files of so many days up to `date`. Each path must have some for `date` itself."""
+def _find_list(
+    lister: Lister, key: str, paths: list[str], date: dt.date, days: int = 1, may_be_empty: bool = False
+) -> list[InputFile]:
+    """List the files of so many days up to `date`. Each path must have some for `date` itself.
+
+    A table with no rows has no files either, and `may_be_empty` lets it pass as an empty file would.
+    """
     for path in paths:
-        if not list_files(_on(date, path)):
+        if not _has_arrived(lister, _on(date, path), may_be_empty):
             fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
-            raise InputError(f"{key} has no files at {_on(date, path)}\n{fix}")
-    return _files([_on(date - dt.timedelta(age), path) for path in paths for age in range(days)])
+            lines = f"{key} has no files at {_on(date, path)}", lister.find(_on(date, path)).why_none, fix
+            raise InputError("\n".join(filter(None, lines)))
+    return _files(lister, [_on(date - dt.timedelta(age), path) for path in paths for age in range(days)])
 
 
-def _files(paths: list[str]) -> list[InputFile]:
-    return list({file.url: file for path in dict.fromkeys(paths) for file in list_files(path)}.values())
+def _files(lister: Lister, paths: list[str]) -> list[InputFile]:
+    return list({file.url: file for path in dict.fromkeys(paths) for file in lister.find(path).files}.values())

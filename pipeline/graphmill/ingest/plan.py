@@ -6,7 +6,7 @@ import statistics
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.ingest.partitions import find_lists, find_partitions
+from graphmill.ingest.partitions import find_input
 from graphmill.store.location import Location
 from graphmill.store.retention import renew_lease
 from graphmill.store.run import Plan, Run, home_of
@@ -22,11 +22,11 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
     # Only earlier dates, so that a backfill learns nothing from the future.
     by_date = versions.history().good_by_date(before=date)
     earlier = [versions.manifest(version) for version in list(by_date.values())[-_HISTORY_DAYS:]]
-    lists = find_lists(config, date)
+    inputs, lists = find_input(config, date)
     plan = Plan(
         date=date,
         config=config,
-        inputs={relation: find_partitions(config, relation, date) for relation in config.inputs},
+        inputs=inputs,
         lists=lists,
         sources=[read_source(entry.source) for entry in config.propagate],
         previous=earlier[-1].version if earlier else None,

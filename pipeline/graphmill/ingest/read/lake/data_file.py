@@ -1,0 +1,95 @@
+"""A table's data file, read with the table's columns and without its deleted rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphmill.errors import InputError
+from graphmill.ingest.read.content import open_content
+from graphmill.ingest.read.lake.columns import conform, fill, locate, unpack
+from graphmill.ingest.read.lake.deletes import deleted_rows
+from graphmill.ingest.read.table import Rows, Span
+from graphmill.ingest.read.typed import TypedTable
+from graphmill.store.inputs import LakeEntry
+
+
+@dataclass(frozen=True)
+class LakeTable(TypedTable):
+    """Lines are the file's own row numbers, so deleted rows leave gaps."""
+
+    entry: LakeEntry
+    stored: TypedTable
+    places: tuple[int | None, ...]  # of each top-level column in `stored`
+
+    @classmethod
+    def open(cls, url: str, entry: LakeEntry) -> "LakeTable":
+        from pyarrow import orc, parquet
+
+        with _explaining_loss():
+            stored = TypedTable.sniff(url, entry.format)
+            with open_content(url) as file:
+                fields = parquet.read_schema(file) if entry.format == "parquet" else orc.ORCFile(file).schema
+        columns = unpack(entry.columns)
+        names, types = tuple(columns.names), tuple(columns.types)
+        return cls(url, entry.format, names, types, entry, stored, locate(columns, list(fields)))
+
+    def count(self, span: Span) -> int:
+        with _explaining_loss():
+            return self.stored.count(span)
+
+    def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
+        paths = [self._path(position) for position in positions]
+        places = sorted({place for top, _ in paths if (place := self.places[top]) is not None})
+        with _explaining_loss():
+            deleted = deleted_rows(self.url, self.entry)
+            # Not `lines_before`, which a caller that only samples leaves at 0.
+            first = self.stored.count(Span(0, span.start)) if len(deleted) and span.start else 0
+            for rows in self.stored.read(span, places, lines_before):
+                size, stored = len(rows.line), dict(zip(places, rows.cells, strict=True))
+                arrays = [rows.line, rows.problem, *(self._cells(*path, stored, size) for path in paths)]
+                low, high = np.searchsorted(deleted, [first, first + size])
+                if high > low:
+                    keep = np.ones(size, bool)
+                    keep[deleted[low:high] - first] = False
+                    arrays = [array.filter(keep) for array in arrays]
+                yield Rows(arrays[0], arrays[2:], arrays[1], text=None)
+                first += size
+
+    def _path(self, position: int) -> tuple[int, str]:
+        """The top-level column, and for the field of a struct, the rest of its dotted name."""
+        if position < len(self.places):
+            return position, ""
+        name = self.names[position]
+        top = next(top for top, parent in enumerate(self.names) if name.startswith(f"{parent}."))
+        return top, name.removeprefix(self.names[top])
+
+    def _cells(self, top: int, rest: str, stored: dict[int, pa.Array], size: int) -> pa.Array:
+        field, place = unpack(self.entry.columns).field(top), self.places[top]
+        try:
+            if place is None:
+                cells = fill(field, size, dict(self.entry.constants).get(field.name))
+            else:
+                cells = conform(stored[place], field)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f'{self.url}: the column "{field.name}" cannot be read as the table\'s type, {field.type} ({error}).\n'
+                "Rewrite the file with the table's own engine."
+            ) from error
+        return pc.struct_field(cells, rest) if rest else cells
+
+
+@contextmanager
+def _explaining_loss() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if not isinstance(error.__cause__, FileNotFoundError):
+            raise
+        raise InputError(
+            f"{str(error).splitlines()[0]}\nThe table's snapshot needs it. If the table was vacuumed, or its snapshots "
+            "expired, after this run was planned, start a new run. Otherwise restore the file."
+        ) from error

@@ -1,0 +1,229 @@
+"""An Iceberg table's current snapshot."""
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+from itertools import chain
+from typing import Any, NoReturn
+
+import pyarrow as pa
+from pyiceberg import manifest
+from pyiceberg.avro.file import AvroFile
+from pyiceberg.conversions import from_bytes
+from pyiceberg.exceptions import ValidationError
+from pyiceberg.io import FileIO, InputFile, InputStream
+from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.manifest import DataFileContent, FileFormat, ManifestContent, ManifestEntry, ManifestFile
+from pyiceberg.partitioning import PartitionField
+from pyiceberg.table.delete_file_index import DeleteFileIndex
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.name_mapping import MappedField
+from pyiceberg.transforms import IdentityTransform, TimeTransform, VoidTransform
+from pyiceberg.types import DateType, NestedField, StringType, StructType, UUIDType
+
+from graphmill.errors import InputError, printable
+from graphmill.ingest.read.content import open_content
+from graphmill.ingest.read.lake.columns import column, pack
+from graphmill.ingest.read.lake.iceberg_metadata import current_metadata, read_metadata
+from graphmill.ingest.read.lake.snapshot import USE_SQL, Between, DataFile, Snapshot, outside_url
+from graphmill.store.inputs import DeleteFile, DeletionVector, LakeEntry
+from graphmill.store.location import Location
+
+_REWRITE = f"\nRewrite the table's files with rewrite_data_files, or {USE_SQL}."
+_VECTOR_FIELDS = ("referenced_data_file", "content_offset", "content_size_in_bytes", "record_count", "file_path")
+
+
+def load(root: str, metadata_file: str = "") -> Snapshot:
+    folder = Location(root) / "metadata"
+    try:
+        metadata = read_metadata(folder / metadata_file) if metadata_file else current_metadata(folder)
+        return _Planner(root, metadata).snapshot()
+    except (ValidationError, ValueError, EOFError, zlib.error) as error:
+        said = printable(" ".join(str(error).split())[:300])
+        raise InputError(
+            f"{root}: is an Iceberg table whose metadata cannot be read: {said}\n"
+            f"Restore it if it is damaged. Otherwise upgrade pyiceberg, or {USE_SQL}."
+        ) from error
+
+
+class _Planner:
+    def __init__(self, root: str, metadata: TableMetadata) -> None:
+        self._root, self._metadata, self._io = root, metadata, _Storage(root, metadata.location)
+        self._schema, self._specs = metadata.schema(), metadata.specs()
+        self._types: dict[int, Any] = {
+            field_id: schema.find_type(field_id)
+            for schema in (*metadata.schemas, self._schema)
+            for field_id in schema.field_ids
+        }
+        self._keys = {
+            field.name: field
+            for spec in (*metadata.partition_specs, metadata.spec())
+            for field in spec.fields
+            if not isinstance(field.transform, VoidTransform)
+        }
+        mapping = metadata.name_mapping()
+        self._columns = pack(_columns(self._schema.as_struct(), mapping.root if mapping else []))
+        self._positions, self._vectors = DeleteFileIndex(), dict[str, DeletionVector]()
+        self._equalities: dict[object, int] = defaultdict(int)  # by partition: the sequence number of the latest
+
+    def snapshot(self) -> Snapshot:
+        current = self._metadata.current_snapshot()
+        manifests = list(manifest.read_manifest_list(self._io.new_input(current.manifest_list))) if current else []
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._index_vectors, manifests))
+            entries = list(chain.from_iterable(pool.map(lambda each: each.fetch_manifest_entry(self._io), manifests)))
+        for entry in entries:
+            self._index_deletes(entry)
+        files = [self._data_file(entry) for entry in entries if entry.data_file.content == DataFileContent.DATA]
+        title = f"the Iceberg table {self._root}" + (f" at snapshot {current.snapshot_id}" if current else "")
+        return Snapshot(self._root, title, list(self._keys), files, data_folder="data")
+
+    def _index_vectors(self, file: ManifestFile) -> None:
+        """pyiceberg reads manifests as version 2, without the fields that say whose a vector is and where."""
+        if file.content != ManifestContent.DELETES:
+            return
+        names = [field.name for field in manifest.DATA_FILE_TYPE[3].fields]
+        with AvroFile[Any](self._io.new_input(file.manifest_path), manifest.MANIFEST_ENTRY_SCHEMAS[3]) as entries:
+            for entry in entries:
+                fields = dict(zip(names, entry[4], strict=True))
+                if entry[0] != manifest.ManifestEntryStatus.DELETED and fields["file_format"].upper() == "PUFFIN":
+                    target, offset, size, rows, path = (fields[name] for name in _VECTOR_FIELDS)
+                    self._vectors[target] = DeletionVector(rows=rows, url=self._io.url(path), offset=offset, size=size)
+
+    def _index_deletes(self, entry: ManifestEntry) -> None:
+        file = entry.data_file
+        if file.content == DataFileContent.EQUALITY_DELETES:
+            scope = None if self._specs[file.spec_id].is_unpartitioned() else (file.spec_id, file.partition)
+            self._equalities[scope] = max(self._equalities[scope], entry.sequence_number or 0)
+        elif file.content == DataFileContent.POSITION_DELETES and file.file_format != FileFormat.PUFFIN:
+            self._positions.add_delete_file(entry, file.partition)
+
+    def _data_file(self, entry: ManifestEntry) -> DataFile:
+        file, sequence = entry.data_file, entry.sequence_number or 0
+        deletes = sorted(self._positions.for_data_file(sequence, file, file.partition), key=lambda each: each.file_path)
+        fields = self._specs[file.spec_id].fields
+        values = {(field.source_id, str(field.transform)): file.partition[at] for at, field in enumerate(fields)}
+        refusal = ""
+        if sequence < max(self._equalities[None], self._equalities[file.spec_id, file.partition]):
+            refusal = "has equality deletes, which graphmill cannot apply." + _REWRITE
+        elif any(each.file_format == FileFormat.AVRO for each in (file, *deletes)):
+            refusal = "is Avro or has deletes in Avro, and graphmill reads Parquet and ORC." + _REWRITE
+        elif file.key_metadata:
+            refusal = f"is encrypted.\nCopy the table without encryption, or {USE_SQL}."
+        lake = LakeEntry(
+            format=file.file_format.name.lower(),
+            columns=self._columns,
+            constants=tuple(
+                (field.name, _text(IdentityTransform(), field.field_type, values[field.field_id, "identity"]))
+                for field in self._schema.fields
+                if (field.field_id, "identity") in values
+            ),
+            vector=self._vectors.get(file.file_path),
+            delete_files=tuple(
+                DeleteFile(
+                    url=self._io.url(each.file_path), format=each.file_format.name.lower(), target=file.file_path
+                )
+                for each in deletes
+            ),
+        )
+        partition = tuple(
+            _text(key.transform, self._types[key.source_id], values[key.source_id, str(key.transform)])
+            if (key.source_id, str(key.transform)) in values
+            else self._bounded(file, key)
+            for key in self._keys.values()
+        )
+        return DataFile(
+            self._io.url(file.file_path), file.file_size_in_bytes, file.record_count, partition, lake, refusal
+        )
+
+    def _bounded(self, file: manifest.DataFile, key: PartitionField) -> str | Between:
+        """What the file's statistics say of a key that it was not partitioned by."""
+        kind, transform = self._types[key.source_id], key.transform
+        ordered_as_text = isinstance(transform, TimeTransform) or (
+            isinstance(transform, IdentityTransform) and isinstance(kind, DateType | StringType)
+        )
+        bounds = [
+            each[key.source_id] for each in (file.lower_bounds, file.upper_bounds) if key.source_id in (each or {})
+        ]
+        if not ordered_as_text or len(bounds) < 2:
+            return Between()
+        low, high = (_text(transform, kind, transform.transform(kind)(from_bytes(kind, bound))) for bound in bounds)
+        return (
+            low
+            if low and low == high and (file.null_value_counts or {}).get(key.source_id) == 0
+            else Between(low, high)
+        )
+
+
+def _text(transform: Any, kind: Any, value: Any) -> str | None:
+    return None if value is None else str(transform.to_human_string(kind, value))
+
+
+def _columns(struct: StructType, mapping: list[MappedField]) -> Iterator[pa.Field]:
+    """`mapping` has the names for files that were added to the table as they were, without field IDs."""
+    for field in struct.fields:
+        mapped = [each for each in mapping if each.field_id == field.field_id]
+        names = [name for each in mapped for name in each.names] if mapping else [field.name]
+        kind = _arrow_type(field, [child for each in mapped for child in each.fields])
+        default = _text(IdentityTransform(), field.field_type, field.initial_default)
+        yield column(field.name, kind, names, field.field_id, default, isinstance(field.field_type, UUIDType))
+
+
+def _arrow_type(field: NestedField, mapping: list[MappedField]) -> pa.DataType:
+    if isinstance(field.field_type, StructType):
+        return pa.struct(_columns(field.field_type, mapping))
+    if isinstance(field.field_type, UUIDType | StringType):
+        return pa.string()
+    return schema_to_pyarrow(field.field_type, include_field_ids=False)
+
+
+class _Storage(FileIO):
+    """Reads through fsspec, as everything does. The metadata of a moved or copied table still names its old place."""
+
+    def __init__(self, root: str, location: str) -> None:
+        super().__init__()
+        self._root, self._old_root = root, _without_scheme(location).rstrip("/") + "/"
+
+    def url(self, path: str) -> str:
+        if (bare := _without_scheme(path)).startswith(self._old_root):
+            return f"{self._root}/{bare.removeprefix(self._old_root)}"
+        return outside_url(self._root, path)
+
+    def new_input(self, location: str) -> InputFile:
+        with open_content(self.url(location)) as file:
+            data = file.read()
+        fetched = _Fetched(location, data)
+        # pyiceberg would take an Avro file that is cut short for one with fewer entries.
+        with AvroFile[Any](fetched) as avro:
+            if not data.endswith(avro.header.sync):
+                raise ValueError(f"{self.url(location)} is cut short")
+        return fetched
+
+    def new_output(self, location: str) -> NoReturn:
+        raise NotImplementedError("graphmill never writes to a table")
+
+    def delete(self, location: object) -> NoReturn:
+        raise NotImplementedError("graphmill never writes to a table")
+
+
+class _Fetched(InputFile):
+    def __init__(self, location: str, data: bytes) -> None:
+        super().__init__(location)
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def exists(self) -> bool:
+        return True
+
+    def open(self, seekable: bool = True) -> InputStream:
+        return BytesIO(self._data)
+
+
+def _without_scheme(path: str) -> str:
+    """One table's writers may say s3:// or s3a://, and file:/ or file:///."""
+    return re.sub(r"^(\w+:)?/*", "", path)

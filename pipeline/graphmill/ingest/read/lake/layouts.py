@@ -1,0 +1,188 @@
+"""Which folders at, above and below a path are the roots of tables."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple, TypeVar
+
+from fsspec.utils import glob_translate
+
+from graphmill.errors import InputError
+from graphmill.ingest.read.lake.snapshot import USE_SQL, WILDCARD
+from graphmill.store.inputs import InputFile
+from graphmill.store.location import Location
+from graphmill.store.retries import OutageError
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+DELTA, ICEBERG, STREAM = "Delta", "Iceberg", "Spark Structured Streaming"
+METADATA_FILE = re.compile(r".*\.metadata\.json(\.gz)?")
+# The folder that marks a layout, and where its name is a common word, what it must hold. The first that fits wins,
+# since a table may keep a second log for other readers.
+_MARKS = {
+    ".hoodie": ("Hudi", None),
+    "schema": ("Paimon", re.compile(r"schema-\d+")),
+    "_delta_log": (DELTA, None),
+    "metadata": (ICEBERG, METADATA_FILE),
+    "_spark_metadata": (STREAM, None),
+}
+# These keep their logs in a database, and only their files' names show them.
+_NAMED = {
+    "Hive ACID": re.compile(
+        r"/(base|(delete_)?delta_\d{7})_\d{7}(_\d{4})?(_v\d+)?/|/(base|(delete_)?delta)(_v?\d+)+/bucket_\d+[^/]*$"
+    ),
+    "DuckLake": re.compile(r"/ducklake-[\da-f-]{36}(-delete)?\.parquet$"),
+}
+
+
+class Found(NamedTuple):
+    layout: str
+    root: str
+    inner: Sequence[str]  # the parts of the path below the root
+
+
+class Finder:
+    """Remembers each folder that it has looked at, since the days of a window share most."""
+
+    def __init__(self) -> None:
+        self._layouts: dict[str, str | None] = {}
+
+    def above(self, pattern: str) -> Found | None:
+        """The nearest table whose root is the part of the pattern before any wildcard, or lies above that."""
+        base, rest = _split(pattern)
+        if not base:
+            return None
+        for folder in dict.fromkeys([base, base if "://" in base else os.path.realpath(base)]):
+            folders = _ancestors(folder)
+            self._probe(folders)
+            for root in folders:
+                if layout := self._layouts[root]:
+                    return Found(layout, root, [*filter(None, folder.removeprefix(root).split("/")), *rest])
+        return None
+
+    def below(self, pattern: str, files: Sequence[InputFile]) -> dict[str, Found]:
+        """The tables among the folders that a pattern reaches, under the folder whose plain `files` each replaces."""
+        base, rest = _split(pattern)
+        if not base:
+            return {}
+        parents = {file.url.rpartition("/")[0] for file in files}
+        folders = {folder for parent in parents for folder in _ancestors(parent) if len(folder) > len(base)}
+        # A table's partitions need not be folders, so a glob may reach a table and match none of its files.
+        for stop in range(1, 1 + (rest.index("**") if "**" in rest else len(rest))):
+            folders.update(base + name for name in _tolerantly(partial(_folders_matching, rest[:stop]), base) or ())
+        self._list(folders)
+        found: dict[str, Found] = {}
+        for folder in sorted(folders):
+            if any(outer in found for outer in _ancestors(folder)):
+                continue
+            inner = _remainder(rest, folder.removeprefix(f"{base}/"))
+            if layout := self._layouts[folder]:
+                found[folder] = Found(layout, folder, inner)
+            elif os.path.islink(folder) and (linked := self.above(folder)):
+                found[folder] = linked._replace(inner=[*linked.inner, *inner])
+        return found
+
+    def _probe(self, folders: Iterable[str]) -> None:
+        """Ask for each mark by name: a folder above the path may be huge, or closed to listing."""
+        new = [folder for folder in folders if folder not in self._layouts]
+        marks = [f"{folder}/{mark}" for folder, mark in product(new, _MARKS)]
+        there = dict(zip(marks, _ask(_is_folder, marks), strict=True))
+        for folder in new:
+            self._layouts[folder] = _layout(folder, [mark for mark in _MARKS if there[f"{folder}/{mark}"]])
+
+    def _list(self, folders: Iterable[str]) -> None:
+        new = [folder for folder in folders if folder not in self._layouts]
+        for folder, names in zip(new, _ask(_names, [f"{folder}/" for folder in new]), strict=True):
+            self._layouts[folder] = _layout(folder, names or [])
+
+
+def refuse_layout(layout: str, url: str) -> InputError:
+    way = 'read it with sql: "SELECT * FROM parquet.`PATH`", which follows that log' if layout == STREAM else USE_SQL
+    return InputError(
+        f"{url}: is a {layout} table, or part of one. graphmill does not read its log, and its files alone may hold "
+        f"rows that are deleted, repeated or not committed.\nExport it as plain files, Delta or Iceberg, or {way}."
+    )
+
+
+def refuse_by_name(files: Sequence[InputFile]) -> None:
+    for (layout, names), file in product(_NAMED.items(), files):
+        if names.search(file.url):
+            raise refuse_layout(layout, file.url)
+
+
+def _split(pattern: str) -> tuple[str, list[str]]:
+    """The URL up to the first wildcard, and the parts from there on. No URL where it has no folders to look at."""
+    location = Location(pattern)
+    # A web server may answer anything for a page that it never offered. After "::" comes another URL.
+    if pattern.startswith(("http://", "https://")) or "::" in pattern.partition("://")[2].partition("/")[2]:
+        return "", []
+    parts = str(location.local_path or pattern).rstrip("/").split("/")
+    first = 3 if parts[1:2] == [""] else 1  # a host may be an IPv6 address in brackets
+    wild = next((at for at in range(first, len(parts)) if WILDCARD.search(parts[at])), len(parts))
+    if wild < len(parts) and location.exists():
+        wild = len(parts)
+    return "/".join(parts[:wild]), parts[wild:]
+
+
+def _ancestors(url: str) -> list[str]:
+    """The folder itself and those above it, as far as the bucket or host."""
+    parts = url.split("/")
+    return ["/".join(parts[:stop]) for stop in range(len(parts), 2 if "://" in url else 1, -1)]
+
+
+def _remainder(parts: list[str], folder: str) -> list[str]:
+    """What is left of a glob once it has reached the folder."""
+    for stop in range(len(parts), 0, -1):
+        if re.match(glob_translate("/".join(parts[:stop])), folder):
+            return parts[stop - (parts[stop - 1] == "**") :]
+    return []
+
+
+def _layout(folder: str, names: Sequence[str]) -> str | None:
+    for mark in (mark for mark in _MARKS if mark in names):
+        layout, content = _MARKS[mark]
+        if content is None:
+            return layout
+        if (inside := _tolerantly(_names, f"{folder}/{mark}")) is None:
+            log.warning("%s/%s cannot be listed, so its folder is taken for no %s table", folder, mark, layout)
+        elif any(map(content.fullmatch, inside)):
+            return layout
+    return None
+
+
+def _ask(question: Callable[[Any, str], Result], urls: list[str]) -> list[Result | None]:
+    # The first goes alone, so that an outage is waited for once.
+    answers = [_tolerantly(question, url) for url in urls[:1]]
+    with ThreadPoolExecutor(16) as pool:
+        return answers + list(pool.map(partial(_tolerantly, question), urls[1:]))
+
+
+def _tolerantly(question: Callable[[Any, str], Result], url: str) -> Result | None:
+    """None if the folder is missing or closed to us. Where that matters, listing the path itself says so."""
+    try:
+        return Location(url).call(question)
+    except OutageError:
+        raise
+    except OSError:
+        return None
+
+
+def _is_folder(filesystem: Any, path: str) -> bool:
+    return bool(filesystem.info(path)["type"] == "directory")
+
+
+def _names(filesystem: Any, path: str) -> list[str]:
+    return [name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
+
+
+def _folders_matching(parts: list[str], filesystem: Any, path: str) -> list[str]:
+    path = path.rstrip("/")
+    matches = filesystem.glob("/".join([path, *parts]), detail=True)
+    below = [name.removeprefix(path).rstrip("/") for name, entry in matches.items() if entry["type"] == "directory"]
+    return [name for name in below if not re.search(r"/[._]", name)]
