@@ -3,16 +3,18 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from fsspec.utils import glob_translate
 
 from graphmill.errors import InputError
 from graphmill.ingest.read.lake.snapshot import USE_SQL, WILDCARD
+from graphmill.store.drivers import exists
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.retries import OutageError
@@ -52,6 +54,7 @@ class Finder:
 
     def __init__(self) -> None:
         self._layouts: dict[str, str | None] = {}
+        self._subfolders: dict[str, list[str]] = {}
 
     def above(self, pattern: str) -> Found | None:
         """The nearest table whose root is the part of the pattern before any wildcard, or lies above that."""
@@ -73,9 +76,7 @@ class Finder:
             return {}
         parents = {file.url.rpartition("/")[0] for file in files}
         folders = {folder for parent in parents for folder in _ancestors(parent) if len(folder) > len(base)}
-        # A table's partitions need not be folders, so a glob may reach a table and match none of its files.
-        for stop in range(1, 1 + (rest.index("**") if "**" in rest else len(rest))):
-            folders.update(base + name for name in _tolerantly(partial(_folders_matching, rest[:stop]), base) or ())
+        folders.update(self._reached(base, rest))
         self._list(folders)
         found: dict[str, Found] = {}
         for folder in sorted(folders):
@@ -88,6 +89,16 @@ class Finder:
                 found[folder] = linked._replace(inner=[*linked.inner, *inner])
         return found
 
+    def _reached(self, base: str, parts: list[str]) -> Iterator[str]:
+        """The folders on a glob's way. It may reach a table and match no file, as partitions need not be folders."""
+        level = [base]
+        # For `logs/2026-03-05*`, an object store lists only a small part of what may be a huge folder.
+        for part in takewhile(lambda part: part != "**", parts if len(parts) > 1 or parts == ["*"] else []):
+            self._list(level)
+            below = ((folder, name) for folder in level for name in self._subfolders[folder])
+            level = [f"{folder}/{name}" for folder, name in below if fnmatchcase(name, part) and name[0] not in "._"]
+            yield from level
+
     def _probe(self, folders: Iterable[str]) -> None:
         """Ask for each mark by name: a folder above the path may be huge, or closed to listing."""
         new = [folder for folder in folders if folder not in self._layouts]
@@ -97,8 +108,9 @@ class Finder:
             self._layouts[folder] = _layout(folder, [mark for mark in _MARKS if there[f"{folder}/{mark}"]])
 
     def _list(self, folders: Iterable[str]) -> None:
-        new = [folder for folder in folders if folder not in self._layouts]
-        for folder, names in zip(new, _ask(_names, [f"{folder}/" for folder in new]), strict=True):
+        new = [folder for folder in folders if folder not in self._subfolders]
+        for folder, names in zip(new, _ask(_subfolders, new), strict=True):
+            self._subfolders[folder] = names or []
             self._layouts[folder] = _layout(folder, names or [])
 
 
@@ -169,20 +181,22 @@ def _tolerantly(question: Callable[[Any, str], Result], url: str) -> Result | No
         return Location(url).call(question)
     except OutageError:
         raise
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    except OSError as error:
+        log.warning("%s. It is taken for no part of a table", error)
         return None
 
 
 def _is_folder(filesystem: Any, path: str) -> bool:
-    return bool(filesystem.info(path)["type"] == "directory")
+    return exists(filesystem, path) and filesystem.info(path)["type"] == "directory"
 
 
 def _names(filesystem: Any, path: str) -> list[str]:
     return [name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
 
 
-def _folders_matching(parts: list[str], filesystem: Any, path: str) -> list[str]:
-    path = path.rstrip("/")
-    matches = filesystem.glob("/".join([path, *parts]), detail=True)
-    below = [name.removeprefix(path).rstrip("/") for name, entry in matches.items() if entry["type"] == "directory"]
-    return [name for name in below if not re.search(r"/[._]", name)]
+def _subfolders(filesystem: Any, path: str) -> list[str]:
+    entries = filesystem.ls(path, detail=True)
+    names = {entry["name"].rstrip("/") for entry in entries if entry["type"] == "directory" or entry.get("islink")}
+    return [name.rpartition("/")[2] for name in names - {path.rstrip("/")}]
