@@ -61,6 +61,7 @@ class Finder:
         base, rest = _split(pattern)
         if not base:
             return None
+        _tolerantly(exists, base)  # so that an outage is reported once, and of the user's own path
         for folder in dict.fromkeys([base, base if "://" in base else os.path.realpath(base)]):
             folders = _ancestors(folder)
             self._probe(folders)
@@ -169,10 +170,8 @@ def _layout(folder: str, names: Sequence[str]) -> str | None:
 
 
 def _ask(question: Callable[[Any, str], Result], urls: list[str]) -> list[Result | None]:
-    # The first goes alone, so that an outage is waited for once.
-    answers = [_tolerantly(question, url) for url in urls[:1]]
     with ThreadPoolExecutor(16) as pool:
-        return answers + list(pool.map(partial(_tolerantly, question), urls[1:]))
+        return list(pool.map(partial(_tolerantly, question), urls))
 
 
 def _tolerantly(question: Callable[[Any, str], Result], url: str) -> Result | None:
