@@ -5,7 +5,7 @@ import datetime as dt
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.lineage import can_warm_start, earlier_versions, run_of, usual_rows
-from graphmill.ingest.partitions import find_lists, find_partitions
+from graphmill.ingest.partitions import find_input
 from graphmill.store.location import Location
 from graphmill.store.retention import renew_lease
 from graphmill.store.run import Plan, Run
@@ -13,12 +13,12 @@ from graphmill.store.run import Plan, Run
 
 def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
     earlier = earlier_versions(config, date)
-    lists = find_lists(config, date)
+    inputs, lists = find_input(config, date)
     plan = Plan(
         format_version=Plan.FORMAT_VERSION,
         date=date,
         config=config,
-        inputs={relation: find_partitions(config, relation, date) for relation in config.inputs},
+        inputs=inputs,
         lists=lists,
         sources=[read_source(entry.source) for entry in config.propagate],
         previous=earlier[-1].version if earlier else None,

@@ -36,7 +36,7 @@ class Partition(Record):
 
 
 class Plan(Document):
-    """The format is part of every stage's fingerprint, since format 2 reads some input differently from format 1."""
+    """Format 2 may hold files of lake tables, and reads some text differently. So the format is in each fingerprint."""
 
     FORMAT_VERSION: ClassVar[int] = 2
 
