@@ -4,18 +4,14 @@ import datetime as dt
 import json
 import shutil
 import uuid
-from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
-from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
-from graphmill.ingest.read.files import open_table
-from graphmill.ingest.read.table import Span
 from lakes import clicks, delta_actions, delta_commit, delta_delete, read, read_files
 
 VECTORS = {"delta.enableDeletionVectors": "true"}
@@ -104,10 +100,7 @@ def test_renamed_columns_and_fields_go_by_the_mapping(table, mapping):
     user["name"], item["name"], who["type"]["fields"][0]["name"] = "item", "user", "number"
     delta_commit(table, {"metaData": metadata | {"schemaString": json.dumps(schema)}})
     assert read(table, "user", "item") == [("i", "ann")]
-    opened, _ = open_table(list_files(str(table))[0], FileOptions(), {})
-    dotted = replace(opened, names=(*opened.names[:4], "who.number"), types=(*opened.types[:4], pa.int64()))
-    (rows,) = dotted.read(Span(), [3, 4], 0)
-    assert [cells.to_pylist() for cells in rows.cells] == [[{"number": 7}], [7]]
+    assert read(table, "who.number") == ["7"]
 
 
 @pytest.mark.parametrize("kind", ["beside", "prefixed", "inline"])

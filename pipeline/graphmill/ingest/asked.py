@@ -13,10 +13,12 @@ from graphmill.config.sessions import USER, Sessions
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.clicks import file_options, read_clicks
+from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.ids import refuse
 from graphmill.ingest.read.splits import WHOLE_FILE
 from graphmill.ingest.read.table import HEAD_LINES, Span, matching
+from graphmill.store.inputs import InputFile
 
 _SESSIONS_AT_ONCE = 8192
 
@@ -32,7 +34,7 @@ def read_asked(
         )
     if settings.by_line and lines is False:
         raise InputError("--log needs the log's columns, and the config has one session a line. Remove it.")
-    if not settings.by_line and (lines or (lines is None and not _is_log(files[0].url, settings))):
+    if not settings.by_line and (lines or (lines is None and not _is_log(files[0], settings))):
         settings = Sessions(path=[url], format="lines", encoding=settings.encoding, item_type=settings.item_type)
     plan, collected = plan_splits(files[0], file_options(settings), settings.columns, WHOLE_FILE), []
     integer = settings.by_line or settings.owners[0] in {*plan.integer_roles, *integer_types}
@@ -52,12 +54,13 @@ def read_asked(
         yield from _grouped(_in_order(pa.Table.from_batches(collected), settings.gap_microseconds), integer)
 
 
-def _is_log(url: str, settings: Sessions) -> bool:
+def _is_log(file: InputFile, settings: Sessions) -> bool:
+    url = file.url
     named = [column for column in settings.columns.values() if isinstance(column, str)]
     if not named:
         return True
     with suppress(InputError):
-        table, _ = sniff(url, settings, settings.columns)
+        table, _ = open_table(file, settings, settings.columns)
         if any(matching(column, table.names) for column in named):
             return True
     head = next(sniff(url, FileOptions(format="lines", encoding=settings.encoding), {})[0].read(Span(), [0], 0), None)

@@ -16,7 +16,7 @@ from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.measures import measure_rows
-from graphmill.ingest.partitions import find_lists, find_partitions
+from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
@@ -107,8 +107,8 @@ class _Sample(Generic[Piece]):
 
 class _Surveyor:
     def __init__(self, config: Config, data_date: date) -> None:
-        partitions = {name: find_partitions(config, name, data_date) for name in config.inputs}
-        self._config, self.input = config, Input(config, data_date, partitions, find_lists(config, data_date))
+        partitions, lists = find_input(config, data_date)
+        self._config, self.input = config, Input(config, data_date, partitions, lists)
         self._rules, self.audit = type_rules(self.input), Audit()
         self.nodes: dict[str, Distinct] = defaultdict(Distinct)
         self.files = {file for each in partitions.values() for partition in each for file in partition.files}

@@ -13,7 +13,7 @@ from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import conform, fill, locate, unpack
 from graphmill.ingest.read.lake.deletes import deleted_rows
 from graphmill.ingest.read.table import Rows, Span
-from graphmill.ingest.read.typed import TypedTable
+from graphmill.ingest.read.typed import TypedTable, list_columns, outer_name
 from graphmill.store.inputs import LakeEntry
 
 
@@ -34,7 +34,7 @@ class LakeTable(TypedTable):
             with open_content(url) as file:
                 fields = parquet.read_schema(file) if entry.format == "parquet" else orc.ORCFile(file).schema
         columns = unpack(entry.columns)
-        names, types = tuple(columns.names), tuple(columns.types)
+        names, types = zip(*list_columns(columns), strict=True)
         return cls(url, entry.format, names, types, entry, stored, locate(columns, list(fields)))
 
     def count(self, span: Span) -> int:
@@ -59,15 +59,13 @@ class LakeTable(TypedTable):
                 yield Rows(arrays[0], arrays[2:], arrays[1], text=None)
                 first += size
 
-    def _path(self, position: int) -> tuple[int, str]:
+    def _path(self, position: int) -> tuple[int, list[str]]:
         """The top-level column, and for the field of a struct, the rest of its dotted name."""
-        if position < len(self.places):
-            return position, ""
         name = self.names[position]
-        top = next(top for top, parent in enumerate(self.names) if name.startswith(f"{parent}."))
-        return top, name.removeprefix(self.names[top])
+        outer = outer_name(name, self.names[: len(self.places)])
+        return self.names.index(outer), name.split(".")[1:] if outer != name else []
 
-    def _cells(self, top: int, rest: str, stored: dict[int, pa.Array], size: int) -> pa.Array:
+    def _cells(self, top: int, rest: list[str], stored: dict[int, pa.Array], size: int) -> pa.Array:
         field, place = unpack(self.entry.columns).field(top), self.places[top]
         try:
             if place is None:
