@@ -1,39 +1,50 @@
 """From a URL to the fsspec filesystem that serves it."""
 
+import os
+import re
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import unquote
 
 import fsspec
+from fsspec.implementations.arrow import ArrowFSWrapper, HadoopFileSystem
 
 from graphmill.config.variables import expand_url, refuse_literal_secret
 from graphmill.errors import InputError
-from graphmill.store.retries import passing_fault
+from graphmill.store.faults import hidden_fault
+from graphmill.store.forks import keep_for_ever
 
-_EXTRAS = {"s3": "s3", "s3a": "s3"}
-_KEEP_CREDENTIALS_IN_URL = ("http", "https")
+_EXTRA = 'In a checkout of graphmill, run: pip install ".[{}]"'
+_INSTALL = {
+    **dict.fromkeys(("s3", "s3a"), _EXTRA.format("s3")),
+    **dict.fromkeys(("hdfs", "viewfs"), _EXTRA.format("hdfs")),
+    "abfss": "Run: pip install adlfs",
+}
+_HTTP = ("http", "https")
 # These hand every option that they do not know to the SSH client, and cache no listings.
 _SSH = ("sftp", "ssh")
+# Many drivers would take it for the start of a query, and drop the rest of the path.
+_WILDCARD_MARK = re.compile(r"\?(?![\w.-]+=)")
+_STAND_IN = "\U0010ffff"
 
 
 def connect(url: str) -> tuple[Any, str]:
     """Return the filesystem and the path within it. Both may hold the secrets that the URL names."""
     protocol = url.partition("://")[0]
     refuse_literal_secret(url, f"the {protocol}:// URL")
-    try:
-        driver = fsspec.get_filesystem_class(protocol.partition("::")[0])
-    except ImportError as error:
-        extra = _EXTRAS.get(protocol)
-        fix = f'In a checkout of graphmill, run: pip install ".[{extra}]"' if extra else str(error)
-        raise InputError(f"{url}: the driver for {protocol}:// is not installed.\n{fix}") from error
-    except ValueError as error:
-        raise InputError(f"{url}: {error}.\nGive a local path or a URL that fsspec knows.") from error
+    full = expand_url(url)
+    credentials = full.partition("://")[2].partition("/")[0].rpartition("@")[0]
+    if protocol in ("hdfs", "viewfs"):
+        if ":" in credentials:
+            raise InputError(f"{url}: {protocol}:// takes no password in its URL.\nRemove it, and run kinit.")
+        return _connect_hadoop(url, full)
+    driver = _find_driver(url, protocol)
 
     # Other processes write here too, so a cached listing would be a wrong one.
     options: dict[str, Any] = {} if protocol in _SSH else {"use_listings_cache": False}
-    full = expand_url(url)
-    authority = full.partition("://")[2].partition("/")[0]
-    credentials = authority.rpartition("@")[0]
-    if ":" in credentials and protocol not in _KEEP_CREDENTIALS_IN_URL:
+    if protocol.rpartition("::")[2] in _HTTP:
+        return fsspec.core.url_to_fs(full, **options)  # type: ignore[no-any-return]
+    if ":" in credentials:
         # fsspec does not undo percent-encoding, without which a password could hold no / or #.
         found = driver._get_kwargs_from_urls(full)
         if "password" not in found:
@@ -43,30 +54,65 @@ def connect(url: str) -> tuple[Any, str]:
             )
         options |= {key: unquote(found[key]) for key in ("username", "password") if key in found}
         full = full.replace(f"{credentials}@", "", 1)
+    filesystem, path = fsspec.core.url_to_fs(_WILDCARD_MARK.sub(_STAND_IN, full), **options)
+    return filesystem, path.replace(_STAND_IN, "?")
+
+
+def has_folders(filesystem: Any) -> bool:
+    """Whether it has real folders and a rename of its own, as SFTP does and object stores do not."""
+    return not filesystem.async_impl and type(filesystem).mv is not fsspec.AbstractFileSystem.mv
+
+
+def exists(filesystem: Any, path: str) -> bool:
+    """fsspec's own `exists` answers False to any error, an outage or a refusal included."""
     try:
-        filesystem, path = fsspec.core.url_to_fs(full, **options)
+        filesystem.info(path)
+    except NotADirectoryError:
+        return False
+    except FileNotFoundError as error:
+        if hidden_fault(error):
+            raise
+        return isinstance(filesystem, ArrowFSWrapper) and _can_list(filesystem, path)
+    return True
+
+
+def _can_list(filesystem: Any, path: str) -> bool:
+    """Asked about one path on HDFS, pyarrow calls any failure "not found". A listing fails with the cause."""
+    try:
+        filesystem.ls(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _find_driver(url: str, protocol: str) -> Any:
+    try:
+        return fsspec.get_filesystem_class(protocol.partition("::")[0])
+    except (ImportError, ValueError) as error:
+        if isinstance(error, ValueError) and protocol not in _INSTALL:
+            raise InputError(f"{url}: {error}.\nGive a local path or a URL that fsspec knows.") from error
+        fix = _INSTALL.get(protocol, str(error))
+        raise InputError(f"{url}: the driver for {protocol}:// is not installed.\n{fix}") from error
+
+
+def _connect_hadoop(url: str, full: str) -> tuple[Any, str]:
+    """Use hdfs-native, unless it is missing or pyarrow's driver has been set up by name."""
+    if find_spec("hdfs_native") and not os.environ.get("ARROW_LIBHDFS_DIR"):
+        from graphmill.store.hdfs import connect_hdfs
+
+        return connect_hdfs(full)
+    masked = _WILDCARD_MARK.sub(_STAND_IN, full)
+    options = HadoopFileSystem._get_kwargs_from_urls(masked)
+    if full.startswith("viewfs://"):
+        options["host"] = f"viewfs://{options.get('host', '')}"
+    try:
+        filesystem = HadoopFileSystem(use_listings_cache=False, **options)
     except OSError as error:
         if "libhdfs" not in str(error) and "libjvm" not in str(error):
             raise
         raise InputError(
             f"{url}: Hadoop's client library did not load: {str(error).splitlines()[0]}\n"
-            "Install Java and Hadoop's client, and set JAVA_HOME, HADOOP_HOME and "
-            'CLASSPATH="$(hadoop classpath --glob)".'
+            f"hdfs-native needs none, and is used unless ARROW_LIBHDFS_DIR is set. {_INSTALL['hdfs']}"
         ) from error
-    return filesystem, path
-
-
-def has_folders(filesystem: Any) -> bool:
-    """Whether it has real folders and a rename of its own, as HDFS and SFTP do and object stores do not."""
-    return not filesystem.async_impl and type(filesystem).mv is not fsspec.AbstractFileSystem.mv
-
-
-def exists(filesystem: Any, path: str) -> bool:
-    """fsspec's own `exists` answers False to any error, an outage included."""
-    try:
-        filesystem.info(path)
-    except FileNotFoundError as error:
-        if passing_fault(error):
-            raise
-        return False
-    return True
+    keep_for_ever(filesystem)
+    return filesystem, HadoopFileSystem._strip_protocol(masked).replace(_STAND_IN, "?")

@@ -1,5 +1,6 @@
 """A file or folder on any fsspec filesystem, with the two kinds of write that the pipeline relies on."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -45,7 +46,7 @@ class Location:
         """Return the fsspec filesystem and the path within it. Both may hold secrets."""
         if "://" not in self.url:
             return LocalFileSystem(), os.path.abspath(self.url)
-        return retrying(self.url, lambda: connect(self.url))
+        return retrying(self.url, lambda: connect(self.url), reaches_server=False)
 
     def call(self, action: Callable[[Any, str], Result]) -> Result:
         """Give `action` the filesystem and the path, and do so again while a remote fault may pass."""
@@ -60,8 +61,6 @@ class Location:
         return Path(path) if isinstance(filesystem, LocalFileSystem) else None
 
     def exists(self) -> bool:
-        if path := self.local_path:
-            return os.path.exists(path)
         return self.call(exists)
 
     def children(self) -> list["Location"]:
@@ -107,17 +106,25 @@ class Location:
 
 
 def _read(filesystem: Any, path: str, start: int | None, stop: int | None) -> Any:
+    if not isinstance(filesystem, ArrowFSWrapper):
+        return filesystem.cat_file(path, start=start, end=stop)
+    if not exists(filesystem, path):  # or libhdfs would print Java's stack trace
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
     # To read from byte 0, fsspec opens an HDFS file as a stream, and then fails to seek in it.
-    options = {"seekable": True} if isinstance(filesystem, ArrowFSWrapper) else {}
-    return filesystem.cat_file(path, start=start, end=stop, **options)
+    return filesystem.cat_file(path, start=start, end=stop, seekable=True)
 
 
 def _delete(filesystem: Any, path: str) -> None:
     if has_folders(filesystem) and not isinstance(filesystem, LocalFileSystem):
         renaming.release(filesystem, path)
-        if not exists(filesystem, path):  # HDFS has no error of its own for that
+        if not exists(filesystem, path):  # pyarrow has no error of its own for that
             return
     filesystem.rm(path, recursive=True)
+    if filesystem.async_impl:
+        # s3fs says nothing of the keys that a bulk delete was refused. Deleting each alone raises the reason.
+        for name in filesystem.find(path):
+            with suppress(FileNotFoundError):
+                filesystem.rm_file(name)
 
 
 def _put(filesystem: Any, path: str, data: bytes | memoryview, exclusive: bool) -> None:

@@ -21,7 +21,7 @@ class RemoteFile(io.RawIOBase):
         self.fault: Exception | None = None
         self._file: Any = None
         self._position = self._size = 0
-        self._identity: tuple[int | None, str | None] | None = None
+        self._identity: tuple[int | None, object] | None = None
         retrying(url, self._open)
 
     def readable(self) -> bool:
@@ -39,7 +39,7 @@ class RemoteFile(io.RawIOBase):
 
     def read(self, size: int | None = -1, /) -> bytes:
         try:
-            data = retrying(self.url, lambda: self._read(size))
+            data = retrying(self.url, lambda: self._read(size), reaches_server=False)
         except Exception as error:
             self.fault = error
             raise
@@ -63,7 +63,7 @@ class RemoteFile(io.RawIOBase):
         file = filesystem.open(path, "rb", block_size=_BLOCK_BYTES)
         details = getattr(file, "_details", None) or {}
         size = file.size if hasattr(file, "size") else filesystem.size(path)
-        identity = (size, details.get("ETag"))
+        identity = (size, next((details[key] for key in ("ETag", "etag", "mtime") if key in details), None))
         if self._identity not in (None, identity):
             raise StorageError(f"{self.url}: changed while it was being read. Run again once it is complete.")
         self._file, self._identity, self._size = file, identity, size or 0

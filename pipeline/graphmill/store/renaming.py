@@ -1,4 +1,4 @@
-"""Whole and exclusive writes on remote filesystems with real folders, such as HDFS.
+"""Whole and exclusive writes on remote filesystems with real folders, such as SFTP, or HDFS through pyarrow.
 
 There fsspec writes in place, so a reader may see half a file, and its "create" mode only looks before it writes.
 """
@@ -31,7 +31,8 @@ def create(filesystem: Any, path: str, data: bytes) -> None:
     """Raise FileExistsError unless the file is now `data`.
 
     A rename may replace a file, but never a folder with something in it. So callers race to rename a folder that
-    holds their data, and each copies out the winner's, in case the winner has died.
+    holds their data twice. One copy stays, to tell who won. Each caller tries to move the other into place, in case
+    the winner has died, and only one of those moves can happen.
     """
     if exists(filesystem, path):
         raise FileExistsError(path)
@@ -39,15 +40,22 @@ def create(filesystem: Any, path: str, data: bytes) -> None:
     filesystem.makedirs(draft, exist_ok=True)
     try:
         filesystem.pipe_file(f"{draft}/data", data)
+        filesystem.pipe_file(f"{draft}/file", data)
         filesystem.mv(draft, claim)
     except OSError:
         if not exists(filesystem, f"{claim}/data"):
             raise
     finally:
         with suppress(OSError):
-            filesystem.rm(draft, recursive=True)
+            if exists(filesystem, draft):  # or libhdfs would print Java's stack trace
+                filesystem.rm(draft, recursive=True)
     winner = filesystem.cat_file(f"{claim}/data")
-    if not exists(filesystem, path):
+    try:
+        filesystem.mv(f"{claim}/file", path)
+    except OSError:
+        if exists(filesystem, f"{claim}/file"):
+            raise
+    if not exists(filesystem, path):  # it was deleted and its claim was not, or the claim holds only one copy
         write(filesystem, path, winner)
     if winner != data:
         raise FileExistsError(path)

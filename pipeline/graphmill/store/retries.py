@@ -2,13 +2,16 @@
 
 import logging
 import os
-import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
 from graphmill.config.variables import conceal, has_variables
 from graphmill.errors import GraphmillError, InputError
+from graphmill.store.faults import hidden_fault, passing_fault, refusal
+from graphmill.store.outages import Outage
 
 log = logging.getLogger(__name__)
 
@@ -17,55 +20,59 @@ Result = TypeVar("Result")
 PATIENCE_VARIABLE = "GRAPHMILL_STORAGE_SECONDS"
 _PATIENCE_SECONDS = 120
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
-# By name, since each driver is optional: Python's own, then botocore's, aiohttp's and urllib3's.
-_PASSING_ERRORS = frozenset(
-    {"ConnectionError", "TimeoutError", "IncompleteRead"}
-    | {"HTTPClientError", "IncompleteReadError", "ResponseParserError"}
-    | {"ClientConnectionError", "ClientPayloadError", "ProtocolError"}
-)
-# 409 is S3's answer to one of two exclusive writes that are under way at once.
-_PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 _PLAIN_ERRORS = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
 
 
 class StorageError(GraphmillError, OSError):
-    """The storage failed, and not the file: running again may mend it."""
+    """The storage failed, and not the file: running again may fix it."""
 
 
 class OutageError(StorageError):
     """The storage kept failing for as long as we wait."""
 
 
-def retrying(url: str, action: Callable[[], Result]) -> Result:
-    """Call `action`, which must be safe to repeat. Raises only OSError and InputError, free of secrets."""
-    deadline, pause = None, _FIRST_PAUSE
-    while True:
-        try:
-            return action()
-        except GraphmillError:
-            raise
-        except Exception as error:
-            passing = passing_fault(error)
-            if passing is None:
-                if isinstance(error, _PLAIN_ERRORS) and not has_variables(url):
-                    raise
-                raise _lasting(url, error) from None
-            said = _said(url, passing)
+def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True) -> Result:
+    """Call `action`, which must be safe to repeat. Raises only OSError and InputError, free of secrets.
+
+    If it can succeed without the server, say so: then its success does not end an outage.
+    """
+    outage, deadline = Outage(url), None
+
+    def is_over(state: RetryCallState) -> bool:
+        """The time runs from the first failure, since the driver's own retries or a long upload come before it."""
+        nonlocal deadline
         if deadline is None:
             deadline = time.monotonic() + _patience()
-            log.warning("%s: %s. Trying again for up to %g s", url, said, _patience())
-        if time.monotonic() >= deadline:
+        return time.monotonic() >= deadline or outage.is_known()
+
+    def warn(state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome and (error := state.outcome.exception()):
+            log.warning("%s: %s. Trying again for up to %g s", url, _said(url, error), _patience())
+
+    attempts = Retrying(
+        retry=retry_if_exception(lambda error: not isinstance(error, GraphmillError) and bool(passing_fault(error))),
+        wait=wait_random_exponential(_FIRST_PAUSE, _LONGEST_PAUSE),  # so that all tasks do not come back at once
+        stop=is_over,
+        before_sleep=warn,
+        reraise=True,
+    )
+    try:
+        result = attempts(action)
+    except GraphmillError:
+        raise
+    except Exception as error:
+        if passing_fault(error):
+            outage.record()
             raise OutageError(
-                f"{url}: the storage still fails after {_patience():g} s: {said}\nCheck that it is up and can be "
-                f"reached, and run again. {PATIENCE_VARIABLE} sets how long to wait."
-            )
-        time.sleep(pause * random.uniform(0.5, 1))  # so that all tasks do not come back at once
-        pause = min(2 * pause, _LONGEST_PAUSE)
-
-
-def passing_fault(error: BaseException) -> BaseException | None:
-    """Return the fault behind the error that may pass, if there is one."""
-    return next(filter(_passes, _causes(error)), None)
+                f"{url}: the storage still fails after {_patience():g} s: {_said(url, error)}\nCheck that it is up "
+                f"and can be reached, and run again. {PATIENCE_VARIABLE} sets how long to wait."
+            ) from None
+        if isinstance(error, _PLAIN_ERRORS) and not has_variables(url) and not refusal(error) and not _hidden(error):
+            raise
+        raise _lasting(url, error) from None
+    if reaches_server:
+        outage.clear()
+    return result
 
 
 def _patience() -> float:
@@ -75,22 +82,15 @@ def _patience() -> float:
     return float(given)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Drivers rename errors: over HTTP, even a refused connection comes as FileNotFoundError."""
-    while error is not None:
-        yield error
-        error = error.__cause__
-
-
-def _passes(error: BaseException) -> bool:
-    response = getattr(error, "response", None)
-    status = getattr(error, "status", None)
-    if isinstance(response, dict):
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return status in _PASSING_STATUSES or any(kind.__name__ in _PASSING_ERRORS for kind in type(error).__mro__)
+def _hidden(error: Exception) -> BaseException | None:
+    return hidden_fault(error) if isinstance(error, FileNotFoundError) else None
 
 
 def _lasting(url: str, error: Exception) -> Exception:
+    if refused := refusal(error):
+        return PermissionError(f"{url}: {_said(url, refused)}")
+    if hidden := _hidden(error):
+        return StorageError(f"{url}: {_said(url, hidden)}")
     said = _said(url, error)
     for kind in _PLAIN_ERRORS:
         if isinstance(error, kind):
@@ -101,6 +101,7 @@ def _lasting(url: str, error: Exception) -> Exception:
 
 
 def _said(url: str, error: BaseException) -> str:
+    error = passing_fault(error) or error
     said = conceal(str(error) or type(error).__name__, [url])
     # An HTTP client re-encodes the query that it quotes, so its values may no longer be recognised.
     return said.partition("?")[0] if "?" in url and has_variables(url) else said

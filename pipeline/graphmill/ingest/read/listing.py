@@ -1,21 +1,34 @@
 """Which files a path names, and what the folders above them say."""
 
+import logging
 import os
 import re
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote
 
+from fsspec.asyn import AsyncFileSystem
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import glob_translate
 
-from graphmill.errors import InputError
-from graphmill.store.drivers import exists, has_folders
+from graphmill.config.variables import expand_url
+from graphmill.errors import InputError, printable
+from graphmill.store.drivers import exists
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 
+log = logging.getLogger(__name__)
+
 _WILDCARD = re.compile(r"[*?\[]")
-_LITTER = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|\._COPYING_$|_\$folder\$$")
+_LITTER = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|_\$folder\$$")
+# How Hadoop, Flume, Flink, Kafka Connect, rclone, gsutil, WinSCP and browsers name what they are still writing.
+_UNFINISHED_FILE = re.compile(
+    r"\.(_COPYING_|te?mp|gstmp|in[-_]?progress|pending|partial|incomplete|filepart|crdownload)([._-][0-9a-f-]+)?$"
+    r"|(?<=.)\.part$",
+    re.IGNORECASE,
+)
+_UNFINISHED_FOLDER = re.compile(r"[.+](te?mp|in[-_]?progress)$", re.IGNORECASE)
+_DASK_PART = re.compile(r"\d+\.part")  # a finished file
 _STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -32,12 +45,13 @@ def _list_files(pattern: str, filesystem: Any, path: str) -> list[InputFile]:
     local = isinstance(filesystem, LocalFileSystem)
     # Where the path is a whole URL, a question mark starts its query.
     wildcard = _WILDCARD.search(path.partition("?")[0] if "://" in path else path)
-    if filesystem.exists(path) if local else exists(filesystem, path):
+    if local:
+        _refuse_broken_link(filesystem, path)
+    if exists(filesystem, path):
         root, matches = path, {path: filesystem.info(path)}
     elif wildcard:
         root = path[: path.rfind("/", 0, wildcard.start()) + 1]
-        by_hand = has_folders(filesystem) and not local
-        matches = _glob(filesystem, root, path) if by_hand else filesystem.glob(path, detail=True)
+        matches = _glob(filesystem, root, path)
     else:
         return []
 
@@ -45,10 +59,10 @@ def _list_files(pattern: str, filesystem: Any, path: str) -> list[InputFile]:
     named = set(path[len(root) :].split("/"))
     files: _Entries = {}
     for name, entry in matches.items():
-        if not _is_litter(name[len(root) :], named):
+        if not _is_skipped(name, entry, root, named):
             files.update(_files_under(filesystem, name, entry))
     return [
-        InputFile(url=name if local else _url(pattern, path, name), size=entry["size"], stamp=_stamp(entry))
+        InputFile(url=name if local else _url(filesystem, pattern, path, name), size=entry["size"], stamp=_stamp(entry))
         for name, entry in sorted(files.items())
     ]
 
@@ -59,63 +73,105 @@ def folder_values(url: str) -> dict[str, str | None]:
     return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, _, value in pairs}
 
 
+def _is_flat(filesystem: Any) -> bool:
+    """Whether it lists a whole tree by itself, as object stores do.
+
+    Other drivers use fsspec's walk, which passes over a folder that it fails to list.
+    """
+    return bool(filesystem.async_impl) and type(filesystem)._find is not AsyncFileSystem._find
+
+
 def _glob(filesystem: Any, folder: str, pattern: str) -> _Entries:
-    """fsspec's own walk passes over a folder that it fails to list, and its files would go missing unseen."""
+    """The drivers' own globs will not do: s3fs's hides a failure as fsspec's does, and adlfs's drops a last `?`."""
+    here, steps = folder.rstrip("/"), pattern.split("/")
+    if _is_flat(filesystem):
+        step, *later = steps[here.count("/") + 1 :] if here else steps
+        stem = _WILDCARD.split(step)[0]
+        if step == "**" or (stem and not later):  # the store can leave out most of what does not match
+            wanted = re.compile(f"{glob_translate(pattern)}|{glob_translate(f'{pattern}/**')}")
+            found = filesystem.find(here, prefix=stem, detail=True).items()
+            return {name: entry for name, entry in found if wanted.match(name) and not name.endswith("/")}
     try:
         children = filesystem.ls(folder, detail=True)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     matches: _Entries = {}
     for child in children:
         name = child["name"].rstrip("/")
-        reach = "/".join(pattern.split("/")[: name.count("/") + 1])
+        if name == here:  # an object store's marker for the folder itself
+            continue
         if re.match(glob_translate(pattern), name):
             matches[name] = child
-        elif child["type"] == "directory" and ("**" in reach or re.match(glob_translate(reach), name)):
+            continue
+        reach = "/".join(steps[: name.count("/") + 1])
+        may_lead_on = child["type"] == "directory" and ("**" in reach or re.match(glob_translate(reach), name))
+        # A folder that is skipped anyway, such as another job's `.staging`, may well be forbidden.
+        if may_lead_on and not _is_skipped(name, child, here, set(steps)):
             matches |= _glob(filesystem, name, pattern)
     return matches
 
 
 def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
-    local = isinstance(filesystem, LocalFileSystem)
-    if local and entry.get("islink"):
-        if not os.path.exists(path):
-            raise InputError(f"{path}: is a link to something that is not there.\nMend it or remove it.")
+    if isinstance(filesystem, LocalFileSystem) and entry.get("islink"):
+        _refuse_broken_link(filesystem, path)
         entry = filesystem.info(path)
     if entry["type"] == "file":
         return {path: entry}
     if entry["type"] != "directory":
         raise InputError(f"{path}: is a pipe or a device, which cannot be read twice.\nSave it as a file.")
+    if _is_flat(filesystem):
+        found = filesystem.find(path, detail=True).items()
+        below = {name: child for name, child in found if not name.endswith("/") and name != path}
+        return {name: child for name, child in below.items() if not _is_skipped(name, child, path, set())}
+    # Walking by hand follows linked folders, never enters one that a writer is still changing, and hides no error.
     files: _Entries = {}
-    if local or has_folders(filesystem):
-        # Walking by hand follows linked folders, never enters one that a writer is still changing, and hides no error.
-        for child in filesystem.ls(path, detail=True):
-            if not _is_litter(child["name"][len(path) :], set()):
-                files.update(_files_under(filesystem, child["name"], child))
-        return files
-    for name, child in filesystem.find(path, detail=True).items():
-        if not name.endswith("/") and name != path and not _is_litter(name[len(path) :], set()):
-            files[name] = child
+    for child in filesystem.ls(path, detail=True):
+        if not _is_skipped(child["name"], child, path, set()):
+            files.update(_files_under(filesystem, child["name"], child))
     return files
 
 
-def _is_litter(relative: str, named: set[str]) -> bool:
-    # As in Spark, `_key=value` is a partition and not a marker.
-    parts = (part for part in relative.split("/") if part not in named)
-    return any(_LITTER.search(part) and not re.match(r"_\w+=", part) for part in parts)
+def _refuse_broken_link(filesystem: Any, path: str) -> None:
+    if os.path.islink(path) and not exists(filesystem, path):
+        raise InputError(f"{path}: is a link to something that is not there.\nFix it or remove it.")
 
 
-def _url(pattern: str, path: str, name: str) -> str:
-    """Put back what fsspec took off the pattern: the protocol, and any host and port."""
+def _is_skipped(name: str, entry: dict[str, Any], root: str, named: set[str]) -> bool:
+    """Whether it is a marker or is still being written, or lies in such a folder below `root`."""
+    parts = name[len(root) :].strip("/").split("/")
+    for depth, part in enumerate(parts, 1):
+        if part in named or _DASK_PART.fullmatch(part):
+            continue
+        # As in Spark, `_key=value` is a partition and not a marker.
+        if _LITTER.search(part) and not re.match(r"_\w+=", part):
+            return True
+        is_file = depth == len(parts) and entry["type"] != "directory"
+        ending = (_UNFINISHED_FILE if is_file else _UNFINISHED_FOLDER).search(part)
+        if ending and not any(each.endswith(ending[0]) for each in named):
+            _warn_of_unfinished(part)
+            return True
+    return False
+
+
+@cache  # a run lists each path several times
+def _warn_of_unfinished(name: str) -> None:
+    log.warning("%s is skipped, as its name says that it is still being written", printable(name))
+
+
+def _url(filesystem: Any, pattern: str, path: str, name: str) -> str:
+    """Put back what fsspec took off the pattern: the protocol, and any user, account, host and port."""
     if name == path and "://" in name:
         return pattern
+    given = "/".join(pattern.split("/")[:3])
     if "://" in name:
         # The pattern's credentials are placeholders, and the name's are the secrets themselves.
-        given, filled = ("/".join(url.split("/")[:3]) for url in (pattern, path))
+        filled = "/".join(path.split("/")[:3])
         return given + name.removeprefix(filled) if name.startswith(filled) else name
-    pattern, inner = pattern.rstrip("/"), path.lstrip("/")
-    prefix = pattern.removesuffix(inner) if pattern.endswith(inner) else pattern.partition("://")[0] + "://"
-    return prefix + ("" if prefix.endswith("/") else "/") + name.lstrip("/")
+    # A name may start with a part of `given`: the bucket, or the container of `abfss://container@account`.
+    bucket = filesystem._strip_protocol(f"{expand_url(given).rpartition('::')[2]}/").rstrip("/")
+    if _WILDCARD.search(bucket):
+        return f"{pattern.partition('://')[0]}://{name}"
+    return f"{given}/{name.removeprefix(bucket).removeprefix('/')}"
 
 
 def _stamp(entry: dict[str, Any]) -> str:

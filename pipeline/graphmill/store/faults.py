@@ -1,0 +1,59 @@
+"""What a driver's error means: a fault that may pass, a refusal, or a file that is not there."""
+
+from collections.abc import Iterator
+
+# By name, since each driver is optional.
+_PASSING_ERRORS = frozenset(
+    {"ConnectionError", "TimeoutError", "IncompleteRead"}  # Python's
+    | {"HTTPClientError", "IncompleteReadError", "ResponseParserError"}  # botocore's
+    | {"ClientConnectionError", "ClientPayloadError", "ProtocolError"}  # aiohttp's and urllib3's
+    | {"ServiceRequestError", "ServiceResponseError"}  # Azure's
+    | {"Timeout", "ChunkedEncodingError", "TransportError", "ChecksumError"}  # those that gcsfs passes on
+)
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+# S3's answer to one of two exclusive writes that are under way at once. On Azure it means a lease or a lock.
+_CONFLICT = 409
+
+
+def passing_fault(error: BaseException) -> BaseException | None:
+    """Return the fault behind the error that may pass, if there is one."""
+    return next(filter(_passes, _causes(error)), None)
+
+
+def refusal(error: BaseException) -> BaseException | None:
+    """Return the error behind this one that denies access, if there is one."""
+    return next(filter(_refuses, _causes(error)), None)
+
+
+def hidden_fault(error: FileNotFoundError) -> BaseException | None:
+    """Return what went wrong if the file may well be there. Over HTTP, every failure comes as FileNotFoundError."""
+    failed = (cause for cause in _causes(error) if _status(cause) not in (None, 404, 410))
+    return passing_fault(error) or refusal(error) or next(failed, None)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _passes(error: BaseException) -> bool:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    conflict = _status(error) == _CONFLICT and "AzureError" not in kinds
+    return conflict or _status(error) in _PASSING_STATUSES or not kinds.isdisjoint(_PASSING_ERRORS)
+
+
+def _refuses(error: BaseException) -> bool:
+    # gcsfs turns a 403 into a bare OSError.
+    return isinstance(error, PermissionError) or _status(error) in (401, 403) or str(error).startswith("Forbidden: ")
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status, from where botocore, requests, Azure, aiohttp or gcsfs keeps it."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        places = ((response, "status_code"), (error, "status_code"), (error, "status"), (error, "code"))
+        status = next((found for holder, name in places if (found := getattr(holder, name, None)) is not None), None)
+    return int(str(status)) if str(status).isdecimal() else None
