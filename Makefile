@@ -20,7 +20,7 @@ demo: install ## Run the example's DAG on a synthetic shop, and show the result
 ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
 	@exec $(BIN)/python scripts/ui.py --port $(PORT)
 
-test: install lint compose-check ## Run every check and every test
+test: install lint compose-check .tools/hdfs/.installed ## Run every check and every test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
@@ -64,4 +64,9 @@ clean: ## Remove the example's data and results, Airflow's state and caches. Kee
 
 .tools/.installed: scripts/install_tools.sh
 	@scripts/install_tools.sh .tools
+	@touch $@
+
+# After the other tools, whose installer empties .tools.
+.tools/hdfs/.installed: scripts/install_hdfs.sh .tools/.installed | .venv/.installed
+	@scripts/install_hdfs.sh .tools/hdfs $(BIN)/python
 	@touch $@

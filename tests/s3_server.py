@@ -18,7 +18,7 @@ class S3Server:
     def __init__(self, folder):
         assert shutil.which("weed"), "SeaweedFS is not on PATH. `make test` installs it."
         self.folder, self.process = folder, None
-        self.ports = dict(zip(_PORTS, _free_ports(len(_PORTS)), strict=True))
+        self.ports = dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
         self.endpoint, self.secret = f"http://127.0.0.1:{self.ports['s3.port']}", f"canary{uuid.uuid4().hex}"
         keys = [{"accessKey": "tester", "secretKey": self.secret}]
         identity = {"name": "tester", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
@@ -81,7 +81,7 @@ class S3Server:
         return True
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]

@@ -1,6 +1,8 @@
 """Which files a path names."""
 
+import errno
 import os
+import uuid
 
 import pytest
 
@@ -10,6 +12,7 @@ from graphmill.store.location import Location
 
 DATA = ["logs/_day=2/part-0", "logs/a [1].csv", "logs/day=1/part-0", "logs/it's.csv"]
 LITTER = ["logs/_SUCCESS", "logs/.part-0.crc", "logs/_temporary/0/part-0", "logs/day=1/_metadata"]
+LITTER += ["logs/part-3.tmp", "logs/day=3.tmp/part-0"]
 
 
 @pytest.fixture(params=["local", "memory"])
@@ -34,6 +37,10 @@ def root(request, tmp_path):
         ("logs/a [1].csv", [DATA[1]]),
         ("logs/_SUCCESS", ["logs/_SUCCESS"]),
         ("*/_temporary", ["logs/_temporary/0/part-0"]),
+        ("logs/part-3.tmp", ["logs/part-3.tmp"]),
+        ("logs/part*.tmp", ["logs/part-3.tmp"]),
+        ("logs/day=?/part-0", [DATA[2]]),
+        ("logs/it's.csv/below", []),
         ("missing", []),
         ("missing/*.csv", []),
     ],
@@ -65,3 +72,46 @@ def test_what_is_no_file_is_refused(tmp_path, make):
     make(tmp_path / "part-0")
     with pytest.raises(InputError, match="part-0"):
         list_files(str(tmp_path))
+    with pytest.raises(InputError, match="part-0"):
+        list_files(str(tmp_path / "part-0"))
+
+
+UNFINISHED = ["FlumeData.17.gz.tmp", "a.TMP", "a.temp", "a.tmp.3f2a", "a.gz._COPYING_", "part-0.inprogress.1c-9e"]
+UNFINISHED += ["part-0.in-progress", "part-0.pending", "a.csv.part", "a.csv.4b1d.partial", "a.csv_.gstmp"]
+UNFINISHED += ["a.filepart", "a.crdownload", "+tmp/topic/part-0"]
+FINISHED = ["0.part", "a.tmp.csv", "a.part.1", "edges.template", "status=order.pending/part-0", "tmp/tmp"]
+
+
+def test_files_that_are_still_being_written_are_skipped_and_named(root, caplog):
+    mark = uuid.uuid4().hex  # each name is reported once in a process
+    for name in [*UNFINISHED, *FINISHED, f"{mark}.tmp"]:
+        (root / "mixed" / name).write(b"1,2\n")
+    for pattern in ("mixed", "mixed/*", "mixed/**/*"):
+        assert {file.url for file in list_files(f"{root}/{pattern}")} == {f"{root}/mixed/{name}" for name in FINISHED}
+    assert caplog.text.count(f"{mark}.tmp is skipped") == 1
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EIO, errno.ESTALE])
+def test_a_local_folder_that_cannot_be_read_is_not_empty(tmp_path, monkeypatch, code):
+    """The system calls are made to fail, since permissions do not stop root."""
+    for name in ("day=1/part-0", "day=2/part-0", ".staging/part-0"):
+        Location(f"{tmp_path}/{name}").write(b"1,2\n")
+
+    def failing(call):
+        def guarded(path, **options):
+            if str(path).startswith(closed):
+                raise OSError(code, os.strerror(code), path)
+            return call(path, **options)
+
+        return guarded
+
+    closed = f"{tmp_path}/.staging"
+    for name in ("stat", "scandir"):
+        monkeypatch.setattr(os, name, failing(getattr(os, name)))
+    assert len(list_files(f"{tmp_path}/**/part-0")) == 2
+    closed = f"{tmp_path}/day=1"
+    for pattern in ("day=1/part-0", "day=1/*", "*/part-0", "**/part-0", ""):
+        with pytest.raises(OSError, match=os.strerror(code)):
+            list_files(f"{tmp_path}/{pattern}")
+    with pytest.raises(OSError, match=os.strerror(code)):
+        Location(f"{closed}/part-0").exists()

@@ -3,6 +3,8 @@
 import base64
 import gzip
 import io
+import subprocess
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +25,7 @@ from graphmill.ingest.read import list_files, plan_splits, read_split
 from graphmill.spark.session import spark_conf
 from graphmill.store import retries
 from graphmill.store.location import Location
-from graphmill.store.retries import StorageError
+from graphmill.store.retries import OutageError, StorageError
 
 CANARY = "c4n@ry/#1"
 EDGES = pa.table({"src": range(3000), "dst": range(1, 3001)})
@@ -161,6 +163,25 @@ def test_an_outage_is_not_taken_for_a_missing_file(fail, file):
 def test_a_create_knows_its_own_write(fail, file, kind):
     fail(kind, lambda number: number == 0)
     assert (file.create(b"mine"), file.create(b"theirs"), file.read()) == (True, False, b"mine")
+
+
+def test_an_outage_is_waited_out_once_by_a_run_and_its_children(fail, file, monkeypatch):
+    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "0")
+    fail("write", lambda number: True)
+    with pytest.raises(OutageError):
+        file.write(b"data")
+
+    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "100")
+    calls = fail("write", lambda number: number == 0)
+    with pytest.raises(OutageError):
+        (file.parent / "report").write(b"data")
+    assert len(calls) == 1
+    ask = f"from graphmill.store.outages import Outage; print(Outage({file.url!r}).is_known())"
+    assert subprocess.check_output([sys.executable, "-c", ask], text=True) == "True\n"
+
+    file.write(b"back")
+    fail("write", lambda number: number == 0)
+    file.write(b"and waited for again")
 
 
 def test_a_refusal_is_not_tried_again(fail, file):

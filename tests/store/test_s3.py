@@ -13,7 +13,10 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from s3fs import S3FileSystem
 
+from graphmill.ingest.read import list_files
+from graphmill.store.location import Location
 from project import DATE, TINY
 from s3_server import BUCKET, S3Server
 
@@ -115,3 +118,39 @@ def test_a_run_outlasts_a_restart_of_the_server(server, project, start):
     server.start()
     assert run.wait() == 0, output.read_text()
     assert_published(server, "restarted")
+
+
+@pytest.fixture
+def bucket(server, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    S3FileSystem.clear_instance_cache()
+    yield Location(f"s3://{BUCKET}")
+    S3FileSystem.clear_instance_cache()
+
+
+@pytest.mark.parametrize("pattern", ["logs/dt=*/?.csv", "logs/*/a*", "**/a.cs?", "l?gs/*/[a].csv"])
+def test_globs_on_s3(bucket, pattern):
+    assert [file.url for file in list_files(f"{bucket}/{pattern}")] == [f"{bucket}/logs/dt={DATE}/a.csv"]
+
+
+def test_a_delete_that_s3_refuses_is_an_error(bucket, monkeypatch):
+    """S3 answers a bulk delete with 200, and lists the keys that it kept."""
+    call = S3FileSystem._call_s3
+
+    async def locked(self, method, *arguments, **options):
+        if method == "delete_object":
+            raise PermissionError("Access Denied")
+        if method == "delete_objects":
+            return {"Errors": [key | {"Code": "AccessDenied"} for key in options["Delete"]["Objects"]]}
+        return await call(self, method, *arguments, **options)
+
+    file = bucket / "old/part-0"
+    file.write(b"data")
+    with monkeypatch.context() as patch:
+        patch.setattr(S3FileSystem, "_call_s3", locked)
+        for each in (file, file.parent):
+            with pytest.raises(PermissionError, match="Access Denied"):
+                each.delete()
+    file.parent.delete()
+    assert not file.exists()

@@ -83,9 +83,12 @@ def allowed_permissions(settings: Settings) -> int:
     umask = settings.get("fs.permissions.umask-mode", "022")
     if re.fullmatch(r"[0-7]+", umask):
         return 0o777 & ~int(umask, 8)
-    whom, rights = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777}, {"r": 0o444, "w": 0o222, "x": 0o111}
-    clauses = re.findall(r"([ugoa]+)=([rwx-]*)", umask)
-    return sum({whom[who] & rights.get(right, 0) for people, given in clauses for who in people for right in given})
+    allowed = 0
+    for people, rights in re.findall(r"([ugoa]+)=([rwx-]*)", umask):
+        digit = 4 * ("r" in rights) + 2 * ("w" in rights) + ("x" in rights)
+        for who in people:
+            allowed |= digit * {"u": 0o100, "g": 0o010, "o": 0o001, "a": 0o111}[who]
+    return allowed
 
 
 def _table(root: str) -> str:
