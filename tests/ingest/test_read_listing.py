@@ -76,6 +76,11 @@ def test_what_is_no_file_is_refused(tmp_path, make):
         list_files(str(tmp_path / "part-0"))
 
 
+def test_a_path_that_no_filesystem_allows_is_refused():
+    with pytest.raises(InputError, match="NUL"):
+        list_files("logs\0")
+
+
 UNFINISHED = ["FlumeData.17.gz.tmp", "a.TMP", "a.temp", "a.tmp.3f2a", "a.gz._COPYING_", "part-0.inprogress.1c-9e"]
 UNFINISHED += ["part-0.in-progress", "part-0.pending", "a.csv.part", "a.csv.4b1d.partial", "a.csv_.gstmp"]
 UNFINISHED += ["a.filepart", "a.crdownload", "+tmp/topic/part-0"]
