@@ -25,6 +25,7 @@ from graphmill.ingest.read import list_files, plan_splits, read_split
 from graphmill.spark.session import spark_conf
 from graphmill.store import retries
 from graphmill.store.location import Location
+from graphmill.store.logs import local_log
 from graphmill.store.retries import OutageError, StorageError
 
 CANARY = "c4n@ry/#1"
@@ -189,6 +190,13 @@ def test_a_refusal_is_not_tried_again(fail, file):
     with pytest.raises(PermissionError):
         file.write(b"data")
     assert len(calls) == 1
+
+
+def test_a_log_that_cannot_be_stored_hides_no_error(fail, file, caplog):
+    fail("write", lambda number: True, PermissionError)
+    with pytest.raises(InputError, match="the true cause"), local_log(file):
+        raise InputError("the true cause")
+    assert "a log could not be stored" in caplog.text
 
 
 def test_a_missing_driver_names_its_extra(monkeypatch):

@@ -1,5 +1,6 @@
 """Log files that child processes can write to, wherever the workdir is."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from graphmill.store.location import Location
 from graphmill.store.records import MAX_FILE_BYTES
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -21,4 +24,7 @@ def local_log(location: Location) -> Iterator[Path]:
         try:
             yield Path(file.name)
         finally:
-            location.write(Location(file.name).read(-MAX_FILE_BYTES))
+            try:
+                location.write(Location(file.name).read(-MAX_FILE_BYTES))
+            except OSError as error:  # it must not hide why the block failed, or fail work that is done
+                log.warning("a log could not be stored: %s", error)
