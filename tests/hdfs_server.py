@@ -1,5 +1,6 @@
 """HDFS on loopback: a nameservice of two real NameNodes, and a DataNode, which a test can kill and start again."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -7,10 +8,10 @@ from pathlib import Path
 
 from hdfs_native import Client, WriteOptions
 
-from graphmill.spark.session import find_java
 from s3_server import free_ports
 
 NAMESERVICE = "Lake"
+_JAVA = f"{os.environ['JAVA_HOME']}/bin/java" if os.environ.get("JAVA_HOME") else "java"
 _JARS = Path(__file__).parent.parent / ".tools/hdfs/jars"
 _NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 _DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
@@ -125,5 +126,5 @@ class HdfsServer:
         options = ["-Xverify:none", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
         home = self.folder / name
         with (home / "log").open("ab") as log:
-            command = [find_java(), *options, "-cp", f"{home}:{_JARS}/*", *arguments]
+            command = [_JAVA, *options, "-cp", f"{home}:{_JARS}/*", *arguments]
             return subprocess.Popen(command, cwd=home, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

@@ -5,7 +5,6 @@ Without it, a Spark task, its second attempt, a restarted trainer and each step 
 
 import hashlib
 import os
-import tempfile
 import time
 import uuid
 from contextlib import suppress
@@ -18,9 +17,8 @@ _REMEMBERED_SECONDS = 90
 
 class Outage:
     def __init__(self, url: str) -> None:
-        prefix = os.environ.get(_RUN_VARIABLE) or os.environ.setdefault(
-            _RUN_VARIABLE, f"{tempfile.gettempdir()}/graphmill-outage-{uuid.uuid4().hex}"
-        )
+        folder = os.environ.get("TMPDIR") or "/tmp"  # `gettempdir` fails on a host where nothing can be written
+        prefix = os.environ.setdefault(_RUN_VARIABLE, f"{folder}/graphmill-outage-{uuid.uuid4().hex}")
         server = "/".join(url.split("/")[:3])
         self._file = Path(f"{prefix}-{hashlib.sha256(server.encode()).hexdigest()[:16]}")
 

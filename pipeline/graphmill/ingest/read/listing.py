@@ -90,9 +90,9 @@ def _glob(filesystem: Any, folder: str, pattern: str) -> _Entries:
         step, *later = steps[here.count("/") + 1 :] if here else steps
         stem = _WILDCARD.split(step)[0]
         if step == "**" or (stem and not later):  # the store can leave out most of what does not match
-            wanted = re.compile(f"{glob_translate(pattern)}|{glob_translate(f'{pattern}/**')}")
             found = filesystem.find(here, prefix=stem, detail=True).items()
-            return {name: entry for name, entry in found if wanted.match(name) and not name.endswith("/")}
+            wanted, below = _compile(pattern).match, _compile(f"{pattern}/**").match
+            return {name: entry for name, entry in found if (wanted(name) or below(name)) and not name.endswith("/")}
     try:
         children = filesystem.ls(folder, detail=True)
     except (FileNotFoundError, NotADirectoryError):
@@ -102,15 +102,20 @@ def _glob(filesystem: Any, folder: str, pattern: str) -> _Entries:
         name = child["name"].rstrip("/")
         if name == here:  # an object store's marker for the folder itself
             continue
-        if re.match(glob_translate(pattern), name):
+        if _compile(pattern).match(name):
             matches[name] = child
             continue
         reach = "/".join(steps[: name.count("/") + 1])
-        may_lead_on = child["type"] == "directory" and ("**" in reach or re.match(glob_translate(reach), name))
+        may_lead_on = child["type"] == "directory" and ("**" in reach or _compile(reach).match(name))
         # A folder that is skipped anyway, such as another job's `.staging`, may well be forbidden.
         if may_lead_on and not _is_skipped(name, child, here, set(steps)):
             matches |= _glob(filesystem, name, pattern)
     return matches
+
+
+@cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(glob_translate(pattern))
 
 
 def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
