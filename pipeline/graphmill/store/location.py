@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
+from graphmill.errors import InputError, printable
 from graphmill.store import renaming
 from graphmill.store.drivers import connect, exists, has_folders
 from graphmill.store.remote_file import RemoteFile
@@ -44,6 +45,8 @@ class Location:
 
     def resolve(self) -> tuple[Any, str]:
         """Return the fsspec filesystem and the path within it. Both may hold secrets."""
+        if "\0" in self.url:
+            raise InputError(f"{printable(self.url)}: a path cannot hold a NUL character.\nFix the path.")
         if "://" not in self.url:
             return LocalFileSystem(), os.path.abspath(self.url)
         return retrying(self.url, lambda: connect(self.url), reaches_server=False)

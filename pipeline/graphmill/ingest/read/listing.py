@@ -37,8 +37,6 @@ _Entries = dict[str, dict[str, Any]]
 
 def list_files(pattern: str) -> list[InputFile]:
     """List a file, a folder at any depth, or a glob, without the markers that writers leave beside data."""
-    if "\0" in pattern:
-        raise InputError(f"{printable(pattern)}: a path cannot hold a NUL character.\nFix the path.")
     return Location(pattern).call(partial(_list_files, pattern))
 
 
