@@ -1,5 +1,6 @@
 -- Puts each session's clicks in order: by time, then by the order column or the place in the line, and then as the
 -- input has them. With a gap of 0 or more, a session here is a user, whose pauses of more than that begin a new visit.
+-- Where several users share a session's ID, each has a visit, and the clicks of no user are one more.
 -- Later statements give a fate to the rows that training is not to see.
 WITH gone AS (SELECT DISTINCT type, id FROM deleted),
 
@@ -7,15 +8,19 @@ ordered AS (
     SELECT
         *,
         row_number() OVER in_order AS position,
-        :gap >= 0 AND time - lag(time) OVER in_order > :gap AS after_pause
+        :gap >= 0 AND time - lag(time) OVER in_order > :gap AS after_pause,
+        min(user) OVER whole <> max(user) OVER whole AS is_shared
     FROM accepted_clicks
-    WINDOW in_order AS (PARTITION BY in_test_file, session ORDER BY time, place, file, line)
+    WINDOW
+        in_order AS (PARTITION BY in_test_file, session ORDER BY time, place, file, line),
+        whole AS (PARTITION BY in_test_file, session)
 )
 
 SELECT
     in_test_file,
     session,
-    count_if(after_pause) OVER (PARTITION BY in_test_file, session ORDER BY position) AS visit,
+    if(is_shared, xxhash64(user), count_if(after_pause) OVER (PARTITION BY in_test_file, session ORDER BY position))
+        AS visit,
     position,
     user,
     item,

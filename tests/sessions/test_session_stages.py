@@ -112,6 +112,36 @@ def test_gaps_cut_a_users_clicks_in_time_order_and_bad_or_deleted_ones_are_left_
     assert run.graph.output.stats["sessions"]["dropped_by_reason"] == {"deleted": 2}
 
 
+def test_users_who_share_a_session_id_have_a_session_each_in_a_run_and_in_recommend(project):
+    # Session 1 has two users and a guest. In session 2 a guest logs in, and in session 3 nobody does.
+    clicks = ["7,1,a", "8,1,x", ",1,p", "7,1,b", "8,1,y", ",1,q", "7,1,c", ",2,a", "9,2,x", ",2,b", ",3,p", ",3,y"]
+    clicks += ["7,4,c", "8,4,y", "8,4,a"]  # together long enough, but the first user's is not
+    log = project.write("log.csv", "\n".join(["user,sid,item", *clicks]))
+    lists = {owner: {"from": owner, "to": "item", "k": 9, "exclude": ["sessions"]} for owner in ("session", "user")}
+    run = project.run(
+        edges={},
+        sessions={"path": "log.csv", "user": "user", "session": "sid", "item": "item", "min_length": 2},
+        id_type={"user": "int"},
+        models={"main": {**MODELS["main"], "epochs": 1, "topk": lists}},
+        train={"device": "cpu", "processes": 1},
+    )
+    expected = {("1", 7): "abc", ("1", 8): "xy", ("1", None): "pq", ("2", 9): "axb", ("3", None): "py", ("4", 8): "ya"}
+    assert sorted("".join(items) for *_, items in sessions_of(run)) == sorted(expected.values())
+
+    def left_out(path, *keys):
+        """A list has every item but those of its own session."""
+        rows = pq.read_table(path).to_pylist()
+        return Counter((*map(row.get, keys), frozenset("abcpqxy") - set(row["neighbors"])) for row in rows)
+
+    sessions = Counter((*key, frozenset(items)) for key, items in expected.items())
+    assert left_out(project.live / "main/topk/session", "id", "user") == sessions
+    latest = Counter([(7, frozenset("abc")), (8, frozenset("ya")), (9, frozenset("axb"))])
+    assert left_out(project.live / "main/topk/user", "id") == latest
+    done = project.command("recommend", "job.yaml", "--sessions", log, "--out", "next.parquet", "--exclude-seen")
+    assert done.returncode == 0, done.stderr
+    assert left_out(project.folder / "next.parquet", "id", "user") == sessions + Counter([("4", 7, frozenset("c"))])
+
+
 def test_lines_are_numbered_across_the_files_and_the_last_are_the_newest(project):
     project.write("days/2026-03-04.txt", "a b,c  d\n\nb\n")
     project.write("days/2026-03-05.txt", "d a\nc new b")

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
-from graphmill.config.sessions import SESSIONS, USER, Sessions
+from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.errors import InputError
 from graphmill.spark.jobs import Batches, collect, consume, kept_on_disk, query, scan_parts, task_name
+from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, SessionPart, Use
 from graphmill.store.parts import Array, parquet_bytes
@@ -86,7 +87,9 @@ def write_sessions(
     fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
     views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
     gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)
-    dealt = gathered.repartitionById(num_tasks, (gathered["hash"] % num_tasks).cast("int"))
+    if settings.owners != [SESSION, USER]:
+        gathered = gathered.drop("owner")  # which only tells apart the sessions that share an ID
+    dealt = repartition_by_id(gathered, num_tasks, gathered["hash"])
     write = partial(_write, root=run.graph.folder, attempt=attempt, every_prefix=settings.every_prefix)
     written = consume(dealt.sortWithinPartitions("hash", "id", "use").drop("hash"), write, _Written)
 

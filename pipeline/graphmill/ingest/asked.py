@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
-from graphmill.config.sessions import USER, Sessions
+from graphmill.config.sessions import SESSION, USER, Sessions
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.clicks import file_options, read_clicks
@@ -23,7 +23,10 @@ _SESSIONS_AT_ONCE = 8192
 def read_asked(
     url: str, settings: Sessions, lines: bool | None, integer_types: Collection[str]
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Yield IDs, and each one's items, oldest first. A log that is cut by gaps gives each user's latest session."""
+    """Yield IDs, and each one's items, oldest first. A log that is cut by gaps gives each user's latest session.
+
+    Users may share a session's ID, so where the log names both, an ID is a struct of `id` and `user`.
+    """
     files = list_files(url)
     if len(files) != 1:
         raise InputError(
@@ -34,7 +37,8 @@ def read_asked(
     if not settings.by_line and (lines or (lines is None and not _is_log(files[0].url, settings))):
         settings = Sessions(path=[url], format="lines", encoding=settings.encoding, item_type=settings.item_type)
     plan, collected = plan_splits(files[0], file_options(settings), settings.columns, WHOLE_FILE), []
-    integer = settings.by_line or settings.owners[0] in {*plan.integer_roles, *integer_types}
+    integers = {*plan.integer_roles, *integer_types, *[SESSION] * settings.by_line}
+    id_types = [pa.int64() if owner in integers else pa.string() for owner in settings.owners]
     for split in plan.splits:
         for batch in read_clicks(split, settings, integer_users=USER in integer_types):
             refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a click")
@@ -44,11 +48,13 @@ def read_asked(
                 items = pc.replace_substring_regex(batch["item"], r"^(?:\+|(-))?0*(\d+)$", r"\1\2")
                 batch = batch.set_column(batch.schema.get_field_index("item"), "item", items)
             if settings.by_line:
-                yield from _grouped(pa.table(batch), integer)
+                yield from _grouped(pa.table(batch), *id_types)
             else:
                 collected.append(batch)
     if collected:
-        yield from _grouped(_in_order(pa.Table.from_batches(collected), settings.gap_microseconds), integer)
+        clicks = pa.Table.from_batches(collected)
+        clicks = _with_owners(clicks) if settings.owners == [SESSION, USER] else clicks
+        yield from _grouped(_in_order(clicks, settings.gap_microseconds), *id_types)
 
 
 def _is_log(url: str, settings: Sessions) -> bool:
@@ -69,8 +75,16 @@ def _is_log(url: str, settings: Sessions) -> bool:
     return False
 
 
+def _with_owners(clicks: pa.Table) -> pa.Table:
+    """As in `cut_sessions.sql`, a click of no user is the user's only where its session's ID has just one."""
+    users = clicks.group_by("session").aggregate([("user", "min"), ("user", "max")])
+    only = pc.if_else(pc.equal(users["user_min"], users["user_max"]), users["user_min"], None)
+    places = pc.index_in(clicks["session"], users["session"].combine_chunks())
+    return clicks.append_column("owner", pc.coalesce(clicks["user"], only.take(places)))
+
+
 def _in_order(clicks: pa.Table, gap: int | None) -> pa.Table:
-    keys = [key for key in ("session", "time", "place", "line") if key in clicks.column_names]
+    keys = [key for key in ("session", "owner", "time", "place", "line") if key in clicks.column_names]
     clicks = clicks.sort_by([(key, "ascending") for key in keys])
     if gap is None:
         return clicks
@@ -81,15 +95,21 @@ def _in_order(clicks: pa.Table, gap: int | None) -> pa.Table:
 
 
 def _starts(clicks: pa.Table) -> np.ndarray:
-    sessions = clicks["session"].combine_chunks()
-    return np.flatnonzero(np.append(True, pc.not_equal(sessions[1:], sessions[:-1]).to_numpy(zero_copy_only=False)))
+    keys = [clicks[key].fill_null("") for key in ("session", "owner") if key in clicks.column_names]
+    changes = [pc.not_equal(key[1:], key[:-1]).to_numpy().astype(bool) for key in keys]
+    return np.flatnonzero(np.append(True, np.any(changes, axis=0)))
 
 
-def _grouped(clicks: pa.Table, integer: bool) -> Iterator[tuple[pa.Array, pa.Array]]:
+def _grouped(
+    clicks: pa.Table, id_type: pa.DataType, user_type: pa.DataType | None = None
+) -> Iterator[tuple[pa.Array, pa.Array]]:
     if not len(clicks):
         return
     starts = _starts(clicks)
-    ids = clicks["session"].combine_chunks().take(starts).cast(pa.int64() if integer else pa.string())
+    ids = clicks["session"].combine_chunks().take(starts).cast(id_type)
+    if user_type:
+        users = clicks["owner"].combine_chunks().take(starts).cast(user_type)
+        ids = pa.StructArray.from_arrays([ids, users], ["id", "user"])
     items = pa.ListArray.from_arrays(np.append(starts, len(clicks)).astype(np.int32), clicks["item"].combine_chunks())
     for start in range(0, len(ids), _SESSIONS_AT_ONCE):
         yield ids.slice(start, _SESSIONS_AT_ONCE), items.slice(start, _SESSIONS_AT_ONCE)

@@ -58,7 +58,12 @@ class Recommender:
                 yield items, self.vectors[items]
 
     def lists(self, ids: pa.Array, clicks: Clicks, k: int, exclude_seen: bool) -> pa.Table:
-        """The top-K columns. Unknown items are skipped, and a session with no known item gets an empty list."""
+        """The top-K columns. Unknown items are skipped, and a session with no known item gets an empty list.
+
+        Where a session's ID may be shared, `ids` is a struct of `id` and `user`, and the user is a column too.
+        """
+        if isinstance(ids, pa.StructArray):
+            return self.lists(ids.field("id"), clicks, k, exclude_seen).append_column("user", ids.field("user"))
         clicks = clicks.only(self.is_known(clicks.items))
         starts, stops = clicks.offsets[:-1], clicks.offsets[1:]
         width = min(self.max_clicks, int((stops - starts).max(initial=1)))

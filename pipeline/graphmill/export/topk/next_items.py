@@ -48,8 +48,14 @@ class NextItems:
         column = "user" if settings.from_ == USER else "id"
         served = pc.field(column).is_valid() & (pc.field("use") != int(Use.test_file))
         sessions = read_table(run.graph.folder, visitors.part).filter(served).slice(visitors.start, piece_rows(run))
-        ids = sessions[column].combine_chunks()
-        ids = ids.cast(pa.int64()) if settings.from_ in run.validate.output.integer_types else ids
+
+        def ids_in(column: str, kind: str) -> pa.Array:
+            is_integer = kind in run.validate.output.integer_types
+            return sessions[column].combine_chunks().cast(pa.int64() if is_integer else pa.string())
+
+        ids = ids_in(column, settings.from_)
+        if column == "id" and "owner" in sessions.column_names:
+            ids = pa.StructArray.from_arrays([ids, ids_in("owner", USER)], ["id", "user"])
         return self._recommender(visitors.model).lists(
             ids, Clicks.of(sessions["items"]), settings.k, bool(settings.exclude)
         )
