@@ -10,7 +10,7 @@ WITH rare AS (
 )
 
 SELECT
-    edges.* EXCEPT (fate),
+    relation, src, dst, weight, time,
     coalesce(fate, if(src_node.id IS NULL AND dst_node.id IS NULL, NULL, 'min_degree')) AS fate
 FROM edges
 LEFT JOIN rare AS src_node ON src_node.type = get(:src_type, relation) AND src_node.id = src

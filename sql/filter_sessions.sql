@@ -2,7 +2,7 @@
 -- It is one pass: an item that falls below the minimum only at the end stays.
 WITH long_enough AS (
     SELECT
-        * EXCEPT (fate),
+        in_test_file, session, visit, position, user, item, time, file, line,
         coalesce(fate, if(
             count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
         )) AS fate
@@ -18,13 +18,13 @@ rare AS (
 ),
 
 common AS (
-    SELECT * EXCEPT (fate, new_fate), coalesce(fate, new_fate) AS fate
+    SELECT in_test_file, session, visit, position, user, item, time, file, line, coalesce(fate, new_fate) AS fate
     FROM long_enough
     LEFT JOIN rare USING (item)
 )
 
 SELECT
-    * EXCEPT (fate),
+    in_test_file, session, visit, position, user, item, time, file, line,
     coalesce(fate, if(
         count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
     )) AS fate

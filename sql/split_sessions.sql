@@ -12,7 +12,7 @@ WITH marked AS (
 seen AS (SELECT DISTINCT item, true AS is_seen FROM marked WHERE fate IS NULL AND NOT is_test)
 
 SELECT
-    * EXCEPT (fate, is_test, is_seen),
+    in_test_file, session, visit, position, user, item, time, file, line,
     coalesce(fate, CASE WHEN is_seen IS NULL THEN 'unseen_test_item' WHEN is_test THEN 'held_out' END) AS fate
 FROM marked
 LEFT JOIN seen USING (item)

@@ -7,6 +7,7 @@ import pytest
 
 from graphmill.config.schema import Spark
 from graphmill.spark.jobs import kept_on_disk, query, scan
+from graphmill.spark.partitioning import _key_with_hash, repartition_by_id
 from graphmill.spark.session import spark_conf
 
 pytestmark = pytest.mark.slow
@@ -50,3 +51,16 @@ def test_no_table_is_broadcast_before_its_size_is_known(spark):
 def test_hash_joins_are_allowed_only_where_each_core_is_known_to_have_room(master, hashed):
     conf = spark_conf(Spark(master=master), 0)
     assert ("spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold" in conf) == hashed
+
+
+@pytest.mark.parametrize("count", [1, 7, 12])
+def test_each_row_goes_to_the_partition_that_it_names(spark, count):
+    rows = spark.session.range(2**40, 2**40 + 30, 1, 1)
+    placed = repartition_by_id(rows, count, rows["id"]).selectExpr("id", "spark_partition_id()").collect()
+    assert dict(placed) == {number: number % count for number in range(2**40, 2**40 + 30)}
+
+
+def test_the_keys_of_far_partitions_hash_to_them_too(spark):
+    numbers = [*range(0, 2**20, 4099), 2**31 - 1]
+    keys = ", ".join(str(_key_with_hash(number)) for number in numbers)
+    assert spark.session.sql(f"SELECT transform(array({keys}), key -> hash(key))").first()[0] == numbers

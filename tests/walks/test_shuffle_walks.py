@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from graphmill.errors import GraphmillError
-from graphmill.spark.jobs import consume
+from graphmill.spark import relay
 from graphmill.spark.relay import Hop, Relay
 from graphmill.store.records import DamagedError
 from graphmill.walks import generate
@@ -47,11 +47,17 @@ def test_a_small_budget_stores_the_same_files(project, monkeypatch, caplog):
         assert len(list(stage.folder.local_path.rglob("*.npy"))) == len(output.walks.parts) > 1
 
 
-def test_spark_hands_over_large_parcels_a_few_at_a_time(spark):
-    """Spark's limit on the rows of a batch would not bound a hub's task. It takes the limit on bytes."""
-    parcels = spark.session.range(0, 16, 1, 1).selectExpr("CAST(repeat('x', 8388608) AS BINARY) AS parcel")
-    sizes = consume(parcels, lambda batches: [len(batch) for batch in batches], int)
-    assert max(sizes) < sum(sizes) == 16
+def test_spark_hands_over_parcels_a_few_at_a_time(spark, monkeypatch):
+    """The usual limit on the rows of a batch would not bound a hub's task, since a row is a whole parcel."""
+    limit = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    usual = spark.session.conf.get(limit)
+    monkeypatch.setattr(relay, "deliver", lambda _, parcels: [len(batch) for batch in parcels])
+
+    def start(_):
+        return [(pa.record_batch({"row": [0]}), np.zeros(1, int))] * 40
+
+    assert Relay(spark.session).run([0], start, [], 1, None, int) == [16, 16, 8]
+    assert spark.session.conf.get(limit) == usual
 
 
 def test_a_fault_within_a_hop_reaches_the_user_as_it_was_raised(spark):

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from graphmill.graph.edges import ID_LIST
 from graphmill.graph.nodes import read_nodes
 from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task_name
+from graphmill.spark.partitioning import repartition_by_id
 from graphmill.spark.session import Spark
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
@@ -49,7 +50,7 @@ def inherit(run: Run, model: str, spark: Spark, attempt: str) -> Inherited:
     links = query(session, "link_to_parent", views, max_neighbors=_MAX_NEIGHBORS)
     num_tasks = max(1, math.ceil(len(parts) / _PARTS_PER_TASK))
     write = partial(_write, root=run.inherit(model).folder, attempt=attempt, parts=parts)
-    bequests = consume(links.repartitionById(num_tasks, links["part"] % num_tasks), write, Bequest)
+    bequests = consume(repartition_by_id(links, num_tasks, links["part"]), write, Bequest)
     return Inherited(bequests=sorted(bequests, key=lambda each: each.links.path))
 
 

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from graphmill.config.edges import Direction
 from graphmill.spark.jobs import Batches, consume, task_name
+from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.location import Location
 from graphmill.store.outputs import Adjacency, Csr, NodeType
 from graphmill.store.parts import write_array
@@ -33,7 +34,7 @@ def write_shards(
     arcs: DataFrame, root: Location, attempt: str, directions: Directions, num_shards: int
 ) -> list[list[Adjacency]]:
     """Return the adjacencies of each kind of edge: trained on, held out, and pruned."""
-    dealt = arcs.repartitionById(num_shards, arcs["src"] % num_shards)
+    dealt = repartition_by_id(arcs, num_shards, arcs["src"])
     write = partial(_write, root=root, attempt=attempt, directions=directions, num_shards=num_shards)
     written = consume(dealt, write, _Written)
     return [

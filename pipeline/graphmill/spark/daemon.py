@@ -5,8 +5,8 @@ import importlib
 import sys
 
 if __name__ == "__main__":
-    # Spark puts pyspark's zip files first, where nothing is compiled ahead. Here the package is installed.
-    sys.path[:] = [path for path in sys.path if not path.endswith((".zip", ".jar"))]
+    # Spark puts pyspark's zip files first, where nothing is compiled ahead. An installed package is quicker.
+    sys.path.sort(key=lambda path: path.endswith((".zip", ".jar")))
     # What is imported before the fork is imported once, and not by every worker.
     for module in ("pyspark.sql.pandas.serializers", "pyarrow.dataset", "graphmill.spark.jobs", "pandas"):
         importlib.import_module(module)

@@ -47,6 +47,11 @@ def query(session: SparkSession, name: str, views: dict[str, DataFrame], **param
         fresh = f"{view}_{uuid.uuid4().hex}"
         frame.createTempView(fresh)
         statement = re.sub(rf"(?<!')\b{view}\b", fresh, statement)
+    for key in [key for key, value in parameters.items() if isinstance(value, list)]:
+        # Spark 3.5 binds no array, so each entry is a parameter of its own.
+        entries = {f"{key}_{place}": entry for place, entry in enumerate(parameters.pop(key))}
+        statement = re.sub(rf":{key}\b", f"array({', '.join(f':{entry}' for entry in entries)})", statement)
+        parameters |= entries
     return session.sql(statement, args=parameters)
 
 

@@ -6,6 +6,7 @@ Spark's `orderIndependentChecksum`, which 4.2 turns on, would take such parcels 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from graphmill.spark.jobs import Batches, Item, Result, consume, for_each, scan, transform
+from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.parts import Array
 
 # Rows, and the task that each goes to.
@@ -22,7 +24,12 @@ Addressed = Iterable[tuple[pa.RecordBatch, Array]]
 
 _SCHEMA = "task int, parcel binary"
 _BATCH_BYTES = 16 << 20
-_CLEANUP = "spark.sql.classic.shuffleDependency.fileCleanup.enabled"
+_SETTINGS = {
+    # Spark would keep every shuffle's files until the driver next collects garbage. Before 4.1, it still does.
+    "spark.sql.classic.shuffleDependency.fileCleanup.enabled": "true",
+    # A parcel can be large, and an older Spark limits a batch only by its rows.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "16",
+}
 
 
 class Hop(NamedTuple):
@@ -56,14 +63,21 @@ class Relay:
         """Send each item's rows through the hops. `end` gets all the rows of each last task that has any."""
         frame = scan(self._session, items, lambda item: pack(start(item)), _SCHEMA)
         for hop in hops:
-            frame = transform(frame.repartitionById(hop.num_tasks, "task"), partial(forward, hop), _SCHEMA)
-        # Spark would keep every shuffle's files until the driver next collects garbage.
-        before = self._session.conf.get(_CLEANUP)
-        self._session.conf.set(_CLEANUP, True)
-        try:
-            return consume(frame.repartitionById(num_ends, "task"), partial(deliver, end), kind)
-        finally:
-            self._session.conf.set(_CLEANUP, str(before))
+            frame = transform(repartition_by_id(frame, hop.num_tasks, frame["task"]), partial(forward, hop), _SCHEMA)
+        with _configured(self._session, _SETTINGS):
+            return consume(repartition_by_id(frame, num_ends, frame["task"]), partial(deliver, end), kind)
+
+
+@contextmanager
+def _configured(session: SparkSession, settings: dict[str, str]) -> Iterator[None]:
+    before = {key: session.conf.get(key, None) for key in settings}
+    for key, value in settings.items():
+        session.conf.set(key, value)
+    try:
+        yield
+    finally:
+        for key, old in before.items():
+            session.conf.unset(key) if old is None else session.conf.set(key, old)
 
 
 def pack(addressed: Addressed) -> Iterator[pa.RecordBatch]:
