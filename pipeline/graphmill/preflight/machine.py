@@ -1,40 +1,37 @@
 """What can be found wrong with a machine and its storage before a run starts."""
 
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from typing import NamedTuple
 
 from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
-from graphmill.spark.session import JAVA_FIX, find_java
+from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
 from graphmill.train.neural.plan import device_bytes, require_room
 from graphmill.train.skipgram.layout import plan_layout
 from graphmill.usage import format_bytes, usable_cores
 
-_MIN_JAVA = 17
-
 
 def check_packages() -> str:
     require_extra("pipeline", "pyspark", "great_expectations", "numba", "torch")
-    packages = ("graphmill", "pyspark", "great-expectations", "numba", "torch")
-    return ", ".join([f"Python {sys.version.split()[0]}", *(f"{name} {version(name)}" for name in packages)])
+    import pyspark
+
+    versions = {"Python": sys.version.split()[0], "graphmill": version("graphmill"), "pyspark": pyspark.__version__}
+    versions |= {name: version(name) for name in ("great-expectations", "numba", "torch")}
+    return ", ".join([*(f"{name} {each}" for name, each in versions.items()), f"Spark {require_spark()}"])
 
 
 def check_java() -> str:
-    if not (java := find_java()):
-        raise InputError(f"There is no Java on PATH or under JAVA_HOME. {JAVA_FIX}")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
-    found = re.search(r'version "((\d+)[^"]*)"', said)
-    if not found or int(found[2]) < _MIN_JAVA:
-        raise InputError(f"{java} is {f'Java {found[1]}' if found else 'not working'}. {JAVA_FIX}")
-    return f"{found[1]} at {java}"
+    spark = None
+    with suppress(InputError):  # check_packages names what is wrong with Spark
+        spark = require_spark()
+    return str(require_java(spark))
 
 
 def check_storage(config: Config) -> str:

@@ -1,20 +1,25 @@
 """One Spark session, started on first use, with its noise sent to a log file."""
 
+import logging
 import os
 import re
-import shutil
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import psutil
 
 from graphmill import progress
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.config.variables import conceal, expand, has_variables
-from graphmill.errors import GraphmillError, InputError, require_extra
+from graphmill.errors import GraphmillError, InputError
+from graphmill.processes import kill_tree
+from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.location import Location
 from graphmill.store.logs import local_log
 from graphmill.usage import repeating, usable_cores, usable_memory
@@ -22,15 +27,9 @@ from graphmill.usage import repeating, usable_cores, usable_memory
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-JAVA_FIX = "Install Java 17 or 21, as with: sudo apt-get install openjdk-17-jre-headless"
 _SMALL_INPUT_BYTES = 4 << 20
 _LOCAL_TASK_ATTEMPTS = 2
 _HASH_JOIN_HEAP = 1 << 30  # for each core
-
-
-def find_java() -> str | None:
-    home = os.environ.get("JAVA_HOME")
-    return shutil.which(f"{home}/bin/java" if home else "java")
 
 
 def driver_memory(input_bytes: int) -> int:
@@ -109,6 +108,9 @@ class Spark:
 
         try:
             yield
+        except GraphmillError as error:
+            error.args = (self._conceal(str(error)),)  # it may quote a catalog's driver
+            raise
         except (Py4JError, PySparkException) as error:
             said = self._conceal(str(error))
             lines = [line for line in said.splitlines() if line.strip() and not line.startswith("\t")]
@@ -132,11 +134,10 @@ class Spark:
             log.write_bytes(self._conceal(log.read_bytes().decode(errors="replace")).encode())
 
     def _start(self) -> "SparkSession":
-        require_extra("spark", "pyspark")
-        if not find_java():
-            raise InputError(f"Spark needs Java, and there is none on PATH or under JAVA_HOME.\n{JAVA_FIX}")
+        spark = require_spark()
+        java = require_java(spark)
         from py4j.protocol import Py4JError
-        from pyspark import SparkConf, SparkContext
+        from pyspark import SparkContext
         from pyspark.errors import PySparkException
         from pyspark.sql import SparkSession
 
@@ -149,32 +150,65 @@ class Spark:
         public = [(key, value) for key, value in conf.items() if not has_variables(value)]
         filled = {key: expand(value, f"spark.conf.{key}") for key, value in conf.items()}
         self._cleanup.callback(self._scrub, path)
-        if threading.current_thread() is threading.main_thread():
-            # pyspark takes over Ctrl-C, with a handler that fails once its context has stopped.
-            self._cleanup.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        _silence_py4j()
+        self._cleanup.callback(_stop)
         try:
-            with _children_write_to(path):
-                # pyspark puts whatever it has when the JVM starts on spark-submit's command line.
-                SparkContext._ensure_initialized(conf=SparkConf().setAll(public))
+            with _children_write_to(path), _keeping_interrupt_handler():
+                _launch(public)
                 session = SparkSession.builder.config(map=dict(filled)).getOrCreate()
         except (Py4JError, PySparkException) as error:
             output = path.read_text(errors="replace") if SparkContext._gateway is None else str(error)
             said = "\n".join(self._conceal(output).splitlines()[:5])
-            raise InputError(f"Spark did not start:\n{said}\nCheck the spark section. {JAVA_FIX}") from None
-
-        def stop() -> None:
-            gateway = SparkContext._gateway
-            with suppress(Exception):  # the JVM may be gone already
-                session.stop()
-            if gateway:
-                gateway.shutdown()
-                gateway.proc.stdin.close()  # which the JVM takes as its signal to exit
-                gateway.proc.wait()
-            SparkContext._gateway = SparkContext._jvm = None
-
-        self._cleanup.callback(stop)
+            raise InputError(
+                f"Spark did not start:\n{said}\nCheck the spark section. This is Spark {spark}, on Java {java}."
+            ) from None
         self._cleanup.enter_context(repeating(lambda: _report_progress(session), 0.5))
         return session
+
+
+def _launch(conf: list[tuple[str, str]]) -> None:
+    """Start the JVM. pyspark puts `conf` on spark-submit's command line."""
+    from pyspark import SparkConf, SparkContext
+
+    others = set(psutil.Process().children())
+    try:
+        SparkContext._ensure_initialized(conf=SparkConf().setAll(conf))
+    except KeyboardInterrupt:
+        # The JVM ignores Ctrl-C, and one that is abandoned now would wait for ever.
+        for process in set(psutil.Process().children()) - others:
+            kill_tree(process.pid)
+        raise
+
+
+def _stop() -> None:
+    """End the session and the JVM, however far they have started."""
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    if started := SparkSession._instantiatedSession or SparkContext._active_spark_context:
+        with suppress(Exception):  # the JVM may be gone already
+            started.stop()
+    if gateway := SparkContext._gateway:
+        gateway.shutdown()
+        gateway.proc.stdin.close()  # which the JVM takes as its signal to exit
+        gateway.proc.wait()
+    SparkContext._gateway = SparkContext._jvm = None
+
+
+@cache
+def _silence_py4j() -> None:
+    """py4j logs tracebacks when a call is interrupted or fails, some of them to the root logger. It raises too."""
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
+    logging.root.addFilter(lambda record: Path(record.pathname).parent.name != "py4j")
+
+
+@contextmanager
+def _keeping_interrupt_handler() -> Iterator[None]:
+    """pyspark takes over Ctrl-C, with a handler that calls the JVM in the middle of another call, and fails."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            restore.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        yield
 
 
 def _report_progress(session: "SparkSession") -> None:

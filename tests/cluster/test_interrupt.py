@@ -1,0 +1,40 @@
+"""Ctrl-C, as a terminal sends it, while Spark starts and while it works."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from graphmill.processes import child, python_module
+
+pytestmark = pytest.mark.slow
+
+ENDLESS = "SELECT id, id + 1 FROM range(1000000000000000) WHERE id % 100000000 = 0"
+
+
+def descendants_once_one_runs(run, program):
+    while run.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            found = psutil.Process(run.pid).children(recursive=True)
+            if any(program in each.cmdline() for each in found):
+                return found
+        time.sleep(0.1)
+    pytest.fail(run.stdout.read())
+
+
+@pytest.mark.parametrize("program", ["org.apache.spark.deploy.SparkSubmit", "graphmill.spark.daemon"])
+def test_ctrl_c_ends_spark_without_a_traceback(project, program):
+    project.configure(edges={"link": {"sql": ENDLESS}})
+    command = python_module("graphmill", "run", project.config_file)
+    with child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0) as run:
+        started = descendants_once_one_runs(run, program)
+        os.killpg(run.pid, signal.SIGINT)
+        output, _ = run.communicate()
+    assert run.returncode == 130, output
+    assert len(output.splitlines()) <= 1, output
+    _, alive = psutil.wait_procs(started, 20)
+    assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
