@@ -1,15 +1,21 @@
 """Relations whose rows come from a Spark query (`sql:`) rather than from files."""
 
 import datetime as dt
+import re
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
 from graphmill.config.edges import Relation
-from graphmill.errors import InputError, suggest
+from graphmill.errors import GraphmillError, InputError, suggest
 
 _INTEGERS = (types.ByteType, types.ShortType, types.IntegerType, types.LongType)
 _INSTANTS = (types.TimestampType, types.TimestampNTZType, types.DateType)
+_CATALOG = "spark.sql.catalogImplementation"
+_NO_CLASS = re.compile(r"No suitable driver|ClassNotFoundException: \S+")
+# Spark reports a server that is down as it does a mistake in the query.
+_NO_SERVER = re.compile(r"Unable to instantiate \S+MetaStoreClient|TTransportException|FAILED_JDBC|SQL\w*Exception")
 
 
 def query_rows(
@@ -19,8 +25,8 @@ def query_rows(
     key = f"edges.{name}"
     try:
         frame = session.sql(relation.sql or "", args={"date": date} if date else None)
-    except AnalysisException as error:
-        raise InputError(f"{key}.sql: {str(error).strip().splitlines()[0]}\nMend the query.") from None
+    except (AnalysisException, Py4JJavaError) as error:
+        raise _explained(session, f"{key}.sql", error) from None
     fields = frame.schema.fields
     frame = frame.toDF(*(f"c{position}" for position in range(len(fields))))  # users' names stay out of the SQL
     columns, integer_roles = [], set()
@@ -31,6 +37,32 @@ def query_rows(
         if isinstance(kind, _INTEGERS):
             integer_roles.add(role)
     return frame.select(*columns), integer_roles
+
+
+def _explained(session: SparkSession, key: str, error: Exception) -> Exception:
+    text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
+    said = f"{key}: {text.strip().splitlines()[0]}"
+    if missing := _NO_CLASS.search(str(error)):
+        return InputError(
+            f"{key}: Spark lacks a class that the query needs ({missing[0]}).\n"
+            "Under spark.conf, add its jar to spark.jars. A JDBC catalog also needs spark.sql.catalog.NAME.driver."
+        )
+    if _NO_SERVER.search(said):
+        return GraphmillError(
+            f"{said}\nCheck that the metastore or the database is up, and its address and password under spark.conf. "
+            "Then run again."
+        )
+    if not isinstance(error, AnalysisException):
+        return error
+    fix = "Fix the query."
+    if "REQUIRES_SINGLE_PART_NAMESPACE" in said:
+        fix = "A name of three parts begins with a catalog. Declare that under spark.conf, as spark.sql.catalog.NAME."
+    elif "TABLE_OR_VIEW_NOT_FOUND" in said and session.conf.get(_CATALOG) != "hive":
+        fix = (
+            "Spark's own catalog is in memory, and starts empty. "
+            f"For a Hive table, set {_CATALOG}: hive under spark.conf. Otherwise fix the name."
+        )
+    return InputError(f"{said}\n{fix}")
 
 
 def _position(key: str, wanted: int | str, names: list[str]) -> int:
