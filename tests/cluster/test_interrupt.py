@@ -18,10 +18,11 @@ ENDLESS = "SELECT id, id + 1 FROM range(1000000000000000) WHERE id % 100000000 =
 
 def descendants_once_one_runs(run, program):
     while run.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            found = psutil.Process(run.pid).children(recursive=True)
-            if any(program in each.cmdline() for each in found):
-                return found
+        found = psutil.Process(run.pid).children(recursive=True)
+        for each in found:
+            with suppress(psutil.NoSuchProcess):
+                if program in each.cmdline():
+                    return found
         time.sleep(0.1)
     pytest.fail(run.stdout.read())
 
