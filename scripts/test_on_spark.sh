@@ -6,7 +6,7 @@ set -eu
 series=${1:?"name a Spark, such as 3.5 or 4.0"}
 shift
 cd "$(dirname "$0")/.."
-folder="$PWD/.sparks/$series"
+folder="$PWD/build/spark-$series"
 
 if [ ! -d "$folder" ]; then
     echo "Installing pyspark $series into $folder."
