@@ -9,7 +9,7 @@ from airflow_dag.instance import Airflow
 pytestmark = pytest.mark.slow
 
 MODELS = {"deep": {"algorithm": "deepwalk"}, "edge": {"algorithm": "line"}}
-VALID = ["plain", "hosts", "launched", "remote", "chained"]
+VALID = ["plain", "hosts", "launched", "remote", "chained", "hadoop"]
 BROKEN = {
     "broken_bad_cron_yaml": "not a cron expression",
     "broken_bad_key_yaml": "window_days",
@@ -27,6 +27,7 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
     airflow.add_config("chained.yaml", models={"net": {"algorithm": "gin", "init_from": "deep"}, **MODELS})
     airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
+    airflow.add_config("hadoop.yaml", workdir="hdfs:///work")
     airflow.add_config("twin.yaml", name="plain")
     airflow.add_config("bad_cron.yaml", schedule="nightly")
     airflow.add_config("bad_key.yaml", window_day=3)
@@ -108,6 +109,11 @@ def test_the_config_sets_schedule_and_retries(parsed: Any, dag_id: str, cron: st
 def test_only_publish_updates_the_asset(parsed: Any) -> None:
     asset = {"graphmill.remote": "s3://bucket/work/remote/current.json"}
     assert by_task(parsed, "remote", "outlets") == {"publish": asset}
+
+
+def test_the_asset_on_the_default_hdfs_has_the_host_that_airflows_provider_demands(parsed: Any) -> None:
+    asset = {"graphmill.hadoop": "hdfs://default/work/hadoop/current.json"}
+    assert by_task(parsed, "hadoop", "outlets") == {"publish": asset}
 
 
 @pytest.mark.parametrize(("dag_id", "reason"), BROKEN.items())

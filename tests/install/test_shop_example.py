@@ -7,7 +7,7 @@ from examples.shop.shop_data import catalog, clicks, users, write_day
 
 from graphmill.config.loader import make_config
 from graphmill.config.yaml_text import parse_yaml
-from graphmill.ingest.partitions import find_partitions
+from graphmill.ingest.partitions import find_input
 
 EXAMPLE = Path(__file__).parents[2] / "examples/shop"
 DAY, NEXT_DAY = dt.date(2026, 3, 5), dt.date(2026, 3, 6)
@@ -31,9 +31,9 @@ def test_a_day_depends_on_the_seed_and_not_on_other_days(tmp_path: Path) -> None
 def test_writing_a_day_again_does_not_make_it_new_input(tmp_path: Path) -> None:
     config = make_config(parse_yaml((EXAMPLE / "shop.yaml").read_bytes(), "shop"), tmp_path, "shop")
     write_day(tmp_path / "data", DAY)
-    before = [find_partitions(config, relation, DAY) for relation in config.relations]
+    before = find_input(config, DAY)[0]
     write_day(tmp_path / "data", DAY)
-    assert [find_partitions(config, relation, DAY) for relation in config.relations] == before
+    assert find_input(config, DAY)[0] == before
 
 
 def test_a_few_users_and_products_come_and_go_each_day() -> None:

@@ -293,3 +293,5 @@ def test_servers_that_are_down_fail_a_run_with_the_cause(server, folder, project
     project.configure(edges={"link": {"path": f"{folder}/edges.csv"}})
     done = project.command("run", "job.yaml", "--date", DATE)
     assert (done.returncode, "Connection refused" in done.stderr, "no files" in done.stderr) == (1, True, False)
+    project.configure(workdir=folder.url)
+    assert project.command("check", "job.yaml").returncode == 1

@@ -134,7 +134,8 @@ def _wire(config: Config, config_file: str) -> None:
 
 
 def _asset(config: Config) -> Asset:
-    home = home_of(config).url
+    # Airflow's HDFS provider refuses a URL with no host, and "default" is Hadoop's name for that.
+    home = home_of(config).url.replace("hdfs:///", "hdfs://default/", 1)
     uri = f"{home if '://' in home else Path(home).as_uri()}/current.json"
     try:
         return Asset(name=f"graphmill.{config.name}", uri=uri)

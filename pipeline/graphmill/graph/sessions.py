@@ -85,6 +85,7 @@ def write_sessions(
     counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
     tallies = collect(query(session, "count_clicks", {"clicks": clicks}))
     fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
+    fates.update(counts.dropped)
     views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
     gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)
     if settings.owners != [SESSION, USER]:

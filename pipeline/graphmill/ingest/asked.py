@@ -16,6 +16,7 @@ from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.ids import refuse
+from graphmill.ingest.read.integers import parse_integers
 from graphmill.ingest.read.splits import WHOLE_FILE
 from graphmill.ingest.read.table import HEAD_LINES, Span, matching
 from graphmill.store.inputs import InputFile
@@ -48,7 +49,7 @@ def read_asked(
             refuse(split, batch, batch["session"].is_null(), "item", f"has no {settings.owners[0]}")
             refuse(split, batch, batch["item"].is_null(), "session", "has no item")
             if settings.item_type in integer_types:  # in their one spelling, as in training
-                items = pc.replace_substring_regex(batch["item"], r"^(?:\+|(-))?0*(\d+)$", r"\1\2")
+                items = pc.coalesce(parse_integers(batch["item"]).cast(pa.string()), batch["item"])
                 batch = batch.set_column(batch.schema.get_field_index("item"), "item", items)
             if settings.by_line:
                 yield from _grouped(pa.table(batch), *id_types)

@@ -59,13 +59,13 @@ def find_input(config: Config, date: dt.date) -> tuple[dict[str, list[Partition]
     # A snapshot that was taken for one path serves the others too, so it must come after all their markers.
     for settings, day in product(config.inputs.values(), _window(config, date)):
         _missing_markers(lister, config, settings.path, day)
-    lists = find_lists(config, date, lister)
-    return {relation: find_partitions(config, relation, date, lister) for relation in config.inputs}, lists
+    lists = _find_lists(config, date, lister)
+    return {relation: _find_partitions(config, relation, date, lister) for relation in config.inputs}, lists
 
 
-def find_partitions(config: Config, relation: str, date: dt.date, lister: Lister | None = None) -> list[Partition]:
+def _find_partitions(config: Config, relation: str, date: dt.date, lister: Lister) -> list[Partition]:
     """List a relation's files: those without a date, then those of each day of the window, oldest first."""
-    settings, key, lister = config.inputs[relation], config.title_of(relation), lister or Lister()
+    settings, key = config.inputs[relation], config.title_of(relation)
     days = _window(config, date) if settings.is_daily else []
     if settings.sql:
         return [Partition(date=day, files=[]) for day in days] or [Partition(date=None, files=[])]
@@ -92,9 +92,8 @@ def find_partitions(config: Config, relation: str, date: dt.date, lister: Lister
     return partitions
 
 
-def find_lists(config: Config, date: dt.date, lister: Lister | None = None) -> dict[str, list[InputFile]]:
+def _find_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
     """The files of every input but the relations and the click log, under the key that names it."""
-    lister = lister or Lister()
     lists = {
         **{
             f"nodes.{kind}": _find_list(lister, f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()

@@ -11,6 +11,7 @@ from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
 from graphmill.spark.installation import require_java, require_spark
+from graphmill.store.retries import OutageError
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
 from graphmill.train.neural.plan import device_bytes, require_room
@@ -40,8 +41,10 @@ def check_storage(config: Config) -> str:
     try:
         exclusive = probe.create(b"first") and not probe.create(b"second") and probe.read() == b"first"
         probe.delete()
+    except OutageError:
+        raise
     except OSError as error:
-        raise InputError(f"{home} cannot be written: {error}. Mend its permissions, or change workdir.") from None
+        raise InputError(f"{home} cannot be written: {error}. Fix its permissions, or change workdir.") from None
     if not exclusive:
         raise InputError(
             f"{home} overwrites a file when asked only to create it, so runs could collide. Change workdir."
