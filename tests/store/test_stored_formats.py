@@ -1,6 +1,7 @@
-"""What format version 1 published for the graph a-b-c. The folders are never regenerated, and must always open.
+"""What each format version stored for the graph a-b-c. The folders are never regenerated, and must always open.
 
 `format_1` has a walk model. `format_1_neural` has a graph neural network, and a session model of three sessions.
+`format_2` has a plan that read a Delta table, and a log that was lost and repaired.
 """
 
 import shutil
@@ -12,6 +13,7 @@ import yaml
 import graphmill
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
+from graphmill.ingest.read.lake.columns import unpack
 from graphmill.store.location import Location
 from graphmill.store.records import find_damage
 from graphmill.store.run import Plan, Run
@@ -19,6 +21,7 @@ from graphmill.store.versions import Versions
 
 STORED = Path(__file__).parent / "format_1"
 NEURAL = Path(__file__).parent / "format_1_neural"
+REPAIRED = Path(__file__).parent / "format_2"
 VECTOR_OF_A = pytest.approx([0.498396, 0.706089, -0.477285, -0.444979], abs=1e-6)
 
 
@@ -37,6 +40,23 @@ def test_a_version_with_neural_models_opens_whole():
     [listed] = graphmill.load(NEURAL, "next").recommend([["a", "b"]], k=2)
     assert dict(listed) == pytest.approx({"c": 0.721099, "b": -0.071929}, abs=1e-5)
     assert load_config(NEURAL / "job.yaml").sessions.format == "lines"
+
+
+def test_a_repaired_log_and_a_plan_with_a_table_open_whole():
+    versions = Versions(Location(str(REPAIRED)))
+    history, manifest = versions.history(), versions.manifest("2026-03-04.1")
+    assert (history.live, history.pinned, history.length) == ("2026-03-04.1", {"2026-03-04.1"}, 3)
+    assert versions.log.copy() == history
+    assert versions.damage(history.live) == []
+    assert sorted(graphmill.load(REPAIRED).ids()) == ["a", "b", "c.0"]
+    run = Run.open(str(REPAIRED / manifest.run))
+    assert run.stage_folders() == manifest.stages
+    assert run.config.validation == load_config(REPAIRED / "job.yaml").validation
+    [file] = run.plan.inputs["link"][0].files
+    assert (unpack(file.lake.columns).names, file.lake.constants) == (
+        ["dt", "source", "target"],
+        (("dt", "2026-03-04"),),
+    )
 
 
 def test_work_that_the_first_release_left_unfinished_is_found_again():
