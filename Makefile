@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help install demo ui test test-quick lint style compose-check peers constraints clean
+.PHONY: help install demo ui test test-quick test-old-spark lint style compose-check peers constraints clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -25,6 +25,10 @@ test: install lint compose-check .tools/hdfs/.installed ## Run every check and e
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
 	$(BIN)/pytest -m "not slow"
+
+test-old-spark: install .tools/.installed ## Run the Spark tests on Spark 3.5 and 4.0
+	scripts/test_on_spark.sh 3.5
+	scripts/test_on_spark.sh 4.0
 
 lint: style ## Run ruff, mypy and the import rules
 	$(BIN)/mypy

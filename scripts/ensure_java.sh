@@ -1,10 +1,10 @@
 #!/bin/sh
-# Spark needs Java 17 or newer. Install it where that takes no password, and otherwise say how.
+# Spark needs Java 17 or 21. Install it where that takes no password, and otherwise say how.
 set -eu
 
 has_java() {
     major=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')
-    [ "${major:-0}" -ge 17 ]
+    [ "${major:-0}" -ge 17 ] && [ "$major" -le 23 ]
 }
 
 fail() {
@@ -13,7 +13,7 @@ fail() {
 }
 
 has_java && exit 0
-[ -z "${JAVA_HOME:-}" ] || fail "JAVA_HOME is $JAVA_HOME, which holds no Java 17 or newer. Mend or unset it."
+[ -z "${JAVA_HOME:-}" ] || fail "JAVA_HOME is $JAVA_HOME, which holds no Java 17 or 21. Fix or unset it."
 
 if command -v apt-get > /dev/null; then
     # Each release of Debian and Ubuntu has at least one of the two.
@@ -36,4 +36,4 @@ fi
 
 echo "Installing Java, which Spark needs: $line"
 $as_root env DEBIAN_FRONTEND=noninteractive sh -c "$line" > /dev/null || fail "Java did not install. Run as root: $line"
-has_java || fail "Java is installed, but an older one comes first on PATH. Set JAVA_HOME to the new one."
+has_java || fail "Java is installed, but another comes first on PATH. Set JAVA_HOME to the new one."

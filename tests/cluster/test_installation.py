@@ -47,7 +47,7 @@ def test_without_spark_home_the_packages_own_spark_is_reported(monkeypatch):
 
 @pytest.mark.parametrize(
     ("package", "spark", "java"),
-    [("3.5.6", "3.5.1-amzn-0", "1.8.0_452"), ("4.0.1", "4.0.0", "21.0.7"), ("4.1.0", "4.1.0", "17")],
+    [("3.5.6", "3.5.1-amzn-0", "1.8.0_452"), ("4.0.1", "4.0.0", "21.0.7"), ("4.1.0", "4.1.0", "22.0.2")],
 )
 def test_the_spark_under_spark_home_is_reported(install, tmp_path, package, spark, java):
     install(package, spark, java)

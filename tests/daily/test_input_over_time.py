@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from graphmill.config.loader import load_config
-from graphmill.config.schema import Validation
+from graphmill.config.validation import Validation
 from graphmill.errors import InputError
+from graphmill.ingest.lineage import usual_rows
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import awaited
-from graphmill.ingest.plan import _usual_rows
 from graphmill.store.csr import read_arcs
 from graphmill.store.outputs import RowCounts
 from project import arcs_of, nodes_of, quarantine_of
@@ -183,4 +183,4 @@ def test_an_overridden_day_does_not_displace_the_ordinary_ones():
     days = [
         SimpleNamespace(day_rows={"click": rows}, volume_accepted=why) for rows, why in ((1000, None), (2000, "sale"))
     ]
-    assert _usual_rows("click", days) == [1000, 2000]
+    assert usual_rows("click", days) == [1000, 2000]

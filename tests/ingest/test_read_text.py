@@ -293,7 +293,7 @@ def test_networkx_attributes_are_not_split(reader, separator):
         ("1: 2, 3\n4: 2\n5:\n", {}),
         ("a,b\n1,\"['2', '3']\"\n4,[2]\n", {"header": True}),
         ("1,2,3\n4,2,\n", {"separator": "comma"}),
-        (gzip.compress(b"1 2 3\n4 2\n"), {"separator": "space"}),
+        (gzip.compress(b"1 2 3\n4 2\n", mtime=0), {"separator": "space"}),
     ],
 )
 def test_an_adjacency_list_has_a_row_for_each_neighbour(reader, content, options):

@@ -11,6 +11,8 @@ from graphmill.errors import InputError, require_extra
 
 # Each supported Spark, and the Javas that it is made for.
 JAVAS = {"3.5": (8, 11, 17), "4.0": (17, 21), "4.1": (17, 21)}
+# Spark 4 also runs on some that it is not made for, until Java 24 takes away what Hadoop needs.
+_NEWEST_JAVA = {"3.5": 17, "4.0": 23, "4.1": 23}
 JAVA_FIX = "Install Java 17, as with: sudo apt-get install openjdk-17-jre-headless"
 
 
@@ -57,7 +59,7 @@ def require_java(spark: Program | None) -> Program:
     if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', said)):
         raise InputError(f"{path} is not a working Java.\n{JAVA_FIX}")
     java, major = Program(found[1], Path(path)), int(found[2])
-    if spark and not min(fitting := JAVAS[_series(spark.version)]) <= major <= max(fitting):
+    if spark and not min(fitting := JAVAS[_series(spark.version)]) <= major <= _NEWEST_JAVA[_series(spark.version)]:
         raise InputError(
             f"Spark {spark.version} needs Java {' or '.join(map(str, fitting))}, and would start Java {java}.\n"
             f"Point JAVA_HOME at one that fits. {JAVA_FIX}"
