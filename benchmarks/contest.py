@@ -12,8 +12,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.trial import Trial, read_rows
-from graphmill.store.parts import Array, read_array, unit
-from graphmill.store.pieces import read_ids
+from graphmill.store.chunks import read_ids
+from graphmill.store.parts import Array, normalize, read_array
 from graphmill.store.run import Run
 
 _HELD_OUT = 5000
@@ -55,7 +55,7 @@ class Contest:
     def score(self, ids: Any, vectors: Array) -> dict[str, float]:
         by_id = np.zeros((self._size, vectors.shape[1]), np.float32)
         by_id[np.asarray(ids).astype(np.int64)] = vectors
-        scores = self._classify(by_id) if self._labels else self._find_edges(unit(by_id))
+        scores = self._classify(by_id) if self._labels else self._find_edges(normalize(by_id))
         return {name: round(float(score), 3) for name, score in scores.items()}
 
     def _classify(self, vectors: Array) -> dict[str, float]:

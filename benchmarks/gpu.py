@@ -19,11 +19,11 @@ from benchmarks.results import report
 from graphmill.config.models import WalkModel
 from graphmill.config.train import Train
 from graphmill.errors import GraphmillError, require_extra
+from graphmill.runtime.usage import usable_cores
 from graphmill.store.location import Location
 from graphmill.store.parts import read_array
 from graphmill.train.devices import choose_devices
 from graphmill.train.job import WalkJob
-from graphmill.usage import usable_cores
 
 
 class Result(NamedTuple):

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.nn import Node2Vec
 
 from graphmill.config.models import WalkModel
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 
 _NUM_BATCHES = 8  # taken in turn, so that one batch's rows do not stay in the cache
 

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.results import report
 from benchmarks.trial import Trial, read_rows
-from graphmill.store.parts import unit
+from graphmill.store.parts import normalize
 
 K = 20
 
@@ -74,7 +74,7 @@ def gatne(data: Path, trial: Trial, validation: bool) -> Scores:
         scores = []
         for relation in relations:
             embeddings = trial.load(model, relation if by_relation else None)
-            vectors = dict(zip(embeddings.ids(), unit(embeddings.vectors()), strict=True))
+            vectors = dict(zip(embeddings.ids(), normalize(embeddings.vectors()), strict=True))
             known = [case[1:] for case in cases if case[0] == relation and {*case[1:3]} <= vectors.keys()]
             scores.append(
                 roc_auc_score([int(truth) for *_, truth in known], [vectors[a] @ vectors[b] for a, b, _ in known])
@@ -107,7 +107,8 @@ def new_items(data: Path, trial: Trial, validation: bool) -> Scores:
         embeddings = trial.load(name)
         vectors = embeddings.vectors("item", new)
         scores = (
-            embeddings.vectors("user", users) @ (vectors if settings["algorithm"] == "lightgcn" else unit(vectors)).T
+            embeddings.vectors("user", users)
+            @ (vectors if settings["algorithm"] == "lightgcn" else normalize(vectors)).T
         )
         lists = {user: [new[place] for place in np.argsort(-row)[:K]] for user, row in zip(users, scores, strict=True)}
         yield settings["algorithm"], "Recall@20", _recall(lists, test)

@@ -23,7 +23,7 @@ from scripts.local_airflow import AIRFLOW, api_settings, environment, free_port,
 import graphmill
 from benchmarks.postgres import postgres
 from benchmarks.results import report
-from graphmill.processes import child
+from graphmill.runtime.processes import child
 
 _NAME = "scheduled"
 _TASKS = "SELECT task_id, map_index, start_date, end_date FROM task_instance ORDER BY start_date"

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.results import report
 from benchmarks.trial import Trial
-from graphmill.usage import measure_usage
+from graphmill.runtime.usage import measure_usage
 
 _MEAN_EXAMPLES = 3.85  # a session, as in Diginetica
 _ASKED = 10_000

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from benchmarks.power_law import write_edges
 from benchmarks.results import report
 from benchmarks.trial import DATE, Trial, open_run
-from benchmarks.watched import Cost, Watch
+from benchmarks.watched import Cost, Watchdog
 from graphmill.store.parts import as_matrix
 from graphmill.store.tables import read_rows
 
@@ -26,12 +26,12 @@ _FORETOLD = r"memory about (.+?) to train and up to (.+?) for a local Spark.*?di
 _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
 
-def line(trial: Trial, scale: float) -> Watch:
+def line(trial: Trial, scale: float) -> Watchdog:
     """Every process is killed after the first checkpoint, and the run is started again."""
     num_nodes = round(8_428_196 * scale)
     write_edges(trial.folder / "link", num_nodes, num_nodes, round(40_000_000 * scale), 0)
     models, settings = {"main": {"algorithm": "line", "epochs": 5}}, {"edges": {"link": {"path": "link"}}}
-    settings["max_id"], watch = num_nodes - 1, Watch(trial)
+    settings["max_id"], watch = num_nodes - 1, Watchdog(trial)
     trial.configure(models, **settings, train={"processes": 2, "checkpoint_seconds": _CHECKPOINT_SECONDS * scale})
     _require(watch.run(lambda: any(trial.home.glob("checkpoints/main/*/manifest.json"))), "no checkpoint was written")
     trial.configure(models, **settings, train={"processes": 2})
@@ -41,7 +41,7 @@ def line(trial: Trial, scale: float) -> Watch:
     return watch
 
 
-def metapath(trial: Trial, scale: float) -> Watch:
+def metapath(trial: Trial, scale: float) -> Watchdog:
     """Two types of node and three relations, with one walk from each node."""
     counts = {"user": round(9_806_619 * scale), "item": round(4_000_000 * scale)}
     relations = {"click": 20_000_000, "cart": 10_000_000, "buy": 10_000_000}
@@ -51,7 +51,7 @@ def metapath(trial: Trial, scale: float) -> Watch:
     model = {"algorithm": "metapath2vec", "walk_length": 24, "window": 3, "negatives": 10, "walks_per_node": 1}
     edges = {name: {"path": name, "src_type": "user", "dst_type": "item"} for name in relations}
     trial.configure({"main": {**model, "metapaths": paths}}, edges=edges, id_type="int")
-    (watch := Watch(trial)).run()
+    (watch := Watchdog(trial)).run()
     _require_whole(trial, counts)
     return watch
 

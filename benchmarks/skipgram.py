@@ -16,7 +16,7 @@ from benchmarks.contest import Contest
 from benchmarks.peers import require_peers, run_peer
 from benchmarks.results import report
 from benchmarks.trial import open_run
-from graphmill.usage import usable_cores
+from graphmill.runtime.usage import usable_cores
 
 _FLOP_PER_PAIR = 6 * 3 * 2 * 128  # a target and five negatives, each with a dot product and two updates
 

@@ -14,14 +14,14 @@ from pydantic import TypeAdapter
 from graphmill.config.models import Line, Metapath2Vec, Node2Vec, WalkModel
 from graphmill.config.schema import Model
 from graphmill.config.train import Train
-from graphmill.sampling import Array, below, fraction, kernel, mix
+from graphmill.kernels.sampling import Array, below, fraction, kernel, mix
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks
-from graphmill.store.parts import unit, write_array
+from graphmill.store.parts import normalize, write_array
 from graphmill.store.stage import Stage
 from graphmill.store.tables import read_rows
+from graphmill.train.distributed.supervisor import supervise
 from graphmill.train.job import WalkJob
-from graphmill.train.supervisor import supervise
 
 _DEGREE_EXPONENT = 2.3
 _DEGREE = 10
@@ -152,9 +152,9 @@ def quality(vectors: Array, graph: Graph) -> float:
     hits = []
     for kind in graph.types:
         own, labels = (each[kind.first_row : kind.stop_row] for each in (vectors, graph.communities))
-        own = unit(unit(own) - unit(own).mean(0))
+        own = normalize(normalize(own) - normalize(own).mean(0))
         centres = np.zeros((labels.max() + 1, own.shape[1]), np.float32)
         np.add.at(centres, labels[::2], own[::2])
         held_out = slice(1, 2 * _MAX_SCORED, 2)
-        hits.append((own[held_out] @ unit(centres).T).argmax(1) == labels[held_out])
+        hits.append((own[held_out] @ normalize(centres).T).argmax(1) == labels[held_out])
     return float(np.concatenate(hits).mean())

@@ -15,7 +15,7 @@ import yaml
 
 import graphmill
 from graphmill.config.loader import load_config
-from graphmill.ingest.plan import start_run
+from graphmill.runner.plan import start_run
 from graphmill.store.run import Run
 
 DATE = "2026-01-01"

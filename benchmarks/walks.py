@@ -15,8 +15,8 @@ from benchmarks.peers import require_peers, run_peer
 from benchmarks.results import report
 from benchmarks.trial import open_run
 from graphmill.config.models import Node2Vec
+from graphmill.runtime.usage import usable_cores
 from graphmill.store.run import Run
-from graphmill.usage import usable_cores
 from graphmill.walks.generate import NODES_PER_PART
 from graphmill.walks.routes import make_routes
 from graphmill.walks.sampler import Sampler

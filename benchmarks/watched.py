@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import psutil
 
 from benchmarks.trial import DATE, Trial
-from graphmill.processes import kill_tree
-from graphmill.usage import repeating
+from graphmill.runtime.processes import kill_tree
+from graphmill.runtime.usage import repeating
 
 _STAGE_ENDED = re.compile(r"(\w+)(?: main)? +[\d.]+ s")
 
@@ -33,7 +33,7 @@ class Cost:
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
-class Watch:
+class Watchdog:
     """Adds up the runs of one trial. Spark's scratch files go into the trial's folder, so they count."""
 
     def __init__(self, trial: Trial) -> None:

@@ -16,7 +16,7 @@ import graphmill
 from graphmill.cli.summary import describe_model
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
-from graphmill.processes import child
+from graphmill.runtime.processes import child
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 

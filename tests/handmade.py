@@ -1,8 +1,8 @@
 """Real plans, logs and retention round versions whose files are written by hand, so that no stage has to run."""
 
+from graphmill.runner.retention import apply_retention
 from graphmill.store.location import Location
 from graphmill.store.records import write_file
-from graphmill.store.retention import apply_retention
 from graphmill.store.versions import PublishedModel, VersionManifest, Versions
 
 

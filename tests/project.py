@@ -10,8 +10,8 @@ import pyarrow as pa
 import yaml
 
 from graphmill.config.loader import load_config
-from graphmill.ingest.plan import start_run
-from graphmill.steps import Runner, steps_of
+from graphmill.runner.plan import start_run
+from graphmill.runner.runner import Runner, steps_of
 from graphmill.store.parts import read_array, read_table
 
 DATE = "2026-03-05"

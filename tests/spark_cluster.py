@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyspark
 
-from graphmill.processes import child, kill_tree
+from graphmill.runtime.processes import child, kill_tree
 
 HOST = "127.0.0.1"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

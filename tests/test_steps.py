@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from graphmill.steps import STAGES, Runner, Step
+from graphmill.runner.runner import STAGES, Runner, Step
 
 
 @pytest.fixture
@@ -29,5 +29,5 @@ def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project
 
     assert renews()
     assert not renews()
-    monkeypatch.setattr("graphmill.steps.time.monotonic", lambda now=time.monotonic: now() + 3600)
+    monkeypatch.setattr("graphmill.runner.runner.time.monotonic", lambda now=time.monotonic: now() + 3600)
     assert renews()

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from graphmill.usage import usable_cores
+from graphmill.runtime.usage import usable_cores
 
 _HERE = Path(__file__).parent
 PEERS_PYTHON = Path(os.environ.get("PEERS_PYTHON", _HERE.parents[1] / ".peers/bin/python"))

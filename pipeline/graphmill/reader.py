@@ -16,7 +16,7 @@ from graphmill.sessions.recommender import Recommender
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.outputs import LISTABLE, STATUS_NAMES
-from graphmill.store.parts import as_matrix, places_in, read_table, unit
+from graphmill.store.parts import as_matrix, indices_in, normalize, read_table
 from graphmill.store.versions import VersionManifest, Versions
 from graphmill.store.weights import Weights, network_weights
 
@@ -90,7 +90,7 @@ class Embeddings:
         wanted = [str(each) for each in ids]
         result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
         for part in self.parts(type):
-            places = places_in(pa.array(wanted, pa.string()), part["id"])
+            places = indices_in(pa.array(wanted, pa.string()), part["id"])
             result[places >= 0] = as_matrix(part["vector"])[places[places >= 0]]
             missing &= places < 0
             if not missing.any():
@@ -108,7 +108,7 @@ class Embeddings:
         for part in self.parts(type):
             usable = pc.is_in(part["status"], pa.array([status.name for status in LISTABLE]))
             part = part.filter(pc.and_(usable, pc.not_equal(part["id"].cast(pa.string()), str(id))))
-            scores = unit(as_matrix(part["vector"])) @ unit(query[None])[0]
+            scores = normalize(as_matrix(part["vector"])) @ normalize(query[None])[0]
             top = np.argsort(-scores, kind="stable")[:k]
             best += zip(part["id"].take(top).to_pylist(), scores[top].tolist(), strict=True)
             best = sorted(best, key=lambda pair: -pair[1])[:k]
@@ -143,7 +143,7 @@ class Embeddings:
             )
         record, names = Weights.of(self._folder, self.model), pa.array(STATUS_NAMES)
         parts = (
-            (part["id"].combine_chunks(), as_matrix(part["vector"]), places_in(part["status"], names))
+            (part["id"].combine_chunks(), as_matrix(part["vector"]), indices_in(part["status"], names))
             for part in self.parts(record.item_type)
         )
         return Recommender(network_weights(self._folder, record.arrays), record.settings["max_clicks"], parts)

@@ -10,13 +10,13 @@ import sys
 import time
 from urllib.parse import unquote
 
-from graphmill import progress
 from graphmill.errors import GraphmillError
-from graphmill.processes import die_with_parent, die_with_stdin
-from graphmill.steps import Runner, steps_of
+from graphmill.runner.runner import Runner, steps_of
+from graphmill.runtime import progress
+from graphmill.runtime.processes import die_with_parent, die_with_stdin
+from graphmill.runtime.task_command import ERROR_PREFIX, LAUNCHED
+from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS, printable_lines
 from graphmill.store.run import Run
-from graphmill.task_command import ERROR_PREFIX, LAUNCHED
-from graphmill.terminal import INTERRUPTED, INTERRUPTED_STATUS, printable_lines
 
 log = logging.getLogger("graphmill")
 

@@ -9,9 +9,9 @@ from graphmill.cli.main import app
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
+from graphmill.preflight.input_size import Clicks, FeatureSize, InputSize, measure_input
 from graphmill.preflight.machine import Devices
-from graphmill.preflight.needs import estimate_needs
-from graphmill.preflight.survey import Clicks, FeatureSize, Survey, survey
+from graphmill.preflight.resources import estimate_resources
 from project import DATE
 
 SRGNN = {"edges": {}, "models": {"main": {"algorithm": "srgnn"}}}
@@ -21,14 +21,14 @@ TABLE = 4 * NODES * DIM
 
 
 def surveyed(project, **settings):
-    return survey(load_config(project.configure(**settings).config_file), dt.date.fromisoformat(DATE))
+    return measure_input(load_config(project.configure(**settings).config_file), dt.date.fromisoformat(DATE))
 
 
 def needs(project, algorithm, ranks=1, memory=None, **settings):
     edges = {name: {"path": "edges.csv"} for name in ("buy", "click", "like")}
     project.configure(edges=edges, models={"main": {"algorithm": algorithm, "dim": DIM}}, **settings)
-    size = Survey(1, 0, 0, 0, {"node": NODES}, dict.fromkeys(edges, 1), Clicks(), FeatureSize())
-    return estimate_needs(load_config(project.config_file), size, Devices(ranks, memory, False, ""))
+    size = InputSize(1, 0, 0, 0, {"node": NODES}, dict.fromkeys(edges, 1), Clicks(), FeatureSize())
+    return estimate_resources(load_config(project.config_file), size, Devices(ranks, memory, False, ""))
 
 
 def check(project, monkeypatch):

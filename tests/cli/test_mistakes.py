@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from graphmill.cli.output import print_rows, results
-from graphmill.task_command import task_command
+from graphmill.runtime.task_command import task_command
 from handmade import Home
 
 ESCAPES = "\x1b]0;title\x07\x9b2J\r\u202e"

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from graphmill.processes import child, python_module
+from graphmill.runtime.processes import child, python_module
 
 pytestmark = pytest.mark.slow
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import graphmill
-from graphmill.sampling import mix
+from graphmill.kernels.sampling import mix
 
 # Root ignores permissions unless it gives up that right.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
 PROGRAM = """
 import graphmill.train.skipgram.cpu_kernel, graphmill.walks.kernels, graphmill.walks.shuffle.kernels
-from graphmill import sampling
+from graphmill.kernels import sampling
 print(sampling.mix(1, 2), sampling.mix.stats.cache_path, sampling.__file__)
 """
 

@@ -9,9 +9,9 @@ import pytest
 from graphmill.config.loader import load_config
 from graphmill.config.validation import Validation
 from graphmill.errors import InputError
-from graphmill.ingest.lineage import usual_rows
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import awaited
+from graphmill.runner.lineage import usual_rows
 from graphmill.store.csr import read_arcs
 from graphmill.store.outputs import RowCounts
 from project import arcs_of, nodes_of, quarantine_of

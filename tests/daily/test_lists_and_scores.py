@@ -13,10 +13,10 @@ import graphmill
 from graphmill.config.edges import Direction
 from graphmill.errors import InputError
 from graphmill.evaluate import scores
-from graphmill.evaluate.cases import Cases, make_cases
+from graphmill.evaluate.holdout import HeldOutEdges, held_out_edges
 from graphmill.evaluate.ranking import score_links
 from graphmill.store.outputs import Status
-from graphmill.store.parts import unit
+from graphmill.store.parts import normalize
 from project import Project, arcs_of
 
 LISTS = {
@@ -36,7 +36,7 @@ def shop(tmp_path_factory, spark):
     project.write("shelves.csv", "item,label\n" + "".join(f"{item},s{item % 3}\n" for item in range(600)))
     project.write("unsold.txt", "600\n")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphmill.store.pieces.MAX_PIECE_ROWS", 170)
+        patch.setattr("graphmill.store.chunks.MAX_CHUNK_ROWS", 170)
         patch.setattr("graphmill.export.topk.index.FILE_BYTES", 20_000)
         run = project.run(
             edges={
@@ -67,7 +67,7 @@ def test_exact_lists_equal_brute_force(shop, name):
     (project, _, clicks), settings = shop, LISTS[name]
     embeddings, lists = graphmill.load(project.home), lists_of(project, name)
     sources, targets = ([each for each in embeddings.ids(settings[end]) if each != 600] for end in ("from", "to"))
-    scale = (lambda vectors: vectors) if "metric" in settings else unit
+    scale = (lambda vectors: vectors) if "metric" in settings else normalize
     table = scale(embeddings.vectors(settings["from"], sources)) @ scale(embeddings.vectors(settings["to"], targets)).T
     assert list(lists) == sources
     for source, row in zip(sources, table.tolist(), strict=True):
@@ -94,7 +94,7 @@ def test_an_index_records_its_recall_and_serves_by_node_index(shop):
     index, *others = (faiss.read_index(str(path)) for path in sorted(project.live.glob("main/index/indexed/*")))
     for other in others:
         index.merge_from(other, 0)
-    _, [[label]] = index.search(unit(graphmill.load(project.home).vectors("item", [77])), 1)
+    _, [[label]] = index.search(normalize(graphmill.load(project.home).vectors("item", [77])), 1)
     assert (len(others) > 0, index.ntotal) == (True, 600)
     assert pq.read_table(project.live / "nodes/item")["id"][label].as_py() == 77
 
@@ -116,7 +116,7 @@ def test_edges_that_the_previous_version_trained_on_are_not_cases(shop):
     def pairs(cases):
         return set(zip(cases.src_ids.to_pylist(), map(str, cases.dst_ids.to_pylist()), strict=True))
 
-    every, fair = make_cases(other, "click", None), make_cases(other, "click", first.graph)
+    every, fair = held_out_edges(other, "click", None), held_out_edges(other, "click", first.graph)
     assert pairs(fair) == pairs(every) - trained_on
     assert 0 < len(fair) == len(every) - fair.num_trained_on < len(every)
 
@@ -152,7 +152,7 @@ def test_link_measures_on_a_case_worked_by_hand():
 
     # u has "a" already, so "b" comes first. v's "c" is behind two and level with one. w is unknown.
     known = [np.array([0]), np.array([], int), np.array([], int)]
-    cases = Cases(
+    cases = HeldOutEdges(
         Direction("click", False, "user", "item"),
         pa.array(["u", "v", "w"]),
         pa.array(["b", "c", "a"]),

@@ -7,9 +7,9 @@ import pytest
 
 import graphmill
 from graphmill.errors import InputError
-from graphmill.evaluate.cases import previous_version
+from graphmill.evaluate.holdout import previous_version
 from graphmill.report import render_report
-from graphmill.steps import Runner, Step
+from graphmill.runner.runner import Runner, Step
 from handmade import Home
 from project import TINY
 

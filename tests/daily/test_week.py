@@ -13,8 +13,8 @@ import shop_data
 import graphmill
 from graphmill.errors import InputError
 from graphmill.ingest.partitions import awaited
-from graphmill.steps import Runner, steps_of
-from graphmill.store.parts import unit
+from graphmill.runner.runner import Runner, steps_of
+from graphmill.store.parts import normalize
 from project import Project
 
 pytestmark = pytest.mark.slow
@@ -104,7 +104,7 @@ def tuesday_starts_warm_with_new_users(shop):
     after, metrics = shop.users(), shop.read("main/metrics.json")
     assert shop.read("manifest.json")["parent"] == f"{MON}.1"
     assert len(after.keys() - before.keys()) > 100
-    old, new = (unit(np.array([users[each]["vector"] for each in before])) for users in (before, after))
+    old, new = (normalize(np.array([users[each]["vector"] for each in before])) for users in (before, after))
     assert np.median((old * new).sum(1)) == pytest.approx(metrics["drift"]["user"]["median_cosine"], abs=0.01)
     assert metrics["drift"]["user"]["median_cosine"] > 0.9
     assert metrics["pairs"] < 0.45 * cold_pairs

@@ -15,7 +15,7 @@ import yaml
 import graphmill
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.shard import export_shard
-from graphmill.steps import Runner, Step
+from graphmill.runner.runner import Runner, Step
 from graphmill.store.tables import read_rows
 from project import TINY, Project
 
@@ -155,7 +155,7 @@ def test_a_second_run_redoes_only_what_changed(published):
 @pytest.mark.parametrize("shards", [1, 3, 4])
 def test_any_number_of_shards_gives_the_same_vectors(published, shards, monkeypatch):
     before = vectors_by_id(published.home)
-    monkeypatch.setattr("graphmill.store.pieces.MAX_PIECE_ROWS", 3)
+    monkeypatch.setattr("graphmill.store.chunks.MAX_CHUNK_ROWS", 3)
     published.run(export={"shards": shards})
     assert published.worked == [*(f"export {shard}" for shard in range(shards)), "publish"]
     assert published.live.name == "2026-03-05.2"

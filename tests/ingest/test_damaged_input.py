@@ -12,7 +12,7 @@ from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.ingest import sources
 from graphmill.ingest.read import list_files, plan_splits
-from graphmill.preflight.survey import survey
+from graphmill.preflight.input_size import measure_input
 from project import DATE, TINY, nodes_of, quarantine_of
 
 USER_ITEM = {"src_type": "user", "dst_type": "item"}
@@ -23,7 +23,7 @@ def surveyed(project):
     def look(text, relation=None, **settings):
         project.write("in/day.txt", text)
         project.configure(edges={"link": {"path": "in", **(relation or {})}}, **settings)
-        return survey(load_config(project.config_file), dt.date.fromisoformat(DATE))
+        return measure_input(load_config(project.config_file), dt.date.fromisoformat(DATE))
 
     return look
 

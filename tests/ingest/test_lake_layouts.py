@@ -146,7 +146,7 @@ def test_a_missing_library_is_named_by_its_extra(tmp_path, monkeypatch, mark, ex
 
 def test_plain_files_load_no_table_library(tmp_path):
     program = (
-        "import sys, graphmill.cli.main, graphmill.ingest.plan, graphmill.ingest.read as read\n"
+        "import sys, graphmill.cli.main, graphmill.runner.plan, graphmill.ingest.read as read\n"
         "assert read.list_files(sys.argv[1])\n"
         "print(*{'deltalake', 'pyiceberg', 'pyroaring'} & set(sys.modules))"
     )

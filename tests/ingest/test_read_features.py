@@ -7,10 +7,10 @@ import pytest
 from graphmill.config.features import FeatureTable
 from graphmill.config.sessions import Sessions
 from graphmill.errors import InputError
-from graphmill.ingest.asked import read_asked
 from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.features import read_feature
 from graphmill.ingest.read.ids import read_listed
+from graphmill.ingest.session_requests import read_session_requests
 
 
 def read(path, **columns):
@@ -72,7 +72,7 @@ def test_a_bad_cell_is_named(tmp_path, kind, cell, rule):
 
 def asked(path, text, lines=None, integer_types=(), **settings):
     path.write_text(text)
-    batches = read_asked(str(path), Sessions(path="-", **settings), lines, integer_types)
+    batches = read_session_requests(str(path), Sessions(path="-", **settings), lines, integer_types)
     return {
         name: items for ids, lists in batches for name, items in zip(ids.to_pylist(), lists.to_pylist(), strict=True)
     }

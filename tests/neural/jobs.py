@@ -11,15 +11,15 @@ from graphmill.config.schema import Config
 from graphmill.sessions.encoder import Encoder
 from graphmill.sessions.graphs import session_graphs
 from graphmill.sessions.stored import Clicks
+from graphmill.store.chunks import read_trained
 from graphmill.store.location import Location
-from graphmill.store.outputs import Labelled, LabelUse, NodeType, Walks
-from graphmill.store.parts import unit, write_array
-from graphmill.store.pieces import read_trained
+from graphmill.store.outputs import Labelled, LabelSplit, NodeType, Walks
+from graphmill.store.parts import normalize, write_array
 from graphmill.store.weights import network_weights
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
+from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.trainer import train_neural
-from graphmill.train.pulse import Pulse
 from walks.stored_graph import RELATIONS, store_graph
 
 NUM_ITEMS, NUM_NODES, NUM_COMMUNITIES = 60, 120, 4
@@ -74,7 +74,7 @@ def graph_job(folder, model, train=None, edges=None, num_items=NUM_ITEMS, num_no
     graph = store_graph(root, edges or planted_edges(), num_items, num_nodes, num_shards=3)
     rows = np.arange(num_items, num_items + num_nodes, 3)
     stored = write_array(
-        root, "labels", np.column_stack([rows, rows % NUM_COMMUNITIES, np.full_like(rows, LabelUse.train)])
+        root, "labels", np.column_stack([rows, rows % NUM_COMMUNITIES, np.full_like(rows, LabelSplit.train)])
     )
     return GraphJob(
         **_common(folder, config, train),
@@ -107,7 +107,7 @@ def session_job(folder, model, train=None, num_sessions=600):
 
 def lone_group(job, folder):
     with patch.dict(os.environ, RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1"):
-        group = Group(job.settings, torch.device("cpu"), Pulse(folder, 0))
+        group = Group(job.settings, torch.device("cpu"), Heartbeat(folder, 0))
     group.threads = 1
     return group
 
@@ -140,6 +140,6 @@ def quality(job, trained):
     if job.labelled:
         guesses = (vectors @ weights["head.weight"].T + weights["head.bias"]).argmax(1)
         return (guesses == COMMUNITIES)[NUM_ITEMS + 1 :: 3].mean()
-    cosines = unit(vectors[NUM_ITEMS:]) @ unit(vectors[NUM_ITEMS:]).T
+    cosines = normalize(vectors[NUM_ITEMS:]) @ normalize(vectors[NUM_ITEMS:]).T
     nearest = np.argsort(-cosines)[:, 1:16]
     return (COMMUNITIES[NUM_ITEMS + nearest] == COMMUNITIES[NUM_ITEMS:, None]).mean()

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphmill.errors import InputError
-from graphmill.store.outputs import Use
+from graphmill.store.outputs import SessionSplit
 from graphmill.store.parts import read_table
 from project import nodes_of, quarantine_of, walks_of
 
@@ -31,7 +31,8 @@ def sessions_of(run):
     ids = [each for _, each in nodes_of(run)]
     rows = [row for part in run.graph.output.sessions for row in read_table(run.graph.folder, part).to_pylist()]
     return sorted(
-        (row["id"], row["user"] or "", Use(row["use"]).name, [ids[item] for item in row["items"]]) for row in rows
+        (row["id"], row["user"] or "", SessionSplit(row["use"]).name, [ids[item] for item in row["items"]])
+        for row in rows
     )
 
 

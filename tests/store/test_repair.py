@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from graphmill.errors import InputError
+from graphmill.runner.retention import apply_retention
 from graphmill.store.history import LogRecord
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.repair import repair_log
-from graphmill.store.retention import apply_retention
 from handmade import Home
 from s3_server import BUCKET, S3Server
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphmill.store.retention import renew_lease
+from graphmill.runner.retention import renew_lease
 from graphmill.store.run import Plan, Run
 from handmade import Home
 

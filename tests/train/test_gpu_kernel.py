@@ -21,10 +21,10 @@ pytest.importorskip("triton")
 from benchmarks import synthetic
 
 from graphmill.errors import InputError
-from graphmill.sampling import Array, fill_alias
-from graphmill.train.group import Group
+from graphmill.kernels.sampling import Array, fill_alias
+from graphmill.train.distributed.group import Group
+from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import WalkJob
-from graphmill.train.pulse import Pulse
 from graphmill.train.skipgram import cpu_kernel, gpu
 from graphmill.train.skipgram.backend import Backend, Negatives
 from graphmill.train.skipgram.cpu import CpuBackend
@@ -222,7 +222,7 @@ def test_negatives_follow_the_alias_table_and_are_the_cpus(device: Device, key: 
 
 def train_in_this_process(device: str, job: WalkJob, folder: Path, with_triton: bool) -> Array:
     with patch.dict(os.environ, RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1"):
-        group = Group(job.settings, torch.device(device), Pulse(folder, 0))
+        group = Group(job.settings, torch.device(device), Heartbeat(folder, 0))
     backend: Backend = gpu.GpuBackend(group.device) if with_triton else ReferenceBackend()
     return synthetic.read_vectors(job, Trainer(job, group, backend).run())
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from graphmill.config.models import DeepWalk, Line
 from graphmill.errors import InputError
-from graphmill.sampling import ALIAS_SCALE
+from graphmill.kernels.sampling import ALIAS_SCALE
 from graphmill.store.outputs import NodeType
-from graphmill.train.network import Interface, Network, choose_interfaces
+from graphmill.train.distributed.network import Interface, Network, choose_interfaces
 from graphmill.train.skipgram.layout import plan_layout, require_host_memory
 from graphmill.train.skipgram.negatives import alias_table, pools_of
 from graphmill.train.skipgram.schedule import ring, tournament

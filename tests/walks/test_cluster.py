@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from graphmill.processes import child, python_module
+from graphmill.runtime.processes import child, python_module
 from project import DATE
 from s3_server import BUCKET, S3Server
 from spark_cluster import HOST, QUICK_JVM, SparkCluster

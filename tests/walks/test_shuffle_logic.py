@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 from graphmill.config.loader import make_config
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
+from graphmill.runtime.usage import usable_memory
 from graphmill.spark import relay
 from graphmill.store.location import Location
-from graphmill.usage import usable_memory
 from graphmill.walks.shuffle import edges, steps
 from graphmill.walks.shuffle.budget import mapped_bytes, needs_shuffles, walk_budget
 from graphmill.walks.shuffle.job import sample_by_shuffles

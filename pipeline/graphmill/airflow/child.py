@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from graphmill.errors import InputError
-from graphmill.processes import child
-from graphmill.task_command import last_error, task_command
-from graphmill.terminal import printable_lines
+from graphmill.runtime.processes import child
+from graphmill.runtime.task_command import last_error, task_command
+from graphmill.runtime.terminal import printable_lines
 
 log = logging.getLogger("airflow.task")
 

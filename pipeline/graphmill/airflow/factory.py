@@ -12,8 +12,8 @@ from graphmill.config.loader import config_files, load_config
 from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.runtime.terminal import printable_lines
 from graphmill.store.run import home_of
-from graphmill.terminal import printable_lines
 
 _PAGE = """
 Turns the inputs **{relations}** into the embeddings **{models}**, and publishes them.

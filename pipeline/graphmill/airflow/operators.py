@@ -41,7 +41,7 @@ class Plan(BaseOperator):
         self.config_file = config_file
 
     def execute(self, context: Any) -> str:
-        from graphmill.ingest.plan import start_run
+        from graphmill.runner.plan import start_run
 
         with no_retry_on_bad_input():
             reason = context["params"].get("accept_volume")

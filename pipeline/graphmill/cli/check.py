@@ -15,13 +15,13 @@ from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
+from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
-from graphmill.usage import format_bytes, usable_memory
 
 if TYPE_CHECKING:
-    from graphmill.preflight.needs import Needs
-    from graphmill.preflight.survey import Survey
+    from graphmill.preflight.input_size import InputSize
+    from graphmill.preflight.resources import RunResources
 
 
 class _Checklist:
@@ -69,7 +69,7 @@ def _sections(config: Config) -> Iterator[str]:
             yield f"{title} {', '.join(names)}"
 
 
-def _describe(config: Config, size: "Survey") -> Iterator[str]:
+def _describe(config: Config, size: "InputSize") -> Iterator[str]:
     rows = size.rows + size.clicks.total + size.features.rows
     yield f"{rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
     if config.edges:
@@ -85,9 +85,9 @@ def _describe(config: Config, size: "Survey") -> Iterator[str]:
 
 
 def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> None:
-    from graphmill.ingest.plan import read_source
-    from graphmill.preflight.needs import estimate_needs
-    from graphmill.preflight.survey import survey
+    from graphmill.preflight.input_size import measure_input
+    from graphmill.preflight.resources import estimate_resources
+    from graphmill.runner.plan import read_source
 
     devices = size = needs = None
     with checklist.item("devices") as found:
@@ -96,7 +96,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
     with checklist.item("input") as found:
         for entry in config.propagate:
             read_source(entry.source)
-        surveyed = survey(config, data_date(date))
+        surveyed = measure_input(config, data_date(date))
         found += [*_describe(config, surveyed), *(f"warning: {warning}" for warning in surveyed.warnings)]
         if surveyed.failures:
             raise InputError("\n".join(surveyed.failures))
@@ -104,7 +104,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
     if not (devices and size):
         return
     with checklist.item("memory") as found:
-        needs = estimate_needs(config, size, devices)
+        needs = estimate_resources(config, size, devices)
         found.append(
             f"about {format_bytes(needs.train_memory)} to train and up to {format_bytes(needs.spark_memory)} for a "
             f"local Spark, of {format_bytes(usable_memory())}"
@@ -120,7 +120,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
         _check_disks(checklist, config, needs)
 
 
-def _check_disks(checklist: _Checklist, config: Config, needs: "Needs") -> None:
+def _check_disks(checklist: _Checklist, config: Config, needs: "RunResources") -> None:
     with checklist.item("disk") as found:
         free = machine.free_disk(config)
         found.append(

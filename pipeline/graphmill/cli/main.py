@@ -19,7 +19,7 @@ from graphmill.cli.run import run
 from graphmill.cli.similar import similar
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
-from graphmill.terminal import INTERRUPTED, INTERRUPTED_STATUS
+from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run, embed, check, inspect, similar, recommend, versions, rollback, verify, repair):

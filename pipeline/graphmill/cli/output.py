@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from graphmill.errors import printable
-from graphmill.terminal import printable_lines
+from graphmill.runtime.terminal import printable_lines
 
 
 class _Console(Console):

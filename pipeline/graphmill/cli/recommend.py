@@ -29,7 +29,7 @@ def recommend(
     import numpy as np
     import pyarrow.parquet as pq
 
-    from graphmill.ingest.asked import read_asked
+    from graphmill.ingest.session_requests import read_session_requests
     from graphmill.reader import load, recommender_of
 
     if out.is_dir():
@@ -44,7 +44,7 @@ def recommend(
     out.parent.mkdir(parents=True, exist_ok=True)
     draft, writer = out.with_name(f".{out.name}.draft"), None
     try:
-        for ids, items in read_asked(sessions, settings.sessions, lines, integer_types):
+        for ids, items in read_session_requests(sessions, settings.sessions, lines, integer_types):
             clicks = recommender.look_up(items)
             table, known = recommender.lists(ids, clicks, k, exclude_seen), recommender.is_known(clicks.items)
             writer = writer or pq.ParquetWriter(draft, table.schema, compression="zstd")

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 import typer
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from graphmill import progress
 from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import notes, results
 from graphmill.cli.summary import summarize
@@ -15,7 +14,8 @@ from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.steps import STAGES, Runner, Step, steps_of
+from graphmill.runner.runner import STAGES, Runner, Step, steps_of
+from graphmill.runtime import progress
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
 
@@ -37,7 +37,7 @@ def run(
 
 
 def _join(config: Config, date: str | None, host: int, accept_volume: str | None) -> None:
-    from graphmill.ingest.plan import start_run
+    from graphmill.runner.plan import start_run
 
     if host >= config.train.hosts:
         raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
@@ -47,8 +47,8 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
 
 
 def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
-    from graphmill.ingest.plan import start_run
     from graphmill.preflight.machine import require_devices
+    from graphmill.runner.plan import start_run
 
     started = time.monotonic()
     this = start_run(config, data_date(date), accept_volume)

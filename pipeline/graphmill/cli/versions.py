@@ -9,10 +9,10 @@ from graphmill.cli.output import print_rows, results
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.configs import deliver_configs
+from graphmill.runtime.usage import format_bytes
 from graphmill.store.history import order_of
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
-from graphmill.usage import format_bytes
 
 _VERSION = "VERSION"
 

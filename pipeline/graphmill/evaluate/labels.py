@@ -6,9 +6,9 @@ import numpy as np
 
 from graphmill.config.lists import Labels
 from graphmill.ingest.labels import read_labels
-from graphmill.store.outputs import LabelUse
-from graphmill.store.parts import Array, unit
-from graphmill.store.pieces import class_probabilities, gather_vectors
+from graphmill.store.chunks import class_probabilities, gather_vectors
+from graphmill.store.outputs import LabelSplit
+from graphmill.store.parts import Array, normalize
 from graphmill.store.run import Run
 
 MAX_NODES = 100_000
@@ -27,9 +27,9 @@ def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
     truth, splits = np.zeros((len(nodes), len(classes)), np.float32), np.zeros(len(nodes), np.int64)
     truth[places, labels[:, 1]], splits[places] = 1, labels[:, 2]
     if not supervised and settings.split is None:
-        splits[:] = LabelUse.train
-        splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = LabelUse.test
-    fit, validation, test = (splits == split for split in LabelUse)
+        splits[:] = LabelSplit.train
+        splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = LabelSplit.test
+    fit, validation, test = (splits == split for split in LabelSplit)
 
     vectors = gather_vectors(run, model, kind, nodes - kind.first_row)[0]
     guesses = (class_probabilities(run, model, vectors) if supervised else _probe(vectors, truth, fit)).argmax(1)
@@ -45,7 +45,7 @@ def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
 
 
 def _probe(vectors: Array, truth: Array, fit: Array) -> Array:
-    features = np.hstack([unit(vectors), np.ones((len(vectors), 1), np.float32)])
+    features = np.hstack([normalize(vectors), np.ones((len(vectors), 1), np.float32)])
     ridge = features[fit].T @ features[fit] + np.eye(features.shape[1])
     scores: Array = features @ np.linalg.solve(ridge, features[fit].T @ truth[fit])
     return scores

@@ -6,14 +6,14 @@ import numpy as np
 
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.neural import SrGnn
-from graphmill.evaluate.cases import make_cases, previous_graph, previous_version
+from graphmill.evaluate.holdout import held_out_edges, previous_graph, previous_version
 from graphmill.evaluate.labels import score_labels
 from graphmill.evaluate.ranking import popularity_table, published_table, score_links, trained_table
 from graphmill.evaluate.sessions import score_sessions
 from graphmill.reader import load
+from graphmill.store.chunks import chunks_of, read_vectors
 from graphmill.store.outputs import Check, Evaluated, Status
-from graphmill.store.parts import unit
-from graphmill.store.pieces import pieces_of, read_vectors
+from graphmill.store.parts import normalize
 from graphmill.store.run import Run
 
 # The mean squared distance of unit vectors from their centre. A small graph can be alike for good reasons.
@@ -41,10 +41,10 @@ def evaluate(run: Run, model: str) -> Evaluated:
 
 def _check_vectors(run: Run, model: str) -> list[Check]:
     total, count, not_finite = np.zeros(run.config.models[model].dim), 0, 0
-    for piece in (piece for kind in run.graph.output.types for piece in pieces_of(run, kind)):
-        vectors, statuses = read_vectors(run, model, piece)
+    for chunk in (chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)):
+        vectors, statuses = read_vectors(run, model, chunk)
         finite = np.isfinite(vectors).all(1)
-        usable = unit(vectors[finite & (statuses == Status.trained) & vectors.any(1)])
+        usable = normalize(vectors[finite & (statuses == Status.trained) & vectors.any(1)])
         total, count, not_finite = (
             total + usable.sum(0, np.float64),
             count + len(usable),
@@ -75,7 +75,7 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": False}
     if run.parent_of(model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases = make_cases(run, relation, previous)
+    cases = held_out_edges(run, relation, previous)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     tables = {"model": trained_table(run, model), "popularity": popularity_table(run)}
     if previous and manifest and (before := manifest.models.get(model)):

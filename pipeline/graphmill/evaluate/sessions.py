@@ -8,15 +8,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
-from graphmill.evaluate.cases import previous_version
+from graphmill.evaluate.holdout import previous_version
 from graphmill.evaluate.ranking import count_wins
 from graphmill.reader import load, recommender_of
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.sessions.trained import item_type, trained_recommender
-from graphmill.store.outputs import Use
-from graphmill.store.parts import Array, places_in, read_table
-from graphmill.store.pieces import pieces_of, read_degrees
+from graphmill.store.chunks import chunks_of, read_degrees
+from graphmill.store.outputs import SessionSplit
+from graphmill.store.parts import Array, indices_in, read_table
 from graphmill.store.run import Run
 
 _SCORES_AT_ONCE = 1 << 23
@@ -42,7 +42,7 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         return found
     # In this order item-kNN needs few items' neighbours at a time.
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
-    degrees = np.concatenate([read_degrees(run.graph.folder, piece) for piece in pieces_of(run, item_type(run))])
+    degrees = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, item_type(run))])
     scorers: dict[str, Scorer] = {
         "model": _encoded(own, np.arange(len(own.ids))),
         "item_knn": _ItemKnn(run, np.unique(examples[:, -2]), len(degrees)),
@@ -50,7 +50,7 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     }
     if previous:
         found["previous_version"] = run.plan.previous
-        scorers["previous"] = _encoded(previous, places_in(own.ids, previous.ids))
+        scorers["previous"] = _encoded(previous, indices_in(own.ids, previous.ids))
     rivals = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
     return found | {name: _measure(scorer, examples, rivals, len(degrees), k) for name, scorer in scorers.items()}
 
@@ -64,7 +64,7 @@ def _previous_recommender(run: Run, model: str) -> Recommender | None:
 
 def _sessions(run: Run, test: bool) -> Iterator[Clicks]:
     for part in run.graph.output.sessions:
-        chosen = (pc.field("use") != int(Use.train)) == test
+        chosen = (pc.field("use") != int(SessionSplit.train)) == test
         yield Clicks.of(read_table(run.graph.folder, part, ["use", "items"]).filter(chosen)["items"])
 
 
@@ -74,10 +74,10 @@ def _measure(scorer: Scorer, examples: Array, rivals: Array, num_items: int, k: 
         some = examples[start : start + step]
         scores = scorer(some)
         own = scores[np.arange(len(some)), some[:, -1], None]
-        beaten_by, served = count_wins(scores, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
-        hits = served & (beaten_by < k)
-        auc, matched = 1 - beaten_by / max(num_items - 1, 1), 1 - count_wins(scores[:, rivals], own) / len(rivals)
-        sums += np.sum([hits, hits / (1 + beaten_by), np.where(served, auc, 0.5), np.where(served, matched, 0.5)], 1)
+        rank, served = count_wins(scores, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
+        hits = served & (rank < k)
+        auc, matched = 1 - rank / max(num_items - 1, 1), 1 - count_wins(scores[:, rivals], own) / len(rivals)
+        sums += np.sum([hits, hits / (1 + rank), np.where(served, auc, 0.5), np.where(served, matched, 0.5)], 1)
     return dict(zip(("recall", "mrr", "auc", "matched_auc"), (sums / len(examples)).round(4).tolist(), strict=True))
 
 

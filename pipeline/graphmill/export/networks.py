@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from graphmill.config.neural import Neural, SrGnn
 from graphmill.export.formats import embedding_table, status_names
+from graphmill.store.chunks import NodeChunk, class_probabilities
 from graphmill.store.outputs import Status, relation_table
 from graphmill.store.parts import Array, as_lists
-from graphmill.store.pieces import Piece, class_probabilities
 from graphmill.store.records import read_file
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
@@ -40,13 +40,13 @@ def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
 
 
 def relation_vectors(
-    run: Run, model: str, piece: Piece, ids: pa.Array, statuses: Array
+    run: Run, model: str, chunk: NodeChunk, ids: pa.Array, statuses: Array
 ) -> Iterator[tuple[str, pa.Table]]:
-    """For each relation that the piece's type takes part in."""
+    """For each relation that the chunk's type takes part in."""
     stage = run.train(model)
     for name in stage.output.relations:
-        if piece.type.name in (run.config.edges[name].src_type, run.config.edges[name].dst_type):
-            vectors = read_rows(stage.folder, stage.output.tables, relation_table(name), *piece.rows)
+        if chunk.type.name in (run.config.edges[name].src_type, run.config.edges[name].dst_type):
+            vectors = read_rows(stage.folder, stage.output.tables, relation_table(name), *chunk.rows)
             yield name, embedding_table(ids, vectors, status_names(statuses))
 
 

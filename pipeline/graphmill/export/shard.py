@@ -1,6 +1,6 @@
 """The export stage: one shard's part files, written straight into the version's folder.
 
-A shard holds one piece at a time, so only next-item lists make its memory grow with the table. What it writes follows
+A shard holds one chunk at a time, so only next-item lists make its memory grow with the table. What it writes follows
 from committed stages alone, so two attempts at a shard write the same bytes and cannot damage each other.
 """
 
@@ -9,17 +9,17 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from graphmill import progress
 from graphmill.config.neural import is_for_sessions
 from graphmill.export.configs import render_configs
 from graphmill.export.formats import encode_part, status_names
 from graphmill.export.networks import predictions, relation_vectors, weight_files
-from graphmill.export.state import Departed, departed_parts, make_state, read_departed
+from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
 from graphmill.export.topk.lists import make_lists
-from graphmill.export.topk.next_items import NextItems, Visitors, visitor_parts
+from graphmill.export.topk.next_items import NextItems, SessionBatch, session_batches
+from graphmill.runtime import progress
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import Array, parquet_bytes
-from graphmill.store.pieces import Piece, pieces_of, read_piece_ids, read_vectors
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
 
@@ -27,20 +27,20 @@ METRICS_VERSION = 1
 
 
 def export_shard(run: Run, shard: int) -> Exported:
-    pieces = [piece for kind in run.graph.output.types for piece in pieces_of(run, kind)]
-    departed = [part for model in run.config.models for part in departed_parts(run, model)]
-    parts: list[Piece | Departed | Visitors] = [*pieces, *departed, *visitor_parts(run)]
+    chunks = [chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)]
+    departed = [part for model in run.config.models for part in carried_parts(run, model)]
+    parts: list[NodeChunk | CarriedNodes | SessionBatch] = [*chunks, *departed, *session_batches(run)]
     writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
     if shard == 0:
         writer.write_shared_files()
     for done, part in enumerate(mine):
         progress.report(done / len(mine), f"part {done + 1} of {len(mine)}")
-        if isinstance(part, Piece):
-            writer.write_piece(part)
-        elif isinstance(part, Departed):
-            writer.write_departed(part)
+        if isinstance(part, NodeChunk):
+            writer.write_chunk(part)
+        elif isinstance(part, CarriedNodes):
+            writer.write_carried(part)
         else:
-            writer.write_visitors(part)
+            writer.write_session_batch(part)
     return Exported(files=writer.files, statuses={model: dict(count) for model, count in writer.statuses.items()})
 
 
@@ -78,37 +78,37 @@ class _Writer:
                         f"{model}/index/{name}/part-{number:05d}.faiss", read_file(run.index(model).folder, file)
                     )
 
-    def write_piece(self, piece: Piece) -> None:
-        run, kind, ids = self._run, piece.type.name, read_piece_ids(self._run, piece)
+    def write_chunk(self, chunk: NodeChunk) -> None:
+        run, kind, ids = self._run, chunk.type.name, read_chunk_ids(self._run, chunk)
         self._write_table(
-            f"nodes/{kind}", piece.number, pa.table({"id": ids, "index": np.arange(piece.start, piece.stop)})
+            f"nodes/{kind}", chunk.number, pa.table({"id": ids, "index": np.arange(chunk.start, chunk.stop)})
         )
         for model, settings in run.config.models.items():
-            vectors, statuses = read_vectors(run, model, piece)
-            self._write_model(model, piece, make_state(run, model, piece, ids, statuses), vectors, statuses)
-            for relation, table in relation_vectors(run, model, piece, ids, statuses):
+            vectors, statuses = read_vectors(run, model, chunk)
+            self._write_model(model, chunk, make_state(run, model, chunk, ids, statuses), vectors, statuses)
+            for relation, table in relation_vectors(run, model, chunk, ids, statuses):
                 self._write(
-                    f"{model}/relations/{relation}/{kind}/part-{piece.number:05d}.parquet", parquet_bytes(table, "none")
+                    f"{model}/relations/{relation}/{kind}/part-{chunk.number:05d}.parquet", parquet_bytes(table, "none")
                 )
             if settings.is_supervised and run.config.labels and run.config.labels.type == kind:
                 self._write_table(
-                    f"{model}/predictions/{kind}", piece.number, predictions(run, model, ids, vectors, statuses)
+                    f"{model}/predictions/{kind}", chunk.number, predictions(run, model, ids, vectors, statuses)
                 )
             for name, each in settings.topk.items():
                 if each.from_ != kind or is_for_sessions(settings, each):
                     continue
-                lists = make_lists(run, model, name, piece, ids, vectors, statuses)
-                self._write_table(f"{model}/topk/{name}", piece.number, lists)
+                lists = make_lists(run, model, name, chunk, ids, vectors, statuses)
+                self._write_table(f"{model}/topk/{name}", chunk.number, lists)
 
-    def write_visitors(self, part: Visitors) -> None:
+    def write_session_batch(self, part: SessionBatch) -> None:
         self._write_table(f"{part.model}/topk/{part.name}", part.number, self._next_items.lists(part))
 
-    def write_departed(self, part: Departed) -> None:
-        state, vectors = read_departed(self._run, part)
+    def write_carried(self, part: CarriedNodes) -> None:
+        state, vectors = read_carried(self._run, part)
         self._write_model(part.model, part, state, vectors, np.full(len(state), Status.carried))
 
     def _write_model(
-        self, model: str, part: Piece | Departed, state: pa.Table, vectors: Array, statuses: Array
+        self, model: str, part: NodeChunk | CarriedNodes, state: pa.Table, vectors: Array, statuses: Array
     ) -> None:
         ids, names = state["id"].combine_chunks(), status_names(statuses)
         self.statuses[model].update(names.to_pylist())

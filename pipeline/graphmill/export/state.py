@@ -5,23 +5,23 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphmill.store.outputs import Bequest, NodeType, Status, relation_table
+from graphmill.store.chunks import NodeChunk, chunk_rows, chunks_of
+from graphmill.store.outputs import NodeType, Status, WarmStartPart, relation_table
 from graphmill.store.parts import Array, as_lists, as_matrix, read_table
-from graphmill.store.pieces import Piece, piece_rows, pieces_of
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 
 
-class Departed(NamedTuple):
+class CarriedNodes(NamedTuple):
     """A part file of nodes that have left the graph. Such parts follow those of the graph's own nodes."""
 
     model: str
     type: NodeType
     number: int
-    bequests: list[Bequest]
+    entries: list[WarmStartPart]
 
 
-def make_state(run: Run, model: str, piece: Piece, ids: pa.Array, statuses: Array) -> pa.Table:
+def make_state(run: Run, model: str, chunk: NodeChunk, ids: pa.Array, statuses: Array) -> pa.Table:
     stage = run.train(model)
     trained = stage.output
     published = trained.vectors if len(trained.vectors) == 1 else []  # as they are, under `embeddings`
@@ -30,30 +30,30 @@ def make_state(run: Run, model: str, piece: Piece, ids: pa.Array, statuses: Arra
         - {"status", *published, *map(relation_table, trained.relations)}
     )
     last_seen = pa.array(np.full(len(ids), np.datetime64(run.plan.date)), mask=statuses == Status.cold)
-    columns = {table: as_lists(read_rows(stage.folder, trained.tables, table, *piece.rows)) for table in tables}
+    columns = {table: as_lists(read_rows(stage.folder, trained.tables, table, *chunk.rows)) for table in tables}
     return pa.table({"id": ids, "last_seen": last_seen, **columns})
 
 
-def departed_parts(run: Run, model: str) -> list[Departed]:
-    bequests, parts = run.inherit(model).output.bequests if run.parent_of(model) else [], []
+def carried_parts(run: Run, model: str) -> list[CarriedNodes]:
+    entries, parts = run.inherit(model).output.bequests if run.parent_of(model) else [], []
     for kind in run.graph.output.types:
-        groups: list[list[Bequest]] = []
-        for bequest in (each for each in bequests if each.type == kind.name and each.num_departed):
-            if not groups or sum(each.num_departed for each in (*groups[-1], bequest)) > piece_rows(run):
+        groups: list[list[WarmStartPart]] = []
+        for entry in (each for each in entries if each.type == kind.name and each.num_departed):
+            if not groups or sum(each.num_departed for each in (*groups[-1], entry)) > chunk_rows(run):
                 groups.append([])
-            groups[-1].append(bequest)
+            groups[-1].append(entry)
         parts += [
-            Departed(model, kind, number, group) for number, group in enumerate(groups, len(pieces_of(run, kind)))
+            CarriedNodes(model, kind, number, group) for number, group in enumerate(groups, len(chunks_of(run, kind)))
         ]
     return parts
 
 
-def read_departed(run: Run, part: Departed) -> tuple[pa.Table, Array]:
+def read_carried(run: Run, part: CarriedNodes) -> tuple[pa.Table, Array]:
     """Return the nodes' state and embeddings. Today's tables were turned into their space, so they stay as they are."""
     parent, states, vectors = run.versions.folder(str(run.parent_of(part.model))), [], []
-    for bequest in part.bequests:
-        links = read_table(run.inherit(part.model).folder, bequest.links)
+    for entry in part.entries:
+        links = read_table(run.inherit(part.model).folder, entry.links)
         places = links["place"].to_numpy()[links["row"].to_numpy() < 0]
-        states.append(read_table(parent, bequest.state).take(places))
-        vectors.append(as_matrix(read_table(parent, bequest.embeddings, ["vector"])["vector"])[places])
+        states.append(read_table(parent, entry.state).take(places))
+        vectors.append(as_matrix(read_table(parent, entry.embeddings, ["vector"])["vector"])[places])
     return pa.concat_tables(states), np.concatenate(vectors)

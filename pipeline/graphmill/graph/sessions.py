@@ -17,7 +17,7 @@ from graphmill.errors import InputError
 from graphmill.spark.jobs import Batches, collect, consume, kept_on_disk, query, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.location import Location
-from graphmill.store.outputs import NodeType, SessionPart, Use
+from graphmill.store.outputs import NodeType, SessionPart, SessionSplit
 from graphmill.store.parts import Array, parquet_bytes
 from graphmill.store.records import Record, write_file
 from graphmill.store.run import Run
@@ -128,7 +128,7 @@ def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -
     if not (collected := list(batches)):
         return
     table = pa.Table.from_batches(collected)
-    lengths, tested = pc.list_value_length(table["items"]).to_numpy(), table["use"].to_numpy() != Use.train
+    lengths, tested = pc.list_value_length(table["items"]).to_numpy(), table["use"].to_numpy() != SessionSplit.train
     _, starts = np.unique(lengths.cumsum() // _CLICKS_PER_PART, return_index=True)
     for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(table)], strict=True)):
         some, sizes, is_test = table[start:stop], lengths[start:stop], tested[start:stop]

@@ -10,14 +10,14 @@ from graphmill.config.lists import Labels
 from graphmill.errors import InputError
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.ids import plan_listed, read_listed, refuse
-from graphmill.store.outputs import Labelled, LabelUse
+from graphmill.store.chunks import find_indices
+from graphmill.store.outputs import Labelled, LabelSplit
 from graphmill.store.parts import Array, write_array
-from graphmill.store.pieces import find_indices
 from graphmill.store.run import Run
 
 MAX_CLASSES = 1000
-_SPLITS = {"train": LabelUse.train, "test": LabelUse.test} | dict.fromkeys(
-    ("val", "valid", "validation", "dev"), LabelUse.validation
+_SPLITS = {"train": LabelSplit.train, "test": LabelSplit.test} | dict.fromkeys(
+    ("val", "valid", "validation", "dev"), LabelSplit.validation
 )
 _TESTED_ONE_IN = 5
 
@@ -25,7 +25,7 @@ _TESTED_ONE_IN = 5
 def store_labels(run: Run, attempt: str) -> Labelled:
     assert run.config.labels
     classes, labels = read_labels(run, run.config.labels)
-    if not (labels[:, 2] == LabelUse.train).any():
+    if not (labels[:, 2] == LabelSplit.train).any():
         raise InputError(
             f'labels has no training rows for nodes of the type "{run.config.labels.type}" in the graph.\n'
             "Check labels.type, labels.id and labels.split, or set supervised: false on the model."
@@ -35,7 +35,7 @@ def store_labels(run: Run, attempt: str) -> Labelled:
 
 
 def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
-    """Return the classes in order, and the sorted (row, class, `LabelUse`) of each label whose node is in the graph."""
+    """The classes in order, and the sorted (row, class, `LabelSplit`) of each label whose node is in the graph."""
     kind = run.graph.output.type_named(settings.type)
     columns = settings.model_dump(include={"id", "label", "split"})
     batches = [
@@ -69,5 +69,5 @@ def _with_split(split: Split, batch: pa.RecordBatch, seed: int) -> pa.RecordBatc
         hashes = (
             hashlib.blake2b(f"{seed} {each}".encode(), digest_size=4).digest() for each in batch["id"].to_pylist()
         )
-        splits = np.where(np.frombuffer(b"".join(hashes), "<u4") % _TESTED_ONE_IN, LabelUse.train, LabelUse.test)
+        splits = np.where(np.frombuffer(b"".join(hashes), "<u4") % _TESTED_ONE_IN, LabelSplit.train, LabelSplit.test)
     return pa.record_batch({"id": batch["id"], "label": batch["label"], "split": splits.astype(np.int64)})

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from pyspark.sql import DataFrame, SparkSession
 
-from graphmill import progress
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit, drop_reasons
@@ -21,6 +20,7 @@ from graphmill.ingest.read import count_lines
 from graphmill.ingest.rows import RowSorter, Sorted
 from graphmill.ingest.sources import Input, Origin, number_lines
 from graphmill.ingest.verdict import explain_failure, explain_volume
+from graphmill.runtime import progress
 from graphmill.spark.jobs import consume, for_each
 from graphmill.spark.session import Spark
 from graphmill.store.outputs import Validated

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from graphmill.sampling import Array, kernel, mix
+from graphmill.kernels.sampling import Array, kernel, mix
 
 _REGISTER_BITS = 14  # for an error of about 1%
 

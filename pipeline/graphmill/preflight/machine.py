@@ -10,13 +10,13 @@ from typing import NamedTuple
 from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
+from graphmill.runtime.usage import format_bytes, usable_cores
 from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.retries import OutageError
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
 from graphmill.train.neural.plan import device_bytes, require_room
 from graphmill.train.skipgram.layout import plan_layout
-from graphmill.usage import format_bytes, usable_cores
 
 
 def check_packages() -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphmill.report.charts import Chart, degree_chart
+from graphmill.store.chunks import read_ids
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType
 from graphmill.store.parts import read_table
-from graphmill.store.pieces import read_ids
 
 _HUBS = 5
 

@@ -5,7 +5,7 @@ Two principal components alone would show a graph with many communities as one b
 
 import numpy as np
 
-from graphmill.store.parts import Array, unit
+from graphmill.store.parts import Array, normalize
 
 _PERPLEXITY = 20
 _STEPS, _EARLY_STEPS = 250, 60
@@ -15,7 +15,7 @@ _FEWEST_POINTS = 12
 
 def lay_out(vectors: Array) -> Array:
     """A point in the unit square for each vector, near those of the vectors with a high cosine."""
-    vectors = unit(vectors.astype(np.float64))
+    vectors = normalize(vectors.astype(np.float64))
     centred = vectors - vectors.mean(0)
     left, lengths, _ = np.linalg.svd(centred, full_matrices=False)
     points = np.pad(left * lengths, ((0, 0), (0, 1)))[:, :2]

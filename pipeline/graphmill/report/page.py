@@ -10,9 +10,9 @@ from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Findings
 from graphmill.report.summary import ledgers, notices
 from graphmill.report.trends import graph_trends, key_figures, model_trends
+from graphmill.runtime.usage import format_bytes
 from graphmill.store.history import order_of
 from graphmill.store.run import Run
-from graphmill.usage import format_bytes
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,15 @@ import pyarrow.parquet as pq
 
 from graphmill.report.charts import Mark
 from graphmill.report.layout import lay_out
+from graphmill.store.chunks import NodeChunk, chunks_of, read_ids, read_vectors, spread
 from graphmill.store.outputs import NodeType, Status
-from graphmill.store.parts import Array, read_array, unit
-from graphmill.store.pieces import Piece, pieces_of, read_ids, read_vectors, spread
+from graphmill.store.parts import Array, normalize, read_array
 from graphmill.store.run import Run
 
 MAP_WIDTH, MAP_HEIGHT = 480, 400
 _MAP_MARGIN = 10
 _POINTS_PER_MAP, _POINTS_PER_PAGE = 600, 2400
-_PIECES_PER_TYPE = 3
+_CHUNKS_PER_TYPE = 3
 _EXAMPLES, _NEIGHBORS = 3, 4
 
 
@@ -42,15 +42,15 @@ def sample_vectors(run: Run, model: str) -> Sample:
     per_type = max(1, min(_POINTS_PER_MAP, _POINTS_PER_PAGE // len(run.config.models)) // len(types))
     chosen, ids, neighbors = [], dict[str, list[str]](), []
     for kind in types:
-        pieces, indices = pieces_of(run, kind), [np.empty(0, np.int64)]
-        pieces = [pieces[number] for number in spread(len(pieces), _PIECES_PER_TYPE)]
-        for piece in pieces:
-            its_indices, vectors = _read_usable(run, model, piece)
-            places = spread(len(vectors), max(1, per_type // len(pieces)))
+        chunks, indices = chunks_of(run, kind), [np.empty(0, np.int64)]
+        chunks = [chunks[number] for number in spread(len(chunks), _CHUNKS_PER_TYPE)]
+        for chunk in chunks:
+            its_indices, vectors = _read_usable(run, model, chunk)
+            places = spread(len(vectors), max(1, per_type // len(chunks)))
             indices.append(its_indices[places])
             chosen.append(vectors[places])
-            if piece.number == 0 and len(vectors) > 1:
-                among = f", among the {piece.stop:,} with the highest degree" if piece.stop < kind.count else ""
+            if chunk.number == 0 and len(vectors) > 1:
+                among = f", among the {chunk.stop:,} with the highest degree" if chunk.stop < kind.count else ""
                 examples = _nearest(run, kind, its_indices, vectors)
                 neighbors.append(Neighbors(f"Nearest by cosine, {kind.name} to {kind.name}{among}", examples))
         ids[kind.name] = _ids(run, kind, np.concatenate(indices))
@@ -61,13 +61,13 @@ def sample_vectors(run: Run, model: str) -> Sample:
     return Sample(points, neighbors)
 
 
-def _read_usable(run: Run, model: str, piece: Piece) -> tuple[Array, Array]:
-    """The indices and unit vectors of the piece's nodes that have a direction."""
-    vectors, statuses = read_vectors(run, model, piece)
+def _read_usable(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:
+    """The indices and unit vectors of the chunk's nodes that have a direction."""
+    vectors, statuses = read_vectors(run, model, chunk)
     with np.errstate(over="ignore", invalid="ignore"):
         lengths = np.linalg.norm(vectors, axis=1)
     usable = np.flatnonzero((statuses != Status.cold) & np.isfinite(lengths) & (lengths > 0))
-    return piece.start + usable, unit(vectors[usable])
+    return chunk.start + usable, normalize(vectors[usable])
 
 
 def _ids(run: Run, kind: NodeType, indices: Array) -> list[str]:
@@ -107,5 +107,5 @@ def count_statuses(run: Run, model: str) -> dict[str, int]:
         if partition.table == "status":
             counts += np.bincount(read_array(stage.folder, partition.rows), minlength=len(Status))
     if run.parent_of(model):
-        counts[Status.carried] += sum(bequest.num_departed for bequest in run.inherit(model).output.bequests)
+        counts[Status.carried] += sum(entry.num_departed for entry in run.inherit(model).output.bequests)
     return {status.name: int(counts[status]) for status in reversed(Status)}

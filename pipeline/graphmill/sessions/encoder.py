@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphmill.sessions.graphs import SessionGraphs
-from graphmill.store.parts import unit
+from graphmill.store.parts import normalize
 
 NISER_SCALE = 12.0  # from a cosine to a logit
 
@@ -47,7 +47,7 @@ class Encoder:
         attention = self.sigmoid(interest) @ self.weights["attention"]
         whole = self.add_up(attention * clicks, graphs.click_sessions, len(last))
         sessions = self.linear("output", self.join(whole, last))
-        return self.unit(sessions) if self.is_niser else sessions
+        return self.normalize(sessions) if self.is_niser else sessions
 
     def _propagate(self, nodes: Any, graphs: SessionGraphs) -> Any:
         """The messages are linear in the neighbours' means, so their weights are folded into the gate's."""
@@ -74,8 +74,8 @@ class Encoder:
     def sigmoid(self, values: Any) -> Any:
         return 0.5 + 0.5 * np.tanh(0.5 * values)
 
-    def unit(self, rows: Any) -> Any:
-        return unit(rows)
+    def normalize(self, rows: Any) -> Any:
+        return normalize(rows)
 
     def take(self, rows: Any, places: Any) -> Any:
         return rows[places]

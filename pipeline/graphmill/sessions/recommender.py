@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from graphmill.search import Queries, search_exactly
+from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.sessions.encoder import Encoder
 from graphmill.sessions.graphs import last_clicks, session_graphs
 from graphmill.sessions.stored import Clicks
 from graphmill.store.outputs import LISTABLE, Status
-from graphmill.store.parts import Array, places_in, unit
+from graphmill.store.parts import Array, indices_in, normalize
 
 _CLICKS_AT_ONCE = 1 << 14
 _ITEMS_AT_ONCE = 1 << 15
@@ -29,7 +29,7 @@ class Recommender:
         self._encoder, self.max_clicks = Encoder(weights), max_clicks
         ids, vectors, statuses = zip(*parts, strict=True)
         self.ids, self._statuses = pa.concat_arrays(ids), np.concatenate(statuses)
-        self.vectors = np.concatenate([unit(each) if self._encoder.is_niser else each for each in vectors])
+        self.vectors = np.concatenate([normalize(each) if self._encoder.is_niser else each for each in vectors])
         self.recommendable = np.isin(self._statuses, LISTABLE)
 
     def is_known(self, items: Array) -> Array:
@@ -39,7 +39,7 @@ class Recommender:
     def look_up(self, sessions: pa.Array) -> Clicks:
         """From lists of IDs to items, with -1 for an ID that the model lacks."""
         offsets = sessions.offsets.to_numpy().astype(np.int64)
-        return Clicks(places_in(sessions.flatten(), self.ids), offsets - offsets[0])
+        return Clicks(indices_in(sessions.flatten(), self.ids), offsets - offsets[0])
 
     def encode(self, clicks: Array) -> Array:
         """A vector for each row of known items, as `session_graphs` takes them. A row without any gets zeros."""

@@ -2,8 +2,8 @@
 
 from graphmill.config.neural import SrGnn
 from graphmill.sessions.recommender import Recommender
+from graphmill.store.chunks import chunks_of, read_chunk_ids, read_vectors, read_weights
 from graphmill.store.outputs import NodeType
-from graphmill.store.pieces import pieces_of, read_piece_ids, read_vectors, read_weights
 from graphmill.store.run import Run
 
 
@@ -16,5 +16,5 @@ def trained_recommender(run: Run, model: str) -> Recommender:
     """Its items are numbered by index, as in the stored sessions."""
     settings = run.config.models[model]
     assert isinstance(settings, SrGnn)
-    parts = ((read_piece_ids(run, piece), *read_vectors(run, model, piece)) for piece in pieces_of(run, item_type(run)))
+    parts = ((read_chunk_ids(run, chunk), *read_vectors(run, model, chunk)) for chunk in chunks_of(run, item_type(run)))
     return Recommender(read_weights(run, model), settings.max_clicks, parts)

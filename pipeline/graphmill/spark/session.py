@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from graphmill import progress
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.config.variables import conceal, expand, has_variables
 from graphmill.errors import GraphmillError, InputError
-from graphmill.processes import kill_tree
+from graphmill.runtime import progress
+from graphmill.runtime.processes import kill_tree
+from graphmill.runtime.usage import repeating, usable_cores, usable_memory
 from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.location import Location
 from graphmill.store.logs import local_log
-from graphmill.usage import repeating, usable_cores, usable_memory
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

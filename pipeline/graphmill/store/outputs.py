@@ -89,7 +89,7 @@ class Adjacency(Record):
     shards: list[Csr]  # empty ones are left out
 
 
-class Use(IntEnum):
+class SessionSplit(IntEnum):
     """What a stored session is for."""
 
     train = 0
@@ -138,7 +138,7 @@ class Walks(Record):
     short: int  # how many met a dead end
 
 
-class LabelUse(IntEnum):
+class LabelSplit(IntEnum):
     train = 0
     validation = 1
     test = 2
@@ -146,11 +146,11 @@ class LabelUse(IntEnum):
 
 class Labelled(Record):
     classes: list[str]
-    labels: StoredArray  # [labels, 3]: row, class and `LabelUse`, sorted
+    labels: StoredArray  # [labels, 3]: row, class and `LabelSplit`, sorted
     several: bool  # whether some node has more than one
 
 
-class Bequest(Record):
+class WarmStartPart(Record):
     """What one part file of the parent version gives to this run."""
 
     type: str
@@ -160,8 +160,8 @@ class Bequest(Record):
     num_departed: int
 
 
-class Inherited(Record):
-    bequests: list[Bequest]
+class WarmStartMap(Record):
+    bequests: list[WarmStartPart]
 
 
 class Status(IntEnum):

@@ -41,13 +41,13 @@ def as_matrix(lists: pa.ChunkedArray) -> Array:
     return matrix
 
 
-def places_in(ids: pa.Array, among: pa.Array | pa.ChunkedArray) -> Array:
+def indices_in(ids: pa.Array, among: pa.Array | pa.ChunkedArray) -> Array:
     """Where each ID stands in `among`, or -1. An integer matches its text."""
     places: Array = pc.index_in(ids.cast(pa.string()), among.cast(pa.string())).fill_null(-1).to_numpy()
     return places
 
 
-def unit(vectors: Array) -> Array:
+def normalize(vectors: Array) -> Array:
     scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
     return scaled
 

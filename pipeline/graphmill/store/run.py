@@ -18,7 +18,17 @@ from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
-from graphmill.store.outputs import Evaluated, Exported, Graph, Indexed, Inherited, Labelled, Trained, Validated, Walks
+from graphmill.store.outputs import (
+    Evaluated,
+    Exported,
+    Graph,
+    Indexed,
+    Labelled,
+    Trained,
+    Validated,
+    Walks,
+    WarmStartMap,
+)
 from graphmill.store.records import Document, Record, fingerprint
 from graphmill.store.stage import Output, Stage
 from graphmill.store.versions import Versions
@@ -150,9 +160,9 @@ class Run:
     def parent_of(self, model: str) -> str | None:
         return self.plan.previous if model in self.plan.warm_models else None
 
-    def inherit(self, model: str) -> Stage[Inherited]:
+    def inherit(self, model: str) -> Stage[WarmStartMap]:
         carry = self.plan.date, self.config.models[model].carry_days
-        return self._stage("inherit", Inherited, self.graph.folder.name, self.parent_of(model), model, carry)
+        return self._stage("inherit", WarmStartMap, self.graph.folder.name, self.parent_of(model), model, carry)
 
     def training_identity(self, model: str) -> dict[str, object]:
         """Everything that a trained model depends on. Where and on how many ranks it trains is not part."""

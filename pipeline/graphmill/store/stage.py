@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from graphmill.errors import GraphmillError
+from graphmill.runtime.usage import measure_usage
 from graphmill.store.location import Location
 from graphmill.store.records import Document, Record
-from graphmill.usage import measure_usage
 
 Output = TypeVar("Output", bound=Record)
 

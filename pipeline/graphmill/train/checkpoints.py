@@ -9,7 +9,7 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import TablePartition, Tables
 from graphmill.store.records import DamagedError, Document, fingerprint
 from graphmill.store.stage import new_attempt
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 from graphmill.train.job import Job
 
 _KEPT = 2
@@ -66,7 +66,7 @@ class Checkpoints:
             checkpoint = Checkpoint(**dict(progress), identity=self._job.identity, tables=tables)
             self._group.together(lambda: self._commit(folder, checkpoint))
         except OSError as error:
-            self._group.pulse.say(f"checkpoint not written, so the previous one stays in use: {error}")
+            self._group.heartbeat.say(f"checkpoint not written, so the previous one stays in use: {error}")
 
     def restore(self, load: Loader, reset: Callable[[], None]) -> Progress | None:
         """Load the newest checkpoint that is whole on every rank. If there is none, `reset` undoes the tries."""
@@ -80,7 +80,7 @@ class Checkpoints:
             except DamagedError as error:
                 problem = str(error)
             if problems := [each for each in self._group.gather(problem) if each]:
-                self._group.pulse.say(f"checkpoint {name} is not used: {problems[0]}")
+                self._group.heartbeat.say(f"checkpoint {name} is not used: {problems[0]}")
             elif checkpoint:
                 self._good = [name]
                 return Progress(**checkpoint.model_dump(include=set(Progress.model_fields)))
@@ -110,4 +110,4 @@ class Checkpoints:
         for folder in self._root.children():
             if folder.name.startswith(self._prefix) and folder.name < name and folder.name not in self._good:
                 folder.delete()
-                self._group.pulse.step()
+                self._group.heartbeat.step()

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
+from graphmill.store.chunks import spread
 from graphmill.store.outputs import NodeType
-from graphmill.store.pieces import spread
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.group import Group
 
 _RIDGE = 2.0  # a token that so many nodes have counts half
 _ITERATIONS = 30
@@ -62,5 +62,5 @@ def _solve(inputs: sparse.csr_array, targets: Array, group: Group) -> Array:
         residual -= step * image
         size, before = (residual**2 / diagonal).sum(0), size
         direction = residual / diagonal + size / np.maximum(before, 1e-30) * direction
-        group.pulse.step()
+        group.heartbeat.step()
     return weights

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.parts import read_table
 from graphmill.train.job import Job

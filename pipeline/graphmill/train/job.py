@@ -10,7 +10,7 @@ from graphmill.config.edges import Direction, open_directions
 from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec, SkipGram, Trainable
 from graphmill.config.neural import Gat, Gatne, Gin, Gnn, GraphSage, LightGcn, SrGnn
 from graphmill.config.train import Train
-from graphmill.store.outputs import Graph, Inherited, Labelled, NodeType, Part, Trained, Walks
+from graphmill.store.outputs import Graph, Labelled, NodeType, Part, Trained, Walks, WarmStartMap
 from graphmill.store.records import Document, Record
 from graphmill.store.run import Run
 
@@ -20,8 +20,8 @@ class Parent(Record):
 
     version: str
     url: str
-    inherited: Inherited
-    inherited_url: str
+    map: WarmStartMap
+    map_url: str
 
 
 class Job(Document):
@@ -98,7 +98,7 @@ def make_job(run: Run, name: str) -> AnyJob:
     }
     if version := run.parent_of(name):
         url, stage = run.versions.folder(version).url, run.inherit(name)
-        fields["parent"] = Parent(version=version, url=url, inherited=stage.output, inherited_url=stage.folder.url)
+        fields["parent"] = Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
     if isinstance(model, Gnn):
         if model.is_supervised:
             fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}

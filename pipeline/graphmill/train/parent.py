@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import Bequest, Status
+from graphmill.store.outputs import Status, WarmStartPart
 from graphmill.store.parts import as_matrix, read_table
 from graphmill.train.job import Parent
 
 
-def read_links(parent: Parent, bequest: Bequest) -> dict[str, Array]:
+def read_links(parent: Parent, entry: WarmStartPart) -> dict[str, Array]:
     """The links of the nodes that are in today's graph."""
-    table = read_table(Location(parent.inherited_url), bequest.links)
+    table = read_table(Location(parent.map_url), entry.links)
     stays = table["row"].to_numpy() >= 0
     return {name: table[name].to_numpy()[stays] for name in table.column_names}
 
@@ -23,13 +23,13 @@ def mark_origins(origins: Array, links: dict[str, Array]) -> None:
     origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
 
 
-def read_shares(parent: Parent, bequest: Bequest, links: dict[str, Array], *tables: str) -> list[Array]:
+def read_shares(parent: Parent, entry: WarmStartPart, links: dict[str, Array], *tables: str) -> list[Array]:
     """What each link adds to its row of each table."""
     folder, shares = Location(parent.url), []
-    state = read_table(folder, bequest.state)
+    state = read_table(folder, entry.state)
     for table in tables:
         # The state leaves out a table that is published as the embedding itself.
-        column = state[table] if table in state.column_names else read_table(folder, bequest.embeddings)["vector"]
+        column = state[table] if table in state.column_names else read_table(folder, entry.embeddings)["vector"]
         shares.append(as_matrix(column)[links["place"]] * links["share"][:, None])
     return shares
 

@@ -8,7 +8,7 @@ from graphmill.config.neural import SrGnn
 from graphmill.sessions.stored import Clicks
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.spark.session import Spark
-from graphmill.store.outputs import StoredArray, Use, Walks
+from graphmill.store.outputs import SessionSplit, StoredArray, Walks
 from graphmill.store.parts import read_table, write_array
 from graphmill.store.run import Run
 
@@ -28,7 +28,7 @@ def generate_examples(run: Run, model_name: str, spark: Spark, attempt: str) -> 
     def write(start: int) -> StoredArray:
         # The sessions are stored in random order, so shuffling a few parts together mixes the examples well.
         parts = [read_table(graph_root, part, ["use", "items"]) for part in graph.sessions[start : start + step]]
-        clicks = Clicks.of(pa.concat_tables(parts).filter(pc.field("use") == int(Use.train))["items"])
+        clicks = Clicks.of(pa.concat_tables(parts).filter(pc.field("use") == int(SessionSplit.train))["items"])
         examples = Clicks(clicks.items + first_row, clicks.offsets).examples(max_clicks, every_prefix)
         order = np.random.default_rng([seed, start]).permutation(len(examples))
         stem = f"{attempt}/examples-{start:08d}-{task_name()}"

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from pyspark import SparkFiles
 
-from graphmill.arcs import Arcs
 from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
+from graphmill.kernels.arcs import Arcs
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.spark.relay import Relay
 from graphmill.spark.session import Spark

@@ -3,11 +3,11 @@
 import logging
 from dataclasses import dataclass
 
-from graphmill.arcs import View
 from graphmill.config.edges import open_directions
 from graphmill.config.metapath import parse_metapath
 from graphmill.config.models import Line, Metapath2Vec, WalkModel
 from graphmill.config.schema import Config
+from graphmill.kernels.arcs import View
 from graphmill.store.outputs import Graph
 
 log = logging.getLogger(__name__)

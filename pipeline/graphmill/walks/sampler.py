@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
 from graphmill.config.models import Line, Node2Vec, WalkModel
-from graphmill.sampling import Array
+from graphmill.kernels.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Graph
 from graphmill.walks.kernels import sample_walks

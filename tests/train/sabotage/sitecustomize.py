@@ -55,12 +55,12 @@ def hook(owner, name, applies):
 
 if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])):
     from graphmill.store.location import Location
-    from graphmill.train.pulse import Pulse
+    from graphmill.train.distributed.heartbeat import Heartbeat
 
     if PLAN["event"] == "start":
         happened()
     elif PLAN["event"] == "step":
-        hook(Pulse, "show", lambda _: True)
+        hook(Heartbeat, "show", lambda _: True)
     else:
         for method in ("write", "create"):
             hook(Location, method, lambda location: re.search(PLAN["event"], location.url))

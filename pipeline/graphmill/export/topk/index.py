@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from graphmill import progress
 from graphmill.config.models import TopK
 from graphmill.config.neural import is_for_sessions
 from graphmill.errors import require_extra
 from graphmill.export.topk.queries import make_queries, read_targets
-from graphmill.search import Best, Queries, search_exactly
+from graphmill.ranking.topk import Best, Queries, search_exactly
+from graphmill.runtime import progress
+from graphmill.store.chunks import gather_vectors, spread
 from graphmill.store.location import Location
 from graphmill.store.outputs import Index, Indexed, Status
 from graphmill.store.parts import Array
-from graphmill.store.pieces import gather_vectors, spread
 from graphmill.store.records import StoredFile, read_file, write_file
 from graphmill.store.run import Run
 

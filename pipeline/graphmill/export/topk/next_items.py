@@ -10,13 +10,13 @@ from graphmill.config.neural import is_for_sessions
 from graphmill.config.sessions import USER
 from graphmill.sessions.stored import Clicks
 from graphmill.sessions.trained import trained_recommender
-from graphmill.store.outputs import SessionPart, Use
+from graphmill.store.chunks import chunk_rows
+from graphmill.store.outputs import SessionPart, SessionSplit
 from graphmill.store.parts import read_table
-from graphmill.store.pieces import piece_rows
 from graphmill.store.run import Run
 
 
-class Visitors(NamedTuple):
+class SessionBatch(NamedTuple):
     """One part file of a list: from `start` on, among the sessions or the users of a stored part."""
 
     model: str
@@ -26,16 +26,16 @@ class Visitors(NamedTuple):
     start: int
 
 
-def visitor_parts(run: Run) -> list[Visitors]:
+def session_batches(run: Run) -> list[SessionBatch]:
     found = []
     for model, settings in run.config.models.items():
         for name, each in settings.topk.items():
             starts = [
                 (part, start)
                 for part in (run.graph.output.sessions if is_for_sessions(settings, each) else ())
-                for start in range(0, max(1, part.num_users if each.from_ == USER else part.rows), piece_rows(run))
+                for start in range(0, max(1, part.num_users if each.from_ == USER else part.rows), chunk_rows(run))
             ]
-            found += [Visitors(model, name, number, *where) for number, where in enumerate(starts)]
+            found += [SessionBatch(model, name, number, *where) for number, where in enumerate(starts)]
     return found
 
 
@@ -43,11 +43,11 @@ class NextItems:
     def __init__(self, run: Run) -> None:
         self._run, self._recommender = run, cache(partial(trained_recommender, run))
 
-    def lists(self, visitors: Visitors) -> pa.Table:
-        run, settings = self._run, self._run.config.models[visitors.model].topk[visitors.name]
+    def lists(self, batch: SessionBatch) -> pa.Table:
+        run, settings = self._run, self._run.config.models[batch.model].topk[batch.name]
         column = "user" if settings.from_ == USER else "id"
-        served = pc.field(column).is_valid() & (pc.field("use") != int(Use.test_file))
-        sessions = read_table(run.graph.folder, visitors.part).filter(served).slice(visitors.start, piece_rows(run))
+        served = pc.field(column).is_valid() & (pc.field("use") != int(SessionSplit.test_file))
+        sessions = read_table(run.graph.folder, batch.part).filter(served).slice(batch.start, chunk_rows(run))
 
         def ids_in(column: str, kind: str) -> pa.Array:
             is_integer = kind in run.validate.output.integer_types
@@ -56,6 +56,6 @@ class NextItems:
         ids = ids_in(column, settings.from_)
         if column == "id" and "owner" in sessions.column_names:
             ids = pa.StructArray.from_arrays([ids, ids_in("owner", USER)], ["id", "user"])
-        return self._recommender(visitors.model).lists(
+        return self._recommender(batch.model).lists(
             ids, Clicks.of(sessions["items"]), settings.k, bool(settings.exclude)
         )

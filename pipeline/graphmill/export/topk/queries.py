@@ -6,11 +6,11 @@ import numpy as np
 
 from graphmill.config.edges import directions
 from graphmill.config.models import TopK
-from graphmill.search import Queries, scaled
+from graphmill.ranking.topk import Queries, scaled
+from graphmill.store.chunks import chunks_of, read_vectors
 from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import LISTABLE
 from graphmill.store.parts import Array
-from graphmill.store.pieces import pieces_of, read_vectors
 from graphmill.store.run import Run
 
 
@@ -30,7 +30,7 @@ def make_queries(run: Run, settings: TopK, indices: Array, vectors: Array) -> Qu
 
 def read_targets(run: Run, model: str, settings: TopK) -> Iterator[tuple[Array, Array]]:
     """Yield the indices and vectors of the nodes that a list may hold."""
-    for piece in pieces_of(run, run.graph.output.type_named(settings.to)):
-        vectors, statuses = read_vectors(run, model, piece)
+    for chunk in chunks_of(run, run.graph.output.type_named(settings.to)):
+        vectors, statuses = read_vectors(run, model, chunk)
         if len(usable := np.flatnonzero(np.isin(statuses, LISTABLE))):
-            yield piece.start + usable, scaled(vectors[usable], settings.metric)
+            yield chunk.start + usable, scaled(vectors[usable], settings.metric)

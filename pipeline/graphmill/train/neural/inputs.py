@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
+from graphmill.runtime.usage import usable_memory
 from graphmill.train.devices import device_memory
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.group import Group
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.plan import device_bytes, require_room
 from graphmill.train.neural.table import Table
-from graphmill.usage import usable_memory
 
 
 def dropout(values: Tensor, share: float) -> Tensor:

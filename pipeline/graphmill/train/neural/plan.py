@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphmill.config.neural import Gatne, Gnn, LightGcn, Neural
 from graphmill.errors import InputError
-from graphmill.usage import format_bytes
+from graphmill.runtime.usage import format_bytes
 
 # Small data gets smaller batches and more epochs, since a model needs some hundreds of steps to learn anything.
 _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH, _MIN_STEPS = 24, 256, 300

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphmill.store.chunks import read_trained
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
-from graphmill.store.parts import read_array, unit
-from graphmill.store.pieces import read_trained
+from graphmill.store.parts import normalize, read_array
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS, Weights
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob, Job, Parent
 from graphmill.train.neural.inputs import Inputs
 from graphmill.train.neural.task import Embedded
@@ -29,9 +29,9 @@ def copy_walk_vectors(job: GraphJob, inputs: Inputs, group: Group) -> None:
     for start in range(0, job.num_nodes, _CHUNK_ROWS):
         vectors, _ = read_trained(Location(job.start_url), job.start, start, min(start + _CHUNK_ROWS, job.num_nodes))
         rows = inputs.ids.values[start : start + len(vectors), : job.model.dim]
-        turned = inputs.tensor(unit(vectors)) * rows.norm(dim=1, keepdim=True)
+        turned = inputs.tensor(normalize(vectors)) * rows.norm(dim=1, keepdim=True)
         rows.copy_(torch.where(turned.any(1, keepdim=True), turned, rows))
-        group.pulse.step()
+        group.heartbeat.step()
 
 
 class WarmStart:
@@ -40,21 +40,21 @@ class WarmStart:
     def __init__(self, job: Job, parent: Parent, group: Group) -> None:
         self._job, self._parent, self._group = job, parent, group
         self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
-        for bequest in parent.inherited.bequests:
-            mark_origins(self.origins, read_links(parent, bequest))
-            group.pulse.step()
+        for entry in parent.map.bequests:
+            mark_origins(self.origins, read_links(parent, entry))
+            group.heartbeat.step()
 
     def copy(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
-        self._group.pulse.show(0, "copying the parent's vectors")
+        self._group.heartbeat.show(0, "copying the parent's vectors")
         values = inputs.ids.values.masked_fill_(inputs.tensor(self.origins > 0)[:, None], 0)
-        for bequest in self._parent.inherited.bequests:
-            links = read_links(self._parent, bequest)
-            [shares] = read_shares(self._parent, bequest, links, "input")
+        for entry in self._parent.map.bequests:
+            links = read_links(self._parent, entry)
+            [shares] = read_shares(self._parent, entry, links, "input")
             # Summed on the host, where the order is the same on every rank.
             rows, starts = np.unique(links["row"].astype(np.int64), return_index=True)
             if len(rows):
                 values[inputs.tensor(rows)] += inputs.tensor(np.add.reduceat(shares, starts))
-            self._group.pulse.step()
+            self._group.heartbeat.step()
         self._copy_weights(inputs, weights)
 
     def _copy_weights(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
@@ -74,15 +74,15 @@ class WarmStart:
     def carry(self, embedded: Embedded) -> dict[str, Any]:
         """Give the parent's vectors to the nodes that got none today. Returns how far the trained ones have moved."""
         cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
-        for bequest in self._parent.inherited.bequests:
-            links = read_links(self._parent, bequest)
+        for entry in self._parent.map.bequests:
+            links = read_links(self._parent, entry)
             links = {name: column[links["own"]] for name, column in links.items()}
-            rows, [before] = links["row"], read_shares(self._parent, bequest, links, "vector")
+            rows, [before] = links["row"], read_shares(self._parent, entry, links, "vector")
             cold, trained = (embedded.statuses[rows] == status for status in (Status.cold, Status.trained))
             for vectors in (embedded.vectors, *embedded.by_relation.values()):
                 vectors[rows[cold]] = before[cold]
             embedded.statuses[rows[cold]] = Status.carried
-            similarity = (unit(embedded.vectors[rows[trained]]) * unit(before[trained])).sum(1)
-            cosines[bequest.type] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
-            self._group.pulse.step()
+            similarity = (normalize(embedded.vectors[rows[trained]]) * normalize(before[trained])).sum(1)
+            cosines[entry.type] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
+            self._group.heartbeat.step()
         return describe_drift(cosines)

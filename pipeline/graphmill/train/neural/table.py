@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 
 _DECAY = 0.999
 _START_SCALE = 0.06

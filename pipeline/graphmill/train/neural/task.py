@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.train.neural.inputs import Inputs
 from graphmill.train.neural.plan import Steps
 

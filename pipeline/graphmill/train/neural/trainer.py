@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
 from graphmill.store.tables import read_partitions, write_partition
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
-from graphmill.train.course import Course, random_key
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import load_features
-from graphmill.train.group import Group
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.gnn.tasks import graph_task
 from graphmill.train.neural.session.task import SessionTask
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
 from graphmill.train.neural.task import Embedded, Task
+from graphmill.train.state import TrainingState, random_key
 
 _MAX_LOSS = 1e4
 # A loss on cosines stays bounded however far the weights have flown, so they are watched too.
@@ -36,7 +36,7 @@ def train_neural(job: SessionJob | GraphJob, group: Group, folder: Path) -> Trai
     torch.set_num_threads(group.threads)
     torch.set_flush_denormal(True)  # a softmax's tiny odds would otherwise slow its products tenfold
     torch.manual_seed(random_key(job.seed))
-    features = load_features(job, group.pulse.step)
+    features = load_features(job, group.heartbeat.step)
     task: Task = (
         SessionTask(job, group, features) if isinstance(job, SessionJob) else graph_task(job, group, features, folder)
     )
@@ -57,18 +57,18 @@ class Trainer:
         self.optimizer = torch.optim.Adam(
             [{"params": list(self.weights.values())}], weight_decay=job.model.weight_decay, fused=True
         )
-        self.course = Course(job, group, task.steps.total, "examples")
+        self.state = TrainingState(job, group, task.steps.total, "examples")
         self.from_walks = isinstance(job, GraphJob) and bool(job.start)
         self.warm = job.parent and WarmStart(job, job.parent, group)
 
     def run(self) -> Trained:
         self.task.prepare()
         self._begin()
-        self.course.resume(self._load, self._begin)
-        for step in range(self.course.progress.position, self.task.steps.total):
+        self.state.resume(self._load, self._begin)
+        for step in range(self.state.progress.position, self.task.steps.total):
             if self._step(step) and step + 1 < self.task.steps.total:
                 self._require_bounded()
-                self.course.save(1, partial(self._write, _on_host(self._state())))
+                self.state.save(1, partial(self._write, _on_host(self._state())))
         self._require_bounded()
         with torch.no_grad():
             return self._finish()
@@ -100,8 +100,8 @@ class Trainer:
         for table in self.task.inputs.tables.values():
             table.update(group, step, rate, model.weight_decay)
         group.drain()
-        total, num_due = group.sum(torch.tensor([loss.item(), self.course.checkpoint_is_due])).tolist()
-        self.course.advance(step + 1, count, total / count if count else None, _MAX_LOSS)
+        total, num_due = group.sum(torch.tensor([loss.item(), self.state.checkpoint_is_due])).tolist()
+        self.state.advance(step + 1, count, total / count if count else None, _MAX_LOSS)
         return bool(num_due)
 
     def _state(self) -> dict[str, Tensor]:
@@ -117,17 +117,17 @@ class Trainer:
             *self.weights.values(),
             *(table.values for table in self.task.inputs.tables.values() if len(table.values)),
         ]
-        self.course.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
+        self.state.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
     def _write(self, arrays: dict[str, Array], root: Location, folder: str) -> list[TablePartition]:
         mine = list(arrays.items())[self.group.rank :: self.group.size]
-        return [write_partition(root, folder, name, 0, 1, rows, self.group.pulse.step) for name, rows in mine]
+        return [write_partition(root, folder, name, 0, 1, rows, self.group.heartbeat.step) for name, rows in mine]
 
     def _load(self, root: Location, tables: Tables) -> None:
         for name, tensor in self._state().items():
             for _, place, rows in read_partitions(root, tables, name, [0], 1) if len(tensor) else ():
                 tensor[place : place + len(rows)] = torch.from_numpy(rows)
-                self.group.pulse.step()
+                self.group.heartbeat.step()
 
     def _scratch(self, width: int) -> Array:
         with tempfile.TemporaryFile(dir=self.folder) as file:
@@ -135,7 +135,7 @@ class Trainer:
 
     def _finish(self) -> Trained:
         group, inputs = self.group, self.task.inputs
-        group.pulse.show(1, "computing the vectors")
+        group.heartbeat.show(1, "computing the vectors")
         started = self.warm.origins != Status.cold if self.warm else np.full(self.job.num_nodes, self.from_walks)
         # The others still hold their random start, which would be noise in their own and their neighbours' vectors.
         inputs.ids.values.masked_fill_(~(inputs.ids.used | inputs.tensor(started))[:, None], 0)
@@ -143,7 +143,7 @@ class Trainer:
         self._fill_in_from_features(embedded)
         drift = self.warm.carry(embedded) if self.warm else {}
 
-        group.pulse.show(1, "writing the tables")
+        group.heartbeat.show(1, "writing the tables")
         weights = _on_host(self.weights)
         if inputs.features:
             weights |= {
@@ -166,7 +166,7 @@ class Trainer:
             vectors=["vector"],
             weights={name: stored[_WEIGHTS + name].rows for name in weights},
             relations=list(embedded.by_relation),
-            metrics={**self.course.record(), "steps": self.task.steps.total, "drift": drift},
+            metrics={**self.state.record(), "steps": self.task.steps.total, "drift": drift},
         )
 
     def _fill_in_from_features(self, embedded: Embedded) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.sampling import Array, kernel
+from graphmill.kernels.sampling import Array, kernel
 from graphmill.train.skipgram.backend import Negatives, Routing
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
 

@@ -15,7 +15,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from graphmill.sampling import Array, below, keeps, kernel, mix
+from graphmill.kernels.sampling import Array, below, keeps, kernel, mix
 from graphmill.train.skipgram.layout import COLUMNS
 from graphmill.train.skipgram.simd import Memory, Sum, Vector, loop, pack, register_lanes, splat, totals, zeros
 

@@ -12,7 +12,7 @@ Shapes: P pairs in a step, S slots for their negatives, C columns at a time.
 import triton
 import triton.language as tl
 
-from graphmill.sampling import ALIAS_SCALE
+from graphmill.kernels.sampling import ALIAS_SCALE
 from graphmill.train.skipgram.cpu_kernel import TILE
 
 STEP_PAIRS = 2 * TILE

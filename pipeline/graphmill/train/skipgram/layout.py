@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
+from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.train.skipgram.schedule import Schedule, ring, tournament
-from graphmill.usage import format_bytes, usable_memory
 
 COLUMNS = 16  # floats in a cache line
 MAX_PARTITIONS_PER_RANK = 32

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.sampling import Array, fill_alias
+from graphmill.kernels.sampling import Array, fill_alias
 from graphmill.store.outputs import NodeType
 from graphmill.store.tables import rows_in
 

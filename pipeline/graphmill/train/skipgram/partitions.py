@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.sampling import Array, fraction, kernel, mix
+from graphmill.kernels.sampling import Array, fraction, kernel, mix
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 from graphmill.train.skipgram.layout import Component, Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
 from graphmill.train.skipgram.schedule import Block, Move, Slot
@@ -73,7 +73,7 @@ class Partitions:
                 chunk = np.empty((min(_CHUNK_ROWS, len(partition.rows) - start), dim), np.float32)
                 _starting_rows(key, number + start * stride, stride, chunk)
                 partition.rows[start : start + len(chunk), :dim] = torch.from_numpy(chunk)
-                self._group.pulse.step()
+                self._group.heartbeat.step()
 
     def for_block(self, block: Block) -> tuple[Partition, Partition]:
         """Return the block's source and target on the device, waiting for them if they are on their way."""
@@ -147,7 +147,7 @@ class Partitions:
         for table in self.component.tables:
             for chunk in (chunk for rows in self._table(table).values() for chunk in rows.split(_CHUNK_ROWS)):
                 chunk.copy_(chunk @ matrix)
-                self._group.pulse.step()
+                self._group.heartbeat.step()
 
     def is_finite(self) -> bool:
         extremes = [each.rows.aminmax() for each in self._held.values() if len(each.rows)]
@@ -155,7 +155,7 @@ class Partitions:
 
     def write(self, root: Location, folder: str) -> list[TablePartition]:
         return [
-            write_partition(root, folder, table, number, self.count, rows.cpu().numpy(), self._group.pulse.step)
+            write_partition(root, folder, table, number, self.count, rows.cpu().numpy(), self._group.heartbeat.step)
             for table in self.component.tables
             for number, rows in self._table(table).items()
         ]
@@ -165,7 +165,7 @@ class Partitions:
             mine = self._table(table)
             for number, place, rows in read_partitions(root, tables, table, list(mine), self.count):
                 mine[number][place : place + len(rows)] = torch.from_numpy(rows)
-                self._group.pulse.step()
+                self._group.heartbeat.step()
 
     def _table(self, table: str) -> dict[int, Tensor]:
         """This rank's partitions of a table, without their padding."""

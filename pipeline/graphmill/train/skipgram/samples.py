@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from graphmill.config.models import Line
-from graphmill.sampling import Array, kernel
+from graphmill.kernels.sampling import Array, kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType
 from graphmill.store.parts import read_array
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
 from graphmill.train.skipgram.schedule import Schedule
@@ -63,7 +63,7 @@ def count_visits(job: WalkJob, group: Group) -> tuple[Array, Array]:
     bounds = np.unique(np.cumsum([0, *(part.rows for part in stored.parts)]).clip(max=job.num_walks)).tolist()
     for start, stop in list(pairwise(bounds))[group.rank :: group.size]:
         _count(read_array(root, stored, start, stop), counts)
-        group.pulse.step()
+        group.heartbeat.step()
     group.sum(torch.from_numpy(counts))
     return counts[0], counts[-1]
 

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from graphmill.config.models import Line
-from graphmill.train.course import random_key
-from graphmill.train.group import Group
+from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives
 from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import deal_pairs, make_routing
 from graphmill.train.skipgram.schedule import Block
+from graphmill.train.state import random_key
 
 
 class Sweeper:
@@ -33,7 +33,7 @@ class Sweeper:
                         if len(pairs := inbox.bucket(bucket)):
                             key = random_key(self._job.seed, position, group.rank, number, bucket)
                             self._train(partitions, block, kind, pairs, key, rate)
-                    group.pulse.step()
+                    group.heartbeat.step()
                 partitions.start_moves(round_.moves)
             partitions.settle()
         return num_pairs

@@ -6,16 +6,15 @@ import numpy as np
 import torch
 
 from graphmill.errors import InputError
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained
 from graphmill.store.tables import write_partition
 from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
-from graphmill.train.course import Course, random_key
 from graphmill.train.devices import device_memory
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import load_features
-from graphmill.train.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
@@ -30,6 +29,7 @@ from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
+from graphmill.train.state import TrainingState, random_key
 
 # An untrained pair costs 0.7 for each of its terms, so a mean this high means that the tables have blown up.
 _MAX_LOSS_PER_TERM = 50.0
@@ -66,24 +66,24 @@ class Trainer:
         self.layout = self._agree_on_layout()
         self.components = [Partitions(each, job.types, self.layout, group) for each in components_of(job.model)]
         self.warm = job.parent and WarmStart(job, job.parent, group, self.components)
-        self.course = Course(job, group, job.num_walks, "pairs")
+        self.state = TrainingState(job, group, job.num_walks, "pairs")
 
     def run(self) -> Trained:
-        job, group, course = self.job, self.group, self.course
+        job, group, state = self.job, self.group, self.state
         visits = self._prepare_negatives()
         self._start(visits)
         sweeper = Sweeper(job, group, self.backend, self.components)
         step = math.ceil(self.layout.sweep_pairs * group.size / self.pairs_per_walk)
-        for positions, walks in read_sweeps(job, group, course.progress.position, step):
+        for positions, walks in read_sweeps(job, group, state.progress.position, step):
             rate = job.model.learning_rate * (1 - (positions.start + positions.stop) / 2 / job.num_walks)
             num_pairs = sweeper.sweep(positions.start, walks.to(group.device), rate)
-            mine = torch.tensor([*self.backend.take_loss(), num_pairs, course.checkpoint_is_due], dtype=torch.float64)
+            mine = torch.tensor([*self.backend.take_loss(), num_pairs, state.checkpoint_is_due], dtype=torch.float64)
             loss, num_scored, num_pairs, num_due = group.sum(mine).tolist()
             mean = loss / num_scored if num_scored else None
-            course.advance(positions.stop, int(num_pairs), mean, _MAX_LOSS_PER_TERM * (1 + job.model.negatives))
+            state.advance(positions.stop, int(num_pairs), mean, _MAX_LOSS_PER_TERM * (1 + job.model.negatives))
             if num_due and positions.stop < job.num_walks:
                 self._require_finite()
-                course.save(self.layout.num_partitions, self._write)
+                state.save(self.layout.num_partitions, self._write)
         self._require_finite()
         return self._finish(visits)
 
@@ -103,7 +103,7 @@ class Trainer:
 
     def _prepare_negatives(self) -> list[Array]:
         """Return, for each component, which rows training will touch."""
-        self.group.pulse.show(0, "counting visits")
+        self.group.heartbeat.show(0, "counting visits")
         as_source, as_target = count_visits(self.job, self.group)
         for each in self.components:
             each.set_frequencies(as_target)
@@ -123,13 +123,13 @@ class Trainer:
 
         # Even before a resume, since a warm start measures its drift from here.
         begin()
-        self.course.resume(load, begin)
+        self.state.resume(load, begin)
 
     def _require_finite(self) -> None:
-        self.course.require_sound(all(each.is_finite() for each in self.components))
+        self.state.require_sound(all(each.is_finite() for each in self.components))
 
     def _fill_in_from_features(self, statuses: Array) -> None:
-        if not (features := load_features(self.job, self.group.pulse.step)):
+        if not (features := load_features(self.job, self.group.heartbeat.step)):
             return
         trained = statuses == Status.trained
         for each in self.components:
@@ -144,7 +144,7 @@ class Trainer:
 
     def _finish(self, visits: list[Array]) -> Trained:
         group, stride, stage = self.group, self.layout.num_partitions, Location(self.job.stage_url)
-        group.pulse.show(1, "writing the tables")
+        group.heartbeat.show(1, "writing the tables")
         drift = self.warm.align() if self.warm else {}
         origins = self.warm.origins if self.warm else np.zeros(self.job.num_nodes, np.uint8)
         for each, visited in zip(self.components, visits, strict=True):
@@ -154,13 +154,13 @@ class Trainer:
 
         def write(root: Location, folder: str) -> list[TablePartition]:
             return self._write(root, folder) + [
-                write_partition(root, folder, "status", number, stride, statuses[number::stride], group.pulse.step)
+                write_partition(root, folder, "status", number, stride, statuses[number::stride], group.heartbeat.step)
                 for number in range(group.rank, stride, group.size)
             ]
 
         _, tables = write_tables(group, stage, "", stride, write)
         metrics = {
-            **self.course.record(),
+            **self.state.record(),
             "partitions": stride,
             "streamed": self.layout.streamed,
             "table_bytes_per_rank": max(group.gather(sum(each.num_bytes for each in self.components))),

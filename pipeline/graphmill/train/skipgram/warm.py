@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphmill.sampling import Array
-from graphmill.store.outputs import Bequest, Status
-from graphmill.store.parts import unit
-from graphmill.store.pieces import spread
-from graphmill.train.group import Group
+from graphmill.kernels.sampling import Array
+from graphmill.store.chunks import spread
+from graphmill.store.outputs import Status, WarmStartPart
+from graphmill.store.parts import normalize
+from graphmill.train.distributed.group import Group
 from graphmill.train.job import Parent, WalkJob
 from graphmill.train.parent import describe_drift, mark_origins, read_links, read_shares
 from graphmill.train.skipgram.partitions import Partitions
@@ -22,25 +22,25 @@ class WarmStart:
 
     def __init__(self, job: WalkJob, parent: Parent, group: Group, components: list[Partitions]) -> None:
         self._job, self._parent, self._group, self._components = job, parent, group, components
-        self._mine = parent.inherited.bequests[group.rank :: group.size]
+        self._mine = parent.map.bequests[group.rank :: group.size]
         self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
-        for bequest in self._mine:
-            mark_origins(self.origins, read_links(parent, bequest))
-            group.pulse.step()
+        for entry in self._mine:
+            mark_origins(self.origins, read_links(parent, entry))
+            group.heartbeat.step()
         group.maximum(torch.from_numpy(self.origins))
         self._anchors: list[tuple[Array, Array]] = []  # for each component: some rows, as the parent had them
 
     def copy(self, visits: list[Array]) -> None:
         """Overwrite the rows that the parent has, or whose neighbours it has."""
-        self._group.pulse.show(0, "copying the parent's vectors")
+        self._group.heartbeat.show(0, "copying the parent's vectors")
         for each in self._components:
             each.clear_sources(self.origins > 0)
-        for turn in range(-(len(self._parent.inherited.bequests) // -self._group.size)):
+        for turn in range(-(len(self._parent.map.bequests) // -self._group.size)):
             rows, values = self._read(self._mine[turn]) if turn < len(self._mine) else (np.empty(0, np.int64), {})
             for each in self._components:
                 for table in each.component.tables:
                     each.add_anywhere(table, rows, values.get(table, np.empty((0, each.component.dim), np.float32)))
-            self._group.pulse.step()
+            self._group.heartbeat.step()
         self._anchors = []
         for each, visited in zip(self._components, visits, strict=True):
             rows = each.own_sources(self._sample((self.origins == Status.carried) & visited))
@@ -53,7 +53,7 @@ class WarmStart:
         """
         cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
         for each, (rows, before) in zip(self._components, self._anchors, strict=True):
-            now, before = unit(each.read_sources(rows)), unit(before)
+            now, before = normalize(each.read_sources(rows)), normalize(before)
             overlap = self._group.sum(torch.from_numpy(now.T.astype(np.float64) @ before)).numpy()
             # The ridge leaves alone the directions that few anchors say nothing about.
             left, _, right = np.linalg.svd(overlap + 1e-3 * np.eye(len(overlap)))
@@ -69,8 +69,8 @@ class WarmStart:
         by_type = [kind.first_row + np.flatnonzero(usable[kind.first_row : kind.stop_row]) for kind in self._job.types]
         return np.concatenate([rows[spread(len(rows), _ANCHORS_PER_TYPE)] for rows in by_type])
 
-    def _read(self, bequest: Bequest) -> tuple[Array, dict[str, Array]]:
-        links = read_links(self._parent, bequest)
+    def _read(self, entry: WarmStartPart) -> tuple[Array, dict[str, Array]]:
+        links = read_links(self._parent, entry)
         tables = [name for each in self._components for name in each.component.tables]
-        shares = read_shares(self._parent, bequest, links, *tables)
+        shares = read_shares(self._parent, entry, links, *tables)
         return links["row"].astype(np.int64), dict(zip(tables, shares, strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from graphmill.config.models import Line
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
-from graphmill.usage import format_bytes, usable_memory
+from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.walks.sampler import Sampler
 
 log = logging.getLogger(__name__)

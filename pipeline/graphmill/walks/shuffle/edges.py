@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.spark.jobs import Batches
 from graphmill.spark.relay import Addressed, Hop, Relay
 from graphmill.store.location import Location

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphmill.config.models import Line
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.spark.relay import Relay
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.arcs import Arcs, pick
-from graphmill.sampling import Array, fraction, kernel, mix, shuffled
+from graphmill.kernels.arcs import Arcs, pick
+from graphmill.kernels.sampling import Array, fraction, kernel, mix, shuffled
 from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, walk_at
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.spark.relay import Addressed, Hop, Relay
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray

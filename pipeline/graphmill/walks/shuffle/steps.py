@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from graphmill.arcs import Arcs
-from graphmill.sampling import Array
+from graphmill.kernels.arcs import Arcs
+from graphmill.kernels.sampling import Array
 from graphmill.spark.jobs import Batches
 from graphmill.spark.relay import Addressed, Hop, Relay
 from graphmill.store.outputs import StoredArray

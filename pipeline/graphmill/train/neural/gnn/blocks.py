@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.arcs import Arcs, pick
-from graphmill.sampling import Array, kernel, mix
+from graphmill.kernels.arcs import Arcs, pick
+from graphmill.kernels.sampling import Array, kernel, mix
 from graphmill.train.neural.inputs import distinct
 
 

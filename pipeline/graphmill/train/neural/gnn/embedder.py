@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from graphmill.arcs import View, has_weights, load_arcs
 from graphmill.config.neural import Gatne, Layered, LightGcn
-from graphmill.sampling import Array
+from graphmill.kernels.arcs import View, has_weights, load_arcs
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.records import fingerprint
-from graphmill.train.course import random_key
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.group import Group
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Channel, make_block
 from graphmill.train.neural.gnn.networks import GatneNetwork, LightNetwork, Network, Stack
 from graphmill.train.neural.inputs import Inputs, require_table_fits
 from graphmill.train.neural.plan import fanouts_of, table_width
 from graphmill.train.neural.task import Scratch
+from graphmill.train.state import random_key
 
 INFERENCE_FANOUT = 4096  # only a hub's neighbours are sampled
 CHUNK_FLOATS = 1 << 23  # in the vectors of one chunk's targets and neighbours
@@ -102,7 +102,7 @@ class Embedder:
                 layer = scratch(results[0].shape[1]) if layer is None else layer
                 for (start, stop), result in zip(chunks[turn:], results, strict=False):
                     layer[start:stop] = result.cpu().numpy()
-                group.pulse.step()
+                group.heartbeat.step()
             below = layer
         assert below is not None
         return below

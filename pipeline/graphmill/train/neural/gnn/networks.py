@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from graphmill.config.neural import Gat, Gatne, Gin, Layered
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.train.neural.gnn.blocks import Block, Channel, sample_neighbors
 from graphmill.train.neural.gnn.layers import GatLayer, GinLayer, SageLayer
 from graphmill.train.neural.inputs import dropout

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphmill.arcs import running_weights, sample_edges
-from graphmill.sampling import Array
+from graphmill.kernels.arcs import running_weights, sample_edges
+from graphmill.kernels.sampling import Array
 from graphmill.train.neural.gnn.blocks import Channel
 
 _CHUNK_ARCS = 1 << 24

@@ -13,13 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from graphmill.config.neural import Gatne, Gnn, LightGcn
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import Labelled, LabelUse, Status
-from graphmill.store.parts import read_array, unit
-from graphmill.train.course import random_key
+from graphmill.store.outputs import Labelled, LabelSplit, Status
+from graphmill.store.parts import normalize, read_array
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.group import Group
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.networks import Stack
@@ -28,6 +27,7 @@ from graphmill.train.neural.inputs import distinct, dropout
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
+from graphmill.train.state import random_key
 
 _CHUNK_ROWS = 1 << 16
 _PAIRS_PER_CONTEST = 2048  # with more, a step pushes on too few negatives, too hard
@@ -112,7 +112,7 @@ class LinkTask(_GraphTask):
         by_relation = np.hsplit(embedded.vectors, len(self._embedder.relations))
         overall = scratch(self._job.model.dim)
         for start in range(0, len(overall), _CHUNK_ROWS):
-            overall[start : start + _CHUNK_ROWS] = unit(
+            overall[start : start + _CHUNK_ROWS] = normalize(
                 np.sum([each[start : start + _CHUNK_ROWS] for each in by_relation], 0)
             )
         return Embedded(overall, embedded.statuses, dict(zip(self._embedder.relations, by_relation, strict=True)))
@@ -129,7 +129,7 @@ class LinkTask(_GraphTask):
             lengths, own = (degrees + _PRIOR_MEANS * mean) ** power, vectors[kind.first_row : kind.stop_row]
             for start in range(0, kind.count, _CHUNK_ROWS):
                 some = slice(start, start + _CHUNK_ROWS)
-                own[some] = unit(own[some]) * lengths[some, None]
+                own[some] = normalize(own[some]) * lengths[some, None]
 
 
 class LabelTask(_GraphTask):
@@ -138,7 +138,7 @@ class LabelTask(_GraphTask):
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder, labelled: Labelled) -> None:
         super().__init__(job, group, embedder)
         labels = read_array(Location(job.labels_url), labelled.labels)
-        rows, classes, _ = labels[labels[:, 2] == LabelUse.train].T
+        rows, classes, _ = labels[labels[:, 2] == LabelSplit.train].T
         self._rows, places = np.unique(rows, return_inverse=True)
         shape = len(self._rows), len(labelled.classes)
         self._truth = sparse.csr_array((np.ones(len(rows), np.float32), (places, classes)), shape)

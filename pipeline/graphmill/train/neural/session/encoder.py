@@ -17,7 +17,7 @@ class TorchEncoder(Encoder):
     def sigmoid(self, values: Tensor) -> Tensor:
         return values.sigmoid()
 
-    def unit(self, rows: Tensor) -> Tensor:
+    def normalize(self, rows: Tensor) -> Tensor:
         return functional.normalize(rows)
 
     def take(self, rows: Tensor, places: Tensor) -> Tensor:

@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.sampling import Array
+from graphmill.kernels.sampling import Array
 from graphmill.sessions.encoder import NISER_SCALE, weight_shapes
 from graphmill.sessions.graphs import SessionGraphs, session_graphs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
 from graphmill.store.parts import overlapping, read_array
-from graphmill.train.course import random_key
+from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.group import Group
 from graphmill.train.job import SessionJob
 from graphmill.train.neural.inputs import Inputs, distinct, dropout, require_table_fits
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.session.encoder import TorchEncoder
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch
+from graphmill.train.state import random_key
 
 _CHUNK_ROWS = 1 << 15
 
@@ -41,11 +41,11 @@ class SessionTask:
         self._shuffled_part = lru_cache(1)(self._read_part)
 
     def prepare(self) -> None:
-        self._group.pulse.show(0, "finding the items")
+        self._group.heartbeat.show(0, "finding the items")
         clicked = np.zeros(self._job.num_nodes + 1, np.uint8)  # the last is the padding's
         for number in range(self._group.rank, len(self._stored.parts), self._group.size):
             clicked[self._shuffled_part(0, number)] = 1
-            self._group.pulse.step()
+            self._group.heartbeat.step()
         self._clicked = np.flatnonzero(self._group.maximum(torch.from_numpy(clicked)).numpy()[:-1])
 
     def loss(self, step: int) -> tuple[Tensor, int]:
@@ -65,11 +65,11 @@ class SessionTask:
         for start in range(0, len(trained), _CHUNK_ROWS):
             rows = trained[start : start + _CHUNK_ROWS]
             vectors[rows], statuses[rows] = self._items(rows).cpu().numpy(), Status.trained
-            self._group.pulse.step()
+            self._group.heartbeat.step()
         return Embedded(vectors, statuses)
 
     def _items(self, rows: Array) -> Tensor:
-        return self._encoder.unit(self.inputs(rows)) if self._encoder.is_niser else self.inputs(rows)
+        return self._encoder.normalize(self.inputs(rows)) if self._encoder.is_niser else self.inputs(rows)
 
     def _candidates(self, step: int) -> Array:
         count = self._job.model.negatives

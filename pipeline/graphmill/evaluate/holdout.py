@@ -1,0 +1,91 @@
+"""The held-out edges on which a model may fairly be scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.config.edges import Direction, directions
+from graphmill.store.chunks import find_indices, read_ids
+from graphmill.store.csr import arcs_from, read_arcs
+from graphmill.store.outputs import Graph
+from graphmill.store.parts import Array
+from graphmill.store.run import Run
+from graphmill.store.stage import Stage
+from graphmill.store.versions import VersionManifest
+
+MAX_CASES = 5000
+
+
+@dataclass(frozen=True)
+class HeldOutEdges:
+    """Each case asks for the target of one held-out edge, given its source."""
+
+    direction: Direction
+    src_ids: pa.Array
+    dst_ids: pa.Array
+    known_ids: pa.Array  # every target that some source has in the graph already
+    known: list[Array]  # for each case: its source's, as places in `known_ids`
+    num_trained_on: int  # held-out edges left out because the previous version trained on them
+
+    def __len__(self) -> int:
+        return len(self.src_ids)
+
+
+def previous_version(run: Run, model: str) -> VersionManifest | None:
+    """The version to compare with, unless it has been lost or damaged since the run was planned."""
+    version = run.plan.previous
+    return run.versions.usable(version, (f"{model}/embeddings/", f"{model}/state/")) if version else None
+
+
+def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[Graph] | None:
+    stages = previous.stages if previous else []
+    graphs = (Stage("graph", run.home / f"stages/{name}", Graph) for name in stages if name.startswith("graph-"))
+    return next((stage for stage in graphs if stage.is_complete()), None)
+
+
+def held_out_edges(run: Run, relation: str, previous: Stage[Graph] | None) -> HeldOutEdges:
+    graph, root, settings = run.graph.output, run.graph.folder, run.config.edges[relation]
+    direction = directions(relation, settings)[0]
+    src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
+    arcs = [read_arcs(root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
+    src, dst = (np.concatenate([np.empty(0, np.int64), *(each[end] for each in arcs)]) for end in (0, 1))
+    # A symmetric edge is stored both ways, and is asked one way. Which one must not follow the degrees.
+    asked = (src != dst) & (((src < dst) == ((src + dst) % 2 == 0)) | (not settings.symmetric))
+    keys = np.random.default_rng(run.config.seed).permutation(np.sort(src[asked] << 32 | dst[asked]))[: 4 * MAX_CASES]
+    src, dst = keys >> 32, keys & (2**32 - 1)
+    src_ids, dst_ids = (
+        read_ids(root, src_type, src - src_type.first_row),
+        read_ids(root, dst_type, dst - dst_type.first_row),
+    )
+    trained_on = _has_edges(previous, direction, src_ids, dst_ids) if previous else np.zeros(len(src), bool)
+    fair = np.flatnonzero(~trained_on)[:MAX_CASES]
+
+    sources, source_of = np.unique(src[fair], return_inverse=True)
+    shards = graph.shards_of(direction, graph.adjacencies, graph.pruned)
+    places, targets = arcs_from(root, shards, graph.num_shards, sources)
+    distinct, known = np.unique(targets, return_inverse=True)
+    by_source = np.split(known, np.searchsorted(places, np.arange(1, len(sources))))
+    return HeldOutEdges(
+        direction=direction,
+        src_ids=src_ids.take(fair),
+        dst_ids=dst_ids.take(fair),
+        known_ids=read_ids(root, dst_type, distinct - dst_type.first_row),
+        known=[by_source[source] for source in source_of],
+        num_trained_on=int(trained_on.sum()),
+    )
+
+
+def _has_edges(stage: Stage[Graph], direction: Direction, src_ids: pa.Array, dst_ids: pa.Array) -> Array:
+    """Whether that graph joins each pair of nodes, by any relation and either way round."""
+    graph, ends = stage.output, (direction.src_type, direction.dst_type)
+    shards = [csr for each in graph.adjacencies if each.direction[2:] == ends for csr in each.shards]
+    if not shards:
+        return np.zeros(len(src_ids), bool)
+    src_type, dst_type = map(graph.type_named, ends)
+    src, dst = find_indices(stage.folder, src_type, src_ids), find_indices(stage.folder, dst_type, dst_ids)
+    present, src, dst = (src >= 0) & (dst >= 0), src + src_type.first_row, dst + dst_type.first_row
+    sources = np.unique(src[present])
+    places, targets = arcs_from(stage.folder, shards, graph.num_shards, sources)
+    joined: Array = present & np.isin(src << 32 | dst, sources[places] << 32 | targets)
+    return joined

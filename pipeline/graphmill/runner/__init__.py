@@ -1,0 +1,1 @@
+"""Planning a run, carrying out its stages, publishing it, and clearing up after it."""

@@ -1,0 +1,42 @@
+"""The start of a run: find its input and its parent, and freeze them with the config."""
+
+import datetime as dt
+
+from graphmill.config.schema import Config
+from graphmill.errors import InputError
+from graphmill.ingest.partitions import find_input
+from graphmill.runner.lineage import can_warm_start, earlier_versions, run_of, usual_rows
+from graphmill.runner.retention import renew_lease
+from graphmill.store.location import Location
+from graphmill.store.run import Plan, Run
+
+
+def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
+    earlier = earlier_versions(config, date)
+    inputs, lists = find_input(config, date)
+    plan = Plan(
+        format_version=Plan.FORMAT_VERSION,
+        date=date,
+        config=config,
+        inputs=inputs,
+        lists=lists,
+        sources=[read_source(entry.source) for entry in config.propagate],
+        previous=earlier[-1].version if earlier else None,
+        warm_models=[name for name in config.models if earlier and can_warm_start(config, name, earlier[-1])],
+        usual_rows={relation: usual_rows(relation, earlier) for relation in config.inputs},
+        accept_volume=(accept_volume or "").strip() or None,
+    )
+    run = run_of(plan, earlier)
+    if not run.published_version():
+        renew_lease(run)  # first, or another run's retention could remove the plan
+    run.freeze()
+    return run
+
+
+def read_source(url: str) -> str:
+    try:
+        return Location(url).read().decode("utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(f"propagate: there is no file at {url}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"propagate: {url} is not UTF-8 text. Save it as UTF-8.") from None

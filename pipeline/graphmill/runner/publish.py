@@ -1,0 +1,85 @@
+"""The publish stage: verify every shard, write the manifest, and only then move the pointer."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+
+from graphmill.errors import GraphmillError
+from graphmill.export.configs import deliver_configs
+from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
+from graphmill.store.records import StoredFile, describe_file, find_damage
+from graphmill.store.run import Run
+from graphmill.store.versions import PublishedModel, VersionManifest
+
+log = logging.getLogger(__name__)
+
+
+def publish(run: Run, render_report: Callable[[str], str]) -> None:
+    """Publish the run's version. If it is published already, only finish what a crash may have left undone."""
+    versions, version = run.versions, run.published_version()
+    if not version:
+        renew_lease(run)  # without one, a manifest that has no record yet would look like a lost record
+        version = versions.reserve(run.plan.date, run.version_key)
+        _verify_shards(run, version)
+        # The report differs from one attempt to the next, so the first one stands.
+        report = versions.folder(version) / "report.html"
+        report.create(render_report(version).encode())
+        manifest = _manifest(run, version, describe_file(report.name, report.read()))
+        (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
+    live = versions.publish(version, run.plan.parent).live
+    try:
+        if live == version:
+            deliver_configs(run.config, versions.folder(version))
+        else:
+            log.info("%s is published, and %s stays live", version, live)
+    finally:
+        _clear_old_files(run, version)
+
+
+def _clear_old_files(run: Run, version: str) -> None:
+    if holds_lease(run):
+        try:
+            apply_retention(run, version)
+        except (GraphmillError, OSError) as error:
+            log.warning("%s is published, but old files could not be cleared: %s", version, error)
+
+
+def _verify_shards(run: Run, version: str) -> None:
+    """Go by the shards' manifests and files. A task's state in Airflow can be set by hand."""
+    problems, basis = [], run.basis()
+    for shard in range(run.config.export.shards):
+        stage = run.export(shard)
+        if not stage.is_complete() or stage.is_stale(basis):
+            problems.append(f"export shard {shard} has not finished.")
+        elif damage := find_damage(run.versions.folder(version), stage.output.files):
+            stage.discard()
+            problems.append(f"export shard {shard}: {damage[0]}")
+    if problems:
+        raise GraphmillError(
+            "\n".join([*problems, "Nothing was published. Run the export again: it redoes only these."])
+        )
+
+
+def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
+    shards = [run.export(shard).output for shard in range(run.config.export.shards)]
+    validated = run.validate.output
+    models = {
+        name: PublishedModel(
+            algorithm=model.algorithm,
+            dim=model.dim,
+            table_shape=model.table_shape(run.config.relations),
+            statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
+        )
+        for name, model in run.config.models.items()
+    }
+    return VersionManifest(
+        version=version,
+        date=run.plan.date,
+        parent=run.plan.parent,
+        run=run.path,
+        stages=run.stage_folders(),
+        day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
+        volume_accepted=validated.volume_accepted,
+        models=models,
+        files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),
+    )

@@ -1,0 +1,1 @@
+"""Child processes, progress, resource usage and the terminal."""

@@ -1,0 +1,124 @@
+"""A run's nodes and trained vectors, read a bounded chunk at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.store.location import Location
+from graphmill.store.outputs import NodeType, Trained
+from graphmill.store.parts import Array, indices_in, normalize, overlapping, read_table
+from graphmill.store.run import Run
+from graphmill.store.tables import read_rows
+from graphmill.store.weights import network_weights
+
+# The floats of one part. As text they take three times as much, which is still under the limit on files.
+CHUNK_BYTES = 32 << 20
+MAX_CHUNK_ROWS = 1 << 16
+
+
+class NodeChunk(NamedTuple):
+    """The nodes `start:stop` of a type, by index. The cut does not depend on the number of shards."""
+
+    type: NodeType
+    number: int
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        return self.type.first_row + self.start, self.type.first_row + self.stop
+
+
+def chunk_rows(run: Run) -> int:
+    models = run.config.models.values()
+    # An entry of a list is an ID and a score.
+    widest = max(max(4 * model.dim, *(32 * each.k for each in model.topk.values()), 0) for model in models)
+    return min(MAX_CHUNK_ROWS, CHUNK_BYTES // widest)
+
+
+def chunks_of(run: Run, kind: NodeType) -> list[NodeChunk]:
+    starts = range(0, kind.count, chunk_rows(run))
+    return [NodeChunk(kind, number, start, min(start + starts.step, kind.count)) for number, start in enumerate(starts)]
+
+
+def id_type(kind: NodeType) -> pa.DataType:
+    return pa.int64() if kind.integer else pa.string()
+
+
+def read_ids(root: Location, kind: NodeType, indices: Array) -> pa.Array:
+    """The IDs of the nodes with these indices, reading only the parts that hold some."""
+    wanted, order = np.unique(indices, return_inverse=True)
+    found, start = [pa.array([], pa.string())], 0
+    for part in kind.parts:
+        first, last = np.searchsorted(wanted, [start, start + part.rows])
+        if first < last:
+            found += read_table(root, part, ["id"])["id"].take(wanted[first:last] - start).chunks
+        start += part.rows
+    return pa.concat_arrays(found).cast(id_type(kind)).take(order)
+
+
+def read_chunk_ids(run: Run, chunk: NodeChunk) -> pa.Array:
+    return read_ids(run.graph.folder, chunk.type, np.arange(chunk.start, chunk.stop))
+
+
+def find_indices(root: Location, kind: NodeType, ids: pa.Array) -> Array:
+    """The index of the node with each ID, or -1."""
+    indices, start = np.full(len(ids), -1), 0
+    for part in kind.parts:
+        places = indices_in(ids, read_table(root, part, ["id"])["id"])
+        indices[places >= 0] = start + places[places >= 0]
+        start += part.rows
+    return indices
+
+
+def read_degrees(root: Location, chunk: NodeChunk) -> Array:
+    spans = overlapping(chunk.type.parts, chunk.start, chunk.stop)
+    return np.concatenate([read_table(root, part, ["degree"])["degree"][a:b].to_numpy() for part, a, b in spans])
+
+
+def read_vectors(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:
+    """Return the chunk's embeddings, and the `Status` of each."""
+    stage = run.train(model)
+    return read_trained(stage.folder, stage.output, *chunk.rows)
+
+
+def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tuple[Array, Array]:
+    """Like `read_vectors`, for the rows `start:stop`."""
+    halves = [read_rows(root, trained.tables, table, start, stop) for table in trained.vectors]
+    if len(halves) > 1:
+        # LINE's two orders reach different lengths, and neither should outweigh the other.
+        halves = [normalize(half) for half in halves]
+    return np.hstack(halves), read_rows(root, trained.tables, "status", start, stop)
+
+
+def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tuple[Array, Array]:
+    """Like `read_vectors`, for any nodes of a type."""
+    vectors = np.zeros((len(indices), run.config.models[model].dim), np.float32)
+    statuses = np.zeros(len(indices), np.uint8)
+    for chunk in chunks_of(run, kind):
+        if (here := (indices >= chunk.start) & (indices < chunk.stop)).any():
+            its_vectors, its_statuses = read_vectors(run, model, chunk)
+            places = indices[here] - chunk.start
+            vectors[here], statuses[here] = its_vectors[places], its_statuses[places]
+    return vectors, statuses
+
+
+def read_weights(run: Run, model: str) -> dict[str, Array]:
+    """A trained network's own weights."""
+    stage = run.train(model)
+    return network_weights(stage.folder, stage.output.weights)
+
+
+def class_probabilities(run: Run, model: str, vectors: Array) -> Array:
+    """What a supervised model makes of its vectors. They add up to 1, unless nodes may have several labels."""
+    weights = read_weights(run, model)
+    logits = vectors @ weights["head.weight"].T + weights["head.bias"]
+    totals = np.logaddexp(logits, 0) if run.labels.output.several else np.logaddexp.reduce(logits, 1, keepdims=True)
+    probabilities: Array = np.exp(logits - totals)
+    return probabilities
+
+
+def spread(count: int, most: int) -> Array:
+    """At most so many indices, spread evenly over `count`, and so over the degrees too."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))

@@ -1,0 +1,1 @@
+"""The distributed engine: ranks, hosts, and recovery from their faults."""

@@ -1,0 +1,68 @@
+"""A rank's entry point. torchrun starts it as `python -m graphmill.train.distributed.rank FOLDER`."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from graphmill.errors import GraphmillError, InputError
+from graphmill.runtime.processes import die_with_parent
+from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, leave
+from graphmill.train.job import AnyJob, WalkJob, read_job
+
+
+def _train(job: AnyJob, folder: Path, heartbeat: Heartbeat) -> None:
+    # Imported once the heartbeat beats, so that a rank which fails to import is still named.
+    import torch
+
+    from graphmill.train.devices import choose_devices
+    from graphmill.train.distributed.group import Group
+
+    device = choose_devices(job.settings)[int(os.environ["LOCAL_RANK"])]
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    group = Group(job.settings, device, heartbeat)
+    if isinstance(job, WalkJob):
+        from graphmill.train.skipgram.trainer import train_skipgram
+
+        trained = train_skipgram(job, group)
+    else:
+        from graphmill.train.neural.trainer import train_neural
+
+        trained = train_neural(job, group, folder)
+    group.leave()
+    if group.rank == 0:
+        leave(folder, "result", trained)
+
+
+def _as_fault(error: Exception, rank: int) -> Fault:
+    if isinstance(error, InputError):
+        return Fault(certainty=Certainty.FATAL, message=str(error))
+    if isinstance(error, LostPeerError):
+        return Fault(certainty=Certainty.LOST_PEER, message=f"rank {rank} {error}")
+    if type(error).__name__ == "OutOfMemoryError":
+        message = f"rank {rank} ran out of GPU memory. If others use the card, set train.memory_gb"
+        return Fault(certainty=Certainty.FAILED, message=message)
+    text = str(error) if isinstance(error, GraphmillError) else f"{type(error).__name__}: {error}"
+    return Fault(certainty=Certainty.FAILED, message=f"rank {rank} failed: {text.splitlines()[0]}")
+
+
+def main(folder: Path) -> NoReturn:
+    die_with_parent()
+    rank, status = int(os.environ["RANK"]), 0
+    heartbeat = Heartbeat(folder, rank)
+    try:
+        with heartbeat.running():
+            _train(read_job(folder), folder, heartbeat)
+    except Exception as error:
+        traceback.print_exc()
+        leave(folder, f"fault-{rank:05d}", _as_fault(error, rank))
+        status = 1
+    # A broken process group can block in its destructor, and a whole one has been closed.
+    sys.stderr.flush()
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
