@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from graphmill.config.models import Line, Metapath2Vec, Node2Vec, WalkModel
-from graphmill.config.schema import Model
+from graphmill.config.samples import Samples
 from graphmill.config.train import Train
 from graphmill.kernels.sampling import Array, below, fraction, kernel, mix
+from graphmill.models import registry
+from graphmill.models.skipgram import SkipGram
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks
 from graphmill.store.parts import normalize, write_array
@@ -90,16 +90,15 @@ def _walk(offsets: Array, neighbors: Array, p: float, q: float, key: int, walks:
                     break
 
 
-def make_walks(graph: Graph, model: WalkModel | Line, seed: int = 0) -> Array:
+def make_walks(graph: Graph, samples: Samples, seed: int = 0) -> Array:
     """One epoch in shuffled order: every node's walks, or for LINE every arc."""
     random, rows = np.random.default_rng([seed, 1]), np.arange(len(graph.communities), dtype=np.int32)
-    if isinstance(model, Line):
+    if samples.kind == "edges":
         arcs = np.stack([np.repeat(rows, np.diff(graph.offsets)), graph.neighbors], axis=1)
         return arcs[random.permutation(len(arcs))]
-    walks = np.empty((len(rows) * model.walks_per_node, model.walk_length), np.int32)
-    walks[:, 0] = random.permutation(np.repeat(rows, model.walks_per_node))
-    p, q = (model.p, model.q) if isinstance(model, Node2Vec) else (1.0, 1.0)
-    _walk(graph.offsets, graph.neighbors, p, q, seed, walks)
+    walks = np.empty((len(rows) * samples.walks_per_node, samples.walk_length), np.int32)
+    walks[:, 0] = random.permutation(np.repeat(rows, samples.walks_per_node))
+    _walk(graph.offsets, graph.neighbors, samples.p, samples.q, seed, walks)
     return walks
 
 
@@ -110,9 +109,10 @@ def make_job(
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
     """
-    settings: WalkModel | Line = TypeAdapter(Model).validate_python(model)
-    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=isinstance(settings, Metapath2Vec))
-    walks, root = make_walks(graph, settings, 0), Location(str(folder))
+    settings = registry.parse(model)
+    assert isinstance(settings, SkipGram)
+    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=bool(settings.samples().metapaths))
+    walks, root = make_walks(graph, settings.samples(), 0), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
     job = WalkJob(
         name=settings.model_dump()["algorithm"],

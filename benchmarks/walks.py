@@ -14,7 +14,7 @@ from benchmarks.contest import Contest
 from benchmarks.peers import require_peers, run_peer
 from benchmarks.results import report
 from benchmarks.trial import open_run
-from graphmill.config.models import Node2Vec
+from graphmill.models.node2vec import Node2Vec
 from graphmill.runtime.usage import usable_cores
 from graphmill.store.run import Run
 from graphmill.walks.generate import NODES_PER_PART
@@ -29,7 +29,7 @@ _PECANPY_WALKS = 10_000
 def steps_per_second(run: Run, folder: Path, model: Node2Vec) -> float:
     """A thread for each core makes one part after another, as Spark's tasks do. The best of three."""
     graph, times = run.graph.output, []
-    sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)
+    sampler = Sampler(model.samples(), make_routes(run.config, model.samples(), graph), graph, run.config.seed)
     arcs, count = sampler.load(folder / "arcs", run.graph.folder), model.walks_per_node * graph.num_nodes
     starts = range(0, count, NODES_PER_PART // _LENGTH)
     with ThreadPoolExecutor(usable_cores()) as pool:

@@ -16,7 +16,8 @@ from pyarrow import csv
 from benchmarks.results import report
 from graphmill.config.loader import make_config
 from graphmill.runner.plan import start_run
-from graphmill.runner.runner import Runner, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import steps_of
 
 _MODELS = {"cold": {}, "cold_short": {"walks_per_node": 3}, "warm": {"warm_start": True}}
 

@@ -1,6 +1,7 @@
 """Real plans, logs and retention round versions whose files are written by hand, so that no stage has to run."""
 
 from graphmill.runner.retention import apply_retention
+from graphmill.runner.stages import stage_folders
 from graphmill.store.location import Location
 from graphmill.store.records import write_file
 from graphmill.store.versions import PublishedModel, VersionManifest, Versions
@@ -33,7 +34,7 @@ class Home:
             date=run.plan.date,
             parent=run.plan.parent,
             run=run.path,
-            stages=run.stage_folders(),
+            stages=stage_folders(run),
             day_rows={},
             volume_accepted=None,
             models={

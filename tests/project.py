@@ -11,7 +11,8 @@ import yaml
 
 from graphmill.config.loader import load_config
 from graphmill.runner.plan import start_run
-from graphmill.runner.runner import Runner, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import steps_of
 from graphmill.store.parts import read_array, read_table
 
 DATE = "2026-03-05"

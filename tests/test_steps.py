@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from graphmill.runner.runner import STAGES, Runner, Step
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import STAGES, Step
 
 
 @pytest.fixture
@@ -15,7 +16,8 @@ def runner(project):
 
 @pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "publish"])
 def test_each_step_finds_its_stage(runner, stage):
-    assert runner._stage(Step(stage, "main", 0)).name.startswith(stage)
+    scope = {"run": {}, "model": {"model": "main"}, "shard": {"shard": 0}}[STAGES[stage].scope]
+    assert Step(stage, **scope).stage_in(runner.run).name.startswith(stage)
 
 
 def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project, monkeypatch):

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError, suggest
+from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.stored import VersionModel
+from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.sessions.recommender import Recommender
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError
-from graphmill.store.outputs import LISTABLE, STATUS_NAMES
-from graphmill.store.parts import as_matrix, indices_in, normalize, read_table
+from graphmill.store.parts import as_matrix
 from graphmill.store.versions import VersionManifest, Versions
-from graphmill.store.weights import Weights, network_weights
 
 log = logging.getLogger(__name__)
 
@@ -61,16 +61,16 @@ class Embeddings:
     """One model of one version, from `load`. It stays on that version, and checks every file that it reads.
 
     `type` may be left out of each method where the graph has only one node type.
+    A model without vectors has `dim` 0, and its tables have no `vector` column.
     """
 
     def __init__(self, folder: Location, manifest: VersionManifest, model: str, relation: str | None = None) -> None:
         self.version, self.model, self.dim = manifest.version, model, manifest.models[model].dim
-        self._folder, self._manifest, prefix = folder, manifest, f"{model}/embeddings/"
         if relation is not None:
             known = {file.path.split("/")[2] for file in manifest.files if file.path.startswith(f"{model}/relations/")}
-            prefix = f"{model}/relations/{_choose('vectors for the relation', relation, sorted(known), self.version)}/"
-        self._files = [(file.path.split("/")[-2], file) for file in manifest.files if file.path.startswith(prefix)]
-        self.types = sorted({kind for kind, _ in self._files})
+            _choose("vectors for the relation", relation, sorted(known), self.version)
+        self._stored = VersionModel(folder, manifest, model, relation)
+        self.types = self._stored.types
 
     def __repr__(self) -> str:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
@@ -85,32 +85,25 @@ class Embeddings:
 
     def vectors(self, type: str | None = None, ids: Iterable[Id] | None = None) -> NDArray[np.float32]:
         """A row for each of a type's nodes, or for each item of the list `ids`. An unknown ID raises KeyError."""
+        if not self.dim:
+            raise InputError(f"{self._title}, which has no vectors.\nUse its topk lists, or similar.")
         if ids is None:
             return np.concatenate([as_matrix(part["vector"]) for part in self.parts(type, ["vector"])])
-        wanted = [str(each) for each in ids]
-        result, missing = np.zeros((len(wanted), self.dim), np.float32), np.ones(len(wanted), bool)
-        for part in self.parts(type):
-            places = indices_in(pa.array(wanted, pa.string()), part["id"])
-            result[places >= 0] = as_matrix(part["vector"])[places[places >= 0]]
-            missing &= places < 0
-            if not missing.any():
-                return result
-        raise KeyError(wanted[missing.argmax()])
+        return self._look_up(type, [str(each) for each in ids]).vectors
 
     def similar(self, id: Id, type: str | None = None, k: int = 10) -> list[tuple[Id, float]]:
-        """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out."""
+        """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out.
+
+        A model without vectors ranks them by its own scores.
+        """
         if k < 0:
             raise InputError(f"k is {k}. Ask for a number of neighbours that is not negative.")
-        [query] = self.vectors(type, [id])
-        if not query.any():
-            return []
+        query, scorer = self._look_up(type, [str(id)]), VectorScorer("cosine") if self.dim else self._stored.scorer
         best: list[tuple[Any, float]] = []
-        for part in self.parts(type):
-            usable = pc.is_in(part["status"], pa.array([status.name for status in LISTABLE]))
-            part = part.filter(pc.and_(usable, pc.not_equal(part["id"].cast(pa.string()), str(id))))
-            scores = normalize(as_matrix(part["vector"])) @ normalize(query[None])[0]
-            top = np.argsort(-scores, kind="stable")[:k]
-            best += zip(part["id"].take(top).to_pylist(), scores[top].tolist(), strict=True)
+        for ids, part in self._stored.parts(query.type) if k and query.known.all() else ():
+            found = search_exactly(scorer, Queries(query, query.indices), [part[part.listable]], min(k, len(part)))
+            places = np.searchsorted(part.indices, found.indices[found.filled])
+            best += zip(ids.take(places).to_pylist(), found.scores[found.filled].tolist(), strict=True)
             best = sorted(best, key=lambda pair: -pair[1])[:k]
         return best
 
@@ -130,23 +123,26 @@ class Embeddings:
 
     def parts(self, type: str | None = None, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """`table`, a file at a time, for tables that do not fit in memory."""
-        chosen = _choose("node type", type, self.types, self.version)
-        return (read_table(self._folder, file, columns) for kind, file in self._files if kind == chosen)
+        return self._stored.tables(_choose("node type", type, self.types, self.version), columns)
+
+    def _look_up(self, type: str | None, ids: list[str]) -> Nodes:
+        found = self._stored.look_up(_choose("node type", type, self.types, self.version), pa.array(ids, pa.string()))
+        if (missing := found.indices < 0).any():
+            raise KeyError(ids[missing.argmax()])
+        return found
+
+    @property
+    def _title(self) -> str:
+        return f'Model "{self.model}" of version {self.version} is {self._stored.published.algorithm}'
 
     @cached_property
     def _recommender(self) -> Recommender:
-        """Holds the encoder and all items' vectors."""
-        if (algorithm := self._manifest.models[self.model].algorithm) != "srgnn":
+        if not self._stored.item_type:
             raise InputError(
-                f'Model "{self.model}" of version {self.version} is {algorithm}, and only srgnn has next items.\n'
-                "Name a session model, or use this one's topk lists or similar."
+                f"{self._title}, and only a session model has next items.\n"
+                "Name one, such as srgnn, or use this one's topk lists or similar."
             )
-        record, names = Weights.of(self._folder, self.model), pa.array(STATUS_NAMES)
-        parts = (
-            (part["id"].combine_chunks(), as_matrix(part["vector"]), indices_in(part["status"], names))
-            for part in self.parts(record.item_type)
-        )
-        return Recommender(network_weights(self._folder, record.arrays), record.settings["max_clicks"], parts)
+        return Recommender(self._stored, self._stored.item_type)
 
 
 def _as_session(session: Iterable[Id]) -> list[str]:

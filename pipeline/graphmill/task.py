@@ -11,7 +11,8 @@ import time
 from urllib.parse import unquote
 
 from graphmill.errors import GraphmillError
-from graphmill.runner.runner import Runner, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.processes import die_with_parent, die_with_stdin
 from graphmill.runtime.task_command import ERROR_PREFIX, LAUNCHED

@@ -9,7 +9,7 @@ from graphmill.cli.main import app
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
-from graphmill.preflight.input_size import Clicks, FeatureSize, InputSize, measure_input
+from graphmill.preflight.input_size import FeatureSize, InputSize, measure_input
 from graphmill.preflight.machine import Devices
 from graphmill.preflight.resources import estimate_resources
 from project import DATE
@@ -27,7 +27,7 @@ def surveyed(project, **settings):
 def needs(project, algorithm, ranks=1, memory=None, **settings):
     edges = {name: {"path": "edges.csv"} for name in ("buy", "click", "like")}
     project.configure(edges=edges, models={"main": {"algorithm": algorithm, "dim": DIM}}, **settings)
-    size = InputSize(1, 0, 0, 0, {"node": NODES}, dict.fromkeys(edges, 1), Clicks(), FeatureSize())
+    size = InputSize({"node": NODES}, dict.fromkeys(edges, 1))
     return estimate_resources(load_config(project.config_file), size, Devices(ranks, memory, False, ""))
 
 

@@ -66,7 +66,7 @@ def test_defaults_follow_the_algorithm_the_variant_and_the_labels():
     assert paper.sessions.test_path == ["/home/t.csv"]
     others = {"off": {"algorithm": "gat", "supervised": False}, "gin": {"algorithm": "gin"}}
     models = config({"algorithm": "gat"}, labels={"path": "l", "type": "item"}, models=others).models.values()
-    assert [(each.is_supervised, each.dropout) for each in models] == [(True, 0.6), (False, 0), (False, 0)]
+    assert [(each.inputs().labels, each.dropout) for each in models] == [(True, 0.6), (False, 0), (False, 0)]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_defaults_follow_the_algorithm_the_variant_and_the_labels():
         *({**SRGNN, "variant": name} for name in ("niser", "paper")),
     ],
 )
-def test_a_published_model_remembers_how_its_vectors_are_compared(main):
+def test_a_model_that_the_first_release_published_gets_its_metric(main):
     model = config(main, sessions=LOG).models["main"]
     published = PublishedModel(algorithm=model.algorithm, dim=model.dim, table_shape=model.table_shape([]), statuses={})
     assert published.metric == model.metric

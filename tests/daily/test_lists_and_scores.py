@@ -15,6 +15,8 @@ from graphmill.errors import InputError
 from graphmill.evaluate import scores
 from graphmill.evaluate.holdout import HeldOutEdges, held_out_edges
 from graphmill.evaluate.ranking import score_links
+from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.stored import StoredModel
 from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize
 from project import Project, arcs_of
@@ -146,9 +148,16 @@ def test_collapsed_or_broken_vectors_fail_without_being_asked(shop, monkeypatch,
 def test_link_measures_on_a_case_worked_by_hand():
     items = {"a": 5, "b": 4, "c": 3, "d": 3, "e": 1}
 
-    def table(kind):
-        for ids in [["u", "v"]] if kind == "user" else [["a", "b", "c"], ["d", "e"]]:
-            yield pa.array(ids), np.array([[items.get(each, 1.0)] for each in ids], float)
+    class Model(StoredModel):
+        scorer = VectorScorer("dot")
+
+        def parts(self, kind):
+            for start, ids in enumerate([["u", "v"]] if kind == "user" else [["a", "b", "c"], ["d", "e"]]):
+                vectors, statuses = (
+                    np.array([[items.get(each, 1.0)] for each in ids]),
+                    np.full(len(ids), Status.trained),
+                )
+                yield pa.array(ids), Nodes(kind, 3 * start + np.arange(len(ids)), statuses, vectors)
 
     # u has "a" already, so "b" comes first. v's "c" is behind two and level with one. w is unknown.
     known = [np.array([0]), np.array([], int), np.array([], int)]
@@ -160,7 +169,7 @@ def test_link_measures_on_a_case_worked_by_hand():
         known,
         0,
     )
-    assert score_links(table, cases, k=2) == pytest.approx(
+    assert score_links(Model(None, {}, "dot"), cases, k=2) == pytest.approx(
         {
             "recall": 1 / 3,
             "mrr": (1 + 1 / 3.5) / 3,

@@ -13,7 +13,8 @@ import shop_data
 import graphmill
 from graphmill.errors import InputError
 from graphmill.ingest.partitions import awaited
-from graphmill.runner.runner import Runner, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import steps_of
 from graphmill.store.parts import normalize
 from project import Project
 

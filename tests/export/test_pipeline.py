@@ -15,7 +15,8 @@ import yaml
 import graphmill
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.shard import export_shard
-from graphmill.runner.runner import Runner, Step
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import Step
 from graphmill.store.tables import read_rows
 from project import TINY, Project
 

@@ -13,7 +13,8 @@ from graphmill.errors import InputError
 from graphmill.ingest.labels import read_labels
 from graphmill.ingest.partitions import awaited
 from graphmill.ingest.read.lake import delta
-from graphmill.runner.runner import Runner, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import steps_of
 from graphmill.store.inputs import InputFile
 from graphmill.store.records import fingerprint
 from graphmill.store.run import Run

@@ -14,12 +14,10 @@ from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import read_trained
 from graphmill.store.location import Location
 from graphmill.store.outputs import Labelled, LabelSplit, NodeType, Walks
-from graphmill.store.parts import normalize, write_array
-from graphmill.store.weights import network_weights
+from graphmill.store.parts import normalize, read_array, write_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import GraphJob, SessionJob
-from graphmill.train.neural.trainer import train_neural
 from walks.stored_graph import RELATIONS, store_graph
 
 NUM_ITEMS, NUM_NODES, NUM_COMMUNITIES = 60, 120, 4
@@ -116,7 +114,7 @@ def train_here(job, folder):
     """One rank, in this process."""
     threads = torch.get_num_threads()
     try:
-        return train_neural(job, lone_group(job, folder), folder)
+        return job.model.fit(job, lone_group(job, folder), folder)
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
@@ -132,7 +130,8 @@ def make_job(folder, model, train=None):
 
 def quality(job, trained):
     """The share of next items, of unseen labels, or of nearest neighbours' communities that are right."""
-    vectors, weights = vectors_of(job, trained), network_weights(Location(job.stage_url), trained.weights)
+    vectors = vectors_of(job, trained)
+    weights = {name: read_array(Location(job.stage_url), each) for name, each in trained.weights.items()}
     if isinstance(job, SessionJob):
         graphs = session_graphs((np.arange(NUM_ITEMS)[:, None] + [-2, -1]) % NUM_ITEMS)
         guesses = (Encoder(weights).encode(vectors[graphs.items], graphs) @ vectors.T).argmax(1)

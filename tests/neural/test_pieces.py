@@ -8,15 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphmill.config.neural import LightGcn, SrGnn
 from graphmill.errors import InputError
+from graphmill.models.lightgcn import LightGcn
+from graphmill.models.srgnn import SrGnn
 from graphmill.store.location import Location
 from graphmill.store.parts import TableWriter
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.features import Features, load_features
 from graphmill.train.neural import softmax
 from graphmill.train.neural.inputs import distinct
-from graphmill.train.neural.plan import device_bytes, fanouts_of, plan_steps, require_room
+from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.table import Table
 from neural.jobs import NUM_ITEMS, lone_group, session_job
 
@@ -76,9 +77,9 @@ def test_distinct_is_numpys_unique(values, bound):
 
 def test_lightgcn_samples_a_large_graph_and_a_table_too_large_is_explained():
     model = LightGcn(algorithm="lightgcn")
-    assert (fanouts_of(model, 10**6), fanouts_of(model, 10**9)) == (None, [5, 5, 5])
+    assert (model.fanouts_for(10**6), model.fanouts_for(10**9)) == (None, [5, 5, 5])
     with pytest.raises(InputError, match=r"all 1,000,000 nodes x 64 on every rank.*1\.6 GB.*1\.0 GB(.|\n)*set fanouts"):
-        require_room(model, 10**6, device_bytes(model, 10**6, 10**6, 1), 10**9)
+        model.require_room(10**6, model.device_bytes(10**6, 10**6, 1), 10**9)
 
 
 def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):

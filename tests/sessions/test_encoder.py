@@ -1,5 +1,7 @@
 """The session encoder against the paper's equations, and the rules of a next-item list."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,12 +9,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graphmill.models.networks.srgnn import TorchEncoder
+from graphmill.ranking.scorers import Nodes
+from graphmill.sessions import encoder as encoding
 from graphmill.sessions import recommender as recommending
 from graphmill.sessions.encoder import Encoder, weight_shapes
 from graphmill.sessions.graphs import SessionGraphs, session_graphs
 from graphmill.sessions.stored import Clicks
 from graphmill.store.outputs import Status
-from graphmill.train.neural.session.encoder import TorchEncoder
 
 DIM, WIDTH = 5, 6
 SESSIONS = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=WIDTH), min_size=1, max_size=4)
@@ -76,9 +80,12 @@ def test_a_session_of_n_clicks_has_n_minus_one_examples(every_prefix, expected):
 @pytest.fixture
 def recommend(monkeypatch):
     monkeypatch.setattr(recommending, "_ITEMS_AT_ONCE", 2)
-    monkeypatch.setattr(recommending, "_CLICKS_AT_ONCE", 2)
+    monkeypatch.setattr(encoding, "_CLICKS_AT_ONCE", 2)
     statuses = np.array([Status.trained, Status.trained, Status.inferred, Status.carried, Status.cold])
-    recommender = recommending.Recommender(weights_of(0), 3, [(pa.array(list("abcde")), ITEMS, statuses)])
+    weights, parts = weights_of(0), [(pa.array(list("abcde")), Nodes("item", np.arange(5), statuses, ITEMS))]
+    stored = SimpleNamespace(metric="dot", array_names=weights, array=weights.get, parts=lambda _: parts)
+    stored.scorer = encoding.EncodingScorer(stored, 3)
+    recommender = recommending.Recommender(stored, "item")
 
     def lists(*sessions, k=10, exclude_seen=False):
         clicks = recommender.look_up(pa.array([list(each) for each in sessions], pa.list_(pa.string())))

@@ -14,6 +14,7 @@ import graphmill
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.ingest.read.lake.columns import unpack
+from graphmill.runner.stages import stage_folders
 from graphmill.store.location import Location
 from graphmill.store.records import find_damage
 from graphmill.store.run import Plan, Run
@@ -50,7 +51,7 @@ def test_a_repaired_log_and_a_plan_with_a_table_open_whole():
     assert versions.damage(history.live) == []
     assert sorted(graphmill.load(REPAIRED).ids()) == ["a", "b", "c.0"]
     run = Run.open(str(REPAIRED / manifest.run))
-    assert run.stage_folders() == manifest.stages
+    assert stage_folders(run) == [name for name in manifest.stages if not name.startswith(("inherit", "index"))]
     assert run.config.validation == load_config(REPAIRED / "job.yaml").validation
     [file] = run.plan.inputs["link"][0].files
     assert (unpack(file.lake.columns).names, file.lake.constants) == (
@@ -66,7 +67,7 @@ def test_work_that_the_first_release_left_unfinished_is_found_again():
     empty = {"inputs": {}, "lists": {}, "sources": [], "warm_models": [], "usual_rows": {}}
     run = Run.of(Plan(date="2026-03-05", config=config, previous=None, accept_volume=None, **empty))
     assert run.folder.name == "fa2352feaa135c29"
-    assert {"walks-c2c0cda72eb8ac23", "train-5f0fb5bcdb3ae388", "export-c1fbdf82e45d6180"} < set(run.stage_folders())
+    assert {"walks-c2c0cda72eb8ac23", "train-5f0fb5bcdb3ae388", "export-c1fbdf82e45d6180"} < set(stage_folders(run))
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import pytest
 
 from graphmill.runner.retention import renew_lease
+from graphmill.runner.stages import stage_folders
 from graphmill.store.run import Plan, Run
 from handmade import Home
 
@@ -27,13 +28,13 @@ def released_run(home, day):
 def test_a_new_run_has_the_newest_format_and_stages_of_its_own(home):
     new = home.start(1)
     assert (new.plan.format_version, new.config.edges["link"].src) == (2, None)
-    assert set(new.stage_folders()).isdisjoint(released_run(home, 1).stage_folders())
+    assert set(stage_folders(new)).isdisjoint(stage_folders(released_run(home, 1)))
 
 
 def test_unfinished_work_goes_on_by_position_even_on_other_ranks(home):
     old = released_run(home, 1)
     resumed = home.start(1, train={"processes": 2})
-    assert resumed.stage_folders() == old.stage_folders()
+    assert stage_folders(resumed) == stage_folders(old)
     assert Run.open(resumed.folder.url).config.edges["link"].src == 0
 
 

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphmill.config.models import DeepWalk, Line
 from graphmill.errors import InputError
 from graphmill.kernels.sampling import ALIAS_SCALE
+from graphmill.models.deepwalk import DeepWalk
+from graphmill.models.line import Line
 from graphmill.store.outputs import NodeType
 from graphmill.train.distributed.network import Interface, Network, choose_interfaces
 from graphmill.train.skipgram.layout import plan_layout, require_host_memory

@@ -73,12 +73,13 @@ def _config(model, seed):
 
 def sampler_of(graph, model, seed=0):
     config = _config(model, seed)
-    return Sampler(config.models["main"], make_routes(config, config.models["main"], graph), graph, seed)
+    samples = config.models["main"].samples()
+    return Sampler(samples, make_routes(config, samples, graph), graph, seed)
 
 
 def mapped_walks(sampler, root, folder):
     """Return the walks an epoch, all walks, and their routes."""
-    arcs, model = sampler.load(folder, root), sampler.model
+    arcs, samples = sampler.load(folder, root), sampler.samples
     starts = sum(route.num_starts for route in sampler.routes)
-    per_epoch = len(arcs.neighbors) if model.algorithm == "line" else model.walks_per_node * starts
+    per_epoch = len(arcs.neighbors) if samples.kind == "edges" else samples.walks_per_node * starts
     return per_epoch, *sampler.sample(arcs, 0, sampler.count(per_epoch))

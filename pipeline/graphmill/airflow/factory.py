@@ -2,16 +2,18 @@
 
 import datetime as dt
 import os
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, WaitForInput
 from graphmill.config.loader import config_files, load_config
-from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.runner.stages import STAGES, StageType
 from graphmill.runtime.terminal import printable_lines
 from graphmill.store.run import home_of
 
@@ -108,29 +110,37 @@ def _wire(config: Config, config_file: str) -> None:
         poke_interval=config.wait.poll_seconds,
         timeout=config.wait.hours * 3600,
     )
-    run = (plan := Plan(config_file=config_file, task_id="plan")).output
-    walks = Steps(run=run, stages="walks,inherit,labels", task_id="walks")
-    (
-        wait
-        >> plan
-        >> Steps(run=run, stages="validate", task_id="validate")
-        >> Steps(run=run, stages="graph", task_id="graph")
-        >> walks
-    )
-    shards = PlanExport(run=run, stages="index", task_id="plan_export")
-    placement = config.train.model_dump(include={"queue", "pool"}, exclude_none=True)
-    trainers = {}
-    for model in config.models:
-        settings = {"task_id": f"train_{model}", "run": run, "stages": "train", "model": model, **placement}
-        mapped = config.train.hosts > 1 and not config.train.launch
-        train = Steps.partial(**settings).expand(host=list(range(config.train.hosts))) if mapped else Steps(**settings)
-        walks >> train >> Steps(run=run, stages="evaluate", model=model, task_id=f"evaluate_{model}") >> shards
-        trainers[model] = train
-    for model, its_settings in config.models.items():
-        if isinstance(its_settings, Gnn) and its_settings.init_from:
-            trainers[its_settings.init_from] >> trainers[model]
-    export = Steps.partial(task_id="export", run=run, stages="export").expand(shard=shards.output)
-    export >> Publish(run=run, stages="publish", task_id="publish", outlets=[_asset(config)])
+    plan = Plan(config_file=config_file, task_id="plan")
+    wait >> plan
+    tasks: dict[str, dict[str | None, Any]] = {}  # by stage, and then by model if each has a task of its own
+    for task_id, rows in groupby(STAGES.values(), lambda stage: stage.task):
+        stages = list(rows)
+        upstream = [tasks[name] for stage in stages for name in stage.needs] or [{None: plan}]
+        made: dict[str | None, Any] = {}
+        for model in list(config.models) if "{model}" in task_id else [None]:
+            before = dict.fromkeys(
+                task for each in upstream for task in ([each[model]] if model in each else each.values())
+            )
+            made[model] = _task(config, stages, model, plan.output, next(iter(before)))
+            made[model].set_upstream(list(before))
+        tasks |= {stage.name: made for stage in stages}
+    for model, settings in config.models.items():
+        if start := settings.inputs().start_from:
+            tasks["train"][start] >> tasks["train"][model]
+
+
+def _task(config: Config, stages: list[StageType], model: str | None, run: Any, before: Any) -> Any:
+    stage, train = stages[0], config.train
+    settings = {"task_id": stage.task.format(model=model), "run": run, "stages": ",".join(each.name for each in stages)}
+    if stage.scope == "shard":
+        return Steps.partial(**settings).expand(shard=before.output)
+    if stage.runs_in == "hosts":
+        settings |= train.model_dump(include={"queue", "pool"}, exclude_none=True)
+        if train.hosts > 1 and not train.launch and config.models[str(model)].engine == "distributed":
+            return Steps.partial(**settings, model=model).expand(host=list(range(train.hosts)))
+    if not stage.folder:
+        return Publish(**settings, outlets=[_asset(config)])
+    return (PlanExport if stage.task == "plan_export" else Steps)(**settings, model=model)
 
 
 def _asset(config: Config) -> Asset:

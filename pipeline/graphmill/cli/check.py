@@ -11,7 +11,6 @@ from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import results
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
-from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.preflight import machine
@@ -73,7 +72,7 @@ def _describe(config: Config, size: "InputSize") -> Iterator[str]:
     rows = size.rows + size.clicks.total + size.features.rows
     yield f"{rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
     if config.edges:
-        yield f"about {sum(size.nodes.values()):,} nodes and {sum(size.edges.values()):,} edges"
+        yield f"about {size.num_nodes:,} nodes and {size.num_edges:,} edges"
     if config.sessions:
         clicks, items, examples = size.clicks
         yield f"{clicks:,} clicks on about {items:,} items: about {examples:,} examples before filters and the test"
@@ -111,9 +110,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
         )
         found += [f"about {format_bytes(needs.device_memory)} on each GPU"] * devices.on_gpu
         if needs.train_memory > usable_memory() and not config.train.launch:
-            if any(isinstance(model, Neural) for model in config.models.values()):
-                raise InputError("Lower dim or train.processes: every rank holds all of a neural model's table.")
-            raise InputError("Lower dim, or spread the tables with train.hosts.")
+            raise InputError(needs.advice)
         if devices.on_gpu and devices.memory is not None and needs.device_memory > devices.memory:
             raise InputError("Lower dim or batch_size, or use a larger card.")
     if needs:

@@ -8,7 +8,6 @@ import typer
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, results
 from graphmill.config.loader import load_config
-from graphmill.config.neural import SrGnn
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
 
@@ -17,7 +16,7 @@ def recommend(
     config: ConfigFile,
     sessions: Annotated[str, typer.Option(metavar="FILE", help="One session a line, or a log like the config's.")],
     out: Annotated[Path, typer.Option(metavar="FILE.parquet", help="Where to write id, neighbors and scores.")],
-    model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first srgnn]")] = None,
+    model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first session model]")] = None,
     k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many items for each session.")] = 20,
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Leave out a session's own items.")] = False,
     lines: Annotated[
@@ -37,7 +36,7 @@ def recommend(
     settings = load_config(config)
     if not settings.sessions:
         raise InputError(f"{config} has no sessions, and so no session model. For neighbours, use graphmill similar.")
-    model = model or next((name for name, each in settings.models.items() if isinstance(each, SrGnn)), None)
+    model = model or next((name for name, each in settings.models.items() if each.inputs().data == "sessions"), None)
     embeddings = load(home_of(settings).url, model)
     recommender, totals = recommender_of(embeddings), np.zeros(4, np.int64)
     integer_types = [*settings.integer_types, *[settings.sessions.item_type] * (recommender.ids.type == "int64")]

@@ -14,7 +14,8 @@ from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.runner.runner import STAGES, Runner, Step, steps_of
+from graphmill.runner.runner import Runner
+from graphmill.runner.stages import Step, steps_of
 from graphmill.runtime import progress
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
@@ -52,10 +53,11 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
 
     started = time.monotonic()
     this = start_run(config, data_date(date), accept_volume)
-    if STAGES.index(until) >= STAGES.index("train") and not this.published_version():
+    steps = steps_of(this, until)
+    if any(step.stage == "train" for step in steps) and not this.published_version():
         require_devices(config)
     with Runner(this) as runner:
-        worked = execute_steps(runner, steps_of(this, until))
+        worked = execute_steps(runner, steps)
     if until == "publish":
         summarize(this, worked, time.monotonic() - started)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphmill.cli.output import print_rows, results, short_path
+from graphmill.config.sessions import SESSIONS
 from graphmill.store.run import Run
 from graphmill.store.versions import PublishedModel
 
@@ -49,11 +50,11 @@ def _fates(rows: dict[str, int]) -> str:
 
 
 def describe_model(model: PublishedModel, metrics: dict[str, Any]) -> Iterator[str]:
-    yield f"{model.algorithm}, {model.dim} dimensions: {_counts(model.statuses)}"
+    yield f"{model.algorithm}, {f'{model.dim} dimensions' if model.dim else 'no vectors'}: {_counts(model.statuses)}"
     ranks = f"{metrics['ranks']} {metrics['device']} rank{'s' * (metrics['ranks'] > 1)}"
     start = f", starting from {metrics['parent']}" if metrics["parent"] else ""
-    unit = "pairs" if "pairs" in metrics else "examples"
-    yield f"{metrics[unit]:,} {unit} in {metrics['seconds']:.1f} s on {ranks}{start}"
+    unit, seconds = next((each for each in ("pairs", "examples") if each in metrics), None), metrics["seconds"]
+    yield f"{metrics[unit]:,} {unit} in {seconds:.1f} s on {ranks}{start}" if unit else f"fitted in {seconds:.1f} s"
     links = metrics["evaluation"]["metrics"].get("links", {})
     if "model" in links:
         recalls = ", ".join(
@@ -61,7 +62,7 @@ def describe_model(model: PublishedModel, metrics: dict[str, Any]) -> Iterator[s
             for who in ("model", "previous", "item_knn", "popularity")
             if who in links
         )
-        cases = "test examples" if model.algorithm == "srgnn" else "held-out edges"
+        cases = "test examples" if links["relation"] == SESSIONS else "held-out edges"
         yield f"Recall@{links['k']} on {links['cases']:,} {cases}: {recalls}"
     if "accuracy" in (labels := metrics["evaluation"]["metrics"].get("labels", {})):
         yield f"Accuracy on {labels['cases']:,} labelled nodes: {labels['accuracy']:.3f}"

@@ -75,6 +75,12 @@ def directions(name: str, relation: Relation) -> list[Direction]:
     return [forward] if relation.symmetric else [forward, backward]
 
 
+def directions_between(edges: dict[str, Relation], src_type: str, dst_type: str) -> list[Direction]:
+    """Between nodes of one type, a directed relation leads only where its arrows point."""
+    ways = (way for name, relation in edges.items() for way in directions(name, relation))
+    return [way for way in ways if way[2:] == (src_type, dst_type) and not (way.backward and src_type == dst_type)]
+
+
 def open_directions(edges: dict[str, Relation]) -> list[Direction]:
     """The directions that a walk may take without being told to go against an arrow."""
     return [

@@ -8,9 +8,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from graphmill.config.base import NAME_PATTERN, WORD_PATTERN
-from graphmill.config.schema import Config, Model
+from graphmill.config.schema import Config
 from graphmill.config.secrets import SECRET_NAME, shown_key
 from graphmill.errors import suggest
+from graphmill.models import registry
 
 _MAX_KEYS = 30
 _PATTERNS = {
@@ -26,9 +27,6 @@ def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _sections(argument)
 
 
-_ALGORITHMS = {get_args(each.model_fields["algorithm"].annotation)[0]: each for each in _sections(Model)}
-
-
 def explain(error: ValidationError, document: Any) -> list[str]:
     """Return one line for each key at fault."""
     findings: dict[str, list[ErrorDetails]] = {}
@@ -39,7 +37,7 @@ def explain(error: ValidationError, document: Any) -> list[str]:
         # Every member of a union objects. One that got inside the value is the one that was meant.
         if key and any(other.startswith(f"{key}.") for other in findings):
             continue
-        lines.append(f"{key}: {_describe(details)}" if key else _describe(details))
+        lines.append(f"{key}: {_describe(details, document)}" if key else _describe(details, document))
     return lines + [f"and {len(findings) - _MAX_KEYS:,} more."] * (len(findings) > _MAX_KEYS)
 
 
@@ -57,31 +55,27 @@ def _key(detail: ErrorDetails, document: Any) -> str:
     return ".".join(steps)
 
 
-def _known_keys(location: tuple[int | str, ...]) -> list[str]:
+def _known_keys(location: tuple[int | str, ...], document: Any) -> list[str]:
     section: type[BaseModel] = Config
+    if location[0] == "models":
+        section, location = registry.load(document["models"][location[1]]["algorithm"]), location[2:]
     for step in location[:-1]:
         fields = {field.alias or name: field for name, field in section.model_fields.items()}
         if step in fields:
             section = next(_sections(fields[str(step)].annotation), section)
-        elif "algorithm" in fields and step in _ALGORITHMS:
-            section = _ALGORITHMS[step]
     return [field.alias or name for name, field in section.model_fields.items()]
 
 
-def _describe(details: list[ErrorDetails]) -> str:
+def _describe(details: list[ErrorDetails], document: Any) -> str:
     first = details[0]
     context = first.get("ctx", {})
     match first["type"]:
         case "extra_forbidden":
-            return f"unknown key. {suggest(str(first['loc'][-1]), _known_keys(first['loc']))}"
+            return f"unknown key. {suggest(str(first['loc'][-1]), _known_keys(first['loc'], document))}"
         case "missing":
             return "this key is required. Add it."
         case "value_error":
             return str(context["error"])
-        case "union_tag_invalid":
-            return f'unknown algorithm "{shown_key(context["tag"])}". {suggest(context["tag"], _ALGORITHMS)}'
-        case "union_tag_not_found":
-            return f"algorithm is required. Choose from: {', '.join(_ALGORITHMS)}."
         case "string_pattern_mismatch":
             return f'"{first["input"]}" will not do: {_PATTERNS[context["pattern"]]}.'
         case "too_short":

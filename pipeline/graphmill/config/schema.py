@@ -12,22 +12,17 @@ from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
 from graphmill.config.lists import Labels, NodeList
-from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec
-from graphmill.config.neural import Gat, Gatne, Gin, GraphSage, LightGcn, SrGnn
-from graphmill.config.references import problem_with_list, problem_with_model
+from graphmill.config.references import problem_with_inputs, problem_with_list
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
 from graphmill.config.validation import Validation
 from graphmill.errors import suggest
+from graphmill.models.registry import Model
 
 MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
 IdType = Literal["string", "int"]
 Format = Literal["parquet", "npy", "word2vec", "euler", "graph4rec"]
-Model = Annotated[
-    DeepWalk | Node2Vec | Metapath2Vec | Line | LightGcn | GraphSage | Gat | Gin | Gatne | SrGnn,
-    Field(discriminator="algorithm"),
-]
 
 # Folders of a version that stand beside the models' own.
 _RESERVED_NAMES = ("configs", "nodes")
@@ -180,19 +175,6 @@ class Config(Section):
             raise ValueError(f'"{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
         return schedule
 
-    @model_validator(mode="before")
-    @classmethod
-    def _labels_supervise(cls, document: Any) -> Any:
-        if not (isinstance(document, dict) and document.get("labels") and isinstance(document.get("models"), dict)):
-            return document
-        models = {
-            name: {"supervised": True, **model}
-            if isinstance(model, dict) and model.get("algorithm") in ("graphsage", "gat")
-            else model
-            for name, model in document["models"].items()
-        }
-        return document | {"models": models}
-
     @model_validator(mode="after")
     def _has_input(self) -> Self:
         if not self.edges and not self.sessions:
@@ -230,11 +212,13 @@ class Config(Section):
         for name, model in self.models.items():
             if name in _RESERVED_NAMES:
                 raise ValueError(f'models: "{name}" is a folder of every version. Give the model another name.')
-            if problem := problem_with_model(self, model):
+            if problem := problem_with_inputs(self, model):
                 raise ValueError(f"models.{name}: {problem}")
             for list_name, settings in model.topk.items():
                 if problem := problem_with_list(self, model, settings):
                     raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
+            if problem := next(iter(model.check(self)), None):
+                raise ValueError(f"models.{name}: {problem}")
         return self
 
     @model_validator(mode="after")
@@ -245,7 +229,7 @@ class Config(Section):
                 f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
             )
         tested = self.sessions and self.sessions.has_test
-        measured = any(tested if isinstance(model, SrGnn) else gates.holdout for model in self.models.values())
+        measured = any(tested if each.inputs().data == SESSIONS else gates.holdout for each in self.models.values())
         for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
             if getattr(gates, key) is not None and not measured:
                 raise ValueError(

@@ -8,7 +8,7 @@ from graphmill.store.run import Run
 log = logging.getLogger(__name__)
 
 
-def enforce_gate(run: Run, model: str, warn: bool = False) -> None:
+def enforce_gate(run: Run, model: str, warn: bool = True) -> None:
     evaluated = run.evaluate(model).output
     if failed := [check for check in evaluated.checks if check.passed is False]:
         raise InputError(

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.config.edges import Direction, directions
+from graphmill.models import registry
+from graphmill.ranking.stored import VersionModel
 from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.outputs import Graph
@@ -36,6 +38,13 @@ def previous_version(run: Run, model: str) -> VersionManifest | None:
     """The version to compare with, unless it has been lost or damaged since the run was planned."""
     version = run.plan.previous
     return run.versions.usable(version, (f"{model}/embeddings/", f"{model}/state/")) if version else None
+
+
+def previous_model(run: Run, previous: VersionManifest | None, model: str) -> VersionModel | None:
+    """Its model of that name, unless the algorithm that it had then is no longer installed."""
+    if previous and model in previous.models and previous.models[model].algorithm in registry.names():
+        return VersionModel(run.versions.folder(previous.version), previous, model)
+    return None
 
 
 def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[Graph] | None:

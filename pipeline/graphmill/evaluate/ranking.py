@@ -1,95 +1,89 @@
 """Recall@K, MRR and AUC of held-out edges, against every node of the target type, a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
+from scipy import sparse
 
-from graphmill.config.models import Metric
 from graphmill.evaluate.holdout import HeldOutEdges
-from graphmill.ranking.topk import scaled
-from graphmill.reader import Embeddings
-from graphmill.store.chunks import chunks_of, read_chunk_ids, read_degrees, read_vectors
-from graphmill.store.parts import Array, as_matrix, indices_in
-from graphmill.store.run import Run
+from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
+from graphmill.ranking.stored import StoredModel, TrainedModel
+from graphmill.ranking.topk import BLOCK, score
+from graphmill.store.chunks import NodeChunk, read_degrees
+from graphmill.store.outputs import Status
+from graphmill.store.parts import Array, indices_in
 
-_BLOCK = 256
-
-# Yields a type's nodes as (IDs, vectors). A pair's score is the dot product.
-Table = Callable[[str], Iterator[tuple[pa.Array, Array]]]
+_UNLISTED = np.finfo(np.float32).min  # the score of a pair that the model would never list
 
 
-def trained_table(run: Run, model: str) -> Table:
-    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
-        for chunk in chunks_of(run, run.graph.output.type_named(kind)):
-            yield (
-                read_chunk_ids(run, chunk),
-                scaled(read_vectors(run, model, chunk)[0], run.config.models[model].metric),
-            )
+class Popularity(TrainedModel):
+    """Each node is one positive number, so that every source ranks the targets by their degree."""
 
-    return read
+    @cached_property
+    def scorer(self) -> Scorer:
+        return VectorScorer("dot")
 
-
-def popularity_table(run: Run) -> Table:
-    """One positive number for each node, so that every source ranks the targets by their degree."""
-
-    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
-        for chunk in chunks_of(run, run.graph.output.type_named(kind)):
-            yield read_chunk_ids(run, chunk), 1.0 + read_degrees(run.graph.folder, chunk)[:, None]
-
-    return read
+    def nodes(self, chunk: NodeChunk) -> Nodes:
+        degrees = read_degrees(self.run.graph.folder, chunk).astype(np.float32)
+        statuses = np.full(len(degrees), Status.trained)
+        return Nodes(chunk.type.name, np.arange(chunk.start, chunk.stop), statuses, 1 + degrees[:, None])
 
 
-def published_table(embeddings: Embeddings, metric: Metric) -> Table:
-    def read(kind: str) -> Iterator[tuple[pa.Array, Array]]:
-        for part in embeddings.parts(kind):
-            yield part["id"], scaled(as_matrix(part["vector"]), metric)
-
-    return read
-
-
-def _look_up(table: Table, kind: str, ids: pa.Array) -> Array:
-    """A node that the table lacks gets zeros."""
-    found: Array | None = None
-    for its_ids, vectors in table(kind):
-        found = np.zeros((len(ids), vectors.shape[1]), vectors.dtype) if found is None else found
-        places = indices_in(ids, its_ids)
-        found[places >= 0] = vectors[places[places >= 0]]
-    assert found is not None
-    return found
-
-
-def score_links(table: Table, cases: HeldOutEdges, k: int) -> dict[str, float]:
+def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, float]:
     """A source's known targets, and the source itself, do not compete. Ties count half."""
     src_type, dst_type = cases.direction[2:]
-    queries, answers = _look_up(table, src_type, cases.src_ids), _look_up(table, dst_type, cases.dst_ids)
-    own = (queries * answers).sum(1, keepdims=True)
-    rank, rivals = np.zeros(len(cases)), np.zeros(len(cases))
-    for ids, vectors in table(dst_type):
+    found = model.look_up(src_type, cases.src_ids), model.look_up(dst_type, cases.dst_ids)
+    queries, answers = (replace(each, indices=each.indices.clip(0)) for each in found)
+    served = queries.known & answers.known  # a cold node can be neither served nor recommended
+    own, matched_auc = _match(model.scorer, queries, answers, served)
+    rank, candidates = np.zeros(len(cases)), np.zeros(len(cases))
+    for ids, targets in model.parts(dst_type):
         known, answer = indices_in(cases.known_ids, ids), indices_in(cases.dst_ids, ids)
         itself = indices_in(cases.src_ids, ids) if src_type == dst_type else answer
-        for start in range(0, len(cases), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            scores = queries[block] @ vectors.T
+        for start in range(0, len(cases), BLOCK):
+            block = slice(start, start + BLOCK)
+            scores = _dense_scores(model.scorer, queries[block], targets)
             for case, row in enumerate(scores, start):
                 columns = np.append(known[cases.known[case]], (answer[case], itself[case]))
                 row[columns[columns >= 0]] = -np.inf
-            rank[block] += count_wins(scores, own[block])
-            rivals[block] += np.count_nonzero(scores > -np.inf, axis=1)
-    # A node without a vector can be neither served nor recommended.
-    served = queries.any(1) & answers.any(1)
-    # The other cases' targets are as popular as a case's own, so degree alone scores 0.5 here.
-    matched = [
-        count_wins(queries[start : start + _BLOCK] @ answers.T, own[start : start + _BLOCK])
-        for start in range(0, len(cases), _BLOCK)
-    ]
+            rank[block] += count_wins(scores, own[block, None])
+            candidates[block] += np.count_nonzero(scores > -np.inf, axis=1)
+    listed = served & (own > _UNLISTED)
     measures = {
-        "recall": served & (rank < k),
-        "mrr": served / (1 + rank),
-        "auc": np.where(served, 1 - rank / np.maximum(rivals, 1), 0.5),
-        "matched_auc": np.where(served, 1 - np.concatenate(matched) / len(cases), 0.5),
+        "recall": listed & (rank < k),
+        "mrr": listed / (1 + rank),
+        "auc": np.where(served, 1 - rank / np.maximum(candidates, 1), 0.5),
+        "matched_auc": np.where(served, matched_auc, 0.5),
     }
     return {name: round(float(values.mean()), 4) for name, values in measures.items()}
+
+
+def _match(scorer: Scorer, queries: Nodes, answers: Nodes, served: Array) -> tuple[Array, float]:
+    """Each case's own score, and how often it beats that of another case's target.
+
+    Those are as popular as its own, so degree alone scores 0.5. Two targets that are both unlisted are not compared.
+    """
+    own, wins, pairs = np.zeros(len(queries), np.float32), 0.0, 0
+    for start in range(0, len(queries), BLOCK):
+        block = slice(start, start + BLOCK)
+        scores = _dense_scores(scorer, queries[block], answers)
+        if not answers.vectors.size:  # a cold node has a zero vector, but may have no index to be scored by
+            scores[:, ~answers.known] = _UNLISTED
+        own[block] = scores.diagonal(start)
+        scores, mine = scores[served[block]], own[block][served[block], None]
+        skipped = np.count_nonzero((scores == _UNLISTED) & (mine == _UNLISTED))
+        wins += scores.size - count_wins(scores, mine).sum() - skipped / 2
+        pairs += scores.size - int(skipped)
+    return own, wins / pairs if pairs else 0.5
+
+
+def _dense_scores(scorer: Scorer, queries: Nodes, targets: Nodes) -> Array:
+    if sparse.issparse(scores := score(scorer, queries, targets)):
+        scores = scores.toarray()
+        scores[scores == 0] = _UNLISTED
+    dense: Array = np.fmax(scores, _UNLISTED, out=scores)
+    return dense
 
 
 def count_wins(scores: Array, own: Array) -> Array:

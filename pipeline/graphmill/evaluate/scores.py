@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.evaluate import Evaluate
-from graphmill.config.neural import SrGnn
-from graphmill.evaluate.holdout import held_out_edges, previous_graph, previous_version
+from graphmill.evaluate.holdout import held_out_edges, previous_graph, previous_model, previous_version
 from graphmill.evaluate.labels import score_labels
-from graphmill.evaluate.ranking import popularity_table, published_table, score_links, trained_table
+from graphmill.evaluate.ranking import Popularity, score_links
 from graphmill.evaluate.sessions import score_sessions
-from graphmill.reader import load
+from graphmill.ranking.stored import StoredModel, TrainedModel
 from graphmill.store.chunks import chunks_of, read_vectors
 from graphmill.store.outputs import Check, Evaluated, Status
 from graphmill.store.parts import normalize
@@ -21,18 +20,18 @@ _MIN_SPREAD = 1e-4
 _MIN_NODES_FOR_SPREAD = 100
 
 
-def evaluate(run: Run, model: str) -> Evaluated:
-    gates = run.config.evaluate
+def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
+    gates, settings = run.config.evaluate, run.config.models[model]
     metrics: dict[str, Any] = {}
-    checks = _check_vectors(run, model)
-    if isinstance(run.config.models[model], SrGnn):
+    checks = _check_vectors(run, model) if settings.vector_dim else []
+    if settings.inputs().data == "sessions":
         if run.config.sessions and run.config.sessions.has_test:
             metrics["links"] = score_sessions(run, model)
             checks += _check_links(model, metrics["links"], gates)
     elif gates.holdout:
         metrics["links"] = _score_links(run, model, gates.holdout)
         checks += _check_links(model, metrics["links"], gates)
-    if run.config.labels:
+    if run.config.labels and settings.vector_dim:
         found = metrics["labels"] = score_labels(run, model, run.config.labels)
         if gates.min_accuracy is not None:
             checks.append(_at_least(model, "accuracy", found, gates.min_accuracy, found["cases"] >= gates.min_cases))
@@ -40,7 +39,7 @@ def evaluate(run: Run, model: str) -> Evaluated:
 
 
 def _check_vectors(run: Run, model: str) -> list[Check]:
-    total, count, not_finite = np.zeros(run.config.models[model].dim), 0, 0
+    total, count, not_finite = np.zeros(run.config.models[model].vector_dim), 0, 0
     for chunk in (chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)):
         vectors, statuses = read_vectors(run, model, chunk)
         finite = np.isfinite(vectors).all(1)
@@ -77,12 +76,10 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
         return found  # there is no telling which edges the parent trained on
     cases = held_out_edges(run, relation, previous)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
-    tables = {"model": trained_table(run, model), "popularity": popularity_table(run)}
-    if previous and manifest and (before := manifest.models.get(model)):
-        embeddings = load(run.versions.folder(manifest.version).url, model)
-        if set(cases.direction[2:]) <= set(embeddings.types):
-            found["previous_version"], tables["previous"] = manifest.version, published_table(embeddings, before.metric)
-    return found | {name: score_links(table, cases, k) for name, table in tables.items() if len(cases)}
+    models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
+    if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):
+        found["previous_version"], models["previous"] = run.plan.previous, before
+    return found | {name: score_links(each, cases, k) for name, each in models.items() if len(cases)}
 
 
 def _check_links(model: str, found: dict[str, Any], gates: Evaluate) -> list[Check]:

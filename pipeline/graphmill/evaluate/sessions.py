@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
-from graphmill.evaluate.holdout import previous_version
+from graphmill.evaluate.holdout import previous_model, previous_version
 from graphmill.evaluate.ranking import count_wins
-from graphmill.reader import load, recommender_of
+from graphmill.ranking.stored import TrainedModel
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
-from graphmill.sessions.trained import item_type, trained_recommender
 from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.outputs import SessionSplit
 from graphmill.store.parts import Array, indices_in, read_table
@@ -25,13 +24,14 @@ _KNN_CLICKS = 200  # of a session's last, so that one endless session does not p
 _KNN_QUERIES = 4096  # items whose neighbours one pass over the sessions counts
 
 # From some examples to their scores for every item. An item that cannot be recommended scores -inf.
-Scorer = Callable[[Array], Array]
+Ranking = Callable[[Array], Array]
 
 
 def score_sessions(run: Run, model: str) -> dict[str, Any]:
     """Every item competes, the session's own too. MRR is cut at K, as in the literature, and ties count half."""
     assert run.config.sessions
-    k, own = run.config.evaluate.k, trained_recommender(run, model)
+    k, items = run.config.evaluate.k, run.graph.output.type_named(run.config.sessions.item_type)
+    own = Recommender(TrainedModel(run, model), items.name)
     previous, tests = _previous_recommender(run, model), list(_sessions(run, test=True))
     # Each model sees as many clicks as it would when it serves.
     longest = max(int(np.diff(each.offsets).max(initial=1)) for each in tests)
@@ -42,24 +42,24 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         return found
     # In this order item-kNN needs few items' neighbours at a time.
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
-    degrees = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, item_type(run))])
-    scorers: dict[str, Scorer] = {
+    degrees = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, items)])
+    rankings: dict[str, Ranking] = {
         "model": _encoded(own, np.arange(len(own.ids))),
         "item_knn": _ItemKnn(run, np.unique(examples[:, -2]), len(degrees)),
         "popularity": lambda some: np.broadcast_to(degrees.astype(np.float32), (len(some), len(degrees))),
     }
     if previous:
         found["previous_version"] = run.plan.previous
-        scorers["previous"] = _encoded(previous, indices_in(own.ids, previous.ids))
-    rivals = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
-    return found | {name: _measure(scorer, examples, rivals, len(degrees), k) for name, scorer in scorers.items()}
+        rankings["previous"] = _encoded(previous, indices_in(own.ids, previous.ids))
+    candidates = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
+    return found | {
+        name: _measure(ranking, examples, candidates, len(degrees), k) for name, ranking in rankings.items()
+    }
 
 
 def _previous_recommender(run: Run, model: str) -> Recommender | None:
-    manifest = previous_version(run, model)
-    if manifest and (before := manifest.models.get(model)) and before.algorithm == "srgnn":
-        return recommender_of(load(run.versions.folder(manifest.version).url, model))
-    return None
+    before = previous_model(run, previous_version(run, model), model)
+    return Recommender(before, before.item_type) if before and before.item_type else None
 
 
 def _sessions(run: Run, test: bool) -> Iterator[Clicks]:
@@ -68,28 +68,29 @@ def _sessions(run: Run, test: bool) -> Iterator[Clicks]:
         yield Clicks.of(read_table(run.graph.folder, part, ["use", "items"]).filter(chosen)["items"])
 
 
-def _measure(scorer: Scorer, examples: Array, rivals: Array, num_items: int, k: int) -> dict[str, float]:
+def _measure(ranking: Ranking, examples: Array, candidates: Array, num_items: int, k: int) -> dict[str, float]:
     sums, step = np.zeros(4), max(1, _SCORES_AT_ONCE // num_items)
     for start in range(0, len(examples), step):
         some = examples[start : start + step]
-        scores = scorer(some)
+        scores = ranking(some)
         own = scores[np.arange(len(some)), some[:, -1], None]
         rank, served = count_wins(scores, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
         hits = served & (rank < k)
-        auc, matched = 1 - rank / max(num_items - 1, 1), 1 - count_wins(scores[:, rivals], own) / len(rivals)
+        auc, matched = 1 - rank / max(num_items - 1, 1), 1 - count_wins(scores[:, candidates], own) / len(candidates)
         sums += np.sum([hits, hits / (1 + rank), np.where(served, auc, 0.5), np.where(served, matched, 0.5)], 1)
     return dict(zip(("recall", "mrr", "auc", "matched_auc"), (sums / len(examples)).round(4).tolist(), strict=True))
 
 
-def _encoded(recommender: Recommender, places: Array) -> Scorer:
+def _encoded(recommender: Recommender, places: Array) -> Ranking:
     """`places` has the recommender's number for each of today's items, or -1."""
-    known, vectors = recommender.is_known(places), recommender.vectors[places]
-    barred = np.flatnonzero(~(known & recommender.recommendable[places]))
+    known, items = recommender.is_known(places), recommender.items[places]
+    barred = np.flatnonzero(~(known & items.listable))
 
     def score(examples: Array) -> Array:
         clicks = np.where((examples[:, :-1] >= 0) & known[examples[:, :-1]], places[examples[:, :-1]], -1)
         clicks = np.take_along_axis(clicks, np.argsort(clicks >= 0, axis=1, kind="stable"), 1)
-        scores: Array = recommender.encode(clicks[:, -recommender.max_clicks :]) @ vectors.T
+        queries = recommender.scorer.sessions(clicks[:, -recommender.max_clicks :], recommender.items)
+        scores: Array = recommender.scorer.score(queries, items)
         scores[:, barred], scores[clicks[:, -1] < 0] = -np.inf, -np.inf
         return scores
 

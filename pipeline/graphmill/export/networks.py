@@ -1,11 +1,10 @@
-"""What only the neural models export: their weights, vectors by relation, and predicted labels."""
+"""What a model exports beside its vectors: its settings and weights, vectors by relation, and predicted labels."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from graphmill.config.neural import Neural, SrGnn
 from graphmill.export.formats import embedding_table, status_names
 from graphmill.store.chunks import NodeChunk, class_probabilities
 from graphmill.store.outputs import Status, relation_table
@@ -22,8 +21,7 @@ _NODES_AT_ONCE = 4096
 def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
     """Yield each file's path in the version, and its content."""
     settings, stage, arrays = run.config.models[model], run.train(model), {}
-    if not isinstance(settings, Neural):
-        return
+    inputs, sessions = settings.inputs(), run.config.sessions
     for name, stored in stage.output.weights.items():
         # The hyphen keeps this folder apart from those of the node types.
         paths = [f"{model}/state/network-weights/{name}-{number:05d}.npy" for number in range(len(stored.parts))]
@@ -32,8 +30,8 @@ def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
         arrays[name] = stored.model_copy(update={"parts": parts})
     record = Weights(
         settings=settings.training_settings(),
-        item_type=run.config.sessions.item_type if run.config.sessions and isinstance(settings, SrGnn) else None,
-        classes=run.labels.output.classes if settings.is_supervised else [],
+        item_type=sessions.item_type if sessions and inputs.data == "sessions" else None,
+        classes=run.labels.output.classes if inputs.labels else [],
         arrays=arrays,
     )
     yield Weights.path(model), record.to_bytes()

@@ -1,21 +1,23 @@
 """The export stage: one shard's part files, written straight into the version's folder.
 
-A shard holds one chunk at a time, so only next-item lists make its memory grow with the table. What it writes follows
+A shard holds one chunk at a time, besides the arrays that its models' scorers read. What it writes follows
 from committed stages alone, so two attempts at a shard write the same bytes and cannot damage each other.
 """
 
 from collections import Counter
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
-from graphmill.config.neural import is_for_sessions
 from graphmill.export.configs import render_configs
 from graphmill.export.formats import encode_part, status_names
 from graphmill.export.networks import predictions, relation_vectors, weight_files
 from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
 from graphmill.export.topk.lists import make_lists
 from graphmill.export.topk.next_items import NextItems, SessionBatch, session_batches
+from graphmill.ranking.scorers import Nodes
+from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
 from graphmill.store.outputs import Exported, Status
@@ -26,10 +28,10 @@ from graphmill.store.run import Run
 METRICS_VERSION = 1
 
 
-def export_shard(run: Run, shard: int) -> Exported:
+def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
     chunks = [chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)]
-    departed = [part for model in run.config.models for part in carried_parts(run, model)]
-    parts: list[NodeChunk | CarriedNodes | SessionBatch] = [*chunks, *departed, *session_batches(run)]
+    carried = [part for model in run.config.models for part in carried_parts(run, model)]
+    parts: list[NodeChunk | CarriedNodes | SessionBatch] = [*chunks, *carried, *session_batches(run)]
     writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
     if shard == 0:
         writer.write_shared_files()
@@ -49,7 +51,7 @@ class _Writer:
         self._run, self._folder = run, run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
         self.files: list[StoredFile] = []
         self.statuses = {model: Counter[str]() for model in run.config.models}
-        self._next_items = NextItems(run)
+        self._next_items, self._model = NextItems(run), cache(partial(TrainedModel, run))
 
     def write_shared_files(self) -> None:
         run = self._run
@@ -90,15 +92,15 @@ class _Writer:
                 self._write(
                     f"{model}/relations/{relation}/{kind}/part-{chunk.number:05d}.parquet", parquet_bytes(table, "none")
                 )
-            if settings.is_supervised and run.config.labels and run.config.labels.type == kind:
+            if settings.inputs().labels and run.config.labels and run.config.labels.type == kind:
                 self._write_table(
                     f"{model}/predictions/{kind}", chunk.number, predictions(run, model, ids, vectors, statuses)
                 )
             for name, each in settings.topk.items():
-                if each.from_ != kind or is_for_sessions(settings, each):
-                    continue
-                lists = make_lists(run, model, name, chunk, ids, vectors, statuses)
-                self._write_table(f"{model}/topk/{name}", chunk.number, lists)
+                if each.from_ == kind and not settings.lists_next_items(each):
+                    nodes = Nodes(kind, np.arange(chunk.start, chunk.stop), statuses, vectors)
+                    lists = make_lists(self._model(model, each.metric), name, ids, nodes)
+                    self._write_table(f"{model}/topk/{name}", chunk.number, lists)
 
     def write_session_batch(self, part: SessionBatch) -> None:
         self._write_table(f"{part.model}/topk/{part.name}", part.number, self._next_items.lists(part))
@@ -113,7 +115,7 @@ class _Writer:
         ids, names = state["id"].combine_chunks(), status_names(statuses)
         self.statuses[model].update(names.to_pylist())
         self._write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
-        for format in dict.fromkeys(["parquet", *self._run.config.export.formats]):
+        for format in dict.fromkeys(["parquet", *self._run.config.export.formats]) if vectors.shape[1] else ():
             for path, data in encode_part(format, part.type.name, part.number, ids, vectors, names):
                 self._write(f"{model}/{path}", data)
 

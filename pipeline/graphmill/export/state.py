@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from graphmill.export.formats import status_names
 from graphmill.store.chunks import NodeChunk, chunk_rows, chunks_of
 from graphmill.store.outputs import NodeType, Status, WarmStartPart, relation_table
 from graphmill.store.parts import Array, as_lists, as_matrix, read_table
@@ -23,7 +24,8 @@ class CarriedNodes(NamedTuple):
 
 def make_state(run: Run, model: str, chunk: NodeChunk, ids: pa.Array, statuses: Array) -> pa.Table:
     stage = run.train(model)
-    trained = stage.output
+    if not (trained := stage.output).vectors:
+        return pa.table({"id": ids, "status": status_names(statuses)})
     published = trained.vectors if len(trained.vectors) == 1 else []  # as they are, under `embeddings`
     tables = sorted(
         {each.table for each in trained.tables.partitions}

@@ -56,7 +56,7 @@ def map_to_parent(run: Run, model: str, spark: Spark, attempt: str) -> WarmStart
 
 def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part]) -> DataFrame:
     folder, types = run.versions.folder(str(run.parent_of(model))), run.graph.output.types
-    oldest = run.plan.date - dt.timedelta(run.config.models[model].carry_days)
+    oldest = run.plan.date - dt.timedelta(run.config.models[model].inputs().carry_days)
 
     def read(item: tuple[int, _Part]) -> Batches:
         number, (name, _, state) = item

@@ -48,16 +48,24 @@ class FeatureSize(NamedTuple):
 
 @dataclass(frozen=True)
 class InputSize:
-    files: int
-    input_bytes: int
-    rows: int  # of the relations
-    id_bytes: float  # the mean length of an ID
-    nodes: dict[str, int]
-    edges: dict[str, int]
-    clicks: Clicks
-    features: FeatureSize
+    nodes: dict[str, int]  # by type
+    edges: dict[str, int]  # by relation
+    clicks: Clicks = field(default_factory=Clicks)
+    features: FeatureSize = field(default_factory=FeatureSize)
+    files: int = 0
+    input_bytes: int = 0
+    rows: int = 0  # of the relations
+    id_bytes: float = 0  # the mean length of an ID
     warnings: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # what would stop the run, line by line
+
+    @property
+    def num_nodes(self) -> int:
+        return sum(self.nodes.values())
+
+    @property
+    def num_edges(self) -> int:
+        return sum(self.edges.values())
 
 
 def measure_input(config: Config, data_date: date) -> InputSize:

@@ -5,9 +5,8 @@ import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from graphmill.config.neural import Neural
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, require_extra
 from graphmill.runtime.usage import format_bytes, usable_cores
@@ -15,8 +14,9 @@ from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.retries import OutageError
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
-from graphmill.train.neural.plan import device_bytes, require_room
-from graphmill.train.skipgram.layout import plan_layout
+
+if TYPE_CHECKING:
+    from graphmill.preflight.input_size import InputSize
 
 
 def check_packages() -> str:
@@ -75,19 +75,15 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config, num_nodes: int = 1, num_edges: int = 0) -> None:
-    """Stop early if the devices that the config insists on are not here, or cannot hold so many nodes."""
+def require_devices(config: Config, size: "InputSize | None" = None) -> None:
+    """Stop early if the devices that the config insists on are not here, or cannot hold a graph of this size."""
     settings = config.train
     if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):
         return
     devices = find_devices(config)
-    for model in config.models.values() if num_nodes > 1 else ():
-        if isinstance(model, Neural):
-            require_room(
-                model, num_nodes, device_bytes(model, num_nodes, 2 * num_edges, len(config.edges)), devices.memory
-            )
-        else:
-            plan_layout(model, num_nodes, 0, devices.ranks * settings.hosts, 1, devices.memory, devices.on_gpu)
+    if size:
+        for model in config.models.values():
+            model.estimate(config, size, devices)
 
 
 def free_temp_disk() -> tuple[str, int]:

@@ -9,6 +9,7 @@ from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
 from graphmill.report.trends import Day, earlier_days
 from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
+from graphmill.runner.stages import Step, stored_stages
 from graphmill.store.outputs import Evaluated, Graph, Indexed, Trained, Validated
 from graphmill.store.run import Run
 from graphmill.store.stage import Output, Stage, StageManifest
@@ -76,6 +77,7 @@ class Findings:
         if trained := found.trained:
             found.loss = self._attempt(f"the loss of {name}", lambda: loss_chart(trained.metrics.get("losses") or []))
             found.statuses = self._attempt(f"the statuses of {name}", lambda: count_statuses(run, name))
+        if trained and trained.vectors:
             found.sample = self._attempt(f"the vectors of {name}", lambda: sample_vectors(run, name))
         if version:
             found.lists = self._attempt(f"the lists of {name}", lambda: sample_lists(run, name, version)) or []
@@ -92,22 +94,17 @@ class Findings:
         return Day(self._run.plan.date, self.graph.stats if self.graph else None, metrics)
 
     def _costs(self) -> list[Cost]:
-        run, models = self._run, self._run.config.models
-        # Models can share a stage, whose time should count once.
-        stages: list[tuple[str, Stage[Any]]] = [
-            *((name, run.walks(name)) for name in models if models[name].walk_settings()),
-            *((name, run.labels) for name in models if models[name].is_supervised),
-            *((name, run.inherit(name)) for name in run.plan.warm_models),
-            *((name, run.train(name)) for name in models),
-            *((name, run.evaluate(name)) for name in models),
-            *((name, run.index(name)) for name in models if models[name].topk),
-        ]
-        costs = [_cost("validate", [run.validate]), _cost("graph", [run.graph])]
-        for stage in {stage.folder: stage for _, stage in stages}.values():
-            users = ", ".join(name for name, other in stages if other.folder == stage.folder)
-            costs.append(_cost(f"{stage.name} ({users})", [stage]))
-        shards = [run.export(shard) for shard in range(run.config.export.shards)]
-        return [*costs, _cost(f"export ({len(shards)} shards)" if len(shards) > 1 else "export", shards)]
+        """Models can share a stage, whose time should count once. The shards are added up."""
+        stages, groups = stored_stages(self._run), dict[object, list[Step]]()
+        for step, stage in stages.items():
+            groups.setdefault(stage.folder if step.model else step.stage, []).append(step)
+        costs = []
+        for steps in groups.values():
+            shards = f"{len(steps)} shards" if len(steps) > 1 else ""
+            note = ", ".join(step.model for step in steps if step.model) or shards
+            counted = [stages[step] for step in (steps[:1] if steps[0].model else steps)]
+            costs.append(_cost(f"{steps[0].stage} ({note})" if note else steps[0].stage, counted))
+        return costs
 
 
 def _cost(name: str, stages: list[Stage[Any]]) -> Cost:

@@ -5,7 +5,6 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from graphmill.config.neural import SrGnn
 from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Findings
 from graphmill.report.summary import ledgers, notices
@@ -39,7 +38,6 @@ def _details(run: Run, version: str | None) -> dict[str, object]:
         "notices": notices(run, found),
         "figures": key_figures(found.days, run.config),
         "ledgers": ledgers(run.config, found.validated, found.graph),
-        "session_models": [name for name, model in run.config.models.items() if isinstance(model, SrGnn)],
         "data_docs": found.validated and f"{to_home}stages/{run.validate.folder.name}/{found.validated.data_docs}",
         "graph_trends": graph_trends(found.days, run.config),
         "model_trends": {name: model_trends(found.days, name, types) for name in run.config.models},

@@ -100,7 +100,7 @@ def _about_history(found: Findings) -> Iterator[str]:
 def _about_models(run: Run, found: Findings) -> Iterator[str]:
     today = found.days[-1]
     for name, model in found.models.items():
-        if run.config.models[name].warm_start and run.plan.previous and not run.parent_of(name):
+        if run.config.models[name].inputs().warm_share and run.plan.previous and not run.parent_of(name):
             yield f"Model {name} started cold: version {run.plan.previous} has no tables that fit it."
         checks = model.evaluated.checks if model.evaluated else []
         if undecided := [check.measure for check in checks if check.passed is None]:

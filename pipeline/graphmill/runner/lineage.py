@@ -30,7 +30,7 @@ def earlier_versions(config: Config, date: dt.date) -> list[VersionManifest]:
 def _read_of_previous(config: Config) -> tuple[str, ...]:
     """The folders of the previous version that a warm start or the evaluation will read."""
     compared = config.evaluate.holdout or (config.sessions and config.sessions.has_test)
-    models = [name for name, model in config.models.items() if model.warm_start or compared]
+    models = [name for name, model in config.models.items() if model.inputs().warm_share or compared]
     return tuple(f"{model}/{folder}/" for model in models for folder in ("embeddings", "state"))
 
 
@@ -75,12 +75,12 @@ def _needs_replacing(versions: Versions, version: str) -> bool:
 
 def can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:
     model, before = config.models[name], previous.models.get(name)
-    shape = model.table_shape(config.relations)
+    shape, wanted = model.table_shape(config.relations), bool(model.inputs().warm_share)
     fits = before is not None and before.table_shape == shape
-    if model.warm_start and not fits:
+    if wanted and not fits:
         why = f"its tables are {before.table_shape}, not {shape}" if before else "it has no such model"
         log.warning('model "%s" starts cold, and not from version %s: %s', name, previous.version, why)
-    return model.warm_start and fits
+    return wanted and fits
 
 
 def usual_rows(relation: str, earlier: list[VersionManifest]) -> list[int]:

@@ -2,11 +2,13 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 
 from graphmill.errors import GraphmillError
+from graphmill.evaluate.gate import enforce_gate
 from graphmill.export.configs import deliver_configs
+from graphmill.report import render_report
 from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
+from graphmill.runner.stages import stage_folders
 from graphmill.store.records import StoredFile, describe_file, find_damage
 from graphmill.store.run import Run
 from graphmill.store.versions import PublishedModel, VersionManifest
@@ -14,16 +16,18 @@ from graphmill.store.versions import PublishedModel, VersionManifest
 log = logging.getLogger(__name__)
 
 
-def publish(run: Run, render_report: Callable[[str], str]) -> None:
+def publish(run: Run) -> None:
     """Publish the run's version. If it is published already, only finish what a crash may have left undone."""
     versions, version = run.versions, run.published_version()
     if not version:
+        for model in run.config.models:
+            enforce_gate(run, model, warn=False)  # in Airflow, a failed task can be marked a success
         renew_lease(run)  # without one, a manifest that has no record yet would look like a lost record
         version = versions.reserve(run.plan.date, run.version_key)
         _verify_shards(run, version)
         # The report differs from one attempt to the next, so the first one stands.
         report = versions.folder(version) / "report.html"
-        report.create(render_report(version).encode())
+        report.create(render_report(run, version).encode())
         manifest = _manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
     live = versions.publish(version, run.plan.parent).live
@@ -66,7 +70,8 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
     models = {
         name: PublishedModel(
             algorithm=model.algorithm,
-            dim=model.dim,
+            dim=model.vector_dim,
+            metric=model.metric,
             table_shape=model.table_shape(run.config.relations),
             statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
         )
@@ -77,7 +82,7 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
         date=run.plan.date,
         parent=run.plan.parent,
         run=run.path,
-        stages=run.stage_folders(),
+        stages=stage_folders(run),
         day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
         volume_accepted=validated.volume_accepted,
         models=models,

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import logging
+from itertools import product
 
+from graphmill.runner.stages import STAGES, stage_folders
 from graphmill.store.history import order_of
 from graphmill.store.leases import Lease, read_leases
 from graphmill.store.location import Location
@@ -23,7 +25,7 @@ def renew_lease(run: Run) -> None:
         run=run.path,
         version_key=run.version_key,
         previous=run.plan.previous,
-        stages=run.stage_folders(),
+        stages=stage_folders(run),
         checkpoints=[fingerprint(run.training_identity(model)) for model in run.config.models],
     )
     _lease_file(run).write(lease.to_bytes())
@@ -90,17 +92,14 @@ def _clear_versions(versions: Versions, names: list[str], leases: list[Lease], l
 
 
 def _clear_stages(folders: list[Location], in_use: set[str], of_versions: set[str]) -> None:
-    """An older version keeps its quarantine and Data Docs, and its graph, which tells what it was trained on."""
-    for folder in folders:
-        kind = folder.name.partition("-")[0]
-        if folder.name in in_use or (folder.name in of_versions and kind == "graph"):
-            continue
-        if folder.name in of_versions and kind == "validate":
-            (folder / "manifest.json").delete()
-            for attempt in folder.children():
-                (attempt / "accepted").delete()
-        else:
+    for folder in (folder for folder in folders if folder.name not in in_use):
+        stage = STAGES.get(folder.name.partition("-")[0])
+        if not stage or stage.kept_without is None or folder.name not in of_versions:
             _delete(folder)
+        elif stage.kept_without:
+            (folder / "manifest.json").delete()
+            for attempt, name in product(folder.children(), stage.kept_without):
+                (attempt / name).delete()
 
 
 def _delete(folder: Location) -> None:

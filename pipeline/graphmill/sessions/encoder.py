@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.sessions.graphs import SessionGraphs
-from graphmill.store.parts import normalize
+from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.stored import StoredModel
+from graphmill.sessions.graphs import SessionGraphs, session_graphs
+from graphmill.store.outputs import Status
+from graphmill.store.parts import Array, normalize
 
 NISER_SCALE = 12.0  # from a cosine to a logit
+_CLICKS_AT_ONCE = 1 << 14
 
 
 def weight_shapes(dim: int, num_positions: int) -> dict[str, tuple[int, ...]]:
@@ -87,3 +91,22 @@ class Encoder:
         sums = np.zeros((num_groups, rows.shape[1]), rows.dtype)
         np.add.at(sums, groups, rows)
         return sums
+
+
+class EncodingScorer(VectorScorer):
+    """Scores an item by its vector, against that of another item or of an encoded session."""
+
+    def __init__(self, stored: StoredModel, max_clicks: int) -> None:
+        super().__init__(stored.metric)
+        self._encoder, self.max_clicks = Encoder({name: stored.array(name) for name in stored.array_names}), max_clicks
+
+    def sessions(self, clicks: Array, items: Nodes) -> Nodes:
+        vectors = np.zeros((len(clicks), items.vectors.shape[1]), np.float32)
+        rows = np.flatnonzero(clicks[:, -1] >= 0)
+        _, starts = np.unique((clicks[rows] >= 0).sum(1).cumsum() // _CLICKS_AT_ONCE, return_index=True)
+        for some in np.split(rows, starts)[1:]:
+            graphs = session_graphs(clicks[some].astype(np.int64))
+            vectors[some] = self._encoder.encode(self.vectors(items[graphs.items]), graphs)
+        return Nodes(
+            "session", np.arange(len(clicks)), np.where(clicks[:, -1] >= 0, Status.inferred, Status.cold), vectors
+        )

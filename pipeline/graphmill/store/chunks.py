@@ -7,10 +7,9 @@ import pyarrow as pa
 
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained
-from graphmill.store.parts import Array, indices_in, normalize, overlapping, read_table
+from graphmill.store.parts import Array, indices_in, normalize, overlapping, read_array, read_table
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
-from graphmill.store.weights import network_weights
 
 # The floats of one part. As text they take three times as much, which is still under the limit on files.
 CHUNK_BYTES = 32 << 20
@@ -33,7 +32,7 @@ class NodeChunk(NamedTuple):
 def chunk_rows(run: Run) -> int:
     models = run.config.models.values()
     # An entry of a list is an ID and a score.
-    widest = max(max(4 * model.dim, *(32 * each.k for each in model.topk.values()), 0) for model in models)
+    widest = max(max(4 * model.vector_dim, *(32 * each.k for each in model.topk.values()), 1) for model in models)
     return min(MAX_CHUNK_ROWS, CHUNK_BYTES // widest)
 
 
@@ -89,12 +88,13 @@ def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tup
     if len(halves) > 1:
         # LINE's two orders reach different lengths, and neither should outweigh the other.
         halves = [normalize(half) for half in halves]
-    return np.hstack(halves), read_rows(root, trained.tables, "status", start, stop)
+    vectors = np.hstack(halves) if halves else np.empty((stop - start, 0), np.float32)
+    return vectors, read_rows(root, trained.tables, "status", start, stop)
 
 
 def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tuple[Array, Array]:
     """Like `read_vectors`, for any nodes of a type."""
-    vectors = np.zeros((len(indices), run.config.models[model].dim), np.float32)
+    vectors = np.zeros((len(indices), run.config.models[model].vector_dim), np.float32)
     statuses = np.zeros(len(indices), np.uint8)
     for chunk in chunks_of(run, kind):
         if (here := (indices >= chunk.start) & (indices < chunk.stop)).any():
@@ -104,16 +104,11 @@ def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tupl
     return vectors, statuses
 
 
-def read_weights(run: Run, model: str) -> dict[str, Array]:
-    """A trained network's own weights."""
-    stage = run.train(model)
-    return network_weights(stage.folder, stage.output.weights)
-
-
 def class_probabilities(run: Run, model: str, vectors: Array) -> Array:
     """What a supervised model makes of its vectors. They add up to 1, unless nodes may have several labels."""
-    weights = read_weights(run, model)
-    logits = vectors @ weights["head.weight"].T + weights["head.bias"]
+    stage = run.train(model)
+    weight, bias = (read_array(stage.folder, stage.output.weights[f"head.{name}"]) for name in ("weight", "bias"))
+    logits = vectors @ weight.T + bias
     totals = np.logaddexp(logits, 0) if run.labels.output.several else np.logaddexp.reduce(logits, 1, keepdims=True)
     probabilities: Array = np.exp(logits - totals)
     return probabilities

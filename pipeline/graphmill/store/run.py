@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 from pydantic import ValidationInfo, field_validator
 
 from graphmill.config.base import optional
-from graphmill.config.neural import Gnn
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
@@ -154,25 +153,25 @@ class Run:
         return self._stage("labels", Labelled, self.graph.folder.name, settings, self.plan.lists.get("labels"))
 
     def walks(self, model: str) -> Stage[Walks]:
-        settings = self.config.models[model].walk_settings()
-        return self._stage("walks", Walks, self.graph.folder.name, settings, self.config.seed)
+        samples = self.config.models[model].inputs().samples
+        return self._stage("walks", Walks, self.graph.folder.name, samples and samples.identity, self.config.seed)
 
     def parent_of(self, model: str) -> str | None:
         return self.plan.previous if model in self.plan.warm_models else None
 
     def inherit(self, model: str) -> Stage[WarmStartMap]:
-        carry = self.plan.date, self.config.models[model].carry_days
+        carry = self.plan.date, self.config.models[model].inputs().carry_days
         return self._stage("inherit", WarmStartMap, self.graph.folder.name, self.parent_of(model), model, carry)
 
     def training_identity(self, model: str) -> dict[str, object]:
         """Everything that a trained model depends on. Where and on how many ranks it trains is not part."""
-        settings = self.config.models[model]
-        warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": settings.warm_share}
+        settings, inputs = self.config.models[model], self.config.models[model].inputs()
+        warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": inputs.warm_share}
         cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
-        if settings.is_supervised:
+        if inputs.labels:
             cold["labels"] = self.labels.folder.name
-        if isinstance(settings, Gnn) and settings.init_from and not self.parent_of(model):
-            cold["init_from"] = self.train(settings.init_from).folder.name
+        if inputs.start_from and not self.parent_of(model):
+            cold["init_from"] = self.train(inputs.start_from).folder.name
         return cold | warm if self.parent_of(model) else cold
 
     def train(self, model: str) -> Stage[Trained]:
@@ -204,13 +203,6 @@ class Run:
     def stopped_validation_file(self) -> Location:
         """What validation found when it stopped the run, and so committed nothing."""
         return self.folder / "validation.json"
-
-    def stage_folders(self) -> list[str]:
-        """The names, under `stages`, of every folder that this run may use."""
-        kinds = (self.walks, self.inherit, self.train, self.evaluate, self.index)
-        names = [kind(model).folder.name for kind in kinds for model in self.config.models]
-        names += [self.labels.folder.name for model in self.config.models.values() if model.is_supervised]
-        return [self.validate.folder.name, self.graph.folder.name, *dict.fromkeys(names), f"export-{self.version_key}"]
 
     @cached_property
     def versions(self) -> Versions:

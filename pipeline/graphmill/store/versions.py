@@ -4,8 +4,11 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Iterable
 from itertools import count
+from typing import Any
 
-from graphmill.config.models import Metric
+from pydantic import model_validator
+
+from graphmill.config.topk import Metric
 from graphmill.errors import InputError, suggest
 from graphmill.store.history import Action, History, LogRecord, is_version, order_of
 from graphmill.store.leases import read_leases
@@ -20,14 +23,19 @@ _FAULTS_SHOWN = 5
 
 class PublishedModel(Record):
     algorithm: str
-    dim: int
+    dim: int  # 0 if it has no vectors
     table_shape: str
     statuses: dict[str, int]
+    metric: Metric  # what its vectors are best compared by
 
-    @property
-    def metric(self) -> Metric:
-        """What these vectors are best compared by, whatever the model of that name has become since."""
-        return "dot" if self.table_shape.startswith(("lightgcn", "srgnn (paper)")) else "cosine"
+    @model_validator(mode="before")
+    @classmethod
+    def _add_the_metric(cls, fields: Any) -> Any:
+        """The first release stored none. These two of its models had the dot product."""
+        if not isinstance(fields, dict) or "metric" in fields:
+            return fields
+        by_dot = str(fields.get("table_shape")).startswith(("lightgcn", "srgnn (paper)"))
+        return {"metric": "dot" if by_dot else "cosine", **fields}
 
 
 class VersionManifest(Document):

@@ -1,13 +1,18 @@
-"""What a published model has learnt beside its nodes' vectors: a network's weights, and its features' vectors."""
+"""What a published model has learnt beside its nodes' vectors: named arrays, such as a network's weights."""
 
+from collections.abc import Mapping
 from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
 
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray
-from graphmill.store.parts import Array, read_array
+from graphmill.store.parts import read_array, write_array
 from graphmill.store.records import Document
 
 TOKEN_HASHES, TOKEN_VECTORS = "token_hashes", "token_vectors"
+_CSR = ("data", "indices", "indptr", "shape")  # a sparse array is stored as these, named `<name>.csr.<part>`
 
 
 class Weights(Document):
@@ -27,6 +32,21 @@ class Weights(Document):
         return cls.read(version / cls.path(model))
 
 
-def network_weights(root: Location, arrays: dict[str, StoredArray]) -> dict[str, Array]:
-    """Read all but the features' vectors, which only training needs."""
-    return {name: read_array(root, each) for name, each in arrays.items() if name not in (TOKEN_HASHES, TOKEN_VECTORS)}
+def write_weights(root: Location, folder: str, arrays: Mapping[str, Any]) -> dict[str, StoredArray]:
+    dense: dict[str, Any] = {}
+    for name, array in arrays.items():
+        csr = sparse.csr_array(array) if sparse.issparse(array) else None
+        dense |= {name: array} if csr is None else {f"{name}.csr.{part}": getattr(csr, part) for part in _CSR}
+    return {name: write_array(root, f"{folder}/{name}", np.asarray(array)) for name, array in dense.items()}
+
+
+def weight_names(arrays: Mapping[str, StoredArray]) -> set[str]:
+    """All but those of the features' vectors, which only training needs."""
+    return {name.partition(".csr.")[0] for name in arrays} - {TOKEN_HASHES, TOKEN_VECTORS}
+
+
+def read_weight(root: Location, arrays: Mapping[str, StoredArray], name: str) -> Any:
+    if f"{name}.csr.data" not in arrays:
+        return read_array(root, arrays[name])
+    *parts, shape = (read_array(root, arrays[f"{name}.csr.{part}"]) for part in _CSR)
+    return sparse.csr_array(tuple(parts), tuple(shape))

@@ -2,17 +2,22 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
 from graphmill.config.edges import Direction, open_directions
-from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec, SkipGram, Trainable
-from graphmill.config.neural import Gat, Gatne, Gin, Gnn, GraphSage, LightGcn, SrGnn
 from graphmill.config.train import Train
+from graphmill.models.registry import Model
 from graphmill.store.outputs import Graph, Labelled, NodeType, Part, Trained, Walks, WarmStartMap
 from graphmill.store.records import Document, Record
 from graphmill.store.run import Run
+
+if TYPE_CHECKING:
+    from graphmill.models.base import DistributedAlgorithm
+    from graphmill.models.neural import Gnn
+    from graphmill.models.skipgram import SkipGram
+    from graphmill.models.srgnn import SrGnn
 
 
 class Parent(Record):
@@ -26,7 +31,10 @@ class Parent(Record):
 
 class Job(Document):
     name: str
-    model: Trainable
+    if TYPE_CHECKING:
+        model: DistributedAlgorithm
+    else:
+        model: Model
     seed: int
     settings: Train
     identity: dict[str, Any]  # what a checkpoint must have been trained on
@@ -48,7 +56,9 @@ class Job(Document):
 
 
 class WalkJob(Job):
-    model: Annotated[DeepWalk | Node2Vec | Metapath2Vec | Line, Field(discriminator="algorithm")]
+    if TYPE_CHECKING:
+        model: SkipGram
+    kind: Literal["walks"] = "walks"
     walks: Walks
     walks_url: str
 
@@ -59,13 +69,17 @@ class WalkJob(Job):
 
 
 class SessionJob(Job):
-    model: SrGnn
+    if TYPE_CHECKING:
+        model: SrGnn
+    kind: Literal["sessions"] = "sessions"
     walks: Walks  # the examples
     walks_url: str
 
 
 class GraphJob(Job):
-    model: Annotated[LightGcn | GraphSage | Gat | Gin | Gatne, Field(discriminator="algorithm")]
+    if TYPE_CHECKING:
+        model: Gnn
+    kind: Literal["graph"] = "graph"
     graph: Graph
     directions: list[Direction]  # those along which an edge is a pair to learn from
     labelled: Labelled | None = None
@@ -74,12 +88,12 @@ class GraphJob(Job):
     start_url: str = ""
 
 
-AnyJob = WalkJob | SessionJob | GraphJob
+AnyJob = Annotated[WalkJob | SessionJob | GraphJob, Field(discriminator="kind")]
 
 
 def read_job(folder: Path) -> AnyJob:
     """The job that a host's supervisor has left in its folder."""
-    return TypeAdapter(AnyJob).validate_json((folder / "job.json").read_bytes())
+    return TypeAdapter[AnyJob](AnyJob).validate_json((folder / "job.json").read_bytes())
 
 
 def make_job(run: Run, name: str) -> AnyJob:
@@ -99,11 +113,11 @@ def make_job(run: Run, name: str) -> AnyJob:
     if version := run.parent_of(name):
         url, stage = run.versions.folder(version).url, run.inherit(name)
         fields["parent"] = Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
-    if isinstance(model, Gnn):
-        if model.is_supervised:
+    if not (inputs := model.inputs()).samples:
+        if inputs.labels:
             fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}
-        if model.init_from and not version:
-            fields |= {"start": run.train(model.init_from).output, "start_url": run.train(model.init_from).folder.url}
+        if (start := inputs.start_from) and not version:
+            fields |= {"start": run.train(start).output, "start_url": run.train(start).folder.url}
         return GraphJob(**fields, graph=graph, directions=open_directions(config.edges))
     fields |= {"walks": run.walks(name).output, "walks_url": run.walks(name).folder.url}
-    return WalkJob(**fields) if isinstance(model, SkipGram) else SessionJob(**fields)
+    return SessionJob(**fields) if inputs.data == "sessions" else WalkJob(**fields)

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.config.neural import SrGnn
 from graphmill.sessions.stored import Clicks
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.spark.session import Spark
@@ -16,13 +15,12 @@ _COLUMNS_PER_TASK = 128  # the width of an example, times the parts of sessions 
 _PART_BYTES = 4 << 20  # the trainer holds one part at a time
 
 
-def generate_examples(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
-    model, settings, graph = run.config.models[model_name], run.config.sessions, run.graph.output
-    assert isinstance(model, SrGnn)
+def generate_examples(run: Run, model_name: str, max_clicks: int, spark: Spark, attempt: str) -> Walks:
+    settings, graph = run.config.sessions, run.graph.output
     assert settings
     root, graph_root, seed = run.walks(model_name).folder, run.graph.folder, run.config.seed
     first_row, every_prefix = graph.type_named(settings.item_type).first_row, settings.every_prefix
-    max_clicks = min(model.max_clicks, graph.stats["sessions"]["max_length"] - 1)
+    max_clicks = min(max_clicks, graph.stats["sessions"]["max_length"] - 1)
     step = max(1, _COLUMNS_PER_TASK // (max_clicks + 1))
 
     def write(start: int) -> StoredArray:

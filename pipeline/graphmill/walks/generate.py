@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from pyspark import SparkFiles
 
-from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
 from graphmill.kernels.arcs import Arcs
 from graphmill.spark.jobs import for_each, task_name
@@ -16,6 +15,7 @@ from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
 from graphmill.store.records import Record
 from graphmill.store.run import Run
+from graphmill.walks.examples import generate_examples
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.routes import Route, make_routes
 from graphmill.walks.sampler import Sampler
@@ -34,9 +34,11 @@ class _Written(Record):
 
 
 def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
-    model, graph, session = run.config.models[model_name], run.graph.output, spark.session
-    assert isinstance(model, WalkModel | Line)
-    sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)
+    samples, graph, session = run.config.models[model_name].inputs().samples, run.graph.output, spark.session
+    assert samples
+    if samples.kind == "sessions":
+        return generate_examples(run, model_name, samples.max_clicks, spark, attempt)
+    sampler = Sampler(samples, make_routes(run.config, samples, graph), graph, run.config.seed)
     root, graph_root = run.walks(model_name).folder, run.graph.folder
 
     shuffled = None
@@ -59,11 +61,11 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
 
     if shuffled:
         per_epoch = shuffled.per_epoch
-    elif isinstance(model, Line):
+    elif samples.kind == "edges":
         # Only a look at the arcs tells how many of them two relations have in common.
         [per_epoch] = for_each(session, [None], lambda _: len(arcs().neighbors), int)
     else:
-        per_epoch = model.walks_per_node * sum(route.num_starts for route in sampler.routes)
+        per_epoch = samples.walks_per_node * sum(route.num_starts for route in sampler.routes)
     count, step = sampler.count(per_epoch), NODES_PER_PART // sampler.length
     parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
     written = for_each(session, parts, write, _Written)

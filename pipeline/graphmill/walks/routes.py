@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from graphmill.config.edges import open_directions
 from graphmill.config.metapath import parse_metapath
-from graphmill.config.models import Line, Metapath2Vec, WalkModel
+from graphmill.config.samples import Samples
 from graphmill.config.schema import Config
 from graphmill.kernels.arcs import View
 from graphmill.store.outputs import Graph
@@ -23,11 +23,10 @@ class Route:
     steps: tuple[View, ...]
 
 
-def make_routes(config: Config, model: WalkModel | Line, graph: Graph) -> list[Route]:
-    if isinstance(model, Metapath2Vec):
-        return [_metapath_route(text, config, model.walk_length, graph) for text in model.metapaths]
-    num_steps = model.walk_length - 1 if isinstance(model, WalkModel) else 1
-    return [Route("the graph", 0, graph.num_nodes, (tuple(open_directions(config.edges)),) * num_steps)]
+def make_routes(config: Config, samples: Samples, graph: Graph) -> list[Route]:
+    if samples.metapaths:
+        return [_metapath_route(text, config, samples.walk_length, graph) for text in samples.metapaths]
+    return [Route("the graph", 0, graph.num_nodes, (tuple(open_directions(config.edges)),) * (samples.walk_length - 1))]
 
 
 def _metapath_route(text: str, config: Config, walk_length: int, graph: Graph) -> Route:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.config.models import Line, Node2Vec, WalkModel
+from graphmill.config.samples import Samples
 from graphmill.kernels.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
 from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
@@ -17,11 +17,11 @@ from graphmill.walks.routes import Route
 
 @dataclass(frozen=True)
 class Sampler:
-    model: WalkModel | Line
+    samples: Samples
     routes: list[Route]
     graph: Graph
     seed: int
-    # LINE's running total, kept from the first part that a task samples, since it takes a pass over all nodes.
+    # The edges' running total, kept from the first part that a task samples, since it takes a pass over all nodes.
     _bounds: list[Array] = field(default_factory=list, init=False, compare=False)
 
     @cached_property
@@ -30,7 +30,7 @@ class Sampler:
 
     @cached_property
     def weighted(self) -> bool:
-        return self.model.weighted and has_weights(self.graph, self.views)
+        return self.samples.weighted and has_weights(self.graph, self.views)
 
     @property
     def length(self) -> int:
@@ -39,9 +39,8 @@ class Sampler:
     @property
     def route_table(self) -> Array:
         """The `routes` of `sample_walks`."""
-        assert isinstance(self.model, WalkModel)
         routes = np.array([(route.first_row, route.num_starts, route.num_starts) for route in self.routes])
-        routes[:, 2] = routes[:, 2].cumsum() * self.model.walks_per_node
+        routes[:, 2] = routes[:, 2].cumsum() * self.samples.walks_per_node
         return routes
 
     @cached_property
@@ -54,19 +53,19 @@ class Sampler:
 
     @property
     def p_and_q(self) -> tuple[float, float]:
-        return (self.model.p, self.model.q) if isinstance(self.model, Node2Vec) else (1.0, 1.0)
+        return self.samples.p, self.samples.q
 
     def load(self, folder: Path, graph_root: Location) -> Arcs:
         return load_arcs(folder, graph_root, self.graph, self.views, self.weighted)
 
     def count(self, per_epoch: int) -> int:
         """How many are stored. Training goes round them again, but edges drawn by weight must be fresh."""
-        return per_epoch * (self.model.epochs if isinstance(self.model, Line) and self.weighted else 1)
+        return per_epoch * (self.samples.epochs if self.weighted else 1)
 
     def sample(self, arcs: Arcs, start: int, stop: int) -> tuple[Array, Array]:
         """Return the walks at places `start:stop`, and the route of each."""
         out = np.empty((stop - start, self.length), np.int32)
-        if isinstance(self.model, Line):
+        if self.samples.kind == "edges":
             if not self._bounds:
                 self._bounds.append(running_weights(arcs))
             sample_edges(arcs, self._bounds[0], self.count(len(arcs.neighbors)), self.seed, start, out)

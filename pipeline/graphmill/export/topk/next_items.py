@@ -1,15 +1,15 @@
 """The next-item lists of a session model: one for each session of the log, or for each user's latest."""
 
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.config.neural import is_for_sessions
 from graphmill.config.sessions import USER
+from graphmill.ranking.stored import TrainedModel
+from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
-from graphmill.sessions.trained import trained_recommender
 from graphmill.store.chunks import chunk_rows
 from graphmill.store.outputs import SessionPart, SessionSplit
 from graphmill.store.parts import read_table
@@ -32,7 +32,7 @@ def session_batches(run: Run) -> list[SessionBatch]:
         for name, each in settings.topk.items():
             starts = [
                 (part, start)
-                for part in (run.graph.output.sessions if is_for_sessions(settings, each) else ())
+                for part in (run.graph.output.sessions if settings.lists_next_items(each) else ())
                 for start in range(0, max(1, part.num_users if each.from_ == USER else part.rows), chunk_rows(run))
             ]
             found += [SessionBatch(model, name, number, *where) for number, where in enumerate(starts)]
@@ -41,7 +41,7 @@ def session_batches(run: Run) -> list[SessionBatch]:
 
 class NextItems:
     def __init__(self, run: Run) -> None:
-        self._run, self._recommender = run, cache(partial(trained_recommender, run))
+        self._run, self._recommender = run, cache(lambda model, items: Recommender(TrainedModel(run, model), items))
 
     def lists(self, batch: SessionBatch) -> pa.Table:
         run, settings = self._run, self._run.config.models[batch.model].topk[batch.name]
@@ -56,6 +56,6 @@ class NextItems:
         ids = ids_in(column, settings.from_)
         if column == "id" and "owner" in sessions.column_names:
             ids = pa.StructArray.from_arrays([ids, ids_in("owner", USER)], ["id", "user"])
-        return self._recommender(batch.model).lists(
+        return self._recommender(batch.model, settings.to).lists(
             ids, Clicks.of(sessions["items"]), settings.k, bool(settings.exclude)
         )

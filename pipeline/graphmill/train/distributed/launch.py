@@ -15,7 +15,6 @@ from graphmill.runtime.processes import child
 from graphmill.runtime.task_command import LAUNCHED, last_error, task_command
 from graphmill.store.logs import local_log
 from graphmill.store.run import Run
-from graphmill.store.stage import Stage
 from graphmill.train.distributed.supervisor import supervise
 from graphmill.train.job import make_job
 
@@ -30,25 +29,7 @@ def train(run: Run, model: str, host: int | None = None) -> None:
     if host is None and run.config.train.launch:
         _launch(run, model)
         return
-    if host:
-        _wait_for_host_0(run, model)
     supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
-
-
-def _wait_for_host_0(run: Run, model: str) -> None:
-    settings, seconds = run.config.models[model], run.config.train.join_seconds
-    needed: list[Stage[Any]] = [run.walks(model) if settings.walk_settings() else run.graph]
-    needed += [run.inherit(model)] if run.parent_of(model) else []
-    needed += [run.labels] if settings.is_supervised else []
-    deadline = time.monotonic() + seconds
-    while stage := next((each for each in needed if not each.is_complete()), None):
-        if time.monotonic() > deadline:
-            raise GraphmillError(
-                f"host 0 did not finish the walks within {seconds:g} s (train.join_seconds): no {stage.manifest_file}\n"
-                "Check that it runs, with the same config, data date, input files and workdir as this host."
-            )
-        progress.report(0, "waiting for host 0 to finish the walks")
-        time.sleep(1)
 
 
 def _launch(run: Run, model: str) -> None:

@@ -9,10 +9,10 @@ from typing import NoReturn
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime.processes import die_with_parent
 from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, leave
-from graphmill.train.job import AnyJob, WalkJob, read_job
+from graphmill.train.job import Job, read_job
 
 
-def _train(job: AnyJob, folder: Path, heartbeat: Heartbeat) -> None:
+def _train(job: Job, folder: Path, heartbeat: Heartbeat) -> None:
     # Imported once the heartbeat beats, so that a rank which fails to import is still named.
     import torch
 
@@ -23,14 +23,7 @@ def _train(job: AnyJob, folder: Path, heartbeat: Heartbeat) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     group = Group(job.settings, device, heartbeat)
-    if isinstance(job, WalkJob):
-        from graphmill.train.skipgram.trainer import train_skipgram
-
-        trained = train_skipgram(job, group)
-    else:
-        from graphmill.train.neural.trainer import train_neural
-
-        trained = train_neural(job, group, folder)
+    trained = job.model.fit(job, group, folder)
     group.leave()
     if group.rank == 0:
         leave(folder, "result", trained)

@@ -11,7 +11,6 @@ from graphmill.train.devices import device_memory
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob, SessionJob
-from graphmill.train.neural.plan import device_bytes, require_room
 from graphmill.train.neural.table import Table
 
 
@@ -73,4 +72,4 @@ def distinct(values: Array, bound: int) -> tuple[Array, Array]:
 
 def require_table_fits(job: SessionJob | GraphJob, group: Group, num_arcs: int, num_relations: int) -> None:
     free = device_memory(job.settings, group.device) or usable_memory() // group.local_size
-    require_room(job.model, job.num_nodes, device_bytes(job.model, job.num_nodes, num_arcs, num_relations), free)
+    job.model.require_room(job.num_nodes, job.model.device_bytes(job.num_nodes, num_arcs, num_relations), free)

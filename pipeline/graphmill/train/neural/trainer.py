@@ -1,7 +1,7 @@
 """The training loop of the autograd models. The ranks add up their gradients, and so stay copies of each other."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +17,8 @@ from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import load_features
+from graphmill.train.features import Features, load_features
 from graphmill.train.job import GraphJob, SessionJob
-from graphmill.train.neural.gnn.tasks import graph_task
-from graphmill.train.neural.session.task import SessionTask
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
 from graphmill.train.neural.task import Embedded, Task
 from graphmill.train.state import TrainingState, random_key
@@ -31,15 +29,14 @@ _MAX_WEIGHT = 1e4
 _WEIGHTS = "weights/"
 
 
-def train_neural(job: SessionJob | GraphJob, group: Group, folder: Path) -> Trained:
+def train_neural(
+    job: SessionJob | GraphJob, group: Group, folder: Path, make_task: Callable[[Features | None], Task]
+) -> Trained:
     """`folder` is local, and shared by this host's ranks."""
     torch.set_num_threads(group.threads)
     torch.set_flush_denormal(True)  # a softmax's tiny odds would otherwise slow its products tenfold
     torch.manual_seed(random_key(job.seed))
-    features = load_features(job, group.heartbeat.step)
-    task: Task = (
-        SessionTask(job, group, features) if isinstance(job, SessionJob) else graph_task(job, group, features, folder)
-    )
+    task = make_task(load_features(job, group.heartbeat.step))
     group.join()
     return Trainer(job, group, task, folder).run()
 

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
 from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.train.skipgram.schedule import Schedule, ring, tournament
+
+if TYPE_CHECKING:
+    from graphmill.models.skipgram import SkipGram
 
 COLUMNS = 16  # floats in a cache line
 MAX_PARTITIONS_PER_RANK = 32
@@ -41,19 +43,12 @@ class Component(NamedTuple):
         return ring(self.sources, self.targets, num_partitions, num_ranks)
 
 
-def components_of(model: WalkModel | Line) -> list[Component]:
-    order = model.order if isinstance(model, Line) else 2
-    dim = model.dim // 2 if order == "both" else model.dim
-    first, second = Component("first_order", "first_order", dim), Component("input", "context", dim)
-    return {1: [first], 2: [second], "both": [first, second]}[order]
-
-
-def pairs_per_walk(model: WalkModel | Line, length: int) -> float:
+def pairs_per_walk(window: int | None, length: int) -> float:
     """The expected number, for a walk that meets no dead end. Each node's reach is 1 to `window`, evenly."""
-    if isinstance(model, Line):
+    if not window:
         return 1
-    gaps = range(1, min(model.window, length - 1) + 1)
-    return sum(2 * (length - gap) * (model.window - gap + 1) / model.window for gap in gaps)
+    gaps = range(1, min(window, length - 1) + 1)
+    return sum(2 * (length - gap) * (window - gap + 1) / window for gap in gaps)
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class Layout:
 
 
 def plan_layout(
-    model: WalkModel | Line,
+    model: "SkipGram",
     num_nodes: int,
     total_pairs: float,
     num_ranks: int,
@@ -75,7 +70,7 @@ def plan_layout(
     on_gpu: bool,
 ) -> Layout:
     """Use the fewest partitions that fit `device_memory`, which is for one rank. None is no limit."""
-    components = components_of(model)
+    components = model.components
     one_table = any(component.sources == component.targets for component in components)
     row_bytes = max(4 * component.width + 16 for component in components)  # with its two alias entries
     share = sum(len(component.tables) for component in components) * row_bytes * num_nodes / num_ranks
@@ -113,7 +108,7 @@ def plan_layout(
     )
 
 
-def require_host_memory(model: WalkModel | Line, num_nodes: int, layout: Layout, ranks_on_host: int) -> None:
+def require_host_memory(model: "SkipGram", num_nodes: int, layout: Layout, ranks_on_host: int) -> None:
     needed, present = layout.host_bytes * ranks_on_host, usable_memory()
     if needed > present:
         raise InputError(

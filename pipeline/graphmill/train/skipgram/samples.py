@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.config.models import Line
 from graphmill.kernels.sampling import Array, kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType
@@ -59,7 +58,7 @@ def _count(walks: Array, counts: Array) -> None:
 def count_visits(job: WalkJob, group: Group) -> tuple[Array, Array]:
     """How often each row is met as a source, and as a target. This pass also verifies the stored walks."""
     root, stored = Location(job.walks_url), job.walks.walks
-    counts = np.zeros((2 if isinstance(job.model, Line) else 1, job.num_nodes), np.int64)
+    counts = np.zeros((1 if job.model.context_window else 2, job.num_nodes), np.int64)
     bounds = np.unique(np.cumsum([0, *(part.rows for part in stored.parts)]).clip(max=job.num_walks)).tolist()
     for start, stop in list(pairwise(bounds))[group.rank :: group.size]:
         _count(read_array(root, stored, start, stop), counts)

@@ -5,7 +5,6 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from graphmill.config.models import Line
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives
@@ -40,10 +39,10 @@ class Sweeper:
 
     def _draw_reach(self, position: int, walks: Tensor) -> Tensor | None:
         """As in word2vec, each node's window is cut to a random size, so that nearer nodes count for more."""
-        if isinstance(model := self._job.model, Line):
+        if not (window := self._job.model.context_window):
             return None
         random = torch.Generator(walks.device).manual_seed(random_key(self._job.seed, position, self._group.rank))
-        return torch.randint(1, model.window + 1, walks.shape, generator=random, dtype=torch.uint8, device=walks.device)
+        return torch.randint(1, window + 1, walks.shape, generator=random, dtype=torch.uint8, device=walks.device)
 
     def _train(self, partitions: Partitions, block: Block, kind: int, pairs: Tensor, key: int, rate: float) -> None:
         # A function of its own, so that a streamed block is off the card before the next one is loaded.

@@ -18,13 +18,7 @@ from graphmill.train.features import load_features
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
-from graphmill.train.skipgram.layout import (
-    Layout,
-    components_of,
-    pairs_per_walk,
-    plan_layout,
-    require_host_memory,
-)
+from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
@@ -54,7 +48,7 @@ def _compile(backend: Backend, job: WalkJob, device: torch.device) -> None:
     """Run the kernels once on a scrap of data, so that no rank waits for another's compiler."""
     zeros = torch.zeros((1, 2), dtype=torch.int32, device=device)
     pairs, _ = backend.make_pairs(zeros, None, Routing(zeros[:, :1].contiguous(), zeros[0, :1] + 1))
-    table = torch.zeros((1, components_of(job.model)[0].width), device=device)
+    table = torch.zeros((1, job.model.components[0].width), device=device)
     backend.train(table, table, pairs, Negatives(zeros, 0, job.model.negatives, 0), 0.0)
     backend.take_loss()
 
@@ -62,9 +56,9 @@ def _compile(backend: Backend, job: WalkJob, device: torch.device) -> None:
 class Trainer:
     def __init__(self, job: WalkJob, group: Group, backend: Backend) -> None:
         self.job, self.group, self.backend = job, group, backend
-        self.pairs_per_walk = pairs_per_walk(job.model, job.walks.walks.row_shape[0])
+        self.pairs_per_walk = pairs_per_walk(job.model.context_window, job.walks.walks.row_shape[0])
         self.layout = self._agree_on_layout()
-        self.components = [Partitions(each, job.types, self.layout, group) for each in components_of(job.model)]
+        self.components = [Partitions(each, job.types, self.layout, group) for each in job.model.components]
         self.warm = job.parent and WarmStart(job, job.parent, group, self.components)
         self.state = TrainingState(job, group, job.num_walks, "pairs")
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Iterable
 
-from graphmill.config.models import Line
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
 from graphmill.runtime.usage import format_bytes, usable_memory
@@ -35,7 +34,7 @@ def mapped_bytes(sampler: Sampler) -> int:
     num_arcs = sum(csr.neighbors.rows for view in views for way in view for csr in graph.shards_of(way))
     num_slots = sum(graph.type_named(view[0].src_type).count for view in views) if len(views) > 1 else graph.num_nodes
     slot_bytes, arc_bytes = (24, 16) if sampler.weighted else (16, 4)
-    running_total = 8 * isinstance(sampler.model, Line)
+    running_total = 8 * (sampler.samples.kind == "edges")
     return num_slots * (slot_bytes + running_total) + num_arcs * arc_bytes
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.config.models import Line
 from graphmill.kernels.sampling import Array
 from graphmill.spark.relay import Relay
 from graphmill.store.location import Location
@@ -27,7 +26,7 @@ class Shuffled:
     def read(self, places: range) -> tuple[Array, Array]:
         """Return the walks at these places, and the route of each."""
         walks, sampler = self.legs.read(self.stored, places), self.sampler
-        if isinstance(sampler.model, Line):
+        if sampler.samples.kind == "edges":
             return walks, np.zeros(len(places), np.int64)
         return walks, walks_at(sampler.route_table, sampler.seed, np.arange(places.start, places.stop), 0)[0]
 
@@ -40,7 +39,7 @@ def sample_by_shuffles(
 ) -> Shuffled:
     """The legs lie in `folder` until they are discarded. They are best read `per_part` walks at a time."""
     shards = Shards.of(sampler, graph_root)
-    if isinstance(sampler.model, Line):
+    if sampler.samples.kind == "edges":
         stripes = write_stripes(relay, shards, sampler.weighted, folder)
         per_epoch = sum(stripe.num_arcs for stripe in stripes)
         legs = Legs(folder, sampler.count(per_epoch), per_part)

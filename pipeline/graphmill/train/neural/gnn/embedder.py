@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from graphmill.config.neural import Gatne, Layered, LightGcn
 from graphmill.kernels.arcs import View, has_weights, load_arcs
 from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
@@ -16,9 +15,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Channel, make_block
-from graphmill.train.neural.gnn.networks import GatneNetwork, LightNetwork, Network, Stack
 from graphmill.train.neural.inputs import Inputs, require_table_fits
-from graphmill.train.neural.plan import fanouts_of, table_width
 from graphmill.train.neural.task import Scratch
 from graphmill.train.state import random_key
 
@@ -28,32 +25,19 @@ CHUNK_FLOATS = 1 << 23  # in the vectors of one chunk's targets and neighbours
 
 class Embedder:
     def __init__(self, job: GraphJob, group: Group, features: Features | None, folder: Path) -> None:
-        self._job, self._group, self._folder, model = job, group, folder, job.model
+        self.job, self._group, self._folder, model = job, group, folder, job.model
         self.channel = cache(self._load_channel)
-        directions = [each.direction for each in job.graph.adjacencies]
-        self.relations = list(dict.fromkeys(way.relation for way in directions))
+        self.directions = [each.direction for each in job.graph.adjacencies]
+        self.relations = list(dict.fromkeys(way.relation for way in self.directions))
         num_arcs = 2 * job.graph.stats["num_edges"]
         require_table_fits(job, group, num_arcs, len(self.relations))
-        self.fanouts, width = fanouts_of(model, num_arcs), table_width(model, len(self.relations))
-        self.inputs = Inputs(job.num_nodes, width, features, group.device, features_replace_ids=model.is_supervised)
-        self.network: Network
-        # Messages go both ways along a directed relation too.
-        if isinstance(model, LightGcn):
-            self.channels = [self.channel(tuple(directions))]
-            self.network = LightNetwork(self.channels[0], model.layers)
-        elif isinstance(model, Gatne):
-            self.channels = [
-                self.channel(tuple(way for way in directions if way.relation == name)) for name in self.relations
-            ]
-            self.network = GatneNetwork(model, len(self.relations))
-        else:
-            self.channels = [self.channel((way,)) for way in directions]
-            classes = job.labelled.classes if job.labelled else []
-            self.network = Stack(model, [each.name for each in self.channels], len(classes))
-        self._feature_dropout = model.dropout if isinstance(model, Layered) else 0
+        self.fanouts, width = model.fanouts_for(num_arcs), model.table_width(len(self.relations))
+        self.inputs = Inputs(job.num_nodes, width, features, group.device, features_replace_ids=bool(job.labelled))
+        self.network = model.network(self)
+        self.channels = self.network.channels
 
     def _load_channel(self, view: View) -> Channel:
-        job, name = self._job, "+".join(f"{way.relation}-{'backward' if way.backward else 'forward'}" for way in view)
+        job, name = self.job, "+".join(f"{way.relation}-{'backward' if way.backward else 'forward'}" for way in view)
         weighted = job.model.weighted and has_weights(job.graph, [view])
         arcs = load_arcs(
             self._folder / f"arcs-{fingerprint(name)}", Location(job.graph_url), job.graph, [view], weighted
@@ -75,12 +59,12 @@ class Embedder:
         """The vectors of some ascending rows."""
         tensor = self.inputs.tensor
         if not self.fanouts:
-            return self._whole().index_select(0, tensor(rows))
+            return self.network.propagate(self.inputs(None)).index_select(0, tensor(rows))
         blocks = []
         for number, fanout in enumerate(self.fanouts):
-            blocks.append(make_block(self.channels, rows, fanout, random_key(self._job.seed, step, number), tensor))
+            blocks.append(make_block(self.channels, rows, fanout, random_key(self.job.seed, step, number), tensor))
             rows = blocks[-1].sources
-        vectors = inputs = self.inputs(rows, self._feature_dropout)
+        vectors = inputs = self.inputs(rows, self.network.dropout)
         for number, block in enumerate(reversed(blocks)):
             inputs = inputs.index_select(0, block.own)
             vectors = self.network.layer(number, vectors, block, inputs)
@@ -89,14 +73,14 @@ class Embedder:
     def everything(self, scratch: Scratch) -> Array:
         """The vectors of all nodes. The ranks share out each layer's chunks, and keep the layers on disk."""
         if not self.fanouts:
-            return self._whole().cpu().numpy()
+            return self.network.propagate(self.inputs(None)).cpu().numpy()
         group, tensor, below = self._group, self.inputs.tensor, None
         chunks = self._chunks()
         for number in range(len(self.fanouts)):
             layer = None
             for turn in range(0, len(chunks), group.size):
                 rows = np.arange(*chunks[turn + group.rank]) if turn + group.rank < len(chunks) else np.arange(0)
-                block = make_block(self.channels, rows, INFERENCE_FANOUT, random_key(self._job.seed, number), tensor)
+                block = make_block(self.channels, rows, INFERENCE_FANOUT, random_key(self.job.seed, number), tensor)
                 vectors = self.inputs(block.sources) if below is None else tensor(np.asarray(below[block.sources]))
                 [results] = group.gather_rows(self.network.layer(number, vectors, block, self.inputs(rows)))
                 layer = scratch(results[0].shape[1]) if layer is None else layer
@@ -107,11 +91,7 @@ class Embedder:
         assert below is not None
         return below
 
-    def _whole(self) -> Tensor:
-        assert isinstance(self.network, LightNetwork)
-        return self.network.propagate(self.inputs(None))
-
     def _chunks(self) -> list[tuple[int, int]]:
         sizes = 1 + sum(np.minimum(channel.arcs.spans[:, 1], INFERENCE_FANOUT) for channel in self.channels)
         _, starts = np.unique(np.cumsum(sizes) * self.inputs.ids.values.shape[1] // CHUNK_FLOATS, return_index=True)
-        return list(pairwise([*starts.tolist(), self._job.num_nodes]))
+        return list(pairwise([*starts.tolist(), self.job.num_nodes]))

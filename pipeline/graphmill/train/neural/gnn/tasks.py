@@ -12,16 +12,15 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.config.neural import Gatne, Gnn, LightGcn
 from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Labelled, LabelSplit, Status
-from graphmill.store.parts import normalize, read_array
+from graphmill.store.parts import read_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.embedder import Embedder
-from graphmill.train.neural.gnn.networks import Stack
+from graphmill.train.neural.gnn.network import Stack
 from graphmill.train.neural.gnn.pairs import Pairs
 from graphmill.train.neural.inputs import distinct, dropout
 from graphmill.train.neural.plan import plan_steps
@@ -29,12 +28,11 @@ from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
 from graphmill.train.state import random_key
 
-_CHUNK_ROWS = 1 << 16
-_PAIRS_PER_CONTEST = 2048  # with more, a step pushes on too few negatives, too hard
-_PRIOR_MEANS, _POWER_PER_TEMPERATURE = 2.5, 2.3
+_SAMPLED_BATCH = 4096  # the largest by default, where neighbours are sampled
+_PAIRS_PER_GROUP = 2048  # with more, a step pushes on too few negatives, too hard
 
 
-class _Contest(NamedTuple):
+class _PairGroup(NamedTuple):
     """Pairs of one direction, and the negatives that they share."""
 
     relation: int
@@ -68,68 +66,38 @@ class LinkTask(_GraphTask):
 
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder) -> None:
         super().__init__(job, group, embedder)
-        corrected = not isinstance(job.model, LightGcn)
+        corrected = embedder.network.corrects_negatives
         self._pairs = [(way.relation, Pairs(embedder.channel((way,)), corrected)) for way in job.directions]
-        largest_batch = Gnn.LARGEST_BATCH if embedder.fanouts else None
+        largest_batch = _SAMPLED_BATCH if embedder.fanouts else None
         self.steps = plan_steps(job.model, sum(pairs.count for _, pairs in self._pairs), job.share, largest_batch)
 
     def loss(self, step: int) -> tuple[Tensor, int]:
-        model, tensor, contests = self._job.model, self.inputs.tensor, list(self._contests(step))
-        lists = [rows for each in contests for rows in each.rows]
+        model, tensor, groups = self._job.model, self.inputs.tensor, list(self._groups(step))
+        lists = [rows for each in groups for rows in each.rows]
         rows, places = distinct(np.concatenate(lists), self._job.num_nodes)
-        vectors = self._embedder.batch(rows, step)
-        if isinstance(model, Gatne):
-            sizes = [sum(map(len, each.rows)) for each in contests]
-            places = places * len(self._embedder.relations) + np.repeat([each.relation for each in contests], sizes)
-            vectors = vectors.reshape(-1, model.dim)
-        elif isinstance(model, LightGcn):
-            vectors = functional.normalize(vectors)
+        relations = np.repeat([each.relation for each in groups], [sum(map(len, each.rows)) for each in groups])
+        vectors, places = self._embedder.network.for_loss(self._embedder.batch(rows, step), places, relations)
         picked, losses = iter(vectors.index_select(0, tensor(places)).split([len(each) for each in lists])), []
-        for each in contests:
+        for each in groups:
             sources, targets, negatives = (Choices(tensor(rows), next(picked)) for rows in each.rows)
             losses.append(softmax_loss(sources.vectors / model.temperature, targets, negatives, tensor(each.offsets)))
-        return torch.stack(losses).sum(), sum(each.size for each in contests)
+        return torch.stack(losses).sum(), sum(each.size for each in groups)
 
-    def _contests(self, step: int) -> Iterator[_Contest]:
+    def _groups(self, step: int) -> Iterator[_PairGroup]:
         job, group = self._job, self._group
         for number, (relation, pairs) in enumerate(self._pairs):
             batch = pairs.sample(
                 self.steps.span(step, pairs.count), random_key(job.seed, step // self.steps.per_epoch, number)
             )
-            for turn, some in enumerate(np.array_split(batch, max(1, math.ceil(len(batch) / _PAIRS_PER_CONTEST)))):
+            for turn, some in enumerate(np.array_split(batch, max(1, math.ceil(len(batch) / _PAIRS_PER_GROUP)))):
                 negatives, offsets = pairs.negatives(job.model.negatives, random_key(job.seed, step, number, turn))
                 sources, targets = some[group.rank :: group.size].T.copy()
-                yield _Contest(
+                yield _PairGroup(
                     self._embedder.relations.index(relation), len(some), (sources, targets, negatives), offsets
                 )
 
     def embed(self, scratch: Scratch) -> Embedded:
-        embedded = self._embed(scratch, self._embedder.connected)
-        if isinstance(self._job.model, LightGcn):
-            self._restore_popularity(embedded.vectors)
-        if not isinstance(self._job.model, Gatne):
-            return embedded
-        by_relation = np.hsplit(embedded.vectors, len(self._embedder.relations))
-        overall = scratch(self._job.model.dim)
-        for start in range(0, len(overall), _CHUNK_ROWS):
-            overall[start : start + _CHUNK_ROWS] = normalize(
-                np.sum([each[start : start + _CHUNK_ROWS] for each in by_relation], 0)
-            )
-        return Embedded(overall, embedded.statuses, dict(zip(self._embedder.relations, by_relation, strict=True)))
-
-    def _restore_popularity(self, vectors: Array) -> None:
-        """Negatives drawn by degree took it out of the cosines, and the lengths put it back into the dot products.
-
-        A low degree says little about how popular a node will be, so it is shrunk towards its type's mean.
-        """
-        power = _POWER_PER_TEMPERATURE * self._job.model.temperature
-        for kind in self._job.types:
-            degrees = self._embedder.channels[0].arcs.spans[kind.first_row : kind.stop_row, 1]
-            mean = degrees.sum() / max(1, np.count_nonzero(degrees))
-            lengths, own = (degrees + _PRIOR_MEANS * mean) ** power, vectors[kind.first_row : kind.stop_row]
-            for start in range(0, kind.count, _CHUNK_ROWS):
-                some = slice(start, start + _CHUNK_ROWS)
-                own[some] = normalize(own[some]) * lengths[some, None]
+        return self._embedder.network.finish(self._embed(scratch, self._embedder.connected), scratch)
 
 
 class LabelTask(_GraphTask):

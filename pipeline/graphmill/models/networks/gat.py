@@ -1,7 +1,4 @@
-"""Layers over a block. With one channel, each computes what PyTorch Geometric's layer of that name does.
-
-A layer takes the vectors of the block's sources and returns its targets'. Each channel has weights of its own.
-"""
+"""With one channel, this computes what PyTorch Geometric's `GATConv` does."""
 
 import torch
 from torch import Tensor, nn
@@ -11,39 +8,8 @@ from graphmill.train.neural.gnn.blocks import Block, Hop
 from graphmill.train.neural.inputs import dropout
 
 
-class SageLayer(nn.Module):
-    """GraphSAGE with the mean aggregator (Hamilton et al. 2017)."""
-
-    def __init__(self, dim: int, channels: list[str]) -> None:
-        super().__init__()
-        self.own = nn.Linear(dim, dim)
-        self.neighbors = nn.ModuleDict({name: nn.Linear(dim, dim, bias=False) for name in channels})
-
-    def forward(self, vectors: Tensor, block: Block) -> Tensor:
-        total: Tensor = self.own(vectors.index_select(0, block.own))
-        for linear, hop in zip(self.neighbors.values(), block.hops, strict=True):
-            total = total + block.widen(hop, linear(hop.mean(vectors)))
-        return total
-
-
-class GinLayer(nn.Module):
-    """The graph isomorphism network (Xu et al. 2019). A sample's sum is scaled up to stand for all neighbours."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.epsilon = nn.Parameter(torch.zeros(1))
-        self.mlp = nn.Sequential(nn.Linear(dim, dim), nn.LayerNorm(dim), nn.ReLU(), nn.Linear(dim, dim))
-
-    def forward(self, vectors: Tensor, block: Block) -> Tensor:
-        total = (1 + self.epsilon) * vectors.index_select(0, block.own)
-        for hop in block.hops:
-            total = total + block.widen(hop, hop.mean(vectors) * hop.degrees[:, None])
-        result: Tensor = self.mlp(total)
-        return result
-
-
 class GatLayer(nn.Module):
-    """Graph attention (Velickovic et al. 2018). A node attends to itself too, and an arc's weight scales its odds."""
+    """A node attends to itself too, and an arc's weight scales its odds."""
 
     def __init__(self, dim: int, channels: list[str], heads: int, attention_dropout: float) -> None:
         super().__init__()

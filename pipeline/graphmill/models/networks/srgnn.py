@@ -7,9 +7,10 @@ from typing import cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from graphmill.kernels.sampling import Array
-from graphmill.sessions.encoder import NISER_SCALE, weight_shapes
+from graphmill.sessions.encoder import NISER_SCALE, Encoder, weight_shapes
 from graphmill.sessions.graphs import SessionGraphs, session_graphs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
@@ -19,12 +20,36 @@ from graphmill.train.features import Features
 from graphmill.train.job import SessionJob
 from graphmill.train.neural.inputs import Inputs, distinct, dropout, require_table_fits
 from graphmill.train.neural.plan import plan_steps
-from graphmill.train.neural.session.encoder import TorchEncoder
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch
 from graphmill.train.state import random_key
 
 _CHUNK_ROWS = 1 << 15
+
+
+class TorchEncoder(Encoder):
+    """The session encoder's operations, on tensors."""
+
+    def gate(self, inputs: Tensor, weight: Tensor, bias: Tensor, states: Tensor) -> Tensor:
+        return torch.gru_cell(inputs, states, weight, self.weights["gate_state"], bias, self.weights["gate_state_bias"])
+
+    def linear(self, name: str, rows: Tensor) -> Tensor:
+        return functional.linear(rows, self.weights[name], self.weights[f"{name}_bias"])
+
+    def sigmoid(self, values: Tensor) -> Tensor:
+        return values.sigmoid()
+
+    def normalize(self, rows: Tensor) -> Tensor:
+        return functional.normalize(rows)
+
+    def take(self, rows: Tensor, places: Tensor) -> Tensor:
+        return rows.index_select(0, places)
+
+    def join(self, *columns: Tensor) -> Tensor:
+        return torch.cat(columns, 1)
+
+    def add_up(self, rows: Tensor, groups: Tensor, num_groups: int) -> Tensor:
+        return rows.new_zeros(num_groups, rows.shape[1]).index_add_(0, groups, rows)
 
 
 class SessionTask:

@@ -1,0 +1,1 @@
+"""The torch modules of the neural algorithms, each named after its algorithm's file."""

@@ -1,0 +1,65 @@
+"""The algorithms by name: graphmill's own, and those that other packages register. Each is imported on use."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
+
+from graphmill.config.secrets import shown_key
+from graphmill.errors import suggest
+from graphmill.models.base import Algorithm
+
+ENTRY_POINT_GROUP = "graphmill.algorithms"
+
+_BUILT_IN = {
+    "deepwalk": "graphmill.models.deepwalk:DeepWalk",
+    "node2vec": "graphmill.models.node2vec:Node2Vec",
+    "metapath2vec": "graphmill.models.metapath2vec:Metapath2Vec",
+    "line": "graphmill.models.line:Line",
+    "lightgcn": "graphmill.models.lightgcn:LightGcn",
+    "graphsage": "graphmill.models.graphsage:GraphSage",
+    "gat": "graphmill.models.gat:Gat",
+    "gin": "graphmill.models.gin:Gin",
+    "gatne": "graphmill.models.gatne:Gatne",
+    "srgnn": "graphmill.models.srgnn:SrGnn",
+    "item_knn": "graphmill.models.item_knn:ItemKnn",
+}
+
+
+def _registered() -> dict[str, str]:
+    return {each.name: each.value for each in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def names() -> list[str]:
+    return list(_BUILT_IN | _registered())
+
+
+def load(name: str) -> type[Algorithm]:
+    """Raises ValueError, for the schema to report."""
+    if not (target := _BUILT_IN.get(name) or _registered().get(name)):
+        raise ValueError(f'unknown algorithm "{shown_key(name)}". {suggest(name, names())}')
+    try:
+        found = resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f'algorithm "{name}" cannot be imported from {target}: {error}. Fix its package.') from error
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise ValueError(f'algorithm "{name}" is {target}, which is no subclass of LocalAlgorithm. Fix its package.')
+    cannot_score = found.scorer is Algorithm.scorer and "dim" not in found.model_fields
+    if missing := [*sorted(found.__abstractmethods__), *["scorer"] * cannot_score]:
+        raise ValueError(f'algorithm "{name}" is {target}, which does not define {" or ".join(missing)}. Add it.')
+    return found
+
+
+def parse(settings: dict[str, Any], has_labels: bool = False) -> Algorithm:
+    if "algorithm" not in settings:
+        raise ValueError(f"algorithm is required. Choose from: {', '.join(names())}.")
+    return load(str(settings["algorithm"])).model_validate(settings, context={"has_labels": has_labels})
+
+
+def _parse_field(value: Any, info: ValidationInfo) -> Any:
+    return parse(value, bool(info.data and info.data.get("labels"))) if isinstance(value, dict) else value
+
+
+# For a field that holds any algorithm's settings.
+Model = Annotated[SerializeAsAny[Algorithm], BeforeValidator(_parse_field)]

@@ -1,0 +1,14 @@
+"""What the graph's counts rule out, which should not wait for the walks."""
+
+from graphmill.export.configs import render_configs
+from graphmill.preflight.input_size import InputSize
+from graphmill.preflight.machine import require_devices
+from graphmill.store.run import Run
+
+
+def check_counts(run: Run) -> None:
+    render_configs(run)
+    if not all(run.train(model).is_complete() for model in run.config.models):
+        stats = run.graph.output.stats
+        nodes, edges = ({name: each["count"] for name, each in stats[key].items()} for key in ("nodes", "edges"))
+        require_devices(run.config, InputSize(nodes, edges))

@@ -1,0 +1,68 @@
+"""How a model scores pairs of nodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from graphmill.config.topk import Metric
+from graphmill.store.outputs import LISTABLE, Status
+from graphmill.store.parts import Array, normalize
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Some nodes of one type, as a model knows them."""
+
+    type: str
+    indices: Array  # each node's place within its type
+    statuses: Array
+    vectors: Array  # [nodes, dim], with no columns if the model has no vectors
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, chosen: Array | slice) -> "Nodes":
+        return Nodes(self.type, self.indices[chosen], self.statuses[chosen], self.vectors[chosen])
+
+    @property
+    def known(self) -> Array:
+        """Which nodes can be given a list."""
+        return np.asarray(self.statuses != Status.cold)
+
+    @property
+    def listable(self) -> Array:
+        """Which nodes a list may hold."""
+        return np.isin(self.statuses, LISTABLE)
+
+    @cached_property
+    def unit_vectors(self) -> Array:
+        return normalize(self.vectors)
+
+
+class Scorer(Protocol):
+    def score(self, queries: Nodes, targets: Nodes) -> Any:
+        """A new array of [queries, targets]. A pair with -inf, or with 0 in a sparse array, is never listed."""
+
+
+@runtime_checkable
+class SessionScorer(Scorer, Protocol):
+    max_clicks: int
+
+    def sessions(self, clicks: Array, items: Nodes) -> Nodes:
+        """Queries for sessions. Each row of `clicks` has places in `items`, oldest first, after a padding of -1."""
+
+
+@dataclass
+class VectorScorer:
+    """The cosine or the dot product. Only this scorer's lists can be searched through an index."""
+
+    metric: Metric
+
+    def vectors(self, nodes: Nodes) -> Array:
+        """Vectors whose dot product is the score."""
+        return nodes.unit_vectors if self.metric == "cosine" else nodes.vectors
+
+    def score(self, queries: Nodes, targets: Nodes) -> Any:
+        return self.vectors(queries) @ self.vectors(targets).T

@@ -1,0 +1,118 @@
+"""A fitted model as its scorer sees it, whether it is still in a run's stage or has been published."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.config.topk import Metric
+from graphmill.errors import InputError
+from graphmill.models import registry
+from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
+from graphmill.store.location import Location
+from graphmill.store.outputs import STATUS_NAMES, StoredArray
+from graphmill.store.parts import as_matrix, indices_in, read_table
+from graphmill.store.run import Run
+from graphmill.store.versions import VersionManifest
+from graphmill.store.weights import Weights, read_weight, weight_names
+
+
+class StoredModel(ABC):
+    def __init__(self, root: Location, arrays: dict[str, StoredArray], metric: Metric) -> None:
+        self.metric, self.array_names = metric, weight_names(arrays)
+        self._read_array = cache(lambda name: read_weight(root, arrays, name))
+
+    def array(self, name: str) -> Any:
+        """One of the arrays that fitting returned. It is read once, and must not be changed."""
+        return self._read_array(name)
+
+    @property
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
+
+    @abstractmethod
+    def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
+        """A type's IDs and nodes in the order of their indices, a bounded part at a time."""
+
+    def look_up(self, type: str, ids: pa.Array) -> Nodes:
+        """The node with each ID. One that the model lacks is cold, with the index -1."""
+        found = None
+        for its_ids, part in self.parts(type):
+            if found is None:
+                vectors = np.zeros((len(ids), part.vectors.shape[1]), np.float32)
+                found = Nodes(type, np.full(len(ids), -1), np.zeros(len(ids), np.uint8), vectors)
+            places = indices_in(ids, its_ids)
+            here, some = places >= 0, part[places[places >= 0]]
+            found.indices[here], found.statuses[here], found.vectors[here] = some.indices, some.statuses, some.vectors
+            if (found.indices >= 0).all():
+                break
+        assert found is not None
+        return found
+
+
+class TrainedModel(StoredModel):
+    """A run's model before it is published. A list may compare its vectors by another `metric`."""
+
+    def __init__(self, run: Run, name: str, metric: Metric | None = None) -> None:
+        self.run, self.name, self._algorithm = run, name, run.config.models[name]
+        super().__init__(run.train(name).folder, run.train(name).output.weights, metric or self._algorithm.metric)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self._algorithm.scorer(self)
+
+    def nodes(self, chunk: NodeChunk) -> Nodes:
+        vectors, statuses = read_vectors(self.run, self.name, chunk)
+        return Nodes(chunk.type.name, np.arange(chunk.start, chunk.stop), statuses, vectors)
+
+    def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
+        return ((read_chunk_ids(self.run, chunk), self.nodes(chunk)) for chunk in self._chunks(type))
+
+    def listable(self, type: str) -> Iterator[Nodes]:
+        """The nodes that a list may hold, in parts that are not empty."""
+        return filter(len, (part[part.listable] for part in map(self.nodes, self._chunks(type))))
+
+    def _chunks(self, type: str) -> list[NodeChunk]:
+        return chunks_of(self.run, self.run.graph.output.type_named(type))
+
+
+class VersionModel(StoredModel):
+    """A model of a published version. `relation` picks its vectors for one relation."""
+
+    def __init__(self, folder: Location, manifest: VersionManifest, name: str, relation: str | None = None) -> None:
+        self._folder, self._name, self.published = folder, name, manifest.models[name]
+        # The first release stored this file only for a network.
+        has_weights = any(file.path == Weights.path(name) for file in manifest.files)
+        self._weights = Weights.of(folder, name) if has_weights else None
+        self.item_type = self._weights.item_type if self._weights else None  # of a session model
+        super().__init__(folder, self._weights.arrays if self._weights else {}, self.published.metric)
+        prefix = f"{name}/{f'relations/{relation}' if relation else 'embeddings' if self.published.dim else 'state'}/"
+        self._files = [
+            file for file in manifest.files if file.path.startswith(prefix) and file.path.endswith(".parquet")
+        ]
+        self.types = sorted({file.path.split("/")[-2] for file in self._files})
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        try:
+            return registry.parse(self._weights.settings).scorer(self) if self._weights else VectorScorer(self.metric)
+        except ValueError as error:
+            raise InputError(
+                f'Model "{self._name}" in {self._folder} cannot score here: {error}\n'
+                "Install the package that has its algorithm, or read its published lists."
+            ) from None
+
+    def tables(self, type: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return (read_table(self._folder, file, columns) for file in self._files if file.path.split("/")[-2] == type)
+
+    def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
+        start = 0
+        for table in self.tables(type):
+            vectors = as_matrix(table["vector"]) if self.published.dim else np.empty((len(table), 0), np.float32)
+            statuses = indices_in(table["status"], pa.array(STATUS_NAMES))
+            yield table["id"].combine_chunks(), Nodes(type, start + np.arange(len(table)), statuses, vectors)
+            start += len(table)
