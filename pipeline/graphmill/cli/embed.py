@@ -23,23 +23,23 @@ _COLUMN = "column, by name or 0-based position."
 def embed(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Edge lists: files, folders, globs or URLs.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the config and the results.")],
-    algorithm: Literal["deepwalk", "node2vec", "line"] = "deepwalk",
-    dim: Annotated[int | None, typer.Option(help="Dimensions. [default: 128]")] = None,
+    algorithm: Annotated[Literal["deepwalk", "node2vec", "line"], typer.Option(help="What to train.")] = "deepwalk",
+    dim: Annotated[int | None, typer.Option(help="The length of each vector. [default: 128]")] = None,
     max_id: Annotated[int | None, typer.Option(help="IDs are integers from 0 to this, inclusive.")] = None,
     src: Annotated[str | None, typer.Option(help=f"The source {_COLUMN} [default: 0]")] = None,
     dst: Annotated[str | None, typer.Option(help=f"The target {_COLUMN} [default: 1]")] = None,
     weight: Annotated[str | None, typer.Option(help=f"The weight {_COLUMN}")] = None,
     directed: Annotated[bool, typer.Option("--directed", help="Edges lead only from source to target.")] = False,
     header: Annotated[bool | None, typer.Option(help="Whether the first row is a header. [default: guess]")] = None,
-    walks_per_node: Annotated[int | None, typer.Option(help="[default: 10]")] = None,
+    walks_per_node: Annotated[int | None, typer.Option(help="Walks from each node. [default: 10]")] = None,
     walk_length: Annotated[int | None, typer.Option(help="Nodes in a walk. [default: 40]")] = None,
-    window: Annotated[int | None, typer.Option(help="[default: 5]")] = None,
-    epochs: Annotated[int | None, typer.Option(help="[default: 1, or 30 for line]")] = None,
+    window: Annotated[int | None, typer.Option(help="The skip-gram window, in nodes. [default: 5]")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Passes over the data. [default: 1, or 30 for line]")] = None,
     p: Annotated[float | None, typer.Option("--p", help="node2vec's return parameter. [default: 1]")] = None,
     q: Annotated[float | None, typer.Option("--q", help="node2vec's in-out parameter. [default: 1]")] = None,
     date: Date = None,
 ) -> None:
-    """Embed the graph in some edge lists, with no config file. Leaves the config that it used in DIR."""
+    """Train embeddings from edge lists, without a config file. The config that it used is saved in DIR."""
     columns = {"src": src, "dst": dst, "weight": weight}
     relation = {
         "path": [file if "://" in file else os.path.abspath(os.path.expanduser(file)) for file in files],

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from graphmill.importers.ledger import Imported
 
 imports = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Write a config from Euler's, Graph4Rec's or PaddleRec's."
+    no_args_is_help=True, rich_markup_mode=None, help="Convert Euler, Graph4Rec or PaddleRec settings to a config."
 )
 
-Source = Annotated[Path, typer.Argument(metavar="FILE", help="Its YAML config.", show_default=False)]
+Source = Annotated[Path, typer.Argument(metavar="FILE", help="The YAML config to convert.", show_default=False)]
 Out = Annotated[Path, typer.Option(metavar="CONFIG", help="The config to write.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace CONFIG if it exists.")]
 

@@ -19,21 +19,21 @@ _FORMATS = ", ".join(get_args(FileFormat))
 
 
 def inspect(
-    file: Annotated[str, typer.Argument(help="A path or URL. Of a folder or glob, the first file is shown.")],
+    file: Annotated[str, typer.Argument(help="A path or URL. For a folder or glob, the first file is shown.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     weight: Annotated[str | None, typer.Option(help="Read this column (name or position) as weights.")] = None,
     time: Annotated[str | None, typer.Option(help="Read this column (name or position) as times.")] = None,
     format: Annotated[str, typer.Option(help=f"One of {_FORMATS}.")] = "auto",
     header: Annotated[str, typer.Option(help=f"Whether the first row names the columns: {_SWITCH}.")] = "auto",
-    separator: Annotated[str, typer.Option(help="tab, comma, semicolon, pipe, space, or itself.")] = "auto",
-    encoding: Annotated[str, typer.Option(help="Such as cp1252 or gb18030.")] = "auto",
+    separator: Annotated[str, typer.Option(help="tab, comma, semicolon, pipe, space, or the characters.")] = "auto",
+    encoding: Annotated[str, typer.Option(help="The text encoding, such as cp1252 or gb18030.")] = "auto",
     quotes: Annotated[str, typer.Option(help=f"Whether double quotes enclose cells: {_SWITCH}.")] = "auto",
-    skip_rows: Annotated[str, typer.Option(help="How many lines stand above the header or data.")] = "auto",
+    skip_rows: Annotated[str, typer.Option(help="The number of lines above the header or data.")] = "auto",
     decimal: Annotated[str, typer.Option(help="The decimal mark in weights: . or ,")] = "auto",
     time_format: Annotated[str, typer.Option(help="A strptime pattern, or a unit such as seconds.")] = "auto",
-    timezone: Annotated[str, typer.Option(help="The zone of times that name none.")] = "UTC",
+    timezone: Annotated[str, typer.Option(help="The time zone of times that do not name one.")] = "UTC",
     where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Read only such rows. May be repeated.")
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Read only matching rows. May be repeated.")
     ] = None,
     src: Annotated[str | None, typer.Option(help="Check this column (name or position) as sources.")] = None,
     dst: Annotated[str | None, typer.Option(help="Check this column (name or position) as targets.")] = None,

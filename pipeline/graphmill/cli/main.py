@@ -41,7 +41,7 @@ def _options(
 ) -> None:
     """Graph embeddings from edge lists and click logs.
 
-    Exit codes: 0 done; 2 the config or the data is at fault; 1 anything else.
+    The exit code is 0 on success, 2 if the config or the data is at fault, and 1 for any other failure.
     """
 
 

@@ -15,10 +15,10 @@ from graphmill.store.run import home_of
 
 def recommend(
     config: ConfigFile,
-    sessions: Annotated[str, typer.Option(metavar="FILE", help="One session a line, or a log like the config's.")],
+    sessions: Annotated[str, typer.Option(metavar="FILE", help="One session per line, or a click log.")],
     out: Annotated[Path, typer.Option(metavar="FILE.parquet", help="Where to write id, neighbors and scores.")],
     model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first srgnn]")] = None,
-    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="How many items for each session.")] = 20,
+    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="The number of items for each session.")] = 20,
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen", help="Leave out a session's own items.")] = False,
     lines: Annotated[
         bool | None,

@@ -13,7 +13,7 @@ from graphmill.store.versions import Versions
 
 
 def repair(config: ConfigFile) -> None:
-    """Rebuild the log from the versions that verify, and strike off missing or damaged ones. Deletes no version."""
+    """Rebuild the log of versions, leaving out those that are missing or damaged. No version is deleted."""
     settings = load_config(config)
     store = Versions(home_of(settings))
     done = repair_log(store)

@@ -26,7 +26,7 @@ def run(
     until: Annotated[StageName, typer.Option(help="The last stage to run.")] = "publish",
     host: Annotated[int, typer.Option(min=0, help="Which of train.hosts this is. Hosts after 0 only train.")] = 0,
     accept_volume: Annotated[
-        str | None, typer.Option(metavar="REASON", help="Let an unusual number of rows through, and record why.")
+        str | None, typer.Option(metavar="REASON", help="Accept an unusual number of rows, and record why.")
     ] = None,
 ) -> None:
     """Run the pipeline for one data date. Stages that are complete are skipped."""

@@ -16,7 +16,7 @@ def similar(
     id: Annotated[str, typer.Argument(metavar="ID", help="A node's ID, as in the input.")],
     model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first]")] = None,
     type: Annotated[str | None, typer.Option(help="The node's type. [default: the one that has this ID]")] = None,
-    k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours.")] = 10,
+    k: Annotated[int, typer.Option("-k", min=1, help="The number of neighbours to list.")] = 10,
 ) -> None:
     """List the nodes of the same type that are nearest by cosine, in the live version."""
     from graphmill.reader import load

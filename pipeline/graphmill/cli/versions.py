@@ -19,8 +19,8 @@ _VERSION = "VERSION"
 
 def versions(
     config: ConfigFile,
-    pin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Spare this version from retention.")] = None,
-    unpin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Stop sparing it.")] = None,
+    pin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Never let retention delete this version.")] = None,
+    unpin: Annotated[str | None, typer.Option(metavar=_VERSION, help="Remove this version's pin.")] = None,
 ) -> None:
     """List the published versions, newest first."""
     store = Versions(home_of(load_config(config)))
@@ -47,10 +47,10 @@ def versions(
 def rollback(
     config: ConfigFile,
     to: Annotated[
-        str | None, typer.Option(metavar=_VERSION, help="[default: the good one before the live one]")
+        str | None, typer.Option(metavar=_VERSION, help="The version to make live. [default: the previous good one]")
     ] = None,
 ) -> None:
-    """Make another version live. Those after it are never again a parent or a baseline."""
+    """Make another version live. No run will start from the versions after it, or compare itself with them."""
     settings = load_config(config)
     store = Versions(home_of(settings))
     target = store.require(to) if to else store.before_live()
@@ -68,9 +68,9 @@ def rollback(
 
 def verify(
     config: ConfigFile,
-    version: Annotated[str | None, typer.Option(metavar=_VERSION, help="[default: the live one]")] = None,
+    version: Annotated[str | None, typer.Option(metavar=_VERSION, help="What to check. [default: live]")] = None,
 ) -> None:
-    """Check every file of a version against its manifest."""
+    """Check every file of a version against the checksum in its manifest."""
     store = Versions(home_of(load_config(config)))
     chosen = store.require(version) if version else store.live()
     _verify(store, chosen)

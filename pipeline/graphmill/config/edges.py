@@ -15,17 +15,29 @@ Paths = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
 
 class Relation(FileOptions):
+    #: A file, folder, glob or lake table, or a list of them. `{date}` stands for each day of the window.
     path: Annotated[list[str], OneOrMore] = []
+    #: A Spark query to read instead of `path`. If it contains `:date`, it runs for each day of the window.
     sql: str | None = None
-    src: Column | None = None  # by default the first two columns, unless the names say otherwise
+    #: The column of source IDs. By default it is the first, unless the column names point to another.
+    src: Column | None = None
+    #: The column of target IDs. By default it is the second, unless the column names point to another.
     dst: Column | None = None
+    #: The node type of the source IDs. A node is a (type, ID) pair.
     src_type: Word = "node"
+    #: The node type of the target IDs.
     dst_type: Word = "node"
+    #: The column of edge weights. A row without one weighs 1, and weight 0 drops the row. Duplicates are summed.
     weight: Column | None = None
+    #: The column of times. It decides which edges are the newest, for `evaluate.holdout`.
     time: Column | None = None
+    #: Whether an edge leads only from its source to its target.
     directed: bool = False
+    #: The column of event names, for `event_weights`.
     event: Column | None = None
+    #: A weight factor for each event, as in `{view: 1, buy: 5}`. A row with any other event is rejected.
     event_weights: dict[str, NonNegativeFloat] = {}
+    #: Halve a partition's weights each time it gets this many days older. Needs `{date}` or `:date`.
     half_life_days: PositiveFloat | None = None
 
     @model_validator(mode="after")

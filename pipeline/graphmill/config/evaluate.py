@@ -10,13 +10,23 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Evaluate(Section):
-    holdout: Word | None = None  # a relation
+    #: The relation whose newest edges are left out of training and used to measure the models.
+    holdout: Word | None = None
+    #: The share of that relation's edges to hold out.
     fraction: float = Field(0.05, gt=0, le=0.5)
+    #: The K of Recall@K.
     k: Count = 20
+    #: With fewer test cases than this, a threshold is inconclusive and does not stop the run.
     min_cases: PositiveInt = 200
+    #: The lowest `matched_auc` that may be published. A model that has learnt only popularity scores 0.5.
     min_matched_auc: Share = 0.55
+    #: The lowest AUC that may be published.
     min_auc: Share | None = None
+    #: The lowest Recall@K that may be published.
     min_recall: Share | None = None
+    #: The lowest mean reciprocal rank that may be published.
     min_mrr: Share | None = None
+    #: How far recall may fall below that of the previous version, as a share of it.
     max_recall_drop: Share | None = None
+    #: The lowest accuracy on `labels` that may be published.
     min_accuracy: Share | None = None

@@ -22,13 +22,20 @@ class FeatureColumn(NamedTuple):
 
 
 class FeatureTable(FileOptions):
+    #: The files or lake table to read. `{date}` is the data date.
     path: Paths
-    type: Word | None = None  # by default, the entry's name
+    #: The node type that the features describe. By default it is the entry's name.
+    type: Word | None = None
+    #: The column of node IDs.
     id: Column = 0
-    slots: Columns = []  # one category in each cell
-    bags: Columns = []  # any number of categories
-    sparse: Columns = []  # category:weight pairs
-    dense: Columns = []  # a number, or a vector
+    #: Columns with one category in each cell.
+    slots: Columns = []
+    #: Columns with any number of categories in each cell.
+    bags: Columns = []
+    #: Columns of `category:weight` pairs.
+    sparse: Columns = []
+    #: Columns with a number or a vector in each cell.
+    dense: Columns = []
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:

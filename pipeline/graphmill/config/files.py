@@ -44,17 +44,26 @@ Cells = Annotated[list[Annotated[str, BeforeValidator(_as_cell)]], OneOrMore, Fi
 
 
 class FileOptions(Section):
+    #: The file format. `csv` is any delimited text, and `lines` reads each line as one cell.
     format: FileFormat = "auto"
+    #: Whether the first row names the columns.
     header: Literal["auto"] | bool = "auto"
+    #: `tab`, `comma`, `semicolon`, `pipe`, `space` (any run of spaces and tabs), or the characters themselves.
     separator: str = "auto"
+    #: Any encoding that Python knows. `auto` is UTF-8, UTF-16 or UTF-32. A byte-order mark overrides the setting.
     encoding: str = "auto"
+    #: `true` reads every closed pair of double quotes as one cell. `false` makes `"` an ordinary character.
     quotes: Literal["auto"] | bool = "auto"
+    #: The number of lines above the header, or above the data if there is no header.
     skip_rows: Literal["auto"] | Annotated[int, Field(ge=0, le=1_000_000_000)] = "auto"
+    #: The decimal mark in weights.
     decimal: Literal["auto", ".", ","] = "auto"
+    #: A `strptime` pattern, or an epoch unit: `seconds`, `milliseconds`, `microseconds` or `nanoseconds`.
     time_format: str = "auto"
+    #: The IANA time zone of times that do not name one.
     timezone: str = "UTC"
-    # JSON has only text for keys, so a position is held as its digits.
-    where: dict[str, Cells] = {}
+    #: Read only the rows that have these values in these columns, as in `{event: [view, click]}`.
+    where: dict[str, Cells] = {}  # JSON has only text for keys, so a position is held as its digits
 
     @property
     def where_columns(self) -> dict[str, int | str]:

@@ -6,13 +6,20 @@ from graphmill.config.files import FileOptions
 
 
 class NodeList(FileOptions):
+    #: The files or lake table to read. `{date}` is the data date, or under `delete` each day of the window.
     path: Paths
-    id: Column | None = None  # needed where the file has more than one column
+    #: The column of IDs. It may be left out if the file has only one column.
+    id: Column | None = None
 
 
 class Labels(FileOptions):
+    #: The files or lake table to read. `{date}` is the data date. A node with several labels has a row for each.
     path: Paths
+    #: The type of the labelled nodes.
     type: Word = "node"
+    #: The column of node IDs.
     id: Column = 0
+    #: The column of labels.
     label: Column = 1
+    #: A column that marks each node as `train`, `validation` or `test`.
     split: Column | None = optional(None)

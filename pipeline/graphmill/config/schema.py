@@ -39,41 +39,59 @@ def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None
 
 
 class Graph(Section):
+    #: The number of stored shards, by default one for each 2 million edges. It changes neither graph nor walks.
     shards: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    #: Drop the edges of nodes with fewer edges than this, in one pass. Give one number, or one for each node type.
     min_degree: Count | dict[Word, Count] | None = None
+    #: Keep each node's N highest-weight edges. Give one number, or one for each node type.
     max_degree: Count | dict[Word, Count] | None = None
 
 
 class Wait(Section):
+    #: A file, such as `_SUCCESS`, that must exist before a day of `edges` or `sessions` counts as complete.
     marker: str | None = None
+    #: How long Airflow waits for the day's input. `graphmill run` does not wait.
     hours: float = Field(6, ge=0, le=1_000_000)
+    #: How often Airflow looks for the day's input.
     poll_seconds: Amount = 300
 
 
 class Retention(Section):
+    #: How many of the newest versions to keep. The live version and pinned versions are always kept.
     versions: PositiveInt = 30
-    unfinished_days: float = Field(7, gt=0, le=999_999_999)  # the most that a timedelta holds
+    #: How long to keep the work of a run that has not published.
+    unfinished_days: float = Field(7, gt=0, le=999_999_999)
 
 
 class Export(Section):
+    #: The number of export tasks. The files are the same for any number.
     shards: int = Field(4, ge=1, le=1024)
+    #: The file formats of the vectors. Parquet is always written.
     formats: Annotated[list[Format], OneOrMore] = ["parquet"]
 
 
 class Spark(Section):
+    #: The URL of Spark's master.
     master: str = "local[*]"
+    #: Any Spark settings. They override those that graphmill sets.
     conf: dict[str, StrictBool | str] = {}
+    #: A graph larger than this is walked by shuffles, with the same result. By default it is an executor's memory.
     walk_memory_gb: Amount | None = optional(None)
 
 
 class Airflow(Section):
+    #: How many times Airflow retries a task. A fault in the config or the data is never retried.
     retries: int = Field(2, ge=0, le=1_000_000_000)
 
 
 class Propagation(Section):
+    #: A YAML file to publish a copy of, with the values in `set`. Its comments and layout are kept.
     file: str | None = None
+    #: The new value of each key of `file`. Keys are dotted paths, and values may be Jinja templates.
     set: dict[str, Any] = {}
+    #: A Jinja template of any text file, instead of `file`. The result's name has no `.j2`.
     template: str | None = None
+    #: A path where the result is also written, atomically, whenever a version goes live.
     output: str | None = None
 
     @model_validator(mode="after")
@@ -94,29 +112,53 @@ class Propagation(Section):
 
 
 class Config(Section):
+    #: The id of the Airflow DAG, and the folder under `workdir`. It may have letters, digits, `_` and `-`.
     name: Name
+    #: Where runs and published versions are stored: a path, or any fsspec URL.
     workdir: str = "work"
+    #: When Airflow runs the DAG, as a cron expression in UTC. With `null` it runs only when triggered.
     schedule: str | None = "0 2 * * *"
+    #: The random seed for walks, training and the holdout.
     seed: int = Field(0, ge=0, le=MAX_INT64)
+    #: Accept only integer IDs from 0 to this, inclusive. Give one number, or one for each node type.
     max_id: MaxId | dict[Word, MaxId] | None = None
+    #: Whether IDs are text or 64-bit integers. Give one value, or one for each node type.
     id_type: IdType | dict[Word, IdType] | None = None
+    #: How many daily partitions a run reads, ending at the data date.
     window_days: int = Field(1, ge=1, le=100_000)
+    #: The edge lists, with one entry for each relation. A config needs `edges`, `sessions` or both.
     edges: dict[Word, Relation] = {}
+    #: The click log that a session model trains on.
     sessions: Sessions | None = optional(None)
+    #: Side features of nodes, with one entry for each table.
     features: dict[Word, FeatureTable] = optional({})
+    #: For each node type, a list of nodes that belong to the graph even if they have no edge.
     nodes: dict[Word, NodeList] = {}
+    #: For each node type, a list of IDs that no new version may contain.
     delete: dict[Word, NodeList] = {}
+    #: Class labels of nodes, for evaluation and for supervised models.
     labels: Labels | None = None
+    #: How a run knows that the day's input has arrived.
     wait: Wait = Wait()
+    #: Which faults in the input stop a run.
     validation: Validation = Validation()
+    #: How the graph is pruned and stored.
     graph: Graph = Graph()
+    #: The models, by name. All train on the same graph, each in its own task.
     models: dict[Name, Model] = Field(min_length=1)
+    #: Where and how training runs. Changing these settings reruns no finished stage.
     train: Train = Train()
+    #: How models are measured. If a model misses a threshold, nothing is published.
     evaluate: Evaluate = Evaluate()
+    #: How the vectors are written.
     export: Export = Export()
+    #: How long old versions and unfinished runs are kept.
     retention: Retention = Retention()
+    #: The Spark that validates the input, builds the graph and samples the walks.
     spark: Spark = Spark()
+    #: Settings of the Airflow DAG.
     airflow: Airflow = Airflow()
+    #: Configs of other systems that get the run's counts. The results are in the version's `configs/` folder.
     propagate: list[Propagation] = []
 
     @property

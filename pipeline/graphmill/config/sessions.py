@@ -16,18 +16,31 @@ SESSION, USER = "session", "user"
 
 
 class Sessions(FileOptions):
+    #: A file, folder, glob or lake table, or a list of them. `{date}` stands for each day of the window.
     path: Paths
+    #: The column of session IDs. Name `session`, `user` or both, unless `format` is `lines` or `paddlerec`.
     session: Column | None = None
+    #: The column of user IDs.
     user: Column | None = None
+    #: The column of item IDs. It is required, unless `format` is `lines` or `paddlerec`.
     item: Column | None = None
+    #: The column of times, which orders the clicks.
     time: Column | None = None
+    #: A column of numbers that orders clicks with the same time.
     order: Column | None = None
+    #: The node type of the items.
     item_type: Word = "item"
+    #: With `user` and no `session`, a pause longer than this starts a new session. By default it is 30.
     gap_minutes: Amount | None = None
+    #: Drop sessions with fewer clicks than this.
     min_length: Count = 1
+    #: Drop items with fewer clicks than this.
     min_item_count: Count = 1
+    #: Hold out the sessions that end in the last N days, for evaluation. Set at most one of the `test_` keys.
     test_days: float | None = Field(None, gt=0, le=1_000_000)
+    #: Hold out this share of the sessions, starting from the newest.
     test_fraction: float | None = Field(None, gt=0, le=0.5)
+    #: Files of test sessions. `{date}` is the data date.
     test_path: Annotated[list[str], OneOrMore] = []
 
     @model_validator(mode="after")

@@ -11,19 +11,33 @@ Command = Annotated[str, Field(max_length=32_000)]  # shlex takes quadratic time
 
 
 class Train(Section):
+    #: Where to train. `auto` is `cuda` if there is a GPU, and otherwise `cpu`.
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    #: The number of ranks on each host: by default 1, or one for each GPU. CPU ranks divide the cores between them.
     processes: int | None = Field(None, ge=1, le=1024)
+    #: The GPUs to use, by number, as in `[2, 3]`. By default all are used.
     gpus: Annotated[list[NonNegativeInt], OneOrMore, Field(min_length=1)] | None = None
+    #: The memory that one rank may use on its device. By default it is 90% of the GPU's free memory.
     memory_gb: Amount | None = None
+    #: The number of hosts that train together.
     hosts: int = Field(1, ge=1, le=4096)
+    #: A command that runs a program on a host, as in `ssh gpu-{host}`, or a list with one for each host.
     launch: Annotated[list[Command], OneOrMore, Field(min_length=1)] | None = None
+    #: The Python that `launch` starts on each host. By default it has the same path as graphmill's own.
     python: str | None = None
+    #: The Airflow queue of the training tasks.
     queue: str | None = None
+    #: The Airflow pool of the training tasks.
     pool: str | None = None
+    #: The time between checkpoints.
     checkpoint_seconds: float = Field(300, ge=0)
+    #: How long a rank may be silent before it counts as failed.
     timeout_seconds: float = Field(300, ge=2, le=1e9)
+    #: How long hosts and ranks wait for each other to start.
     join_seconds: Amount = 900
+    #: How many times one task restarts training after a fault.
     max_restarts: NonNegativeInt = 3
+    #: Give the same vectors on every run. It works only on the CPU, and uses one thread for each rank.
     deterministic: bool = False
 
     @model_validator(mode="after")

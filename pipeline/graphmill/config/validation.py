@@ -30,6 +30,9 @@ RejectReason = Literal[
 
 
 class Validation(Section):
+    #: The share of each relation's rows that may be rejected without stopping the run.
     max_rejected_fraction: float = Field(0.0, ge=0, le=1)
+    #: Stop the run if the newest day's row count differs from the usual count by more than this share.
     max_volume_change: PositiveFloat | None = None
+    #: Reject reasons that you expect. Such rows are dropped and counted, and do not stop the run.
     drop: Annotated[list[RejectReason], OneOrMore] = optional([])
