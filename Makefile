@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help install demo ui test test-quick test-old-spark lint style compose-check peers constraints clean
+.PHONY: help install demo ui test test-quick test-old-spark lint style docs compose-check peers constraints clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -37,6 +37,9 @@ lint: style ## Run ruff, mypy and the import rules
 style: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+docs: .venv/.installed ## Write docs/reference/ from the code
+	$(BIN)/python scripts/write_reference.py
 
 compose-check: .tools/.installed ## Validate docker-compose.yaml, which needs no Docker engine
 	@$(PYTHON) scripts/fill_env.py .env.example > .tools/throwaway.env
