@@ -5,7 +5,7 @@ schedule: "0 2 * * *" # in UTC. The run reads the day that has just ended
 window_days: 7
 
 edges:
-  # A row for each view, cart and buy. Duplicates are summed.
+  # The log has a row for each view, cart and buy. The weights of duplicate edges are summed.
   click:
     path: data/logs/dt={date}/
     src: user_id
@@ -23,7 +23,7 @@ edges:
     src_type: item
     dst_type: brand
 
-# The run stops, and yesterday's version stays live, if the day's size is odd or the model has learnt nothing.
+# The run stops, and yesterday's version stays live, if the day's row count is unusual or the model has learnt nothing.
 validation: {max_volume_change: 0.4}
 evaluate: {holdout: click, k: 20}
 

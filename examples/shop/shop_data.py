@@ -1,8 +1,8 @@
 """A synthetic shop: a click log and a catalog for any day. Every user, brand and product is made up.
 
 Each user shops in two departments and prefers one brand in each. Every day some users join and some leave,
-and so do the numbered editions of products. Each draw is seeded by what it is for, so a day is the same
-whichever other days are generated.
+and so do the numbered editions of products. Each random draw has its own seed, so a day's data does not
+depend on which other days are generated.
 """
 
 import argparse
@@ -99,7 +99,7 @@ def _random(*key: object) -> random.Random:
 
 
 def _present(what: str, day: dt.date, per_day: int, seed: int) -> Iterator[tuple[int, random.Random]]:
-    """The number and the dice of each one that has arrived and not yet left."""
+    """The number and the random generator of each user or edition that is present on that day."""
     today = day.toordinal()
     for number in range((today - MAX_STAY_DAYS) * per_day, (today + 1) * per_day):
         draw = _random(seed, what, number)
@@ -125,7 +125,7 @@ def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows])
     data = text.getvalue().encode()
-    # graphmill takes a file with a new modification time for new input.
+    # graphmill treats a file with a new modification time as new input.
     if not path.exists() or path.read_bytes() != data:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)

@@ -1,4 +1,4 @@
-# Keeps an Euler job's --max_id in step with its graph.
+# Keeps an Euler job's --max_id up to date with its graph.
 name: euler_counts
 id_type: int
 edges:

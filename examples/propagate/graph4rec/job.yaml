@@ -1,4 +1,4 @@
-# Keeps a Graph4Rec job's num_nodes in step with its graph.
+# Keeps a Graph4Rec job's num_nodes up to date with its graph.
 name: graph4rec_counts
 id_type: int
 edges:

@@ -1,4 +1,4 @@
-# Replaces copying SR-GNN's two counts from config.txt by hand.
+# Keeps a PaddleRec SR-GNN job's two counts up to date, so that nobody copies them from config.txt by hand.
 name: paddlerec_counts
 id_type: int
 sessions: {path: data/train, format: paddlerec}

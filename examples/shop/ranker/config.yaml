@@ -1,4 +1,4 @@
-# The config of an imagined ranking model. graphmill fills in the zeros, in a copy that it publishes.
+# The config of an example ranking model. graphmill fills in the zeros, in a copy that it publishes.
 model:
   num_users: 0 # rows of the user table
   num_items: 0 # rows of the item table
