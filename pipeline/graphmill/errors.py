@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 
 class GraphmillError(Exception):
-    """Something failed that a retry may mend."""
+    """Something failed that a retry may fix."""
 
     exit_code = 1
 

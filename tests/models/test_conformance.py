@@ -14,12 +14,10 @@ from project import Project
 pytestmark = pytest.mark.slow
 
 # Beyond the defaults: what an algorithm requires, and what keeps it quick.
-_NEURAL = {"dim": 16, "epochs": 5}
 SETTINGS = {
-    **{name: {"dim": 16} for name in ("deepwalk", "node2vec")},
+    **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "graphsage", "gat", "gin", "gatne", "srgnn")},
     "metapath2vec": {"dim": 16, "metapaths": ["user -> item -> user", "item -> user -> item"]},
     "line": {"dim": 16, "order": 1, "epochs": 200},
-    **dict.fromkeys(("lightgcn", "graphsage", "gat", "gin", "gatne", "srgnn"), _NEURAL),
 }
 NUM_USERS, NUM_ITEMS, NUM_COMMUNITIES, K = 160, 80, 4, 5
 

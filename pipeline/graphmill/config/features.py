@@ -22,13 +22,13 @@ class FeatureColumn(NamedTuple):
 
 
 class FeatureTable(FileOptions):
-    path: Paths
-    type: Word | None = None  # by default, the entry's name
-    id: Column = 0
-    slots: Columns = []  # one category in each cell
-    bags: Columns = []  # any number of categories
-    sparse: Columns = []  # category:weight pairs
-    dense: Columns = []  # a number, or a vector
+    path: Paths  #: The files or lake table to read. `{date}` is the data date.
+    type: Word | None = None  #: The node type that the features describe. By default it is the entry's name.
+    id: Column = 0  #: The column of node IDs.
+    slots: Columns = []  #: Columns with one category in each cell.
+    bags: Columns = []  #: Columns with any number of categories in each cell.
+    sparse: Columns = []  #: Columns of `category:weight` pairs.
+    dense: Columns = []  #: Columns with a number or a vector in each cell.
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:

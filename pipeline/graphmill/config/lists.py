@@ -6,13 +6,15 @@ from graphmill.config.files import FileOptions
 
 
 class NodeList(FileOptions):
+    #: The files or lake table to read. `{date}` is the data date, or under `delete` each day of the window.
     path: Paths
-    id: Column | None = None  # needed where the file has more than one column
+    id: Column | None = None  #: The column of IDs. It may be left out if the file has only one column.
 
 
 class Labels(FileOptions):
+    #: The files or lake table to read. `{date}` is the data date. A node with several labels has a row for each.
     path: Paths
-    type: Word = "node"
-    id: Column = 0
-    label: Column = 1
-    split: Column | None = optional(None)
+    type: Word = "node"  #: The type of the labelled nodes.
+    id: Column = 0  #: The column of node IDs.
+    label: Column = 1  #: The column of labels.
+    split: Column | None = optional(None)  #: A column that marks each node as `train`, `validation` or `test`.
