@@ -1,4 +1,5 @@
 import json
+import os
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,7 @@ from graphmill.config.schema import Spark as SparkSettings
 from graphmill.spark.session import Spark
 from graphmill.store.location import Location
 from project import Project
+from shortcuts import train_lone_ranks_here
 
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
@@ -26,6 +28,12 @@ def pytest_configure():
 
         settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
         settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _lone_ranks_train_here():
+    with train_lone_ranks_here():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +56,7 @@ def sabotage(monkeypatch, tmp_path):
     def arrange(action, event="step", count=10, rank=1):
         marker = tmp_path / f"struck-{uuid.uuid4().hex}"
         plan = {"action": action, "event": event, "count": count, "rank": rank, "marker": str(marker)}
-        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"))
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"), prepend=os.pathsep)
         monkeypatch.setenv("SABOTAGE", json.dumps(plan))
         return marker
 

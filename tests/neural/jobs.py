@@ -1,10 +1,6 @@
 """Training jobs for the neural models, on generated data and without Spark."""
 
-import os
-from unittest.mock import patch
-
 import numpy as np
-import torch
 
 from graphmill.config.edges import open_directions
 from graphmill.config.schema import Config
@@ -16,10 +12,7 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import Labelled, LabelSplit, NodeType, Walks
 from graphmill.store.parts import normalize, write_array
 from graphmill.store.weights import network_weights
-from graphmill.train.distributed.group import Group
-from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import GraphJob, SessionJob
-from graphmill.train.neural.trainer import train_neural
 from walks.stored_graph import RELATIONS, store_graph
 
 NUM_ITEMS, NUM_NODES, NUM_COMMUNITIES = 60, 120, 4
@@ -103,23 +96,6 @@ def session_job(folder, model, train=None, num_sessions=600):
         walks=Walks(walks=stored, per_epoch=len(examples), short=0),
         walks_url=str(folder / "walks"),
     )
-
-
-def lone_group(job, folder):
-    with patch.dict(os.environ, RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1"):
-        group = Group(job.settings, torch.device("cpu"), Heartbeat(folder, 0))
-    group.threads = 1
-    return group
-
-
-def train_here(job, folder):
-    """One rank, in this process."""
-    threads = torch.get_num_threads()
-    try:
-        return train_neural(job, lone_group(job, folder), folder)
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(False)
 
 
 def vectors_of(job, trained):

@@ -9,7 +9,8 @@ from graphmill.train.neural.gnn import embedder as embedding
 from graphmill.train.neural.gnn.blocks import make_block, sample_neighbors
 from graphmill.train.neural.gnn.layers import GatLayer, GinLayer, SageLayer
 from graphmill.train.neural.gnn.pairs import Pairs
-from neural.jobs import graph_job, lone_group
+from neural.jobs import graph_job
+from shortcuts import lone_group
 from walks.stored_graph import random_edges
 
 pytestmark = pytest.mark.slow  # for importing PyTorch Geometric

@@ -5,7 +5,8 @@ import pytest
 from benchmarks import synthetic
 
 from graphmill.errors import InputError
-from neural.jobs import MODELS, graph_job, make_job, quality, session_job, train_here, vectors_of
+from neural.jobs import MODELS, graph_job, make_job, quality, session_job, vectors_of
+from shortcuts import train_here
 
 pytestmark = pytest.mark.slow
 

@@ -18,7 +18,8 @@ from graphmill.train.neural import softmax
 from graphmill.train.neural.inputs import distinct
 from graphmill.train.neural.plan import device_bytes, fanouts_of, plan_steps, require_room
 from graphmill.train.neural.table import Table
-from neural.jobs import NUM_ITEMS, lone_group, session_job
+from neural.jobs import NUM_ITEMS, session_job
+from shortcuts import lone_group
 
 
 @pytest.fixture
