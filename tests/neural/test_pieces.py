@@ -15,6 +15,7 @@ from graphmill.store.parts import TableWriter
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.features import Features, load_features
 from graphmill.train.neural import softmax
+from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.inputs import distinct
 from graphmill.train.neural.plan import device_bytes, fanouts_of, plan_steps, require_room
 from graphmill.train.neural.table import Table
@@ -36,6 +37,20 @@ def test_the_blocked_softmax_over_all_items_is_cross_entropy(monkeypatch):
     theirs = torch.nn.functional.cross_entropy(queries @ items.T, answers, reduction="sum")
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(2 * each, (queries, items)) for each in (ours, theirs)))
+
+
+def test_adam_takes_the_steps_of_torchs_own_and_can_begin_again():
+    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
+    optimizer = Adam({"weight": ours}, weight_decay=0.1)
+    for _ in range(2):
+        optimizer.reset()
+        reference = torch.optim.Adam([theirs], weight_decay=0.1, fused=True)
+        for rate in (0.3, 0.2, 0.1):
+            ours.grad, theirs.grad = ours.detach().cos(), theirs.detach().cos()
+            reference.param_groups[0]["lr"] = rate
+            reference.step()
+            optimizer.step(rate)
+        assert torch.equal(ours, theirs)
 
 
 def test_updating_the_used_rows_equals_updating_all_of_them(job, tmp_path):

@@ -19,6 +19,7 @@ from graphmill.train.cold_start import infer_vectors
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import load_features
 from graphmill.train.job import GraphJob, SessionJob
+from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.gnn.tasks import graph_task
 from graphmill.train.neural.session.task import SessionTask
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
@@ -54,9 +55,7 @@ class Trainer:
         views = self.gradients.split([each.numel() for each in self.weights.values()]) if self.weights else ()
         for weight, view in zip(self.weights.values(), views, strict=True):
             weight.grad = view.view_as(weight)
-        self.optimizer = torch.optim.Adam(
-            [{"params": list(self.weights.values())}], weight_decay=job.model.weight_decay, fused=True
-        )
+        self.optimizer = Adam(self.weights, job.model.weight_decay)
         self.state = TrainingState(job, group, task.steps.total, "examples")
         self.from_walks = isinstance(job, GraphJob) and bool(job.start)
         self.warm = job.parent and WarmStart(job, job.parent, group)
@@ -79,8 +78,7 @@ class Trainer:
             table.initialize(random_key(self.job.seed, number))
         for name, weight in self.weights.items():
             weight.copy_(self.first_weights[name])
-            moments = {key: torch.zeros_like(weight) for key in ("exp_avg", "exp_avg_sq")}
-            self.optimizer.state[weight] = {"step": weight.new_zeros(()), **moments}
+        self.optimizer.reset()
         if self.warm:
             self.warm.copy(self.task.inputs, self.weights)
         elif isinstance(self.job, GraphJob):
@@ -92,10 +90,10 @@ class Trainer:
         torch.manual_seed(random_key(self.job.seed, step, group.rank))  # for dropout
         loss, count = self.task.loss(step)
         (loss / max(count, 1)).backward()
-        rate = self.optimizer.param_groups[0]["lr"] = model.learning_rate * self.task.steps.rate(step)
+        rate = model.learning_rate * self.task.steps.rate(step)
         if self.weights:
             group.sum(self.gradients)
-            self.optimizer.step()
+            self.optimizer.step(rate)
             self.gradients.zero_()
         for table in self.task.inputs.tables.values():
             table.update(group, step, rate, model.weight_decay)
@@ -108,7 +106,7 @@ class Trainer:
         """Everything that a resume needs, as tensors that can be filled in place."""
         parts = {name: table.state() for name, table in self.task.inputs.tables.items()}
         parts |= {
-            name: {"weight": weight.detach(), **self.optimizer.state[weight]} for name, weight in self.weights.items()
+            name: {"weight": weight.detach(), **self.optimizer.state[name]} for name, weight in self.weights.items()
         }
         return {f"{name}/{key}": torch.atleast_1d(each) for name, part in parts.items() for key, each in part.items()}
 
