@@ -64,8 +64,10 @@ def test_a_rank_that_starts_20_seconds_late_is_waited_for(undisturbed, tmp_path,
 
 def test_a_slow_write_is_waited_for_as_long_as_it_gets_on(undisturbed, tmp_path, sabotage):
     job = retarget(undisturbed[0], tmp_path, {**SETTINGS, "max_restarts": 0, "checkpoint_seconds": 300})
-    sabotage("crawl", "/train/.*npy", 1)  # three files, which together take longer than the timeout
+    struck = sabotage("crawl", "/train/.*npy", 1)
     np.testing.assert_array_equal(read_vectors(job, train(job)), undisturbed[3])
+    delays = [float(line) for line in struck.read_text().split()]
+    assert max(delays) < SETTINGS["timeout_seconds"] < sum(delays)
 
 
 def test_checkpoints_that_cannot_be_trusted_are_passed_over(undisturbed, tmp_path, sabotage, caplog, monkeypatch):

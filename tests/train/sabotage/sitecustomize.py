@@ -2,6 +2,7 @@
 
 SABOTAGE is JSON: do `action` in `rank` (null: any process) at the `count`-th `event`, which is "start", "step", or
 a pattern for the path of a write. The file `marker` keeps it to once, except for "disk full" and "crawl".
+"crawl" notes there the seconds that it adds to each event.
 """
 
 import errno
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 PLAN = json.loads(os.environ.get("SABOTAGE", "null"))
+CRAWL_SECONDS = 2.7
 seen = 0
 
 
@@ -30,7 +32,9 @@ def happened():
     if PLAN["action"] == "disk full" and seen >= PLAN["count"]:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if PLAN["action"] == "crawl":
-        time.sleep(2.7)
+        with open(PLAN["marker"], "a") as marker:
+            print(CRAWL_SECONDS, file=marker)
+        time.sleep(CRAWL_SECONDS)
     elif seen == PLAN["count"] and not Path(PLAN["marker"]).exists():
         Path(PLAN["marker"]).touch()
         {
