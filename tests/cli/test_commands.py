@@ -1,5 +1,6 @@
 """The installed command, in processes of its own."""
 
+import os
 import re
 import subprocess
 import sys
@@ -43,9 +44,11 @@ def test_embed_prints_a_summary_and_no_noise(embedded):
 
 def test_run_finds_the_work_done_without_spark_or_torch(embedded):
     project, _ = embedded
-    done = project.command("run", "out/config.yaml", "--date", DATE, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    done = project.command("run", "out/config.yaml", "--date", DATE, env=os.environ | {"PYTHONVERBOSE": "1"})
     assert "Nothing to do" in done.stdout
-    assert not re.search(r"\| +(pyspark|torch|great_expectations|airflow)$", done.stderr, re.MULTILINE)
+    imported = set(re.findall(r"^import '(\w+)", done.stderr, re.MULTILINE))
+    assert {"graphmill", "yaml"} <= imported
+    assert not {"pyspark", "torch", "great_expectations", "airflow"} & imported
 
 
 def test_similar_lists_a_nodes_own_team_first(embedded):
