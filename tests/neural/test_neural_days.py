@@ -11,12 +11,16 @@ import yaml
 import graphmill
 from graphmill.errors import InputError
 from graphmill.evaluate.sessions import score_sessions
+from graphmill.store.outputs import relation_table
+from graphmill.store.parts import normalize
+from graphmill.store.tables import read_rows
 from project import Project
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 DAYS, NUM_ITEMS, GROUPS = ("2026-03-04", "2026-03-05"), 48, 4
 SMALL = {"dim": 16, "warm_start": True}
+ENDS = {"src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}
 NEXT = {
     "next": {"from": "session", "to": "item", "k": 3},
     "for_user": {"from": "user", "to": "item", "k": 3, "exclude": "sessions"},
@@ -52,13 +56,15 @@ def shop(tmp_path_factory, spark):
     catalog = [f"i{item},brand {item % GROUPS},{item % GROUPS}.5 7" for item in range(NUM_ITEMS)]
     project.write("catalog.csv", "\n".join(["sku,brand,size", *catalog, "unsold,brand 2,2.5 7"]))
     project.write("labels.csv", "sku,group\n" + "".join(f"i{item},g{item % GROUPS}\n" for item in range(NUM_ITEMS)))
+    liked = [f"u{user},i{(5 * user + GROUPS * turn) % NUM_ITEMS}" for user in range(80) for turn in range(2)]
+    project.write("likes.csv", "\n".join(["user,item", *liked]))
     project.write("ranker.yaml", "items: 0\nexamples: 0\n")
     log, counts = (
         {"path": "logs/{date}.csv"},
         {"items": "{{ sessions.num_items }}", "examples": "{{ sessions.num_examples }}"},
     )
     project.configure(
-        edges={"click": {**log, "src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}},
+        edges={"click": {**log, **ENDS}, "like": {"path": "likes.csv", **ENDS}},
         sessions={**log, "session": "session", "user": "user", "item": "item", "time": "ts", "test_fraction": 0.2},
         features={"item": {"path": "catalog.csv", "id": "sku", "slots": "brand", "dense": "size"}},
         labels={"path": "labels.csv", "type": "item", "id": "sku", "label": "group"},
@@ -178,8 +184,15 @@ def test_a_supervised_model_exports_the_predictions_that_it_was_scored_on(shop):
 
 
 def test_gatne_has_vectors_for_each_relation_and_everything_verifies(shop):
-    whole, clicks = (graphmill.load(shop.home, "multiplex", relation=name) for name in (None, "click"))
-    np.testing.assert_allclose(clicks.vectors("user"), whole.vectors("user"), atol=1e-6)  # there is only one
+    whole, clicks, likes = (
+        graphmill.load(shop.home, "multiplex", relation=name).vectors("user") for name in (None, "click", "like")
+    )
+    assert not np.allclose(clicks, likes, atol=0.01)
+    np.testing.assert_allclose(whole, normalize(clicks + likes), atol=1e-5)
+    run = shop.start(DAYS[1])
+    train, [_, users] = run.train("multiplex"), run.graph.output.types
+    trained = read_rows(train.folder, train.output.tables, relation_table("like"), users.first_row, users.stop_row)
+    np.testing.assert_array_equal(likes, trained)
     with pytest.raises(InputError, match=r'no vectors for the relation "clik"\. Did you mean "click"'):
         graphmill.load(shop.home, "multiplex", relation="clik")
     assert shop.command("verify", "job.yaml").returncode == 0
