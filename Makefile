@@ -20,6 +20,9 @@ demo: install ## Run the example's DAG on a synthetic shop, and show the result
 ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
 	@exec $(BIN)/python scripts/ui.py --port $(PORT)
 
+# Without bytecode, each of the tests' processes would compile graphmill again.
+test test-quick test-old-spark: export PYTHONDONTWRITEBYTECODE :=
+
 test: install lint compose-check .tools/hdfs/.installed ## Run every check and every test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 

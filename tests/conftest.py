@@ -15,6 +15,16 @@ from shortcuts import train_lone_ranks_here
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
 
+# The suite starts hundreds of processes, most of which spend longer starting than working.
+_QUICK_STARTS = {
+    # Its threads spin for a while in every process that imports NumPy.
+    "OPENBLAS_NUM_THREADS": "1",
+    "SPARK_LAUNCHER_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    # The shared Spark lives for many runs, and so needs more room for compiled code than one run does.
+    "SPARK_SUBMIT_OPTS": "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m "
+    "-XX:ReservedCodeCacheSize=240m -Dspark.sql.codegen.cache.maxEntries=2000",
+}
+
 
 def pytest_ignore_collect(collection_path):
     if not _HAS_DEV_EXTRA and collection_path.name.startswith("test_"):
@@ -23,6 +33,8 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_configure():
+    for name, value in _QUICK_STARTS.items():
+        os.environ.setdefault(name, value)
     if _HAS_DEV_EXTRA:
         from hypothesis import settings
 
