@@ -1,4 +1,5 @@
 import json
+import os
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,9 +10,20 @@ from graphmill.config.schema import Spark as SparkSettings
 from graphmill.spark.session import Spark
 from graphmill.store.location import Location
 from project import Project
+from shortcuts import train_lone_ranks_here
 
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
+
+# The suite starts hundreds of processes, most of which spend longer starting than working.
+_QUICK_STARTS = {
+    # Its threads spin for a while in every process that imports NumPy.
+    "OPENBLAS_NUM_THREADS": "1",
+    "SPARK_LAUNCHER_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    # The shared Spark lives for many runs, and so needs more room for compiled code than one run does.
+    "SPARK_SUBMIT_OPTS": "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -XX:MetaspaceSize=256m "
+    "-XX:ReservedCodeCacheSize=240m -Dspark.sql.codegen.cache.maxEntries=2000",
+}
 
 
 def pytest_ignore_collect(collection_path):
@@ -21,11 +33,19 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_configure():
+    for name, value in _QUICK_STARTS.items():
+        os.environ.setdefault(name, value)
     if _HAS_DEV_EXTRA:
         from hypothesis import settings
 
         settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
         settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _lone_ranks_train_here():
+    with train_lone_ranks_here():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +68,7 @@ def sabotage(monkeypatch, tmp_path):
     def arrange(action, event="step", count=10, rank=1):
         marker = tmp_path / f"struck-{uuid.uuid4().hex}"
         plan = {"action": action, "event": event, "count": count, "rank": rank, "marker": str(marker)}
-        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"))
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"), prepend=os.pathsep)
         monkeypatch.setenv("SABOTAGE", json.dumps(plan))
         return marker
 
