@@ -177,7 +177,7 @@ def test_an_outage_is_waited_out_once_by_a_run_and_its_children(fail, file, monk
     with pytest.raises(OutageError):
         (file.parent / "report").write(b"data")
     assert len(calls) == 1
-    ask = f"from graphmill.store.outages import Outage; print(Outage({file.url!r}).is_known())"
+    ask = f"from graphmill.store.retries import Outage; print(Outage({file.url!r}).is_known())"
     assert subprocess.check_output([sys.executable, "-c", ask], text=True) == "True\n"
 
     file.write(b"back")

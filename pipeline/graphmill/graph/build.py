@@ -6,8 +6,7 @@ from contextlib import ExitStack
 
 from graphmill.config.edges import directions
 from graphmill.graph.edges import ID_LIST, count_edges, end_types, make_edges
-from graphmill.graph.features import FEATURE_ROWS, write_features
-from graphmill.graph.nodes import read_nodes, write_nodes
+from graphmill.graph.nodes import FEATURE_ROWS, read_nodes, write_features, write_nodes
 from graphmill.graph.sessions import make_clicks, write_sessions
 from graphmill.graph.shards import ARCS_PER_SHARD, write_shards
 from graphmill.graph.stats import make_stats
@@ -57,9 +56,8 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         number = config.node_types.index(kind)
         so_far = max_ids[number]
         max_ids[number] = None if largest is None or so_far is None else max(largest, so_far)
-    stats = (
-        make_stats(types, max_ids, kept, fates, [validated.counts[name] for name in config.relations]) | session_stats
-    )
+    counts = [validated.counts[name] for name in config.relations]
+    stats = make_stats(types, max_ids, kept, fates, counts) | session_stats
     stats["missing_days"] = {
         name: days
         for name, partitions in run.plan.inputs.items()

@@ -1,7 +1,8 @@
-"""The map from (type, ID) to row."""
+"""The map from (type, ID) to row, and the nodes' side features."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.errors import InputError
-from graphmill.spark.jobs import Batches, consume, scan, task_name
+from graphmill.spark.jobs import Batches, consume, query, scan, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Part
 from graphmill.store.parts import TableWriter, read_table
@@ -17,6 +18,7 @@ from graphmill.store.records import Record
 
 MAX_NODES = 2**31 - 1
 _PART_BYTES = 16 << 20
+FEATURE_ROWS = "type int, id string, name string, dense boolean, tokens array<string>, values array<float>"
 
 
 class _Written(Record):
@@ -71,22 +73,26 @@ def _largest(ids: pa.Array, so_far: int | None) -> int | None:
 
 def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> DataFrame:
     """Read the stored map back, so that every join sees the same rows whatever Spark recomputes."""
-    parts = []
-    for number, kind in enumerate(types):
-        row = kind.first_row
-        for part in kind.parts:
-            parts.append((number, row, part))
-            row += part.rows
+    parts = [(number, part) for number, kind in enumerate(types) for part in kind.parts]
+    first_rows = accumulate((part.rows for _, part in parts), initial=0)
 
-    def read(item: tuple[int, int, Part]) -> Batches:
-        number, first_row, part = item
-        rows = np.arange(first_row, first_row + part.rows, dtype=np.int32)
-        columns = {
-            "type": np.full_like(rows, number),
-            "id": read_table(root, part, ["id"])["id"],
-            "row": rows,
-        }
-        batches: Batches = pa.table(columns).to_batches(65536)
-        return batches
+    def read(item: tuple[tuple[int, Part], int]) -> Batches:
+        (number, part), first_row = item
+        ids, rows = read_table(root, part, ["id"])["id"], np.arange(first_row, first_row + part.rows, dtype=np.int32)
+        yield from pa.table({"type": np.full_like(rows, number), "id": ids, "row": rows}).to_batches(65536)
 
-    return scan(session, parts, read, "type int, id string, row int")
+    return scan(session, list(zip(parts, first_rows, strict=False)), read, "type int, id string, row int")
+
+
+def write_features(
+    session: SparkSession, features: DataFrame, nodes: DataFrame, root: Location, attempt: str
+) -> list[Part]:
+    """Store side features by row instead of by ID."""
+
+    def write(batches: Batches) -> list[Part]:
+        writer = TableWriter(root, f"{attempt}/features/part-{task_name()}", _PART_BYTES)
+        for batch in batches:
+            writer.add(batch)
+        return writer.close()
+
+    return consume(query(session, "number_features", {"features": features, "nodes": nodes}), write, Part)

@@ -1,6 +1,7 @@
 """CSR shards: shard `s` holds the arcs that leave the rows with `row % num_shards == s`."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial, reduce
 
@@ -36,16 +37,10 @@ def write_shards(
     """Return the adjacencies of each kind of edge: trained on, held out, and pruned."""
     dealt = repartition_by_id(arcs, num_shards, arcs["src"])
     write = partial(_write, root=root, attempt=attempt, directions=directions, num_shards=num_shards)
-    written = consume(dealt, write, _Written)
-    return [
-        [
-            Adjacency(
-                direction=way, shards=[each.csr for each in written if (each.kind, each.direction) == (kind, way)]
-            )
-            for way, _ in directions.values()
-        ]
-        for kind in _KINDS
-    ]
+    shards = defaultdict(list)
+    for each in consume(dealt, write, _Written):
+        shards[each.kind, each.direction].append(each.csr)
+    return [[Adjacency(direction=way, shards=shards[kind, way]) for way, _ in directions.values()] for kind in _KINDS]
 
 
 def _write(

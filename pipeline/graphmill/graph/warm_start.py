@@ -70,12 +70,10 @@ def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part
             "id": nodes["id"].cast(pa.string()),
             "can_be_carried": pc.and_(pc.greater_equal(nodes["last_seen"], oldest), same_id_type),
         }
-        batches: Batches = pa.table(columns).filter(nodes["last_seen"].is_valid()).to_batches()
-        return batches
+        yield from pa.table(columns).filter(nodes["last_seen"].is_valid()).to_batches()
 
-    return scan(
-        session, list(enumerate(parts)), read, "part int, place int, type int, id string, can_be_carried boolean"
-    )
+    schema = "part int, place int, type int, id string, can_be_carried boolean"
+    return scan(session, list(enumerate(parts)), read, schema)
 
 
 def _arcs(session: SparkSession, run: Run) -> DataFrame:
@@ -83,12 +81,10 @@ def _arcs(session: SparkSession, run: Run) -> DataFrame:
 
     def read(csr: Csr) -> Batches:
         src, dst = read_arcs(root, csr, num_shards)
-        batches: Batches = pa.table({"src": src.astype(np.int32), "dst": dst}).to_batches(65536)
-        return batches
+        yield from pa.table({"src": src.astype(np.int32), "dst": dst}).to_batches(65536)
 
-    return scan(
-        session, [csr for each in run.graph.output.adjacencies for csr in each.shards], read, "src int, dst int"
-    )
+    shards = [csr for each in run.graph.output.adjacencies for csr in each.shards]
+    return scan(session, shards, read, "src int, dst int")
 
 
 def _write(batches: Batches, root: Location, attempt: str, parts: list[_Part]) -> Iterator[WarmStartPart]:

@@ -1,17 +1,16 @@
 """The flags of a `tf_euler` command. Where one is left out, Euler's default holds."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from graphmill.config.files import FileOptions
-from graphmill.config.variables import has_variables
 from graphmill.errors import InputError, suggest
 from graphmill.importers import euler_gnn
 from graphmill.importers.census import Census, take_census
-from graphmill.importers.flags import parse_flags
 from graphmill.importers.ledger import Imported, Ledger
-from graphmill.importers.sources import locate
+from graphmill.importers.sources import listed_urls, locate
 from graphmill.ingest.read import list_files
 from graphmill.ingest.read.formats import sniff
 
@@ -30,6 +29,8 @@ _NOT_NEEDED = {
     "--ps_hosts --euler_zk_addr --euler_zk_path": "there is no parameter server or ZooKeeper",
     "--worker_hosts --job_name --task_index": "the config trains on one host. For more, see train.hosts",
 }
+_FLAG = re.compile(r"--?([A-Za-z_][\w.-]*)(?:=(.*))?", re.DOTALL)
+_LAUNCHER = re.compile(r"(.*/)?(python[\d.]*|[\w.]+\.py)|-m|-u|tf_euler")
 
 
 def import_euler(words: Sequence[str]) -> Imported:
@@ -63,11 +64,7 @@ def import_euler(words: Sequence[str]) -> Imported:
 def _graph_files(data_dir: str) -> list[str]:
     """Find the JSON among the `.dat` files that Euler made from it."""
     usual = [data_dir if ".json" in data_dir.rpartition("/")[2] else f"{data_dir.rstrip('/')}/*.json"]
-    try:
-        urls = [] if has_variables(data_dir) else [file.url for file in list_files(data_dir)]
-    except (InputError, OSError):
-        urls = []  # the census says why
-    if not urls:
+    if not (urls := listed_urls(data_dir)):
         return usual
     graphs = [url for url in urls if not url.endswith(".dat") and _is_graph(url)]
     if not graphs:
@@ -162,3 +159,29 @@ def _settle_ids(ledger: Ledger, census: Census | None, document: dict[str, Any])
     elif census and census.fits_int64:
         document["id_type"] = "int"
     ledger.not_needed(["--max_id"], "left out: the largest ID is found in each run")
+
+
+def parse_flags(words: Sequence[str], switches: Collection[str]) -> tuple[dict[str, str], list[str]]:
+    """Parse as TensorFlow does. Returns the values by `--name`, and warnings. `switches` take no separate value."""
+    flags: dict[str, str] = {}
+    warnings = []
+    waiting = list(words)
+    while waiting and _LAUNCHER.fullmatch(waiting[0]):
+        waiting.pop(0)
+    last = "the start"
+    while waiting:
+        if not (found := _FLAG.fullmatch(waiting.pop(0))):
+            warnings.append(f"a word after {last} belongs to no flag, so it has no effect, as in Euler.")
+            continue
+        name, value = f"--{found[1]}", found[2]
+        if value is None:
+            if (negated := f"--{found[1].removeprefix('no')}") != name and negated in switches:
+                name, value = negated, "false"
+            elif name in switches or not waiting or _FLAG.fullmatch(waiting[0]):
+                value = "true" if name in switches else ""
+            else:
+                value = waiting.pop(0)
+        if flags.get(name, value) != value:
+            warnings.append(f"{name} is given twice, and the last one counts.")
+        flags[name], last = value, name
+    return flags, warnings

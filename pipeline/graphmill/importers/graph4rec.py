@@ -1,5 +1,6 @@
 """A PGL Graph4Rec config."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.importers.census import Census, distinct_cells, take_census
-from graphmill.importers.graph4rec_models import convert_models
-from graphmill.importers.graph4rec_paths import ends_of
+from graphmill.importers.graph4rec_models import convert_models, ends_of
 from graphmill.importers.ledger import Imported, Ledger
-from graphmill.importers.sources import as_name, locate, read_settings
+from graphmill.importers.sources import locate, read_settings
 from graphmill.ingest.read import list_files
 from graphmill.ingest.read.formats import sniff
 
@@ -34,7 +34,8 @@ def import_graph4rec(file: Path) -> Imported:
     symmetry = ledger.get("symmetry", bool, False)
     ledger.mapped("symmetry", f"edges.*.directed: {str(not symmetry).lower()}")
     edges = _edges(ledger, folders, symmetry)
-    name = as_name(ledger.get("task_name", str, file.stem))
+    # It has to be usable as a DAG ID and as a folder name.
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", ledger.get("task_name", str, file.stem)).strip("_-")[:64] or "imported"
     ledger.mapped("task_name", f"name: {name}")
     document: dict[str, Any] = {
         "name": name,

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from graphmill.errors import InputError, suggest
 
 Value = TypeVar("Value")
 Verdict = Literal["mapped", "not needed", "unsupported"]
 
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_KINDS: dict[Any, str] = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 class Finding(NamedTuple):
@@ -48,25 +48,12 @@ class Ledger:
         return default if found is None else found
 
     def find(self, setting: str, kind: type[Value]) -> Value | None:
-        self._known.add(setting)
-        if (value := self.given.get(setting)) in (None, ""):
-            return None
-        try:
-            return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True)).validate_python(value)
-        except ValidationError:
-            rule = _KINDS[cast(Any, kind)]
-            raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
+        return self._parse(setting, kind, _KINDS[kind])
 
     def numbers(self, setting: str) -> list[int]:
         """From a list, or from text with commas."""
-        self._known.add(setting)
-        if (value := self.given.get(setting)) in (None, ""):
-            return []
-        try:
-            return TypeAdapter(list[int]).validate_python(value if isinstance(value, list) else str(value).split(","))
-        except ValidationError:
-            rule = "a list of whole numbers"
-            raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
+        kind: Any = Annotated[list[int], BeforeValidator(lambda v: v if isinstance(v, list) else str(v).split(","))]
+        return self._parse(setting, kind, "a list of whole numbers") or []
 
     def require(self, setting: str, purpose: str) -> str:
         if value := self.find(setting, str):
@@ -94,6 +81,15 @@ class Ledger:
                 self._findings[setting] = Finding(setting, "unsupported", f"unknown. {hint}")
                 self.warn(f"{setting} is unknown, and has no effect on the config. {hint}")
         return Imported(document, [self._findings[setting] for setting in self.given], self.warnings)
+
+    def _parse(self, setting: str, kind: type[Value], rule: str) -> Value | None:
+        self._known.add(setting)
+        if (value := self.given.get(setting)) in (None, ""):
+            return None
+        try:
+            return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True)).validate_python(value)
+        except ValidationError:
+            raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
 
     def _judge(self, settings: Iterable[str], verdict: Verdict, detail: str) -> None:
         """The first verdict on a setting stands, so a special case is stated before the general rule."""

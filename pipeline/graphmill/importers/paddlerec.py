@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from graphmill.config.variables import has_variables
 from graphmill.errors import InputError
 from graphmill.importers.census import Census, take_census
 from graphmill.importers.ledger import Imported, Ledger, mistyped
-from graphmill.importers.sources import locate, read_settings
-from graphmill.ingest.read import list_files
+from graphmill.importers.sources import listed_urls, locate, read_settings
 
 _TABLE_ROWS = ("hyper_parameters.sparse_feature_number", "hyper_parameters.sparse_feature_nums")
 _NUM_EXAMPLES = "hyper_parameters.corpus_size"
@@ -105,20 +103,13 @@ def _sessions(theirs: dict[str, Any], ledger: Ledger, file: Path) -> dict[str, A
     for setting in [setting for setting in settings if ledger.given.get(setting)][:1]:
         if (test_path := _data_path(ledger, file, setting)) == path:
             ledger.unsupported([setting], "these are the training examples, so nothing is tested")
-        elif _has_files(path) and not _has_files(test_path):
+        elif listed_urls(path) and not listed_urls(test_path):
             ledger.unsupported([setting], "it has no files, so nothing is tested")
             ledger.warn(f"no file is at {test_path}, so nothing is tested. Set sessions.test_path once there is.")
         else:
             sessions["test_path"] = [test_path]
             ledger.mapped(setting, "sessions.test_path: scored in each run")
     return sessions
-
-
-def _has_files(path: str) -> bool:
-    try:
-        return not has_variables(path) and bool(list_files(path))
-    except (InputError, OSError):
-        return False  # the census says why
 
 
 def _epochs(theirs: dict[str, Any], ledger: Ledger) -> dict[str, int]:

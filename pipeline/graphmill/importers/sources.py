@@ -1,11 +1,11 @@
 """The other system's config file, and the paths in it."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from graphmill.config.variables import has_variables
 from graphmill.config.yaml_text import read_config_file
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
@@ -26,6 +26,9 @@ def locate(path: str, folders: Sequence[Path]) -> str:
     return next((candidate for candidate in candidates if list_files(candidate)), candidates[0])
 
 
-def as_name(text: str) -> str:
-    """The nearest thing to `text` that can name a DAG and a folder."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[:64] or "imported"
+def listed_urls(path: str) -> list[str]:
+    """Empty if the path cannot be listed here. Counting the data reports why."""
+    try:
+        return [] if has_variables(path) else [file.url for file in list_files(path)]
+    except (InputError, OSError):
+        return []

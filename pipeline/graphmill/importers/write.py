@@ -28,11 +28,6 @@ _ORDER = (
 _PATHS = ("path", "test_path")
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
 def refuse_to_replace(out: Path, force: bool, source: Path | None = None) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out the name of a file, such as {out / 'job.yaml'}.")
@@ -44,14 +39,14 @@ def refuse_to_replace(out: Path, force: bool, source: Path | None = None) -> Non
 
 def write_config(imported: Imported, system: str, out: Path) -> None:
     folder = Path(os.path.abspath(out)).parent
-    document = {key: _portable(imported.document[key], folder) for key in _ORDER if key in imported.document}
-    if not document.get("nodes"):
-        document.pop("nodes", None)
+    document = {
+        key: _portable(imported.document[key], folder) for key in _ORDER if imported.document.get(key, {}) != {}
+    }
     heading = [f"Written by `graphmill import {system}`."]
     if lost := [finding.setting for finding in imported.findings if finding.verdict == "unsupported"]:
         heading += ["These settings are not supported, and nothing below stands for them:"]
         heading += [f"  {' '.join(setting.split())}" for setting in lost]
-    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    body = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=120)
     data = ("".join(f"# {line}\n" for line in heading) + body).encode()
     make_config(parse_yaml(data, str(out)), folder, "these settings make a config that is not valid")
     Location(str(out.absolute())).write(data)

@@ -30,11 +30,7 @@ def judge(measures: dict[str, list[Measure]], docs: Location) -> list[Check]:
     with tempfile.TemporaryDirectory() as folder:
         context = _context(folder)
         source = context.data_sources.add_pandas("graphmill")
-        checks = [
-            check
-            for relation, its_measures in measures.items()
-            for check in _validate(context, source, relation, its_measures)
-        ]
+        checks = [check for name in measures for check in _validate(context, source, name, measures[name])]
         context.build_data_docs()
         for path in Path(folder).rglob("*"):
             if path.is_file():

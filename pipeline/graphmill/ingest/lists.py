@@ -1,4 +1,4 @@
-"""Node lists and delete lists. They are small beside the edges, so one bad line stops the run."""
+"""Node lists, delete lists and side features. They are small beside the edges, so one bad line stops the run."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,16 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
+from graphmill.config.features import FeatureColumn
+from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.read import Split
-from graphmill.ingest.read.ids import plan_node_list
+from graphmill.ingest.read.features import read_features
+from graphmill.ingest.read.ids import plan_listed, plan_node_list
 from graphmill.spark.jobs import for_each, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
-from graphmill.store.parts import TableWriter
+from graphmill.store.parts import PART_BYTES, TableWriter
 from graphmill.store.records import Record
 from graphmill.store.run import Run
 
@@ -25,31 +29,63 @@ class _List(NamedTuple):
     split: Split
     type: int
     rule: TypeRule
+    features: list[FeatureColumn]
 
 
 class _Stored(Record):
     parts: list[Part]
+    widths: dict[str, dict[int, str]]  # by dense column and length: the first line that has it
     audit: Audit
 
 
 def store_lists(
     run: Run, session: SparkSession, attempt: str, section: str, rules: Mapping[str, TypeRule], audit: Audit
 ) -> list[Part]:
-    """Store the IDs of the config's `nodes` or `delete` section, spelt as the edges spell them."""
+    """Store the config's `nodes`, `delete` or `features` section, with IDs spelt as the edges spell them."""
     config, lists = run.config, []
-    for kind, settings in getattr(config, section).items():
-        key, rule = f"{section}.{kind}", rules[kind] if section == "nodes" else rules[kind].for_deleting()
-        for split in plan_node_list(run.plan.lists[key], section, kind, settings):
-            lists.append(_List(key, split, config.id_types.index(kind), rule))
+    for name, settings in getattr(config, section).items():
+        key = f"{section}.{name}"
+        if section == "features":
+            kind, features = config.feature_type(name), settings.feature_columns
+            splits = plan_listed(run.plan.lists[key], settings, settings.columns)
+        else:
+            kind, features = name, []
+            splits = plan_node_list(run.plan.lists[key], section, kind, settings)
+        rule = rules[kind].for_deleting() if section == "delete" else rules[kind]
+        lists += [_List(key, split, config.id_types.index(kind), rule, features) for split in splits]
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/{section}")
     stored = for_each(session, list(enumerate(lists)), store, _Stored)
     audit.merge(each.audit for each in stored)
+    _check_widths(stored)
     return [part for each in stored for part in each.parts]
 
 
 def _store(item: tuple[int, _List], root: Location, folder: str) -> _Stored:
-    number, (key, split, kind, rule) = item
-    writer, audit = TableWriter(root, f"{folder}/part-{number:05d}-{task_name()}"), Audit()
+    number, (key, split, kind, rule, features) = item
+    writer = TableWriter(root, f"{folder}/part-{number:05d}-{task_name()}", 16 << 20 if features else PART_BYTES)
+    widths: dict[str, dict[int, str]] = {}
+    audit = Audit()
     for batch in audit.read_list(key, rule, split):
-        writer.add(pa.record_batch({"type": np.full(len(batch), kind, np.int32), "id": batch["id"]}))
-    return _Stored(parts=writer.close(), audit=audit)
+        if not features:
+            writer.add(pa.record_batch({"type": np.full(len(batch), kind, np.int32), "id": batch["id"]}))
+        for column, rows in read_features(split, batch, features):
+            name = f"{key.removeprefix('features.')}.{column.role}"
+            if column.kind == "dense":
+                lengths = np.unique(pc.list_value_length(rows["values"]), return_index=True)
+                for width, row in zip(*lengths, strict=True):
+                    widths.setdefault(name, {}).setdefault(int(width), f"{split.file.url} line {rows['line'][row]}")
+            origin = {"type": np.full(len(rows), kind, np.int32), "id": rows["id"], "name": pa.repeat(name, len(rows))}
+            dense = np.full(len(rows), column.kind == "dense")
+            writer.add(pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]}))
+    return _Stored(parts=writer.close(), widths=widths, audit=audit)
+
+
+def _check_widths(stored: list[_Stored]) -> None:
+    for column in dict.fromkeys(column for each in stored for column in each.widths):
+        lines = {width: line for each in reversed(stored) for width, line in each.widths.get(column, {}).items()}
+        if len(lines) > 1:
+            examples = "".join(f"  {line}: {width} numbers\n" for width, line in sorted(lines.items())[:3])
+            raise InputError(
+                f"features.{column} has vectors of different lengths:\n{examples}"
+                "Give them one length, and leave a missing one empty. For categories, use bags."
+            )

@@ -94,23 +94,15 @@ def _find_partitions(config: Config, relation: str, date: dt.date, lister: Liste
 
 def _find_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
     """The files of every input but the relations and the click log, under the key that names it."""
-    lists = {
-        **{
-            f"nodes.{kind}": _find_list(lister, f"nodes.{kind}", each.path, date) for kind, each in config.nodes.items()
-        },
+    lists = {}
+    for section in ("nodes", "delete", "features"):
         # A node that was deleted on an earlier day still has edges in the window.
-        **{
-            f"delete.{kind}": _find_list(
-                lister, f"delete.{kind}", each.path, date, config.window_days, may_be_empty=True
-            )
-            for kind, each in config.delete.items()
-        },
-        **{
-            f"features.{name}": _find_list(lister, f"features.{name}", each.path, date)
-            for name, each in config.features.items()
-        },
-        **({"labels": _find_list(lister, "labels", config.labels.path, date)} if config.labels else {}),
-    }
+        days = config.window_days if section == "delete" else 1
+        for name, each in getattr(config, section).items():
+            key = f"{section}.{name}"
+            lists[key] = _find_list(lister, key, each.path, date, days, may_be_empty=section == "delete")
+    if config.labels:
+        lists["labels"] = _find_list(lister, "labels", config.labels.path, date)
     if config.sessions and config.sessions.test_path:
         lists[TEST_FILES] = _find_list(lister, TEST_FILES, config.sessions.test_path, date)
     return lists

@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame, SparkSession
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit, drop_reasons
-from graphmill.ingest.features import store_features
 from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.lists import store_lists
 from graphmill.ingest.measures import VOLUME, measure_rows
@@ -49,8 +48,8 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
         results += consume(frame, partial(sorter.sort_query, origin), Sorted)
     audit = Audit()
     audit.merge(result.audit for result in results)
-    features = store_features(run, session, attempt, rules, audit)
-    listed, deleted = (store_lists(run, session, attempt, section, rules, audit) for section in ("nodes", "delete"))
+    sections = "features", "nodes", "delete"
+    features, listed, deleted = (store_lists(run, session, attempt, section, rules, audit) for section in sections)
 
     progress.report(1, "checking expectations")
     counts = audit.counts(found)
@@ -105,9 +104,8 @@ def _enforce(run: Run, attempt: str, validated: Validated, found: Input, audit: 
     quarantine = f"All rejected rows: {root / attempt}/rejected/"
     lines = []
     for relation, counts in validated.counts.items():
-        if failure := explain_failure(
-            found, audit, relation, {measure for name, measure in failed if name == relation}
-        ):
+        measures = {measure for name, measure in failed if name == relation}
+        if failure := explain_failure(found, audit, relation, measures):
             lines += failure
         elif rejected := sum(counts.rejected.values()):
             title = config.title_of(relation)

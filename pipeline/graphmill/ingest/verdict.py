@@ -9,8 +9,8 @@ from graphmill.config.schema import Config
 from graphmill.errors import printable
 from graphmill.ingest.audit import Audit, Example
 from graphmill.ingest.measures import nearest_usual
-from graphmill.ingest.read.bad_lines import MISSHAPEN, diagnose
 from graphmill.ingest.read.integers import is_rounded
+from graphmill.ingest.read.misreads import MISSHAPEN, diagnose
 from graphmill.ingest.sources import Input
 from graphmill.store.outputs import RowCounts
 from graphmill.store.run import Run

@@ -9,7 +9,8 @@ import logging
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,16 +63,11 @@ def kept_on_disk(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
 
 def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Batches], schema: str) -> DataFrame:
     """Make a frame of the batches that `read` gives for each item."""
-
-    def task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for index in batch.column(0).to_pylist():
-                yield from read(items[index])
-
     if not items:
         # Unlike an empty scan, the optimiser can see that this is empty, and drops the joins on it.
         return session.range(1).select(from_json(lit("{}"), schema).alias("row")).select("row.*").limit(0)
-    return transform(_numbers(session, len(items)), task, schema)
+    indices = _indices(session, len(items))
+    return transform(indices, lambda batches: chain.from_iterable(map(read, _select(items, batches))), schema)
 
 
 def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], schema: str) -> DataFrame:
@@ -79,16 +75,23 @@ def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], sch
     return scan(session, parts, lambda part: read_table(root, part).to_batches(65536), schema)
 
 
-def _numbers(session: SparkSession, count: int) -> DataFrame:
+def _indices(session: SparkSession, count: int) -> DataFrame:
     return session.range(0, count, 1, min(count, 4 * session.sparkContext.defaultParallelism))
+
+
+def _select(items: Sequence[Item], indices: Batches) -> Iterator[Item]:
+    return (items[index] for batch in indices for index in batch.column(0).to_pylist())
 
 
 def transform(frame: DataFrame, work: Callable[[Batches], Batches], schema: str) -> DataFrame:
     """Make a frame of the batches that `work` gives for each partition."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        with _explaining():
+        try:
             yield from work(batches)
+        except GraphmillError as error:
+            # Only the text of an exception crosses the JVM, so mark ours for `collect` to find again.
+            raise RuntimeError(f"graphmill fault: {json.dumps([error.exit_code, str(error)])}") from None
 
     return frame.mapInArrow(task, schema)
 
@@ -97,12 +100,11 @@ def consume(frame: DataFrame, work: Callable[[Batches], Iterable[Result]], kind:
     """Give each partition to `work`, and collect the small results in partition order."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        with _explaining():
-            results = [TypeAdapter(kind).dump_json(result).decode() for result in work(batches)]
+        results = [TypeAdapter(kind).dump_json(result).decode() for result in work(batches)]
         yield pa.record_batch({"result": pa.array(results, pa.string())})
 
     adapter = TypeAdapter(kind)
-    return [adapter.validate_json(row.result) for row in collect(frame.mapInArrow(task, "result string"))]
+    return [adapter.validate_json(row.result) for row in collect(transform(frame, task, "result string"))]
 
 
 def collect(frame: DataFrame) -> list[Row]:
@@ -120,13 +122,9 @@ def for_each(
     session: SparkSession, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]
 ) -> list[Result]:
     """Call `work` for each item on the executors, and collect the results in order."""
-
-    def task(batches: Batches) -> list[Result]:
-        return [work(items[index]) for batch in batches for index in batch.column(0).to_pylist()]
-
     if not items:
         return []
-    return consume(_numbers(session, len(items)), task, kind)
+    return consume(_indices(session, len(items)), lambda batches: map(work, _select(items, batches)), kind)
 
 
 def task_name() -> str:
@@ -134,12 +132,3 @@ def task_name() -> str:
     context = TaskContext.get()
     assert context is not None
     return f"{context.partitionId():05d}-{context.taskAttemptId()}"
-
-
-@contextmanager
-def _explaining() -> Iterator[None]:
-    """Only the text of an exception crosses the JVM, so mark ours for `collect` to find again."""
-    try:
-        yield
-    except GraphmillError as error:
-        raise RuntimeError(f"graphmill fault: {json.dumps([error.exit_code, str(error)])}") from None

@@ -25,8 +25,10 @@ def refusal(error: BaseException) -> BaseException | None:
     return next(filter(_refuses, _causes(error)), None)
 
 
-def hidden_fault(error: FileNotFoundError) -> BaseException | None:
-    """Return what went wrong if the file may well be there. Over HTTP, every failure comes as FileNotFoundError."""
+def hidden_fault(error: Exception) -> BaseException | None:
+    """Return the real error behind a FileNotFoundError, if there is one. Over HTTP, every failure comes as that."""
+    if not isinstance(error, FileNotFoundError):
+        return None
     failed = (cause for cause in _causes(error) if _status(cause) not in (None, 404, 410))
     return passing_fault(error) or refusal(error) or next(failed, None)
 

@@ -1,13 +1,11 @@
 """An input file as a run froze it."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from graphmill.store.records import Record
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class DeletionVector(_Frozen):
+class DeletionVector(Record):
     """A bitmap of a data file's deleted rows. A small one may stand in the table's log itself, and has no URL."""
 
     rows: int
@@ -17,7 +15,7 @@ class DeletionVector(_Frozen):
     inline: str = ""  # in Z85
 
 
-class DeleteFile(_Frozen):
+class DeleteFile(Record):
     """One of Iceberg's files of position deletes."""
 
     url: str
@@ -25,7 +23,7 @@ class DeleteFile(_Frozen):
     target: str  # how it spells the data file
 
 
-class LakeEntry(_Frozen):
+class LakeEntry(Record):
     """What a Delta or Iceberg snapshot says about one of its data files."""
 
     format: str
@@ -35,7 +33,7 @@ class LakeEntry(_Frozen):
     delete_files: tuple[DeleteFile, ...] = ()
 
 
-class InputFile(_Frozen):
+class InputFile(Record):
     url: str
     size: int
     stamp: str  # changes when the content does: an ETag, a modification time, or a fingerprint of `lake`

@@ -1,9 +1,13 @@
 """Calls to remote storage, tried again while the fault looks like one that passes."""
 
+import hashlib
 import logging
 import os
 import time
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
@@ -11,7 +15,6 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_e
 from graphmill.config.variables import conceal, has_variables
 from graphmill.errors import GraphmillError, InputError
 from graphmill.store.faults import hidden_fault, passing_fault, refusal
-from graphmill.store.outages import Outage
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +24,9 @@ PATIENCE_VARIABLE = "GRAPHMILL_STORAGE_SECONDS"
 _PATIENCE_SECONDS = 120
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _PLAIN_ERRORS = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
+# Child processes inherit it, and so find their parent's files. A new run does not.
+_RUN_VARIABLE = "_GRAPHMILL_OUTAGES"
+_REMEMBERED_SECONDS = 90
 
 
 class StorageError(GraphmillError, OSError):
@@ -67,7 +73,7 @@ def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True
                 f"{url}: the storage still fails after {_patience():g} s: {_said(url, error)}\nCheck that it is up "
                 f"and can be reached, and run again. {PATIENCE_VARIABLE} sets how long to wait."
             ) from None
-        if isinstance(error, _PLAIN_ERRORS) and not has_variables(url) and not refusal(error) and not _hidden(error):
+        if isinstance(error, _PLAIN_ERRORS) and not has_variables(url) and not (refusal(error) or hidden_fault(error)):
             raise
         raise _lasting(url, error) from None
     if reaches_server:
@@ -82,14 +88,10 @@ def _patience() -> float:
     return float(given)
 
 
-def _hidden(error: Exception) -> BaseException | None:
-    return hidden_fault(error) if isinstance(error, FileNotFoundError) else None
-
-
 def _lasting(url: str, error: Exception) -> Exception:
     if refused := refusal(error):
         return PermissionError(f"{url}: {_said(url, refused)}")
-    if hidden := _hidden(error):
+    if hidden := hidden_fault(error):
         return StorageError(f"{url}: {_said(url, hidden)}")
     said = _said(url, error)
     for kind in _PLAIN_ERRORS:
@@ -105,3 +107,29 @@ def _said(url: str, error: BaseException) -> str:
     said = conceal(str(error) or type(error).__name__, [url])
     # An HTTP client re-encodes the query that it quotes, so its values may no longer be recognised.
     return said.partition("?")[0] if "?" in url and has_variables(url) else said
+
+
+class Outage:
+    """Remembers that retries on a server have run out, for all of a run's processes on one host.
+
+    Without it, a Spark task, its second attempt, a restarted trainer and each step of cleaning up would all wait again.
+    """
+
+    def __init__(self, url: str) -> None:
+        folder = os.environ.get("TMPDIR") or "/tmp"  # `gettempdir` fails on a host where nothing can be written
+        prefix = os.environ.setdefault(_RUN_VARIABLE, f"{folder}/graphmill-outage-{uuid.uuid4().hex}")
+        server = "/".join(url.split("/")[:3])
+        self._file = Path(f"{prefix}-{hashlib.sha256(server.encode()).hexdigest()[:16]}")
+
+    def is_known(self) -> bool:
+        with suppress(OSError):
+            return time.time() - self._file.stat().st_mtime < _REMEMBERED_SECONDS
+        return False
+
+    def record(self) -> None:
+        with suppress(OSError):
+            self._file.touch()
+
+    def clear(self) -> None:
+        with suppress(OSError):
+            self._file.unlink()

@@ -24,6 +24,7 @@ _NO_NODE = r"^ *[\t,;|\x01]"
 @dataclass(frozen=True)
 class AdjacencyTable(LineTable):
     names: tuple[str, ...] = ("src", "dst")
+    format: str = "adjacency"
     separator: str = "auto"
 
     @classmethod
@@ -41,7 +42,7 @@ class AdjacencyTable(LineTable):
         return cls(file, skip_rows + (header is True), separator=options.separator), notes
 
     def facts(self) -> dict[str, object]:
-        return super().facts() | {"format": "adjacency", "separator": self.separator}
+        return super().facts() | {"separator": self.separator}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         for first, lines in self.file.lines(span, lines_before, self.skip_rows):

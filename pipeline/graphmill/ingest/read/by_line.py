@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from graphmill.errors import InputError
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.table import Columns, Rows, Span, limit_columns, numbered, shorten
+from graphmill.ingest.read.table import Columns, Rows, Span, limit_columns, name_positions, numbered, shorten
 
 # Numbers stay as they were written, so that no ID passes through a float.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -29,6 +29,7 @@ class LineTable:
     file: TextFile
     skip_rows: int
     names: tuple[str, ...] = ("0",)
+    format: str = "lines"
 
     def spans(self, size: int, split_bytes: int) -> list[Span]:
         return self.file.spans(size, split_bytes, self.skip_rows)
@@ -37,12 +38,7 @@ class LineTable:
         return self.file.count(span)
 
     def facts(self) -> dict[str, object]:
-        return {
-            "format": "lines",
-            "compression": self.file.compression,
-            "encoding": self.file.encoding,
-            "skip_rows": self.skip_rows,
-        }
+        return {"format": self.format, **self.file.facts(), "skip_rows": self.skip_rows}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         for first, block in self.file.lines(span, lines_before, self.skip_rows):
@@ -60,11 +56,9 @@ class LineTable:
 class JsonTable(LineTable):
     """One object a line, or one array."""
 
+    format: str = "jsonl"
     keyed: bool = True
     nested: frozenset[int] = frozenset()  # columns that hold lists or objects in the head
-
-    def facts(self) -> dict[str, object]:
-        return super().facts() | {"format": "jsonl"}
 
     def _cells(self, lines: pa.Array, positions: Sequence[int]) -> tuple[list[pa.Array], pa.Array]:
         rows: list[dict[str, Any]] = []
@@ -127,13 +121,8 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
     nested = {key for key, cell in entries if isinstance(cell, dict | list)}
     nested -= {key for key, cell in entries if isinstance(cell, str)}
     table = JsonTable(file, skip_rows, names, nested=frozenset(at for at, key in enumerate(names) if key in nested))
-    roles = [
-        f'{role} is "{shorten(names[position])}"'
-        for role, position in columns.items()
-        if isinstance(position, int) and 0 <= position < len(names)
-    ]
-    note = f"By the order of the JSON keys, {' and '.join(roles)}. Name the keys to be sure of them."
-    return table, [note] if roles else []
+    roles = name_positions(columns, names)
+    return table, [f"By the order of the JSON keys, {roles}. Name the keys to be sure of them."] if roles else []
 
 
 def _inner_entries(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:

@@ -37,14 +37,8 @@ class DelimitedTable:
         return self.file.count(span)
 
     def facts(self) -> dict[str, object]:
-        return {
-            "format": "csv",
-            "compression": self.file.compression,
-            "encoding": self.file.encoding,
-            "separator": self.separator,
-            "header": self.header,
-            "skip_rows": self.skip_rows,
-        }
+        dialect = {"separator": self.separator, "header": self.header, "skip_rows": self.skip_rows}
+        return {"format": "csv", **self.file.facts(), **dialect}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         # A quote that is open near a block's end holds its lines back until what follows is known.
@@ -122,7 +116,7 @@ class DelimitedTable:
         tangled = []
         if self.quotes and b'"' in data:
             opened = pc.starts_with(values, '"')
-            enclosed = pc.and_(pc.and_(opened, pc.ends_with(values, '"')), _has_two_quotes(values))
+            enclosed = pc.and_(pc.and_(opened, pc.ends_with(values, '"')), pc.equal(pc.count_substring(values, '"'), 2))
             if b'\\"' in data:
                 enclosed = pc.and_not(enclosed, pc.ends_with(values, '\\"'))
             values = pc.if_else(enclosed, trim(pc.ascii_trim(values, '"')), values)
@@ -170,7 +164,3 @@ class DelimitedTable:
             if not len(found := found[same.to_numpy(zero_copy_only=False)]):
                 break
         return found
-
-
-def _has_two_quotes(values: pa.Array) -> pa.Array:
-    return pc.equal(pc.count_substring(values, '"'), 2)

@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read.bad_lines import MISSHAPEN, diagnose
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.listing import folder_values
-from graphmill.ingest.read.misreads import largest_ends
+from graphmill.ingest.read.misreads import MISSHAPEN, diagnose, largest_ends
 from graphmill.ingest.read.roles import Role
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
 from graphmill.ingest.read.splits import WHOLE_FILE, FilePlan, Split, interpret, plan_splits, read_rows, read_split

@@ -14,7 +14,16 @@ from graphmill.ingest.read.header import Row, Top, find_top, is_comment, unmarke
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.separator import guess_separator
-from graphmill.ingest.read.table import HEAD_LINES, Columns, Span, limit_columns, matching, numbered, shorten
+from graphmill.ingest.read.table import (
+    HEAD_LINES,
+    Columns,
+    Span,
+    limit_columns,
+    matching,
+    name_positions,
+    numbered,
+    shorten,
+)
 
 MAX_TOP_LINES = 250_000
 
@@ -139,10 +148,5 @@ def _header_notes(top: Top, names: Sequence[str], columns: Columns) -> list[str]
         return []
     if top.header is None:
         return ["The first row was taken as data. Set header: true if it names the columns."]
-    roles = [
-        f'{role} is "{shorten(names[position])}"'
-        for role, position in columns.items()
-        if isinstance(position, int) and 0 <= position < len(names)
-    ]
-    chosen = f", so {' and '.join(roles)}" if roles else ""
+    chosen = f", so {roles}" if (roles := name_positions(columns, names)) else ""
     return [f"The first row was taken as a header{chosen}. Set header: false if it is data."]

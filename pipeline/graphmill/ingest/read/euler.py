@@ -39,10 +39,8 @@ _Entry = tuple[int, _Cells | None, str | None]
 class EulerLines(LineTable):
     """Euler 1.x: one node a line, with its neighbours. Each of its edges has the node's line number."""
 
-    format: str = EDGES
-
     def facts(self) -> dict[str, object]:
-        return super().facts() | {"format": self.format, "euler": "1.x"}
+        return super().facts() | {"euler": "1.x"}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         for first, block in self.file.lines(span, lines_before, self.skip_rows):
@@ -83,8 +81,7 @@ class EulerDocument:
         return len(self._load())
 
     def facts(self) -> dict[str, object]:
-        file = self.file
-        return {"format": self.format, "euler": "2.x", "compression": file.compression, "encoding": file.encoding}
+        return {"format": self.format, "euler": "2.x", **self.file.facts()}
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         names = [self.names[at] for at in positions]

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from functools import cache
 from typing import NamedTuple
 
 from graphmill.config.files import FileOptions
@@ -34,20 +35,10 @@ class Lister:
 
     def __init__(self) -> None:
         self._finder = layouts.Finder()
-        self._listings: dict[str, Listing] = {}
-        self._markers: dict[str, bool] = {}
         self._snapshots: dict[object, Snapshot | None] = {}
-
-    def find(self, pattern: str) -> Listing:
-        if pattern not in self._listings:
-            self._listings[pattern] = self._list(pattern)
-        return self._listings[pattern]
-
-    def has_marker(self, pattern: str) -> bool:
-        """A marker is a plain file, in a table's folder too."""
-        if pattern not in self._markers:
-            self._markers[pattern] = bool(listing.list_files(pattern))
-        return self._markers[pattern]
+        self.find = cache(self._list)
+        # A marker is a plain file, even in a table's folder.
+        self.has_marker = cache(lambda pattern: bool(listing.list_files(pattern)))
 
     def _list(self, pattern: str) -> Listing:
         if (table := self._finder.above(pattern)) and _is_meant(table):

@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, repeat, takewhile
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +35,9 @@ class TextFile:
         file = cls(url, compression, encoding)
         return replace(file, newline=b"\r") if bare_returns > text.count("\n") else file
 
+    def facts(self) -> dict[str, object]:
+        return {"compression": self.compression, "encoding": self.encoding}
+
     def head(self, num_lines: int) -> list[str]:
         """Return about the first `num_lines` lines, or fewer where they are very long."""
         lines: list[str] = []
@@ -59,12 +61,8 @@ class TextFile:
             skip = max(0, skip - len(block))
 
     def count(self, span: Span) -> int:
-        with open_content(self.url, self.compression) as file:
-            chunks = self._whole_lines(file, span, BLOCK_BYTES)
-            try:
-                return sum(chunk.count(self.newline) + (chunk[-1:] != self.newline) for chunk in chunks)
-            except UnicodeDecodeError as error:
-                raise undecodable(self.url, self._undecodable_line(), error, self.encoding) from error
+        chunks = self._whole_lines(span, BLOCK_BYTES)
+        return sum(chunk.count(self.newline) + (chunk[-1:] != self.newline) for chunk in chunks)
 
     def spans(self, size: int, split_bytes: int, skip: int) -> list[Span]:
         """Cut the file into byte ranges. The first holds all `skip` top lines, so the others skip none."""
@@ -81,21 +79,17 @@ class TextFile:
         return [Span(start, stop) for start, stop in zip(starts, [*starts[1:], None], strict=True)]
 
     def _blocks(self, span: Span, lines_before: int, block_bytes: int) -> Generator[pa.Array, None, None]:
-        with open_content(self.url, self.compression) as file:
-            try:
-                blank = 0
-                for chunk in self._whole_lines(file, span, block_bytes):
-                    blank = blank + len(chunk) if chunk.isspace() else 0
-                    if blank > MAX_LINE_BYTES:
-                        raise InputError(
-                            f"{self.url} line {lines_before}: the blank lines here pass the limit of "
-                            f"{MAX_LINE_BYTES >> 20} MiB in a row.\nRemove them, or export the file again."
-                        )
-                    block = self._cut(chunk, lines_before)
-                    lines_before += len(block)
-                    yield block
-            except UnicodeDecodeError as error:
-                raise undecodable(self.url, self._undecodable_line(), error, self.encoding) from error
+        blank = 0
+        for chunk in self._whole_lines(span, block_bytes):
+            blank = blank + len(chunk) if chunk.isspace() else 0
+            if blank > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{self.url} line {lines_before}: the blank lines here pass the limit of "
+                    f"{MAX_LINE_BYTES >> 20} MiB in a row.\nRemove them, or export the file again."
+                )
+            block = self._cut(chunk, lines_before)
+            lines_before += len(block)
+            yield block
 
     def _cut(self, chunk: bytes, lines_before: int) -> pa.Array:
         """View the chunk as an array of lines, without copying it."""
@@ -114,15 +108,13 @@ class TextFile:
         offsets = np.concatenate([[0], ends, [len(chunk)]]).astype(np.int32)
         return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(chunk))
 
-    def _whole_lines(self, file: BinaryIO, span: Span, block_bytes: int) -> Iterator[bytes]:
+    def _whole_lines(self, span: Span, block_bytes: int) -> Iterator[bytes]:
         """Yield chunks of UTF-8 that end where a line does."""
         # From the byte before the span, so that a line which starts right at the span's start is seen to.
         position = max(span.start - 1, 0)
-        if position:
-            file.seek(position)
         foreign = span.start > 0
         rest = b""
-        for data in self._utf8(file, block_bytes):
+        for data in self._utf8(position, block_bytes):
             data = rest + data
             first_end = data.find(self.newline) + 1
             if (first_end or len(data)) > MAX_LINE_BYTES:
@@ -145,13 +137,18 @@ class TextFile:
         if rest and not foreign:
             yield rest
 
-    def _utf8(self, file: BinaryIO, block_bytes: int) -> Iterator[bytes]:
+    def _utf8(self, position: int, block_bytes: int) -> Iterator[bytes]:
         # Planning looks at the first block only, so a small one keeps the driver quick.
         sizes = chain([min(HEAD_BYTES, block_bytes)], repeat(block_bytes))
-        blocks = takewhile(bool, map(file.read, sizes))
-        if self.encoding == "utf-8":
-            return blocks
-        return (text.encode() for text in codecs.iterdecode(blocks, self.encoding))
+        with open_content(self.url, self.compression) as file:
+            if position:
+                file.seek(position)
+            blocks = takewhile(bool, map(file.read, sizes))
+            try:
+                is_utf8 = self.encoding == "utf-8"
+                yield from blocks if is_utf8 else map(str.encode, codecs.iterdecode(blocks, self.encoding))
+            except UnicodeDecodeError as error:
+                raise undecodable(self.url, self._undecodable_line(), error, self.encoding) from error
 
     def _undecodable_line(self) -> int:
         """Find where transcoding failed, which the decoder does not say in lines."""

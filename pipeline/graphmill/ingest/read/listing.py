@@ -19,7 +19,7 @@ from graphmill.store.location import Location
 
 log = logging.getLogger(__name__)
 
-_WILDCARD = re.compile(r"[*?\[]")
+WILDCARD = re.compile(r"[*?\[]")
 _LITTER = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|_\$folder\$$")
 # How Hadoop, Flume, Flink, Kafka Connect, rclone, gsutil, WinSCP and browsers name what they are still writing.
 _UNFINISHED_FILE = re.compile(
@@ -44,7 +44,7 @@ def _list_files(pattern: str, filesystem: Any, path: str) -> list[InputFile]:
     path = path.rstrip("/") or "/"
     local = isinstance(filesystem, LocalFileSystem)
     # Where the path is a whole URL, a question mark starts its query.
-    wildcard = _WILDCARD.search(path.partition("?")[0] if "://" in path else path)
+    wildcard = WILDCARD.search(path.partition("?")[0] if "://" in path else path)
     if local:
         _refuse_broken_link(filesystem, path)
     if exists(filesystem, path):
@@ -86,7 +86,7 @@ def _glob(filesystem: Any, folder: str, pattern: str) -> _Entries:
     here, steps = folder.rstrip("/"), pattern.split("/")
     if _is_flat(filesystem):
         step, *later = steps[here.count("/") + 1 :] if here else steps
-        stem = _WILDCARD.split(step)[0]
+        stem = WILDCARD.split(step)[0]
         if step == "**" or (stem and not later):  # the store can leave out most of what does not match
             found = filesystem.find(here, prefix=stem, detail=True).items()
             wanted, below = _compile(pattern).match, _compile(f"{pattern}/**").match
@@ -174,7 +174,7 @@ def _url(filesystem: Any, pattern: str, path: str, name: str) -> str:
         return given + name.removeprefix(filled) if name.startswith(filled) else name
     # A name may start with a part of `given`: the bucket, or the container of `abfss://container@account`.
     bucket = filesystem._strip_protocol(f"{expand_url(given).rpartition('::')[2]}/").rstrip("/")
-    if _WILDCARD.search(bucket):
+    if WILDCARD.search(bucket):
         return f"{pattern.partition('://')[0]}://{name}"
     return f"{given}/{name.removeprefix(bucket).removeprefix('/')}"
 

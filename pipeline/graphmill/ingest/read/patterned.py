@@ -35,14 +35,9 @@ _GROUPED_NUMBER = re.compile(r"\d{1,3}(,\d{3})*\t\d+")
 
 @dataclass(frozen=True)
 class PatternTable(LineTable):
-    format: str = "paddlerec"
-
     @classmethod
     def of(cls, file: TextFile, skip_rows: int, format: str) -> "PatternTable":
         return cls(file, skip_rows, tuple(re.compile(PATTERNS[format]).groupindex), format)
-
-    def facts(self) -> dict[str, object]:
-        return super().facts() | {"format": self.format}
 
     def _cells(self, lines: pa.Array, positions: Sequence[int]) -> tuple[list[pa.Array], pa.Array]:
         found = pc.extract_regex(lines, PATTERNS[self.format])
@@ -55,9 +50,7 @@ class ItemTable(LineTable):
     """Every ID of PaddleRec's examples, a row each. A sampled file has items that are no example's last."""
 
     names: tuple[str, ...] = ("id",)
-
-    def facts(self) -> dict[str, object]:
-        return super().facts() | {"format": "paddlerec_items"}
+    format: str = "paddlerec_items"
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         for rows in super().read(span, positions, lines_before):

@@ -15,14 +15,13 @@ from graphmill.ingest.read.ends import choose_ends
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.misreads import FirstRow, adjacency_warning, find_first_row, first_rows
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
-from graphmill.ingest.read.table import HEAD_LINES, Columns, Rows, Span, Table, shorten
+from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, Rows, Span, Table, name_positions
 from graphmill.ingest.read.times import TimeReader
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
 from graphmill.store.inputs import InputFile
 
 SPLIT_BYTES = 64 << 20
 WHOLE_FILE = 1 << 62  # as the size of a split, so that lines need no counting
-TEXT_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,11 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
         ends = choose_ends(file.url, table.names, options)
         if ends.items() - columns.items():
             columns = {**columns, **ends}
-            named = " and ".join(f'{role} is "{shorten(table.names[at])}"' for role, at in ends.items())
+            named = name_positions(ends, table.names)
             notes = [*open_table(file, options, columns)[1], f"By the columns' names, {named}."]
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
-    conditions = find_conditions(file, table, options)
+    where = zip(options.where_columns.items(), options.where.values(), strict=True)
+    conditions = tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in where)
     if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
         return FilePlan()
     whole, more_notes = settle(file, table, roles, options)
@@ -83,11 +83,6 @@ def _misreads(table: Table, roles: tuple[Role, ...], options: FileOptions) -> tu
     lines = first_rows(table) if may_be_lists or may_have_size else []
     warning = adjacency_warning(table, lines) if may_be_lists else None
     return [warning] if warning else [], find_first_row(table, lines) if may_have_size else None
-
-
-def find_conditions(file: InputFile, table: Table, options: FileOptions) -> tuple[Condition, ...]:
-    columns = zip(options.where_columns.items(), options.where.values(), strict=True)
-    return tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in columns)
 
 
 def count_lines(split: Split) -> int:

@@ -10,6 +10,7 @@ from graphmill.errors import InputError
 
 HEAD_LINES = 1000  # how much of a file every guess is made from
 MAX_COLUMNS = 50_000
+TEXT_LENGTH = 300  # how much of a bad line is kept
 
 # A role, such as "src", and the name or 0-based position of the column that plays it.
 Columns = Mapping[str, str | int]
@@ -65,6 +66,12 @@ def matching(name: str, names: Sequence[str]) -> list[int]:
     """Return the positions of the columns called `name`: exactly, or else ignoring case."""
     exact = [position for position, known in enumerate(names) if known == name]
     return exact or [position for position, known in enumerate(names) if known.casefold() == name.casefold()]
+
+
+def name_positions(columns: Columns, names: Sequence[str]) -> str:
+    """For a note, the name of each column that is given by position: `src is "user" and dst is "item"`."""
+    positions = {role: at for role, at in columns.items() if isinstance(at, int) and 0 <= at < len(names)}
+    return " and ".join(f'{role} is "{shorten(names[at])}"' for role, at in positions.items())
 
 
 def shorten(text: str, length: int = 60) -> str:

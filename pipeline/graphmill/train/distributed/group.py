@@ -34,12 +34,9 @@ class Group:
     def join(self) -> None:
         """Wait for every rank, however late, and only then start the shorter timeout of training."""
         if self.size > 1:
-            patience, timeout = (
-                dt.timedelta(seconds=seconds)
-                for seconds in (self._settings.join_seconds, self._settings.timeout_seconds)
-            )
+            timeout = dt.timedelta(seconds=self._settings.timeout_seconds)
             with self._talking():
-                dist.init_process_group("gloo", timeout=patience)
+                dist.init_process_group("gloo", timeout=dt.timedelta(seconds=self._settings.join_seconds))
                 dist.barrier()
                 self._channels["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
                 if self.device.type == "cuda":

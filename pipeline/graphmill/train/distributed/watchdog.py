@@ -77,12 +77,7 @@ class Watchdog:
         """The ranks that have been frozen or stuck for this share of their timeout."""
         now, settings, faults = time.monotonic(), self._settings, []
         if not self._heard and now - self._began > settings.join_seconds + _REPORT_SECONDS:
-            return [
-                Fault(
-                    certainty=Certainty.SILENT_HOST,
-                    message="no rank started within train.join_seconds",
-                )
-            ]
+            return [Fault(certainty=Certainty.SILENT_HOST, message="no rank started within train.join_seconds")]
         ended = [
             now - heard_at > settings.timeout_seconds + _REPORT_SECONDS
             for beat, heard_at in self._heard.values()
@@ -125,9 +120,5 @@ class Watchdog:
             if all(reports) or time.monotonic() > deadline:
                 break
             time.sleep(POLL_SECONDS)
-        return [
-            report.fault
-            if report
-            else Fault(certainty=Certainty.SILENT_HOST, message=f"{rendezvous.name_of(host)} is gone")
-            for host, report in zip(hosts, reports, strict=True)
-        ]
+        gone = (Fault(certainty=Certainty.SILENT_HOST, message=f"{rendezvous.name_of(host)} is gone") for host in hosts)
+        return [report.fault if report else fault for report, fault in zip(reports, gone, strict=True)]

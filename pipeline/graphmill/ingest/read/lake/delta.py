@@ -19,7 +19,7 @@ from pyarrow import parquet
 from graphmill.errors import InputError, printable
 from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import column, pack
-from graphmill.ingest.read.lake.deletes import z85_decode
+from graphmill.ingest.read.lake.data_file import z85_decode
 from graphmill.ingest.read.lake.snapshot import USE_SQL, DataFile, Snapshot, outside_url
 from graphmill.store.inputs import DeletionVector, LakeEntry
 from graphmill.store.location import Location

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from fsspec.utils import glob_translate
 
 from graphmill.errors import InputError
-from graphmill.ingest.read.lake.snapshot import USE_SQL, WILDCARD
+from graphmill.ingest.read.lake.snapshot import USE_SQL
+from graphmill.ingest.read.listing import WILDCARD
 from graphmill.store.drivers import exists
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location

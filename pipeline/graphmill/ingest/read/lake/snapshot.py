@@ -13,11 +13,11 @@ from fsspec.utils import glob_translate
 
 from graphmill.config.variables import has_variables
 from graphmill.errors import InputError, printable
+from graphmill.ingest.read.listing import WILDCARD
 from graphmill.ingest.read.table import matching
 from graphmill.store.inputs import InputFile, LakeEntry
 from graphmill.store.records import fingerprint
 
-WILDCARD = re.compile(r"[*?\[]")
 USE_SQL = "read it with sql: and the table's Spark connector"
 # The writer chooses the files' names and codecs, and a compaction changes them.
 _ANY_FILE = re.compile(r"(part-?)?\*+((\.\w+)*\.(parquet|orc))?")
