@@ -1,4 +1,4 @@
-"""Walks by shuffles against the mapped graph's, with the relay's tasks run in this process."""
+"""Walks by shuffles against the mapped graph's, with the exchange's tasks run in this process."""
 
 import random
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from graphmill.config.loader import make_config
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
 from graphmill.runtime.usage import usable_memory
-from graphmill.spark import relay
+from graphmill.spark import exchange
 from graphmill.store.location import Location
 from graphmill.walks.shuffle import edges, steps
 from graphmill.walks.shuffle.budget import mapped_bytes, needs_shuffles, walk_budget
@@ -33,8 +33,8 @@ MODELS = {
 }
 
 
-class LocalRelay:
-    """Hands over parcels in no fixed order, as Spark does, and notes the bytes that each task of a shuffle gets."""
+class LocalExchange:
+    """Hands over batches in no fixed order, as Spark does, and notes the bytes that each task of a shuffle gets."""
 
     def __init__(self, num_cores):
         self.num_cores, self.traffic = num_cores, []
@@ -42,11 +42,13 @@ class LocalRelay:
     def call(self, work, kind):
         return TypeAdapter(kind).validate_json(TypeAdapter(kind).dump_json(work()))
 
-    def run(self, items, start, hops, num_ends, end, kind):
-        sent = [batch for item in items for batch in relay.pack(start(item))]
-        for hop in hops:
-            sent = [batch for parcels in self._shuffle(sent, hop.num_tasks) for batch in relay.forward(hop, parcels)]
-        return [result for parcels in self._shuffle(sent, num_ends) for result in relay.deliver(end, parcels)]
+    def run(self, items, start, exchange_steps, num_outputs, end, kind):
+        sent = [batch for item in items for batch in exchange.pack(start(item))]
+        for step in exchange_steps:
+            sent = [
+                batch for batches in self._shuffle(sent, step.num_tasks) for batch in exchange.forward(step, batches)
+            ]
+        return [result for batches in self._shuffle(sent, num_outputs) for result in exchange.deliver(end, batches)]
 
     def _shuffle(self, sent, num_tasks):
         partitions, sizes = defaultdict(list), Counter()
@@ -54,7 +56,7 @@ class LocalRelay:
             for index, task in enumerate(batch["task"].to_pylist()):
                 assert 0 <= task < num_tasks
                 partitions[task].append(batch.slice(index, 1))
-                sizes[task] += len(batch["parcel"][index].as_py())
+                sizes[task] += len(batch["batch"][index].as_py())
         self.traffic.append(sizes)
         return [partitions[task] for task in range(num_tasks)]
 
@@ -70,8 +72,8 @@ def assert_same_walks(sampler, folder, local, per_part):
 
 @pytest.mark.parametrize("algorithm", MODELS)
 def test_shuffles_give_the_mapped_walks(tmp_path_factory, monkeypatch, algorithm):
-    monkeypatch.setattr(relay, "_BATCH_BYTES", 5000)
-    monkeypatch.setattr(steps, "_DOUBTS_PER_BATCH", 500)
+    monkeypatch.setattr(exchange, "_BATCH_BYTES", 5000)
+    monkeypatch.setattr(steps, "_CANDIDATES_PER_BATCH", 500)
 
     @settings(max_examples=20)
     @given(
@@ -86,25 +88,25 @@ def test_shuffles_give_the_mapped_walks(tmp_path_factory, monkeypatch, algorithm
     def check(model, sizes, num_edges, decades, num_shards, num_cores, seed):
         folder = tmp_path_factory.mktemp("graph")
         graph = store_graph(Location(str(folder)), random_edges(seed, *sizes, num_edges, decades), *sizes, num_shards)
-        assert_same_walks(sampler_of(graph, model, seed), folder, LocalRelay(num_cores), per_part=200)
+        assert_same_walks(sampler_of(graph, model, seed), folder, LocalExchange(num_cores), per_part=200)
 
     check()
 
 
 @pytest.mark.parametrize("weighted", [True, False])
 @pytest.mark.parametrize(("p", "q"), [(1e6, 1), (1e3, 1e3), (1e3, 1e-3), (0.01, 0.25)])
-def test_node2vec_agrees_where_attempts_run_out_and_doubts_fill_a_batch(tmp_path, monkeypatch, p, q, weighted):
-    monkeypatch.setattr(steps, "_DOUBTS_PER_BATCH", 100)
+def test_node2vec_agrees_where_attempts_run_out_and_candidates_fill_a_batch(tmp_path, monkeypatch, p, q, weighted):
+    monkeypatch.setattr(steps, "_CANDIDATES_PER_BATCH", 100)
     graph = store_graph(Location(str(tmp_path)), random_edges(2, 5, 15, 25, decades=5), 5, 15, num_shards=3)
     model = {"algorithm": "node2vec", "p": p, "q": q, "weighted": weighted, "walk_length": 5}
-    assert_same_walks(sampler_of(graph, model), tmp_path, LocalRelay(1), per_part=200)
+    assert_same_walks(sampler_of(graph, model), tmp_path, LocalExchange(1), per_part=200)
 
 
 def test_the_running_total_rounds_as_in_one_pass(tmp_path):
     root = Location(str(tmp_path))
     graph = store_graph(root, random_edges(0, 100, 300, 500, decades=3), 100, 300, num_shards=8)
     sampler = sampler_of(graph, {"algorithm": "line"})
-    stripes = edges.write_stripes(LocalRelay(1), Shards.of(sampler, root), True, root)
+    stripes = edges.write_stripes(LocalExchange(1), Shards.of(sampler, root), True, root)
     assert (
         edges._totals(root, stripes)[1:] == sampler.load(tmp_path / "mapped", root).strengths.cumsum()[49::50].tolist()
     )
@@ -115,14 +117,14 @@ def test_a_star_sends_few_bytes_a_walker_and_shares_its_hub_among_tasks(tmp_path
     star = {"friends": {(0, leaf): 1.0 for leaf in range(1, count)}}
     graph = store_graph(Location(str(tmp_path)), star, 0, count, num_shards=8)
     model = {"algorithm": "node2vec", "p": 0.25, "q": 4, "walks_per_node": 1, "walk_length": 5}
-    local = LocalRelay(num_cores=16)
+    local = LocalExchange(num_cores=16)
     assert_same_walks(sampler_of(graph, model), tmp_path, local, per_part=count // 8)
     assert max(sizes.total() for sizes in local.traffic) < 100 * count
     assert max(max(sizes.values()) / sizes.total() for sizes in local.traffic) < 0.15
 
 
 def test_walkers_that_a_shuffle_loses_stop_the_job(tmp_path):
-    class Lossy(LocalRelay):
+    class Lossy(LocalExchange):
         def _shuffle(self, sent, num_tasks):
             return super()._shuffle(sent if self.traffic else [sent[0][1:]], num_tasks)
 

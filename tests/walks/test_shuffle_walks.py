@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from graphmill.errors import GraphmillError
-from graphmill.spark import relay
-from graphmill.spark.relay import Hop, Relay
+from graphmill.spark import exchange
+from graphmill.spark.exchange import Exchange, ExchangeStep
 from graphmill.store.records import DamagedError
 from graphmill.walks import generate
 from walks.stored_graph import random_edges
@@ -47,20 +47,20 @@ def test_a_small_budget_stores_the_same_files(project, monkeypatch, caplog):
         assert len(list(stage.folder.local_path.rglob("*.npy"))) == len(output.walks.parts) > 1
 
 
-def test_spark_hands_over_parcels_a_few_at_a_time(spark, monkeypatch):
-    """The usual limit on the rows of a batch would not bound a hub's task, since a row is a whole parcel."""
+def test_spark_hands_over_batches_a_few_at_a_time(spark, monkeypatch):
+    """The usual limit on the rows of a batch would not bound a hub's task, since a row is a whole batch."""
     limit = "spark.sql.execution.arrow.maxRecordsPerBatch"
     usual = spark.session.conf.get(limit)
-    monkeypatch.setattr(relay, "deliver", lambda _, parcels: [len(batch) for batch in parcels])
+    monkeypatch.setattr(exchange, "deliver", lambda _, batches: [len(batch) for batch in batches])
 
     def start(_):
         return [(pa.record_batch({"row": [0]}), np.zeros(1, int))] * 40
 
-    assert Relay(spark.session).run([0], start, [], 1, None, int) == [16, 16, 8]
+    assert Exchange(spark.session).run([0], start, [], 1, None, int) == [16, 16, 8]
     assert spark.session.conf.get(limit) == usual
 
 
-def test_a_fault_within_a_hop_reaches_the_user_as_it_was_raised(spark):
+def test_a_fault_within_a_step_reaches_the_user_as_it_was_raised(spark):
     def start(_):
         yield pa.record_batch({"row": [0]}), np.zeros(1, int)
 
@@ -68,4 +68,4 @@ def test_a_fault_within_a_hop_reaches_the_user_as_it_was_raised(spark):
         raise DamagedError("a shard is missing.")
 
     with pytest.raises(GraphmillError, match=r"^a shard is missing\.$"):
-        Relay(spark.session).run([0], start, [Hop(2, fail)], 1, lambda *_: 0, int)
+        Exchange(spark.session).run([0], start, [ExchangeStep(2, fail)], 1, lambda *_: 0, int)

@@ -9,8 +9,8 @@ from pyspark import SparkFiles
 from graphmill.config.models import Line, WalkModel
 from graphmill.errors import InputError
 from graphmill.kernels.arcs import Arcs
+from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import for_each, task_name
-from graphmill.spark.relay import Relay
 from graphmill.spark.session import Spark
 from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
@@ -42,7 +42,7 @@ def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Wal
     shuffled = None
     if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, session.sparkContext.getConf().getAll())):
         scratch = root / f"{attempt}/legs"
-        shuffled = sample_by_shuffles(Relay(session), sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
+        shuffled = sample_by_shuffles(Exchange(session), sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
 
     def arcs() -> Arcs:
         # Spark gives each executor this folder, and removes it when the application ends.

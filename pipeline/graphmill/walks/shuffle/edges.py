@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.kernels.sampling import Array
+from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches
-from graphmill.spark.relay import Addressed, Hop, Relay
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray
 from graphmill.store.parts import read_array, write_array
 from graphmill.store.records import Record
 from graphmill.walks.sampler import Sampler
 from graphmill.walks.shuffle.kernels import pick_each, samples_at
-from graphmill.walks.shuffle.lanes import Lanes
-from graphmill.walks.shuffle.legs import Legs, walkers
+from graphmill.walks.shuffle.salting import Salting
+from graphmill.walks.shuffle.segments import Segments, walkers
 from graphmill.walks.shuffle.shards import Shards
 
 
@@ -30,7 +30,7 @@ class Stripe(Record):
     num_arcs: int
 
 
-def write_stripes(relay: Relay, shards: Shards, weighted: bool, folder: Location) -> list[Stripe]:
+def write_stripes(exchange: Exchange, shards: Shards, weighted: bool, folder: Location) -> list[Stripe]:
     def send(shard: int) -> Addressed:
         arcs, rows = shards.read(shard, 0, weighted), np.arange(shard, shards.num_nodes, shards.count)
         degrees = arcs.spans[: len(rows), 1]
@@ -41,16 +41,21 @@ def write_stripes(relay: Relay, shards: Shards, weighted: bool, folder: Location
         weights = write_array(folder, f"stripes/{number:06d}", batch.sort_by("row")["weight"].to_numpy())
         return Stripe(first_row=number * shards.max_rows, weights=weights, num_arcs=batch["degree"].to_numpy().sum())
 
-    return relay.run(range(shards.count), send, [], shards.count, store, Stripe)
+    return exchange.run(range(shards.count), send, [], shards.count, store, Stripe)
 
 
-def sample_line(relay: Relay, sampler: Sampler, shards: Shards, stripes: list[Stripe], legs: Legs) -> StoredArray:
-    totals = np.array(relay.call(partial(_totals, legs.folder, stripes), list[float]))
-    by_stripe = Lanes.share(np.diff(totals), legs.count, relay.num_cores)
-    by_shard = Lanes.share(shards.loads, legs.count, relay.num_cores)
-    leg = _Leg(sampler, shards, stripes, totals, by_stripe, by_shard, legs)
-    hops = [Hop(by_stripe.num_tasks, leg.find_rows), Hop(by_shard.num_tasks, leg.find_arcs)]
-    return legs.travel(relay, "samples", leg.start, hops, width=2)
+def sample_line(
+    exchange: Exchange, sampler: Sampler, shards: Shards, stripes: list[Stripe], segments: Segments
+) -> StoredArray:
+    totals = np.array(exchange.call(partial(_totals, segments.folder, stripes), list[float]))
+    by_stripe = Salting.for_loads(np.diff(totals), segments.count, exchange.num_cores)
+    by_shard = Salting.for_loads(shards.loads, segments.count, exchange.num_cores)
+    segment = _LineSegment(sampler, shards, stripes, totals, by_stripe, by_shard, segments)
+    exchange_steps = [
+        ExchangeStep(by_stripe.num_tasks, segment.find_rows),
+        ExchangeStep(by_shard.num_tasks, segment.find_arcs),
+    ]
+    return segments.run(exchange, "samples", segment.start, exchange_steps, width=2)
 
 
 def _bounds(folder: Location, stripe: Stripe, before: float) -> Array:
@@ -66,43 +71,43 @@ def _totals(folder: Location, stripes: list[Stripe]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class _Leg:
+class _LineSegment:
     sampler: Sampler
     shards: Shards
     stripes: list[Stripe]
     totals: Array
-    by_stripe: Lanes
-    by_shard: Lanes
-    legs: Legs
+    by_stripe: Salting
+    by_shard: Salting
+    segments: Segments
 
     def start(self, part: range) -> Addressed:
-        places = np.arange(part.start, part.stop)
-        stripes = np.searchsorted(self.totals[1:], self._draws(places)[0], "right")
-        yield pa.record_batch({"place": places}), self.by_stripe.to_shards(stripes, places)
+        indices = np.arange(part.start, part.stop)
+        stripes = np.searchsorted(self.totals[1:], self._draws(indices)[0], "right")
+        yield pa.record_batch({"index": indices}), self.by_stripe.tasks_for_shards(stripes, indices)
 
     def find_rows(self, task: int, batches: Batches) -> Addressed:
         number = self.by_stripe.shard_of(task)
-        bounds = _bounds(self.legs.folder, self.stripes[number], self.totals[number])
+        bounds = _bounds(self.segments.folder, self.stripes[number], self.totals[number])
         for batch in batches:
-            places = batch["place"].to_numpy()
-            points = self._draws(places)[0]
+            indices = batch["index"].to_numpy()
+            points = self._draws(indices)[0]
             found = np.searchsorted(bounds, points, "right")
             rows = (self.stripes[number].first_row + found).astype(np.int32)
-            columns = {"place": places, "row": rows}
+            columns = {"index": indices, "row": rows}
             if not self.sampler.weighted:
                 columns["arc"] = (bounds[found] - points).astype(np.int32)
-            yield pa.record_batch(columns), self.by_shard.to_rows(rows, places)
+            yield pa.record_batch(columns), self.by_shard.tasks_for_rows(rows, indices)
 
     def find_arcs(self, task: int, batches: Batches) -> Addressed:
         arcs = self.shards.read(self.by_shard.shard_of(task), 0, self.sampler.weighted)
         for batch in batches:
-            places, rows = batch["place"].to_numpy(), batch["row"].to_numpy()
+            indices, rows = batch["index"].to_numpy(), batch["row"].to_numpy()
             slots = rows // self.shards.count
             if self.sampler.weighted:
-                others = pick_each(arcs, slots, self._draws(places)[1])
+                others = pick_each(arcs, slots, self._draws(indices)[1])
             else:
                 others = arcs.neighbors[arcs.spans[slots, 0] + batch["arc"].to_numpy()]
-            yield walkers(places, np.column_stack([rows, others])), self.legs.to_parts(places)
+            yield walkers(indices, np.column_stack([rows, others])), self.segments.tasks_for_output(indices)
 
-    def _draws(self, places: Array) -> tuple[Array, Array]:
-        return samples_at(self.totals[-1], self.legs.count, self.sampler.seed, places.copy())
+    def _draws(self, indices: Array) -> tuple[Array, Array]:
+        return samples_at(self.totals[-1], self.segments.count, self.sampler.seed, indices.copy())

@@ -6,13 +6,13 @@ import numpy as np
 
 from graphmill.config.models import Line
 from graphmill.kernels.sampling import Array
-from graphmill.spark.relay import Relay
+from graphmill.spark.exchange import Exchange
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray
 from graphmill.walks.sampler import Sampler
 from graphmill.walks.shuffle.edges import sample_line, write_stripes
 from graphmill.walks.shuffle.kernels import walks_at
-from graphmill.walks.shuffle.legs import Legs
+from graphmill.walks.shuffle.segments import Segments
 from graphmill.walks.shuffle.shards import Shards
 from graphmill.walks.shuffle.steps import walk
 
@@ -21,32 +21,32 @@ from graphmill.walks.shuffle.steps import walk
 class Shuffled:
     sampler: Sampler
     per_epoch: int
-    legs: Legs
+    segments: Segments
     stored: list[StoredArray]
 
-    def read(self, places: range) -> tuple[Array, Array]:
-        """Return the walks at these places, and the route of each."""
-        walks, sampler = self.legs.read(self.stored, places), self.sampler
+    def read(self, indices: range) -> tuple[Array, Array]:
+        """Return the walks at these indices, and the route of each."""
+        walks, sampler = self.segments.read(self.stored, indices), self.sampler
         if isinstance(sampler.model, Line):
-            return walks, np.zeros(len(places), np.int64)
-        return walks, walks_at(sampler.route_table, sampler.seed, np.arange(places.start, places.stop), 0)[0]
+            return walks, np.zeros(len(indices), np.int64)
+        return walks, walks_at(sampler.route_table, sampler.seed, np.arange(indices.start, indices.stop), 0)[0]
 
     def discard(self) -> None:
-        self.legs.folder.delete()
+        self.segments.folder.delete()
 
 
 def sample_by_shuffles(
-    relay: Relay, sampler: Sampler, graph_root: Location, folder: Location, per_part: int
+    exchange: Exchange, sampler: Sampler, graph_root: Location, folder: Location, per_part: int
 ) -> Shuffled:
-    """The legs lie in `folder` until they are discarded. They are best read `per_part` walks at a time."""
+    """The segments stay in `folder` until they are discarded. They are best read `per_part` walks at a time."""
     shards = Shards.of(sampler, graph_root)
     if isinstance(sampler.model, Line):
-        stripes = write_stripes(relay, shards, sampler.weighted, folder)
+        stripes = write_stripes(exchange, shards, sampler.weighted, folder)
         per_epoch = sum(stripe.num_arcs for stripe in stripes)
-        legs = Legs(folder, sampler.count(per_epoch), per_part)
-        stored = [sample_line(relay, sampler, shards, stripes, legs)] if per_epoch else []
+        segments = Segments(folder, sampler.count(per_epoch), per_part)
+        stored = [sample_line(exchange, sampler, shards, stripes, segments)] if per_epoch else []
     else:
         per_epoch = int(sampler.route_table[-1, 2])
-        legs = Legs(folder, per_epoch, per_part)
-        stored = walk(relay, sampler, shards, legs) if per_epoch else []
-    return Shuffled(sampler, per_epoch, legs, stored)
+        segments = Segments(folder, per_epoch, per_part)
+        stored = walk(exchange, sampler, shards, segments) if per_epoch else []
+    return Shuffled(sampler, per_epoch, segments, stored)

@@ -1,8 +1,8 @@
-"""The draws of `walks/kernels.py`, for walkers that meet one shard at a time.
+"""The draws of `walks/kernels.py`, for walkers that see one shard at a time.
 
-A node2vec step needs the arcs of two nodes. `propose` runs where the walker is, and lists the candidates whose fate
-depends on whether the previous node has an arc to them. `settle` runs in that node's shard. So a walker carries a
-few candidates, where carrying the previous node's neighbours would copy a hub's for each of its walkers.
+A node2vec step needs the arcs of two nodes. `propose` runs where the walker is, and lists the pending candidates: those
+accepted or rejected by whether the previous node has an arc to them. `resolve_pending` runs in that node's shard. So a
+walker carries a few candidates. Carrying the previous node's neighbours would copy a hub's for each of its walkers.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from graphmill.kernels.sampling import Array, fraction, kernel, mix, shuffled
 from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, walk_at
 
 
-class Doubts(NamedTuple):
+class PendingCandidates(NamedTuple):
     """Three lists for each walker, end to end. Walker `w` has `offsets[list, w]:offsets[list, w + 1]` of each."""
 
     offsets: Array  # [3, walkers + 1]
@@ -24,22 +24,22 @@ class Doubts(NamedTuple):
 
 
 @kernel
-def walks_at(routes: Array, seed: int, places: Array, step: int) -> tuple[Array, Array, Array]:
+def walks_at(routes: Array, seed: int, indices: Array, step: int) -> tuple[Array, Array, Array]:
     """Each walk's route, its key for `step`, and its first row."""
-    count = len(places)
+    count = len(indices)
     route_of, keys, starts = np.empty(count, np.int64), np.empty(count, np.uint64), np.empty(count, np.int32)
     for walker in range(count):
-        route_of[walker], key, starts[walker] = walk_at(routes, seed, places[walker])
+        route_of[walker], key, starts[walker] = walk_at(routes, seed, indices[walker])
         keys[walker] = mix(key, step)
     return route_of, keys, starts
 
 
 @kernel
-def samples_at(total: float, count: int, seed: int, places: Array) -> tuple[Array, Array]:
+def samples_at(total: float, count: int, seed: int, indices: Array) -> tuple[Array, Array]:
     """Where `sample_edges` puts each sample along the `total` weight, and the bits that pick its arc."""
-    points, bits = np.empty(len(places)), np.empty(len(places), np.uint64)
-    for index in range(len(places)):
-        sample = shuffled(places[index], count, mix(seed, 0))
+    points, bits = np.empty(len(indices)), np.empty(len(indices), np.uint64)
+    for index in range(len(indices)):
+        sample = shuffled(indices[index], count, mix(seed, 0))
         points[index], bits[index] = (sample + 0.5) * (total / count), mix(mix(seed, 1), sample)
     return points, bits
 
@@ -56,8 +56,8 @@ def pick_each(arcs: Arcs, slots: Array, keys: Array) -> Array:
 @kernel
 def propose(
     arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, room: int
-) -> Doubts:
-    """Turn `rows` from each walker's first candidate into the one it takes if all its doubtful ones are rejected.
+) -> PendingCandidates:
+    """Turn `rows` from each walker's first candidate into the one it takes if all its pending ones are rejected.
 
     It stops after the walker whose lists fill `room`, and the width of `offsets` says how far it came.
     """
@@ -96,25 +96,32 @@ def propose(
         done += 1
         offsets[0, done], offsets[1, done], offsets[2, done] = num_candidates, num_neighbors, num_shares
     lists = candidates[:num_candidates], neighbors[:num_neighbors], shares[:num_shares]
-    return Doubts(offsets[:, : done + 1], *lists)
+    return PendingCandidates(offsets[:, : done + 1], *lists)
 
 
 @kernel
-def settle(
-    arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, doubts: Doubts
+def resolve_pending(
+    arcs: Arcs,
+    slots: Array,
+    previous: Array,
+    rows: Array,
+    keys: Array,
+    back: float,
+    away: float,
+    pending: PendingCandidates,
 ) -> None:
-    """Finish the step in `rows` for the walkers that have doubts. `slots` are those of their previous nodes."""
-    offsets = doubts.offsets
+    """Finish the step in `rows` for the walkers with pending candidates. `slots` are those of their previous nodes."""
+    offsets = pending.offsets
     for walker in range(len(rows)):
         first, degree = arcs.spans[slots[walker], 0], arcs.spans[slots[walker], 1]
         for index in range(offsets[0, walker], offsets[0, walker + 1]):
             # Its height lies between 1 and `away`, so it is taken if its bias is the larger of the two.
-            if (find(arcs.neighbors, first, degree, doubts.candidates[index]) >= 0) == (away < 1):
-                rows[walker] = doubts.candidates[index]
+            if (find(arcs.neighbors, first, degree, pending.candidates[index]) >= 0) == (away < 1):
+                rows[walker] = pending.candidates[index]
                 break
         else:
             if offsets[1, walker] < offsets[1, walker + 1]:
-                neighbors = doubts.neighbors[offsets[1, walker] : offsets[1, walker + 1]]
-                shares = doubts.shares[offsets[2, walker] : offsets[2, walker + 1]]
+                neighbors = pending.neighbors[offsets[1, walker] : offsets[1, walker + 1]]
+                shares = pending.shares[offsets[2, walker] : offsets[2, walker + 1]]
                 near, key = arcs.neighbors[first : first + degree], keys[walker]
                 rows[walker] = pick_by_scan(neighbors, shares, near, previous[walker], rows[walker], key, back, away)

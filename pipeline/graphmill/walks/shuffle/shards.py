@@ -16,7 +16,7 @@ class Shards:
     root: Location
     count: int
     num_nodes: int
-    pieces: list[dict[int, list[Csr]]]  # by view, then shard
+    csrs: list[dict[int, list[Csr]]]  # by view, then shard
 
     @classmethod
     def of(cls, sampler: Sampler, root: Location) -> "Shards":
@@ -31,14 +31,14 @@ class Shards:
     def loads(self) -> Array:
         """Each shard's arcs. Walkers visit a node about as often as it has arcs."""
         loads = np.zeros(self.count)
-        for by_shard in self.pieces:
-            for shard, pieces in by_shard.items():
-                loads[shard] += sum(csr.neighbors.rows for csr in pieces)
+        for by_shard in self.csrs:
+            for shard, csrs in by_shard.items():
+                loads[shard] += sum(csr.neighbors.rows for csr in csrs)
         return loads
 
     def read(self, shard: int, view: int, weighted: bool) -> Arcs:
         """Arcs in which `row` has the slot `row // count`."""
-        rows, arcs = read_shard(self.root, self.pieces[view].get(shard, []), self.count, weighted)
+        rows, arcs = read_shard(self.root, self.csrs[view].get(shard, []), self.count, weighted)
         spans, strengths = np.zeros((self.max_rows, 2), np.int64), np.zeros(self.max_rows * weighted)
         spans[rows // self.count] = arcs.spans
         if weighted:
