@@ -1,4 +1,4 @@
--- Keeps each node's heaviest max_degree edges, with ties broken by a hash. An edge must be kept at both ends.
+-- Keeps each node's max_degree highest-weight edges, with ties broken by a hash. An edge must be kept at both ends.
 WITH ranked AS (
     SELECT
         relation,
@@ -9,11 +9,11 @@ WITH ranked AS (
         ) > get(:limit, type) AS is_surplus
     FROM edges
     LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
-    WHERE fate IS NULL AND get(:limit, type) > 0
+    WHERE status IS NULL AND get(:limit, type) > 0
 ),
 
-surplus AS (SELECT DISTINCT relation, src, dst, 'max_degree' AS new_fate FROM ranked WHERE is_surplus)
+surplus AS (SELECT DISTINCT relation, src, dst, 'max_degree' AS new_status FROM ranked WHERE is_surplus)
 
-SELECT relation, src, dst, weight, time, coalesce(fate, new_fate) AS fate
+SELECT relation, src, dst, weight, time, coalesce(status, new_status) AS status
 FROM edges
 LEFT JOIN surplus USING (relation, src, dst)

@@ -1,8 +1,8 @@
 -- Puts each session's clicks in order: by time, then by the order column or the place in the line, and then as the
 -- input has them. With a gap of 0 or more, a session here is a user, whose pauses of more than that begin a new visit.
 -- Where several users share a session's ID, each has a visit, and the clicks of no user are one more.
--- Later statements give a fate to the rows that training is not to see.
-WITH gone AS (SELECT DISTINCT type, id FROM deleted),
+-- Later statements set a status on the clicks that are excluded from training.
+WITH deleted_ids AS (SELECT DISTINCT type, id FROM deleted),
 
 ordered AS (
     SELECT
@@ -27,7 +27,7 @@ SELECT
     coalesce(time, 0) AS time,
     file,
     line,
-    if(gone_item.id IS NULL AND gone_user.id IS NULL, NULL, 'deleted') AS fate
+    if(deleted_item.id IS NULL AND deleted_user.id IS NULL, NULL, 'deleted') AS status
 FROM ordered
-LEFT JOIN gone AS gone_item ON gone_item.type = :item_type AND gone_item.id = item
-LEFT JOIN gone AS gone_user ON gone_user.type = :user_type AND gone_user.id = user
+LEFT JOIN deleted_ids AS deleted_item ON deleted_item.type = :item_type AND deleted_item.id = item
+LEFT JOIN deleted_ids AS deleted_user ON deleted_user.type = :user_type AND deleted_user.id = user

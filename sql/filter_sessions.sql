@@ -3,29 +3,29 @@
 WITH long_enough AS (
     SELECT
         in_test_file, session, visit, position, user, item, time, file, line,
-        coalesce(fate, if(
-            count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
-        )) AS fate
+        coalesce(status, if(
+            count_if(status IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
+        )) AS status
     FROM clicks
 ),
 
 rare AS (
-    SELECT item, 'min_item_count' AS new_fate
+    SELECT item, 'min_item_count' AS new_status
     FROM long_enough
-    WHERE fate IS NULL AND NOT in_test_file
+    WHERE status IS NULL AND NOT in_test_file
     GROUP BY item
     HAVING count(*) < :min_item_count
 ),
 
 common AS (
-    SELECT in_test_file, session, visit, position, user, item, time, file, line, coalesce(fate, new_fate) AS fate
+    SELECT in_test_file, session, visit, position, user, item, time, file, line, coalesce(status, new_status) AS status
     FROM long_enough
     LEFT JOIN rare USING (item)
 )
 
 SELECT
     in_test_file, session, visit, position, user, item, time, file, line,
-    coalesce(fate, if(
-        count_if(fate IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
-    )) AS fate
+    coalesce(status, if(
+        count_if(status IS NULL) OVER (PARTITION BY in_test_file, session, visit) < :min_length, 'min_length', NULL
+    )) AS status
 FROM common

@@ -3,19 +3,19 @@ WITH gathered AS (
     SELECT
         session AS id,
         visit,
-        CASE WHEN in_test_file THEN 2 WHEN bool_or(fate IS NOT NULL) THEN 1 ELSE 0 END AS use,
+        CASE WHEN in_test_file THEN 2 WHEN bool_or(status IS NOT NULL) THEN 1 ELSE 0 END AS use,
         max_by(user, if(user IS NULL OR in_test_file, NULL, position)) AS user,
         max(struct(time, file, line)) AS ending,
         sort_array(collect_list(struct(position, nodes.row - :first_row AS index))).index AS items
     FROM clicks
     JOIN nodes ON nodes.type = :item_type AND nodes.id = item
-    WHERE fate IS NULL OR fate = 'held_out'
+    WHERE status IS NULL OR status = 'held_out'
     GROUP BY in_test_file, session, visit
 )
 
 SELECT
     id,
-    -- A user's list is made from the latest of their sessions. Those of nobody are spread out over the tasks.
+    -- A user's list is made from the latest of their sessions. Sessions with no user are spread over the tasks.
     if(row_number() OVER (PARTITION BY user, if(user IS NULL, id, NULL) ORDER BY ending DESC) = 1, user, NULL) AS user,
     use,
     items,

@@ -4,7 +4,7 @@ WITH sampled AS (
     SELECT pair, min(time) AS first_time
     FROM paired_edges
     -- Few enough to sort in one task.
-    WHERE fate IS NULL AND pmod(pair, :sample_every) = 0
+    WHERE status IS NULL AND pmod(pair, :sample_every) = 0
     GROUP BY pair
     HAVING bool_or(relation = :relation)
 ),

@@ -1,4 +1,4 @@
--- What each node of the parent version gives to this run. Only places and rows are joined; the vectors go
+-- The warm-start map from the parent version's nodes to this run's rows. Only indices are joined; the vectors go
 -- straight from the parent's files to the ranks.
 WITH kept AS (
     SELECT parent_nodes.part, parent_nodes.place, nodes.row
@@ -6,19 +6,19 @@ WITH kept AS (
     JOIN nodes USING (type, id)
 ),
 
-offers AS (
+candidates AS (
     SELECT
         kept.part,
         kept.place,
         arcs.src AS row,
-        -- Later rows have fewer edges, and say more about a newcomer than a hub does.
+        -- Later rows have fewer edges, and say more about a new node than a hub does.
         row_number() OVER (PARTITION BY arcs.src ORDER BY arcs.dst DESC) AS preference
     FROM arcs
     LEFT ANTI JOIN kept AS itself ON itself.row = arcs.src
     JOIN kept ON kept.row = arcs.dst
 )
 
--- A node that stays gives its own vectors.
+-- A node that is in both graphs keeps its own vectors.
 SELECT part, place, row, 1F AS share, true AS own
 FROM kept
 
@@ -26,7 +26,7 @@ UNION ALL
 
 -- A new node starts as the mean of some of its neighbours.
 SELECT part, place, row, CAST(1 / count(*) OVER (PARTITION BY row) AS FLOAT), false
-FROM offers
+FROM candidates
 WHERE preference <= :max_neighbors
 
 UNION ALL

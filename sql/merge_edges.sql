@@ -1,5 +1,5 @@
 -- One row for each edge, with the sum of its duplicates' weights and the time of the first.
--- Later statements give a fate to the edges that training is not to see.
+-- Later statements set a status on the edges that are excluded from training.
 WITH oriented AS (
     SELECT
         relation,
@@ -11,7 +11,7 @@ WITH oriented AS (
 )
 
 -- Whole numbers add up exactly in any order.
-SELECT relation, src, dst, sum(weight) AS weight, min(time) AS time, CAST(NULL AS STRING) AS fate
+SELECT relation, src, dst, sum(weight) AS weight, min(time) AS time, CAST(NULL AS STRING) AS status
 FROM oriented
 WHERE :any_unweighted AND NOT get(:weighted, relation)
 GROUP BY relation, src, dst

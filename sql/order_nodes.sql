@@ -1,17 +1,17 @@
 -- Every node, in the order of its row. Each type is then one range of rows, the busiest rows sit together
--- in cache, and row % n deals the nodes out evenly by degree.
+-- in cache, and row % n spreads the nodes evenly by degree.
 WITH ends AS (
     SELECT type, id, 1L AS num_edges
     FROM edges
     LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
-    WHERE fate IS NULL
+    WHERE status IS NULL
 
     UNION ALL
 
     -- An item's clicks count as edges.
     SELECT :item_type, item, 1L
     FROM clicks
-    WHERE fate IS NULL
+    WHERE status IS NULL
 
     UNION ALL
 

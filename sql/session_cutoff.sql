@@ -3,7 +3,7 @@ WITH sampled AS (
     SELECT max(struct(time, file, line)) AS ending
     FROM clicks
     -- Few enough to sort in one task.
-    WHERE fate IS NULL AND pmod(xxhash64(session, visit), :sample_every) = 0
+    WHERE status IS NULL AND pmod(xxhash64(session, visit), :sample_every) = 0
     GROUP BY session, visit
 ),
 

@@ -3,16 +3,16 @@
 WITH marked AS (
     SELECT
         *,
-        in_test_file OR max(if(fate IS NULL, struct(time, file, line), NULL)) OVER (
+        in_test_file OR max(if(status IS NULL, struct(time, file, line), NULL)) OVER (
             PARTITION BY in_test_file, session, visit
         ) >= struct(CAST(:time AS BIGINT) AS time, CAST(:file AS INT) AS file, CAST(:line AS BIGINT) AS line) AS is_test
     FROM clicks
 ),
 
-seen AS (SELECT DISTINCT item, true AS is_seen FROM marked WHERE fate IS NULL AND NOT is_test)
+seen AS (SELECT DISTINCT item, true AS is_seen FROM marked WHERE status IS NULL AND NOT is_test)
 
 SELECT
     in_test_file, session, visit, position, user, item, time, file, line,
-    coalesce(fate, CASE WHEN is_seen IS NULL THEN 'unseen_test_item' WHEN is_test THEN 'held_out' END) AS fate
+    coalesce(status, CASE WHEN is_seen IS NULL THEN 'unseen_test_item' WHEN is_test THEN 'held_out' END) AS status
 FROM marked
 LEFT JOIN seen USING (item)

@@ -88,9 +88,9 @@ def monday_starts_cold(shop):
     stats, links = shop.read("stats.json"), shop.read("main/metrics.json")["evaluation"]["metrics"]["links"]
     assert shop.read("manifest.json")["parent"] is None
     assert stats["missing_days"] == {"click": [str(MON - dt.timedelta(2))]}
-    fates = {**stats["rows"]}
-    assert fates.pop("read") == sum(fates.values()) + stats["num_edges"]
-    assert 0.01 < fates["held_out"] / (stats["num_edges"] + fates["held_out"]) <= 0.05
+    rows_by_status = {**stats["rows"]}
+    assert rows_by_status.pop("read") == sum(rows_by_status.values()) + stats["num_edges"]
+    assert 0.01 < rows_by_status["held_out"] / (stats["num_edges"] + rows_by_status["held_out"]) <= 0.05
     assert shop.users().keys() == {user for user, _ in clicked(MON - dt.timedelta(1), MON)}
     assert links["popularity"]["matched_auc"] == 0.5
     assert links["model"]["recall"] > 2 * links["popularity"]["recall"]

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from graphmill.config.schema import Spark
-from graphmill.spark.jobs import kept_on_disk, query, scan
+from graphmill.spark.jobs import persist_to_disk, query, scan
 from graphmill.spark.partitioning import _key_with_hash, repartition_by_id
 from graphmill.spark.session import spark_conf
 
@@ -34,7 +34,7 @@ def test_a_kept_frame_is_computed_once_though_its_readers_have_with_clauses_too(
     reads = spark.session.sparkContext.accumulator(0)
     edges, nodes = frames(spark.session, lambda: reads.add(1))
     with ExitStack() as cleanup:
-        assert len(kept_on_disk(edges, cleanup).collect()) == 1
+        assert len(persist_to_disk(edges, cleanup).collect()) == 1
         assert query(spark.session, "number_arcs", {"edges": edges, "nodes": nodes}, **ENDS).count() == 2
     assert reads.value == 1
 

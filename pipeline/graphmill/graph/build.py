@@ -24,7 +24,7 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
     spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
     with ExitStack() as cleanup:
         edges = make_edges(session, run, cleanup)
-        kept, fates, unseen_max_ids = count_edges(session, edges, config)
+        kept, statuses, excluded_max_ids = count_edges(session, edges, config)
         listed, deleted = (
             scan_parts(session, run.validate.folder, parts, ID_LIST) for parts in (validated.listed, validated.deleted)
         )
@@ -41,23 +41,25 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         types, max_ids = write_nodes(ordered, root, attempt, config.node_types, validated.integer_types)
         nodes = read_nodes(session, root, types)
         arcs = query(session, "number_arcs", {"edges": edges, "nodes": nodes}, symmetric=symmetric, **ends)
-        ways = {
+        all_directions = {
             (number, direction.backward): (direction, types[config.node_types.index(direction.src_type)])
             for number, name in enumerate(config.relations)
             for direction in directions(name, config.edges[name])
         }
-        num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + fates.total()) / ARCS_PER_SHARD)
-        trained, held_out, pruned = write_shards(arcs, root, attempt, ways, num_shards) if ways else ([], [], [])
+        num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + statuses.total()) / ARCS_PER_SHARD)
+        trained, held_out, pruned = (
+            write_shards(arcs, root, attempt, all_directions, num_shards) if all_directions else ([], [], [])
+        )
         feature_parts = write_features(session, features, nodes, root, attempt) if validated.features else []
         session_parts, session_stats, clicked_max_ids = write_sessions(session, run, clicks, nodes, types, attempt)
-    if fates["max_degree"]:
-        log.warning("graph.max_degree took %d edges from the busiest nodes", fates["max_degree"])
-    for kind, largest in unseen_max_ids + clicked_max_ids:
+    if statuses["max_degree"]:
+        log.warning("graph.max_degree took %d edges from the busiest nodes", statuses["max_degree"])
+    for kind, largest in excluded_max_ids + clicked_max_ids:
         number = config.node_types.index(kind)
-        so_far = max_ids[number]
-        max_ids[number] = None if largest is None or so_far is None else max(largest, so_far)
+        current = max_ids[number]
+        max_ids[number] = None if largest is None or current is None else max(largest, current)
     counts = [validated.counts[name] for name in config.relations]
-    stats = make_stats(types, max_ids, kept, fates, counts) | session_stats
+    stats = make_stats(types, max_ids, kept, statuses, counts) | session_stats
     stats["missing_days"] = {
         name: days
         for name, partitions in run.plan.inputs.items()

@@ -1,4 +1,4 @@
-"""The run's edges: merged, and each given its fate. An edge without one is trained on."""
+"""The run's edges: duplicates merged, and a status on each edge that is excluded. Null status means trained on."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.schema import Config, for_type
 from graphmill.errors import InputError
-from graphmill.spark.jobs import collect, kept_on_disk, query, scan_parts
+from graphmill.spark.jobs import collect, persist_to_disk, query, scan_parts
 from graphmill.store.run import Run
 
 # Leaves room to add up the weights of a whole graph in a 64-bit float.
@@ -32,7 +32,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
     weighted = [relation.is_weighted for relation in relations]
 
     def step(name: str, views: dict[str, DataFrame], **parameters: Any) -> DataFrame:
-        return kept_on_disk(query(session, name, views, **parameters), cleanup)
+        return persist_to_disk(query(session, name, views, **parameters), cleanup)
 
     schema = "relation int, src string, dst string, weight double, time long"
     edges = step(
@@ -64,12 +64,12 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
 
 class EdgeCounts(NamedTuple):
     kept: dict[str, int]  # by relation
-    fates: Counter[str]  # of the others
+    statuses: Counter[str]  # of the excluded edges
     max_ids: list[tuple[str, int | None]]  # (type, largest ID) among those that were held out or pruned
 
 
 def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> EdgeCounts:
-    kept, fates, max_ids = dict.fromkeys(config.relations, 0), Counter[str](), []
+    kept, statuses, max_ids = dict.fromkeys(config.relations, 0), Counter[str](), []
     for row in collect(query(session, "count_edges", {"edges": edges})):
         relation = config.relations[row.relation]
         if row.max_weight > MAX_WEIGHT:
@@ -79,17 +79,17 @@ def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> Edge
                 f"{heaviest.weight:g}, and past {MAX_WEIGHT:g} sums overflow.\n"
                 f"Scale the column in edges.{relation}.weight down."
             )
-        if row.fate not in (None, "deleted"):
+        if row.status not in (None, "deleted"):
             ends = (config.edges[relation].src_type, row.max_src), (config.edges[relation].dst_type, row.max_dst)
             max_ids += [(kind, None if largest is None else int(largest)) for kind, largest in ends]
-        if row.fate:
-            fates[row.fate] += row.num_edges
+        if row.status:
+            statuses[row.status] += row.num_edges
         else:
             kept[relation] = row.num_edges
     for relation in (name for name, count in kept.items() if not count):
-        why = ", ".join(f"{count:,} {fate}" for fate, count in sorted(fates.items()))
+        why = ", ".join(f"{count:,} {status}" for status, count in sorted(statuses.items()))
         raise InputError(
             f'relation "{relation}" has no edges left. Taken out of the graph: {why}.\n'
             "Lower graph.min_degree, or check the delete list."
         )
-    return EdgeCounts(kept, fates, max_ids)
+    return EdgeCounts(kept, statuses, max_ids)

@@ -21,7 +21,7 @@ _PART_BYTES = 16 << 20
 FEATURE_ROWS = "type int, id string, name string, dense boolean, tokens array<string>, values array<float>"
 
 
-class _Written(Record):
+class _WrittenNodes(Record):
     type: int
     parts: list[Part]
     max_id: int | None
@@ -32,9 +32,9 @@ def write_nodes(
 ) -> tuple[list[NodeType], list[int | None]]:
     """Store range-sorted nodes, and return each type with its largest ID.
 
-    A node's row is its place in its file plus the rows of the files before, so no task sees all nodes.
+    A node's row is its index in its file plus the rows of the files before, so no task sees all nodes.
     """
-    written = consume(ordered, partial(_write, root=root, attempt=attempt, names=names), _Written)
+    written = consume(ordered, partial(_write, root=root, attempt=attempt, names=names), _WrittenNodes)
     types, max_ids, first_row = [], [], 0
     for number, name in enumerate(names):
         own = [each for each in written if each.type == number]
@@ -49,7 +49,7 @@ def write_nodes(
     return types, max_ids
 
 
-def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> Iterator[_Written]:
+def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> Iterator[_WrittenNodes]:
     writers: dict[int, TableWriter] = {}
     max_ids: dict[int, int | None] = {}
     for batch in batches:
@@ -61,14 +61,14 @@ def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> 
             writers[number].add(nodes)
             max_ids[number] = _largest(nodes["id"], max_ids[number])
     for number, writer in writers.items():
-        yield _Written(type=number, parts=writer.close(), max_id=max_ids[number])
+        yield _WrittenNodes(type=number, parts=writer.close(), max_id=max_ids[number])
 
 
-def _largest(ids: pa.Array, so_far: int | None) -> int | None:
+def _largest(ids: pa.Array, current: int | None) -> int | None:
     """The largest ID, or None once one of them is not a whole number."""
-    if so_far is None or not pc.all(pc.ascii_is_decimal(ids)).as_py() or pc.max(pc.binary_length(ids)).as_py() > 38:
+    if current is None or not pc.all(pc.ascii_is_decimal(ids)).as_py() or pc.max(pc.binary_length(ids)).as_py() > 38:
         return None
-    return max(so_far, int(pc.max(ids.cast(pa.decimal128(38))).as_py()))
+    return max(current, int(pc.max(ids.cast(pa.decimal128(38))).as_py()))
 
 
 def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> DataFrame:

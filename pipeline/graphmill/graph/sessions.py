@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.errors import InputError
-from graphmill.spark.jobs import Batches, collect, consume, kept_on_disk, query, scan_parts, task_name
+from graphmill.spark.jobs import Batches, collect, consume, persist_to_disk, query, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, SessionPart, SessionSplit
@@ -31,7 +31,7 @@ _CUTOFF_SAMPLE = 200_000
 _DAY = 86_400_000_000
 
 
-class _Written(Record):
+class _WrittenSessions(Record):
     part: SessionPart
     # For training, and for the test.
     sessions: tuple[int, int]
@@ -41,10 +41,10 @@ class _Written(Record):
 
 
 def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: ExitStack) -> DataFrame:
-    """Each click with its session, and a fate unless it is trained on."""
+    """Each click with its session, and a status that is null if it is trained on."""
     config, validated = run.config, run.validate.output
     if not (settings := config.sessions):
-        return scan_parts(session, run.validate.folder, [], "item string, fate string")
+        return scan_parts(session, run.validate.folder, [], "item string, status string")
     views = {
         "accepted_clicks": scan_parts(session, run.validate.folder, validated.clicks, _ACCEPTED),
         "deleted": deleted,
@@ -54,17 +54,20 @@ def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: Ex
     clicks = query(session, "cut_sessions", views, gap=settings.gap_microseconds or -1, **numbers)
     if settings.min_length > 1 or settings.min_item_count > 1:
         limits = settings.model_dump(include={"min_length", "min_item_count"})
-        clicks = query(session, "filter_sessions", {"clicks": kept_on_disk(clicks, cleanup)}, **limits)
-    clicks = kept_on_disk(clicks, cleanup)
+        clicks = query(session, "filter_sessions", {"clicks": persist_to_disk(clicks, cleanup)}, **limits)
+    clicks = persist_to_disk(clicks, cleanup)
     if settings.has_test:
-        cutoff = _first_test_ending(session, clicks, settings, validated.counts[SESSIONS].accepted)
-        clicks = kept_on_disk(query(session, "split_sessions", {"clicks": clicks}, **cutoff), cleanup)
+        cutoff = _test_cutoff(session, clicks, settings, validated.counts[SESSIONS].accepted)
+        clicks = persist_to_disk(query(session, "split_sessions", {"clicks": clicks}, **cutoff), cleanup)
     return clicks
 
 
-def _first_test_ending(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
+def _test_cutoff(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
     found = {"time": 2**63 - 1, "file": 0, "line": 0}
-    if settings.test_days and (newest := collect(clicks.where("fate IS NULL").agg({"time": "max"}))[0][0]) is not None:
+    if (
+        settings.test_days
+        and (newest := collect(clicks.where("status IS NULL").agg({"time": "max"}))[0][0]) is not None
+    ):
         # A session that ends exactly on the cut-off is trained on.
         found["time"] = newest - round(settings.test_days * _DAY) + 1
     elif fraction := settings.test_fraction:
@@ -79,33 +82,33 @@ def _first_test_ending(session: SparkSession, clicks: DataFrame, settings: Sessi
 def write_sessions(
     session: SparkSession, run: Run, clicks: DataFrame, nodes: DataFrame, types: list[NodeType], attempt: str
 ) -> tuple[list[SessionPart], dict[str, Any], list[tuple[str, int | None]]]:
-    """Return the parts, what they add to the stats, and the largest item of each fate, with its type."""
+    """Return the parts, what they add to the stats, and the largest item of each status, with its type."""
     if not (settings := run.config.sessions):
         return [], {}, []
     counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
-    tallies = collect(query(session, "count_clicks", {"clicks": clicks}))
-    fates = Counter({row.fate: row.num_clicks for row in tallies if row.fate not in (None, "held_out")})
-    fates.update(counts.dropped)
+    by_status = collect(query(session, "count_clicks", {"clicks": clicks}))
+    statuses = Counter({row.status: row.num_clicks for row in by_status if row.status not in (None, "held_out")})
+    statuses.update(counts.dropped)
     views, num_tasks = {"clicks": clicks, "nodes": nodes}, math.ceil(counts.accepted / _CLICKS_PER_TASK)
     gathered = query(session, "gather_sessions", views, item_type=item_type, first_row=types[item_type].first_row)
     if settings.owners != [SESSION, USER]:
         gathered = gathered.drop("owner")  # which only tells apart the sessions that share an ID
-    dealt = repartition_by_id(gathered, num_tasks, gathered["hash"])
+    partitioned = repartition_by_id(gathered, num_tasks, gathered["hash"])
     write = partial(_write, root=run.graph.folder, attempt=attempt, every_prefix=settings.every_prefix)
-    written = consume(dealt.sortWithinPartitions("hash", "id", "use").drop("hash"), write, _Written)
+    written = consume(partitioned.sortWithinPartitions("hash", "id", "use").drop("hash"), write, _WrittenSessions)
 
     totals = np.zeros((3, 2), np.int64) + sum(np.array([each.sessions, each.clicks, each.examples]) for each in written)
     sessions, kept, examples = totals.tolist()
     longest = max((each.longest for each in written), default=0)
     if longest < 2:
-        why = "".join(f", {count:,} {fate}" for fate, count in sorted(fates.items()))
+        why = "".join(f", {count:,} {status}" for status, count in sorted(statuses.items()))
         raise InputError(
             f"The click log has no session of two clicks to train on. Of {counts.read:,} clicks, {kept[1]:,} are "
             f"held out{why}.\nCheck the columns under sessions, or loosen its filters and its test split."
         )
     stats = {
         "count": sessions[0],
-        "num_items": next(row.num_items for row in tallies if row.fate is None),
+        "num_items": next(row.num_items for row in by_status if row.status is None),
         "num_examples": examples[0],
         "max_length": longest,
         "num_test_sessions": sessions[1],
@@ -113,34 +116,34 @@ def write_sessions(
         "clicks": {
             "read": counts.read,
             "rejected": sum(counts.rejected.values()),
-            "dropped": fates.total(),
+            "dropped": statuses.total(),
             "held_out": kept[1],
             "kept": kept[0],
         },
         "rejected_by_reason": counts.rejected,
-        "dropped_by_reason": dict(sorted(fates.items())),
+        "dropped_by_reason": dict(sorted(statuses.items())),
     }
-    largest = [None if row.max_item is None else int(row.max_item) for row in tallies if row.fate != "deleted"]
+    largest = [None if row.max_item is None else int(row.max_item) for row in by_status if row.status != "deleted"]
     return [each.part for each in written], {"sessions": stats}, [(settings.item_type, each) for each in largest]
 
 
-def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -> Iterator[_Written]:
+def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -> Iterator[_WrittenSessions]:
     if not (collected := list(batches)):
         return
     table = pa.Table.from_batches(collected)
     lengths, tested = pc.list_value_length(table["items"]).to_numpy(), table["use"].to_numpy() != SessionSplit.train
     _, starts = np.unique(lengths.cumsum() // _CLICKS_PER_PART, return_index=True)
     for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(table)], strict=True)):
-        some, sizes, is_test = table[start:stop], lengths[start:stop], tested[start:stop]
-        file = write_file(root, f"{attempt}/sessions/part-{task_name()}-{number:05d}.parquet", parquet_bytes(some))
-        yield _Written(
-            part=SessionPart(**dict(file), rows=len(some), num_users=len(some) - some["user"].null_count),
-            sessions=_by_use(np.ones_like(sizes), is_test),
-            clicks=_by_use(sizes, is_test),
-            examples=_by_use(sizes - 1 if every_prefix else sizes > 1, is_test),
+        chunk, sizes, is_test = table[start:stop], lengths[start:stop], tested[start:stop]
+        file = write_file(root, f"{attempt}/sessions/part-{task_name()}-{number:05d}.parquet", parquet_bytes(chunk))
+        yield _WrittenSessions(
+            part=SessionPart(**dict(file), rows=len(chunk), num_users=len(chunk) - chunk["user"].null_count),
+            sessions=_train_and_test(np.ones_like(sizes), is_test),
+            clicks=_train_and_test(sizes, is_test),
+            examples=_train_and_test(sizes - 1 if every_prefix else sizes > 1, is_test),
             longest=int(sizes[~is_test].max(initial=0)),
         )
 
 
-def _by_use(counts: Array, is_test: Array) -> tuple[int, int]:
+def _train_and_test(counts: Array, is_test: Array) -> tuple[int, int]:
     return int(counts[~is_test].sum()), int(counts[is_test].sum())

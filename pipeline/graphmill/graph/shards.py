@@ -25,7 +25,7 @@ _KINDS = ("arcs", "held_out", "pruned")  # as number_arcs.sql numbers them
 Directions = dict[tuple[int, bool], tuple[Direction, NodeType]]
 
 
-class _Written(Record):
+class _WrittenShard(Record):
     kind: str
     direction: Direction
     csr: Csr
@@ -35,17 +35,17 @@ def write_shards(
     arcs: DataFrame, root: Location, attempt: str, directions: Directions, num_shards: int
 ) -> list[list[Adjacency]]:
     """Return the adjacencies of each kind of edge: trained on, held out, and pruned."""
-    dealt = repartition_by_id(arcs, num_shards, arcs["src"])
+    partitioned = repartition_by_id(arcs, num_shards, arcs["src"])
     write = partial(_write, root=root, attempt=attempt, directions=directions, num_shards=num_shards)
     shards = defaultdict(list)
-    for each in consume(dealt, write, _Written):
+    for each in consume(partitioned, write, _WrittenShard):
         shards[each.kind, each.direction].append(each.csr)
     return [[Adjacency(direction=way, shards=shards[kind, way]) for way, _ in directions.values()] for kind in _KINDS]
 
 
 def _write(
     batches: Batches, root: Location, attempt: str, directions: Directions, num_shards: int
-) -> Iterator[_Written]:
+) -> Iterator[_WrittenShard]:
     if not (collected := list(batches)):
         return
     shard = pa.Table.from_batches(collected)
@@ -65,4 +65,4 @@ def _write(
             neighbors=write_array(root, f"{stem}-neighbors", dst[order]),
             weights=None if (weights == 1).all() else write_array(root, f"{stem}-weights", weights[order]),
         )
-        yield _Written(kind=_KINDS[key["kind"]], direction=direction, csr=csr)
+        yield _WrittenShard(kind=_KINDS[key["kind"]], direction=direction, csr=csr)

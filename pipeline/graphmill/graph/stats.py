@@ -1,4 +1,4 @@
-"""`stats.json`: the graph's counts, and the ledger of what became of each input row."""
+"""`stats.json`: the graph's counts, and how many input rows were kept, merged, dropped or rejected."""
 
 from collections import Counter
 from typing import Any
@@ -12,13 +12,13 @@ def make_stats(
     types: list[NodeType],
     max_ids: list[int | None],
     edges: dict[str, int],
-    fates: Counter[str],
+    statuses: Counter[str],
     counts: list[RowCounts],
 ) -> dict[str, Any]:
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
     # A dropped or held-out edge counts as one row, and its duplicates as merged.
-    dropped += fates - Counter(held_out=fates["held_out"])
+    dropped += statuses - Counter(held_out=statuses["held_out"])
     num_edges = sum(edges.values())
     return {
         "format_version": STATS_VERSION,
@@ -32,8 +32,8 @@ def make_stats(
             "read": sum(each.read for each in counts),
             "rejected": rejected.total(),
             "dropped": dropped.total(),
-            "held_out": fates["held_out"],
-            "merged": sum(each.accepted for each in counts) - num_edges - fates.total(),
+            "held_out": statuses["held_out"],
+            "merged": sum(each.accepted for each in counts) - num_edges - statuses.total(),
         },
         "rejected_by_reason": dict(rejected),
         "dropped_by_reason": dict(sorted(dropped.items())),

@@ -97,11 +97,11 @@ def _write(batches: Batches, root: Location, attempt: str, parts: list[_Part]) -
         kind, embeddings, state = parts[number]
         # Carried nodes sort first, and a part has fewer nodes than an entry has links, so they stay together.
         for start in range(0, len(links), _LINKS_PER_PART):
-            some, path = links.slice(start, _LINKS_PER_PART), f"links-{number:05d}-{start:010d}-{task_name()}"
+            chunk, path = links.slice(start, _LINKS_PER_PART), f"links-{number:05d}-{start:010d}-{task_name()}"
             yield WarmStartPart(
                 type=kind,
                 embeddings=embeddings,
                 state=state,
-                links=write_file(root, f"{attempt}/{path}.parquet", parquet_bytes(some)),
-                num_departed=int((some["row"].to_numpy() < 0).sum()),
+                links=write_file(root, f"{attempt}/{path}.parquet", parquet_bytes(chunk)),
+                num_departed=int((chunk["row"].to_numpy() < 0).sum()),
             )

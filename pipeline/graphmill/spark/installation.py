@@ -51,12 +51,12 @@ def require_spark() -> Program:
 
 
 def require_java(spark: Program | None) -> Program:
-    """Without a Spark to judge it by, any Java that works will do."""
+    """Without a Spark to check it against, any Java that works will do."""
     home = _java_home(spark.path) if spark else os.environ.get("JAVA_HOME")
     if not (path := shutil.which(f"{home}/bin/java" if home else "java")):
         raise InputError(f"Spark needs Java, and there is none on PATH or under JAVA_HOME.\n{JAVA_FIX}")
-    said = subprocess.run([path, "-version"], capture_output=True, text=True, check=False).stderr
-    if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', said)):
+    message = subprocess.run([path, "-version"], capture_output=True, text=True, check=False).stderr
+    if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', message)):
         raise InputError(f"{path} is not a working Java.\n{JAVA_FIX}")
     java, major = Program(found[1], Path(path)), int(found[2])
     if spark and not min(fitting := JAVAS[_series(spark.version)]) <= major <= _NEWEST_JAVA[_series(spark.version)]:

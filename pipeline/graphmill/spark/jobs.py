@@ -33,7 +33,7 @@ Batches = Iterable[pa.RecordBatch]
 _HERE = Path(__file__).parent
 # A wheel carries the statements inside the package. In a checkout they are at the top.
 _SQL = _HERE / "sql" if (_HERE / "sql").is_dir() else _HERE.parents[2] / "sql"
-_FAULT = re.compile(r"graphmill fault: (\[.*\])$", re.MULTILINE)
+_MARKED_ERROR = re.compile(r"graphmill fault: (\[.*\])$", re.MULTILINE)
 
 # pyspark would print each failed query as JSON, besides raising it.
 for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -56,7 +56,7 @@ def query(session: SparkSession, name: str, views: dict[str, DataFrame], **param
     return session.sql(statement, args=parameters)
 
 
-def kept_on_disk(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
+def persist_to_disk(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
     cleanup.callback(frame.persist(StorageLevel.DISK_ONLY).unpersist)
     return frame
 
@@ -112,7 +112,7 @@ def collect(frame: DataFrame) -> list[Row]:
     try:
         return frame.collect()
     except PythonException as error:
-        if not (found := _FAULT.search(str(error))):
+        if not (found := _MARKED_ERROR.search(str(error))):
             raise
         exit_code, message = json.loads(found[1])
         raise (InputError if exit_code == InputError.exit_code else GraphmillError)(message) from None

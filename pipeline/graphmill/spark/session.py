@@ -112,8 +112,8 @@ class Spark:
             error.args = (self._conceal(str(error)),)  # it may quote a catalog's driver
             raise
         except (Py4JError, PySparkException) as error:
-            said = self._conceal(str(error))
-            lines = [line for line in said.splitlines() if line.strip() and not line.startswith("\t")]
+            message = self._conceal(str(error))
+            lines = [line for line in message.splitlines() if line.strip() and not line.startswith("\t")]
             if isinstance(error, PythonException):
                 lines = [line for line in lines if re.match(r"[\w.]+(Error|Exception)\b", line)][-1:] or lines
             cause = "\n".join(line[:400] for line in lines[:2])
@@ -153,14 +153,14 @@ class Spark:
         _silence_py4j()
         self._cleanup.callback(_stop)
         try:
-            with _children_write_to(path), _keeping_interrupt_handler():
+            with _redirect_output(path), _keeping_interrupt_handler():
                 _launch(public)
                 session = SparkSession.builder.config(map=dict(filled)).getOrCreate()
         except (Py4JError, PySparkException) as error:
             output = path.read_text(errors="replace") if SparkContext._gateway is None else str(error)
-            said = "\n".join(self._conceal(output).splitlines()[:5])
+            message = "\n".join(self._conceal(output).splitlines()[:5])
             raise InputError(
-                f"Spark did not start:\n{said}\nCheck the spark section. This is Spark {spark}, on Java {java}."
+                f"Spark did not start:\n{message}\nCheck the spark section. This is Spark {spark}, on Java {java}."
             ) from None
         self._cleanup.enter_context(repeating(lambda: _report_progress(session), 0.5))
         return session
@@ -221,7 +221,7 @@ def _report_progress(session: "SparkSession") -> None:
 
 
 @contextmanager
-def _children_write_to(path: Path) -> Iterator[None]:
+def _redirect_output(path: Path) -> Iterator[None]:
     """pyspark gives the JVM our own output streams, so point those at the log while it starts."""
     saved = {stream: os.dup(stream) for stream in (1, 2)}
     with path.open("ab") as file:
