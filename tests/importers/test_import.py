@@ -58,7 +58,7 @@ phase:
 
 class Result(NamedTuple):
     config: Config
-    verdicts: dict[str, str]
+    outcomes: dict[str, str]
     warnings: str
 
     def model(self, *keys):
@@ -90,8 +90,8 @@ def files(tmp_path, monkeypatch):
 def run(*arguments, out="out/job.yaml"):
     system, *rest = arguments
     output = CliRunner().invoke(app, ["import", system, "--out", out, *rest], catch_exceptions=False).stdout
-    verdicts = dict(re.findall(r"^(\S+) +(mapped|not needed|unsupported) ", output, re.MULTILINE))
-    return Result(load_config(out), verdicts, "\n".join(re.findall(r"^warning: (.*)", output, re.MULTILINE)))
+    outcomes = dict(re.findall(r"^(\S+) +(mapped|not needed|unsupported) ", output, re.MULTILINE))
+    return Result(load_config(out), outcomes, "\n".join(re.findall(r"^warning: (.*)", output, re.MULTILINE)))
 
 
 def graph4rec(**changes):
@@ -114,8 +114,8 @@ def rows(entry, columns=None):
 def test_graph4rec_maps_its_settings_and_reads_its_files():
     result = graph4rec()
     config = result.config
-    assert (result.verdicts.keys(), result.warnings) == (GRAPH4REC.keys(), "")
-    assert (result.verdicts["walk_len"], result.verdicts["lr"]) == ("mapped", "not needed")
+    assert (result.outcomes.keys(), result.warnings) == (GRAPH4REC.keys(), "")
+    assert (result.outcomes["walk_len"], result.outcomes["lr"]) == ("mapped", "not needed")
     assert result.model("dim", "walk_length", "walks_per_node", "window", "negatives", "epochs") == [
         64,
         24,
@@ -151,7 +151,7 @@ def test_graph4rec_warnings(changes, says):
 
 
 def unsupported(result):
-    return {key for key, verdict in result.verdicts.items() if verdict == "unsupported"}
+    return {key for key, outcome in result.outcomes.items() if outcome == "unsupported"}
 
 
 @pytest.mark.parametrize(
@@ -224,14 +224,14 @@ def test_euler_maps_its_flags_and_reads_its_graph():
         "--left_win_size 2 -dim 16 --all_node_type -1 --fanouts 5,5 --all_edge_type 0,1"
     )
     assert result.model("algorithm", "dim", "walk_length", "window", "p", "q") == ["node2vec", 16, 4, 5, 1, 0.5]
-    assert {flag: verdict for flag, verdict in result.verdicts.items() if verdict != "mapped"} == {
+    assert {flag: outcome for flag, outcome in result.outcomes.items() if outcome != "mapped"} == {
         "--xent_loss": "unsupported",
         "--left_win_size": "unsupported",
         "--all_node_type": "not needed",
         "--fanouts": "not needed",
     }
     link = result.config.edges["link"]
-    assert (len(result.verdicts), result.warnings, result.config.max_id, link.directed) == (11, "", 9, True)
+    assert (len(result.outcomes), result.warnings, result.config.max_id, link.directed) == (11, "", 9, True)
     assert link.path[0].endswith("/graph/*.json")
     assert rows(link) == [("1", "2", "2.0"), ("2", "1", "1.0")]
     assert rows(result.config.nodes["node"], {"id": "id"}) == [("1",), ("2",), ("9",)]
@@ -342,7 +342,7 @@ def test_paddlerec_becomes_srgnn_and_keeps_its_counts_current():
         "hyper_parameters.sparse_feature_number": "{{ nodes.item.max_id + 1 }}",
         "hyper_parameters.corpus_size": "{{ sessions.num_examples }}",
     }
-    assert len(result.verdicts) == 22
+    assert len(result.outcomes) == 22
     assert unsupported(result) == {"hyper_parameters.gnn_propagation_steps"}
     for words in ("add variant: paper", "is 43098, but", "it should be 8", 'Did you mean "gnn_propogation_steps"'):
         assert words in result.warnings

@@ -8,7 +8,7 @@ import typer
 from graphmill.cli.output import print_rows, results
 
 if TYPE_CHECKING:
-    from graphmill.importers.ledger import Imported
+    from graphmill.importers.mapping_log import Imported
 
 imports = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Write a config from Euler's, Graph4Rec's or PaddleRec's."

@@ -1,1 +1,1 @@
-"""Other systems' settings, turned into a graphmill config with an account of each."""
+"""Other systems' settings, turned into a graphmill config with a log of how each was mapped."""

@@ -8,8 +8,8 @@ from typing import Any
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError, suggest
 from graphmill.importers import euler_gnn
-from graphmill.importers.census import Census, take_census
-from graphmill.importers.ledger import Imported, Ledger
+from graphmill.importers.counts import DataCounts, count_data
+from graphmill.importers.mapping_log import Imported, MappingLog
 from graphmill.importers.sources import listed_urls, locate
 from graphmill.ingest.read import list_files
 from graphmill.ingest.read.formats import sniff
@@ -35,30 +35,30 @@ _LAUNCHER = re.compile(r"(.*/)?(python[\d.]*|[\w.]+\.py)|-m|-u|tf_euler")
 
 def import_euler(words: Sequence[str]) -> Imported:
     flags, warnings = parse_flags(words, _SWITCHES)
-    ledger = Ledger("the Euler flags", flags)
-    ledger.warnings += warnings
-    paths = _graph_files(locate(ledger.require("--data_dir", "it names the graph"), [Path.cwd()]))
-    ledger.mapped("--data_dir", "edges.link and nodes.node, from its JSON files")
-    edge_types = [kind.strip() for kind in ledger.get("--all_edge_type", str, "0,1,2").split(",") if kind.strip()]
-    ledger.mapped("--all_edge_type", f"edges.link.where.type: {', '.join(edge_types)}")
-    theirs = ledger.get("--model", str, "graphsage_supervised")
+    mapping = MappingLog("the Euler flags", flags)
+    mapping.warnings += warnings
+    paths = _graph_files(locate(mapping.require("--data_dir", "it names the graph"), [Path.cwd()]))
+    mapping.mapped("--data_dir", "edges.link and nodes.node, from its JSON files")
+    edge_types = [kind.strip() for kind in mapping.get("--all_edge_type", str, "0,1,2").split(",") if kind.strip()]
+    mapping.mapped("--all_edge_type", f"edges.link.where.type: {', '.join(edge_types)}")
+    euler_model = mapping.get("--model", str, "graphsage_supervised")
     link = {"path": paths, "format": "euler_edges", "src": "src", "dst": "dst", "weight": "weight", "directed": True}
     document: dict[str, Any] = {
         "name": "euler",
         # An Euler edge does not say what types its ends have, and IDs are one space, so there is one type.
         "edges": {"link": link | {"where": {"type": edge_types}}},
         "nodes": {"node": {"path": paths, "format": "euler_nodes", "id": "id"}},
-        "models": {"main": _model(ledger, theirs)},
+        "models": {"main": _model(mapping, euler_model)},
         "export": {"formats": ["parquet", "euler"]},
     }
-    census = take_census(document, ledger)
-    if theirs in euler_gnn.MODELS:
-        euler_gnn.add_features(ledger, document)
-        euler_gnn.add_labels(ledger, document, theirs)
-    ledger.not_needed(["--order", *_WALK_FLAGS, *euler_gnn.FLAGS], f"{theirs} does not use it")
-    _judge_the_rest(ledger)
-    _settle_ids(ledger, census, document)
-    return ledger.close(document)
+    data = count_data(document, mapping)
+    if euler_model in euler_gnn.MODELS:
+        euler_gnn.add_features(mapping, document)
+        euler_gnn.add_labels(mapping, document, euler_model)
+    mapping.not_needed(["--order", *_WALK_FLAGS, *euler_gnn.FLAGS], f"{euler_model} does not use it")
+    _map_other_settings(mapping)
+    _map_max_id(mapping, data, document)
+    return mapping.close(document)
 
 
 def _graph_files(data_dir: str) -> list[str]:
@@ -84,103 +84,103 @@ def _is_graph(url: str) -> bool:
         return False
 
 
-def _model(ledger: Ledger, theirs: str) -> dict[str, Any]:
-    if theirs not in (known := ("line", *_WALK_MODELS, *euler_gnn.MODELS, *_OTHER_MODELS)):
-        raise InputError(f'--model: Euler has no model "{theirs}". {suggest(theirs, known)}')
-    dim = ledger.get("--dim", int, 256)
-    ledger.mapped("--dim", f"models.main.dim: {dim}")
-    model = (euler_gnn.gnn_model if theirs in euler_gnn.MODELS else _skip_gram)(ledger, theirs, dim)
-    ledger.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
+def _model(mapping: MappingLog, euler_model: str) -> dict[str, Any]:
+    if euler_model not in (known := ("line", *_WALK_MODELS, *euler_gnn.MODELS, *_OTHER_MODELS)):
+        raise InputError(f'--model: Euler has no model "{euler_model}". {suggest(euler_model, known)}')
+    dim = mapping.get("--dim", int, 256)
+    mapping.mapped("--dim", f"models.main.dim: {dim}")
+    model = (euler_gnn.gnn_model if euler_model in euler_gnn.MODELS else _skip_gram)(mapping, euler_model, dim)
+    mapping.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
     return model
 
 
-def _skip_gram(ledger: Ledger, theirs: str, dim: int) -> dict[str, Any]:
-    model: dict[str, Any] = {"algorithm": "deepwalk", "dim": dim, "negatives": ledger.get("--num_negs", int, 5)}
-    ledger.mapped("--num_negs", f"models.main.negatives: {model['negatives']}")
-    if theirs == "line":
-        model |= {"algorithm": "line", "order": ledger.get("--order", int, 1)}
-        ledger.mapped("--order", f"models.main.order: {model['order']}")
-    elif theirs in _WALK_MODELS:
-        model |= _walks(ledger, theirs)
+def _skip_gram(mapping: MappingLog, euler_model: str, dim: int) -> dict[str, Any]:
+    model: dict[str, Any] = {"algorithm": "deepwalk", "dim": dim, "negatives": mapping.get("--num_negs", int, 5)}
+    mapping.mapped("--num_negs", f"models.main.negatives: {model['negatives']}")
+    if euler_model == "line":
+        model |= {"algorithm": "line", "order": mapping.get("--order", int, 1)}
+        mapping.mapped("--order", f"models.main.order: {model['order']}")
+    elif euler_model in _WALK_MODELS:
+        model |= _walks(mapping, euler_model)
     else:
-        ledger.unsupported(["--model", *euler_gnn.FLAGS], "deepwalk is trained instead")
-        ledger.warn(
-            f"--model {theirs} is not supported. The config trains deepwalk: one vector for each node, from the edges "
+        mapping.unsupported(["--model", *euler_gnn.FLAGS], "deepwalk is trained instead")
+        mapping.warn(
+            f"--model {euler_model} is not supported. The config trains deepwalk: one vector for each node, from the edges "
             "alone, with no features and no labels. That is another model, so compare its quality."
         )
     return model
 
 
-def _walks(ledger: Ledger, theirs: str) -> dict[str, Any]:
-    steps = ledger.get("--walk_len", int, 5)
-    ledger.mapped("--walk_len", f"models.main.walk_length: {steps + 1}, which counts nodes and not steps")
-    sides = {flag: ledger.get(flag, int, 5) for flag in ("--left_win_size", "--right_win_size")}
+def _walks(mapping: MappingLog, euler_model: str) -> dict[str, Any]:
+    steps = mapping.get("--walk_len", int, 5)
+    mapping.mapped("--walk_len", f"models.main.walk_length: {steps + 1}, which counts nodes and not steps")
+    sides = {flag: mapping.get(flag, int, 5) for flag in ("--left_win_size", "--right_win_size")}
     walks: dict[str, Any] = {"walk_length": steps + 1, "window": max(sides.values())}
     for flag, size in sides.items():
         if size < walks["window"]:
-            ledger.unsupported([flag], f"the window is the same on both sides: {walks['window']}")
-        ledger.mapped(flag, f"models.main.window: {size}")
-    # Euler heeds p and q under all three names.
-    biases = {name: ledger.get(f"--walk_{name}", float, 1.0) for name in "pq"}
-    if theirs == "node2vec" or set(biases.values()) != {1.0}:
+            mapping.unsupported([flag], f"the window is the same on both sides: {walks['window']}")
+        mapping.mapped(flag, f"models.main.window: {size}")
+    # Euler uses p and q under all three names.
+    biases = {name: mapping.get(f"--walk_{name}", float, 1.0) for name in "pq"}
+    if euler_model == "node2vec" or set(biases.values()) != {1.0}:
         walks |= {"algorithm": "node2vec", **biases}
         for name, value in biases.items():
-            ledger.mapped(f"--walk_{name}", f"models.main.{name}: {value}")
-    ledger.not_needed(["--walk_p", "--walk_q"], "1 is an unbiased walk")
+            mapping.mapped(f"--walk_{name}", f"models.main.{name}: {value}")
+    mapping.not_needed(["--walk_p", "--walk_q"], "1 is an unbiased walk")
     return walks
 
 
-def _judge_the_rest(ledger: Ledger) -> None:
-    mode = ledger.get("--mode", str, "train")
+def _map_other_settings(mapping: MappingLog) -> None:
+    mode = mapping.get("--mode", str, "train")
     if mode not in (modes := ("train", "evaluate", "save_embedding")):
         raise InputError(f'--mode: Euler has no mode "{mode}". {suggest(mode, modes)}')
     if mode == "evaluate":
-        ledger.unsupported(["--mode", "--id_file"], "the config trains and saves embeddings, and scores no ID file")
-    ledger.not_needed(["--id_file"], "only --mode evaluate uses it")
-    if not ledger.get("--xent_loss", bool, True):
-        ledger.unsupported(["--xent_loss"], _NOT_NEEDED["--xent_loss"])
+        mapping.unsupported(["--mode", "--id_file"], "the config trains and saves embeddings, and scores no ID file")
+    mapping.not_needed(["--id_file"], "only --mode evaluate uses it")
+    if not mapping.get("--xent_loss", bool, True):
+        mapping.unsupported(["--xent_loss"], _NOT_NEEDED["--xent_loss"])
     for flag in ("--all_node_type", "--train_node_type"):
-        if ledger.get(flag, int, -1) != -1:
-            ledger.unsupported([flag], "nodes of every type are trained on and serve as negatives")
-        ledger.not_needed([flag], "-1 means every type")
-    ledger.unsupported(["--flagfile"], "it is not read. Give its flags on the command line")
+        if mapping.get(flag, int, -1) != -1:
+            mapping.unsupported([flag], "nodes of every type are trained on and serve as negatives")
+        mapping.not_needed([flag], "-1 means every type")
+    mapping.unsupported(["--flagfile"], "it is not read. Give its flags on the command line")
     for flags, why in _NOT_NEEDED.items():
-        ledger.not_needed(flags.split(), why)
+        mapping.not_needed(flags.split(), why)
 
 
-def _settle_ids(ledger: Ledger, census: Census | None, document: dict[str, Any]) -> None:
-    typed = ledger.get("--max_id", int, -1)
-    largest = census.max_id if census else None
-    if census and typed >= 0 and typed != largest:
-        ledger.warn(f"--max_id is {typed}, but {census}.")
-    if typed >= 0 and (not census or (census.fits_int64 and typed >= (largest or 0))):
-        document["max_id"] = typed
-        ledger.mapped("--max_id", f"max_id: {typed}, which rejects larger IDs. Remove it to let the graph grow")
-    elif census and census.fits_int64:
+def _map_max_id(mapping: MappingLog, data: DataCounts | None, document: dict[str, Any]) -> None:
+    declared = mapping.get("--max_id", int, -1)
+    largest = data.max_id if data else None
+    if data and declared >= 0 and declared != largest:
+        mapping.warn(f"--max_id is {declared}, but {data}.")
+    if declared >= 0 and (not data or (data.fits_int64 and declared >= (largest or 0))):
+        document["max_id"] = declared
+        mapping.mapped("--max_id", f"max_id: {declared}, which rejects larger IDs. Remove it to let the graph grow")
+    elif data and data.fits_int64:
         document["id_type"] = "int"
-    ledger.not_needed(["--max_id"], "left out: the largest ID is found in each run")
+    mapping.not_needed(["--max_id"], "left out: the largest ID is found in each run")
 
 
 def parse_flags(words: Sequence[str], switches: Collection[str]) -> tuple[dict[str, str], list[str]]:
     """Parse as TensorFlow does. Returns the values by `--name`, and warnings. `switches` take no separate value."""
     flags: dict[str, str] = {}
     warnings = []
-    waiting = list(words)
-    while waiting and _LAUNCHER.fullmatch(waiting[0]):
-        waiting.pop(0)
+    remaining = list(words)
+    while remaining and _LAUNCHER.fullmatch(remaining[0]):
+        remaining.pop(0)
     last = "the start"
-    while waiting:
-        if not (found := _FLAG.fullmatch(waiting.pop(0))):
+    while remaining:
+        if not (found := _FLAG.fullmatch(remaining.pop(0))):
             warnings.append(f"a word after {last} belongs to no flag, so it has no effect, as in Euler.")
             continue
         name, value = f"--{found[1]}", found[2]
         if value is None:
             if (negated := f"--{found[1].removeprefix('no')}") != name and negated in switches:
                 name, value = negated, "false"
-            elif name in switches or not waiting or _FLAG.fullmatch(waiting[0]):
+            elif name in switches or not remaining or _FLAG.fullmatch(remaining[0]):
                 value = "true" if name in switches else ""
             else:
-                value = waiting.pop(0)
+                value = remaining.pop(0)
         if flags.get(name, value) != value:
             warnings.append(f"{name} is given twice, and the last one counts.")
         flags[name], last = value, name

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from graphmill.errors import InputError
-from graphmill.importers.census import Census, take_census
-from graphmill.importers.ledger import Imported, Ledger, mistyped
+from graphmill.importers.counts import DataCounts, count_data
+from graphmill.importers.mapping_log import Imported, MappingLog, typo_hint
 from graphmill.importers.sources import listed_urls, locate, read_settings
 
 _TABLE_ROWS = ("hyper_parameters.sparse_feature_number", "hyper_parameters.sparse_feature_nums")
 _NUM_EXAMPLES = "hyper_parameters.corpus_size"
 _DIM = "hyper_parameters.sparse_feature_dim"
-_STEPS = "hyper_parameters.gnn_propogation_steps"  # so spelt
+_STEPS = "hyper_parameters.gnn_propogation_steps"  # PaddleRec's spelling
 _OPTIMIZER = [f"hyper_parameters.optimizer.{k}" for k in ("class", "learning_rate", "decay_steps", "decay_rate", "l2")]
 # For each entry of these lists, the keys that mean nothing here.
 _NOT_NEEDED = {
@@ -30,30 +30,30 @@ _NOT_NEEDED = {
 
 
 def import_paddlerec(file: Path) -> Imported:
-    theirs = read_settings(file, "PaddleRec")
-    ledger = Ledger(str(file), dict(_flatten(theirs, "")))
-    dim = ledger.get(_DIM, int, 100)
-    ledger.mapped(_DIM, f"models.main.dim: {dim}")
+    original = read_settings(file, "PaddleRec")
+    mapping = MappingLog(str(file), dict(_flatten(original, "")))
+    dim = mapping.get(_DIM, int, 100)
+    mapping.mapped(_DIM, f"models.main.dim: {dim}")
     document: dict[str, Any] = {
         "name": "paddlerec",
         "id_type": "int",
-        "sessions": _sessions(theirs, ledger, file),
-        "models": {"main": {"algorithm": "srgnn", "dim": dim, **_epochs(theirs, ledger)}},
+        "sessions": _sessions(original, mapping, file),
+        "models": {"main": {"algorithm": "srgnn", "dim": dim, **_epochs(original, mapping)}},
     }
-    ledger.warn(
+    mapping.warn(
         "srgnn trains by its default recipe, with normalized vectors, sampled negatives and the last 10 clicks. "
         "For the model as PaddleRec has it, which scores every item at each step, add variant: paper."
     )
     # PaddleRec indexes its table by ID, so the number of items plus one is too few if an ID is unused.
     counts = dict.fromkeys(_TABLE_ROWS, "{{ nodes.item.max_id + 1 }}") | {_NUM_EXAMPLES: "{{ sessions.num_examples }}"}
     for setting in counts:
-        ledger.mapped(setting, "propagate: counted in each run, and written into a copy of this file")
-    if present := {setting: value for setting, value in counts.items() if setting in ledger.given}:
+        mapping.mapped(setting, "propagate: counted in each run, and written into a copy of this file")
+    if present := {setting: value for setting, value in counts.items() if setting in mapping.given}:
         document["propagate"] = [{"file": str(file.absolute()), "set": present}]
-    _judge_the_rest(ledger, theirs)
-    if census := take_census(document, ledger):
-        _compare(ledger, census)
-    return ledger.close(document, short=lambda setting: setting.rpartition(".")[2])
+    _map_other_settings(mapping, original)
+    if data := count_data(document, mapping):
+        _compare(mapping, data)
+    return mapping.close(document, short=lambda setting: setting.rpartition(".")[2])
 
 
 def _flatten(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -76,93 +76,93 @@ def _names(value: Any) -> list[str]:
     return [str(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
 
 
-def _runners(theirs: dict[str, Any], role: str) -> dict[str, dict[str, Any]]:
-    """Those that `mode` chooses, and whose class is to train, or to infer."""
-    runners = _entries(theirs.get("runner"))
-    chosen = [name for name in _names(theirs.get("mode")) if name in runners] or list(runners)
+def _runners(original: dict[str, Any], role: str) -> dict[str, dict[str, Any]]:
+    """The runners that `mode` selects and whose class has this role: "train" or "infer"."""
+    runners = _entries(original.get("runner"))
+    chosen = [name for name in _names(original.get("mode")) if name in runners] or list(runners)
     return {name: runners[name] for name in chosen if role in str(runners[name].get("class", "train"))}
 
 
-def _datasets_for(theirs: dict[str, Any], role: str) -> list[str]:
-    """Follow the runners to their phases, and those to their datasets. Where that leads nowhere, any may be meant."""
-    datasets, phases = _entries(theirs.get("dataset")), _entries(theirs.get("phase"))
-    steps = [name for runner in _runners(theirs, role).values() for name in _names(runner.get("phases")) or phases]
+def _datasets_for(original: dict[str, Any], role: str) -> list[str]:
+    """Follow the runners to their phases, and those to their datasets. If that finds none, return all."""
+    datasets, phases = _entries(original.get("dataset")), _entries(original.get("phase"))
+    steps = [name for runner in _runners(original, role).values() for name in _names(runner.get("phases")) or phases]
     used = [str(phases[name].get("dataset_name")) for name in steps if name in phases]
     return [name for name in used if name in datasets] or list(datasets)
 
 
-def _sessions(theirs: dict[str, Any], ledger: Ledger, file: Path) -> dict[str, Any]:
-    if not (candidates := _datasets_for(theirs, "train")):
-        hint = mistyped("dataset", theirs)
-        raise InputError(f"{ledger.source}: has no list under dataset, which names the examples. {hint}")
+def _sessions(original: dict[str, Any], mapping: MappingLog, file: Path) -> dict[str, Any]:
+    if not (candidates := _datasets_for(original, "train")):
+        hint = typo_hint("dataset", original)
+        raise InputError(f"{mapping.source}: has no list under dataset, which names the examples. {hint}")
     training = next((name for name in candidates if "train" in name), candidates[0])
-    path = _data_path(ledger, file, f"dataset.{training}.data_path")
-    ledger.mapped(f"dataset.{training}.data_path", "sessions.path: each line is one example")
+    path = _data_path(mapping, file, f"dataset.{training}.data_path")
+    mapping.mapped(f"dataset.{training}.data_path", "sessions.path: each line is one example")
     sessions: dict[str, Any] = {"path": [path], "format": "paddlerec"}
-    settings = [f"dataset.{name}.data_path" for name in _datasets_for(theirs, "infer") if name != training]
-    for setting in [setting for setting in settings if ledger.given.get(setting)][:1]:
-        if (test_path := _data_path(ledger, file, setting)) == path:
-            ledger.unsupported([setting], "these are the training examples, so nothing is tested")
+    settings = [f"dataset.{name}.data_path" for name in _datasets_for(original, "infer") if name != training]
+    for setting in [setting for setting in settings if mapping.given.get(setting)][:1]:
+        if (test_path := _data_path(mapping, file, setting)) == path:
+            mapping.unsupported([setting], "these are the training examples, so nothing is tested")
         elif listed_urls(path) and not listed_urls(test_path):
-            ledger.unsupported([setting], "it has no files, so nothing is tested")
-            ledger.warn(f"no file is at {test_path}, so nothing is tested. Set sessions.test_path once there is.")
+            mapping.unsupported([setting], "it has no files, so nothing is tested")
+            mapping.warn(f"no file is at {test_path}, so nothing is tested. Set sessions.test_path once there is.")
         else:
             sessions["test_path"] = [test_path]
-            ledger.mapped(setting, "sessions.test_path: scored in each run")
+            mapping.mapped(setting, "sessions.test_path: scored in each run")
     return sessions
 
 
-def _epochs(theirs: dict[str, Any], ledger: Ledger) -> dict[str, int]:
-    for name in _runners(theirs, "train"):
-        if (epochs := ledger.find(f"runner.{name}.epochs", int)) is not None:
-            ledger.mapped(f"runner.{name}.epochs", f"models.main.epochs: {epochs}")
+def _epochs(original: dict[str, Any], mapping: MappingLog) -> dict[str, int]:
+    for name in _runners(original, "train"):
+        if (epochs := mapping.find(f"runner.{name}.epochs", int)) is not None:
+            mapping.mapped(f"runner.{name}.epochs", f"models.main.epochs: {epochs}")
             return {"epochs": epochs}
     return {}
 
 
-def _data_path(ledger: Ledger, file: Path, setting: str) -> str:
-    path, workspace = ledger.require(setting, "it names the examples"), ledger.get("workspace", str, ".")
+def _data_path(mapping: MappingLog, file: Path, setting: str) -> str:
+    path, workspace = mapping.require(setting, "it names the examples"), mapping.get("workspace", str, ".")
     # The workspace is a path from wherever PaddleRec was run, or a module's name. The config usually lies in it.
     folders = [Path(workspace).expanduser(), file.parent] if "{workspace}" in path else [Path.cwd(), file.parent]
     if "://" in workspace:
         path = path.replace("{workspace}", workspace)
     elif not folders[0].is_dir():
         folders.reverse()
-    ledger.mapped("workspace", "the start of data_path")
+    mapping.mapped("workspace", "the start of data_path")
     return locate(re.sub(r"^\{workspace\}", ".", path), folders)
 
 
-def _judge_the_rest(ledger: Ledger, theirs: dict[str, Any]) -> None:
-    ledger.not_needed(["mode"], "only used to find the data")
-    ledger.not_needed(_OPTIMIZER, "srgnn has its own optimizer and schedule, with rates to suit its variant")
-    if ledger.get(_STEPS, int, 1) != 1:
-        ledger.unsupported([_STEPS], "srgnn takes one gated step")
-    ledger.mapped(_STEPS, "srgnn takes one gated step")
+def _map_other_settings(mapping: MappingLog, original: dict[str, Any]) -> None:
+    mapping.not_needed(["mode"], "only used to find the data")
+    mapping.not_needed(_OPTIMIZER, "srgnn has its own optimizer and schedule, with rates to suit its variant")
+    if mapping.get(_STEPS, int, 1) != 1:
+        mapping.unsupported([_STEPS], "srgnn takes one gated step")
+    mapping.mapped(_STEPS, "srgnn takes one gated step")
     for section, reasons in _NOT_NEEDED.items():
-        for name in _entries(theirs.get(section)):
+        for name in _entries(original.get(section)):
             for keys, why in reasons.items():
-                ledger.not_needed((f"{section}.{name}.{key}" for key in keys.split()), why)
-    for name in _entries(theirs.get("dataset")):
-        ledger.unsupported([f"dataset.{name}.data_path"], "only one training set and one test set are read")
-    for name in _entries(theirs.get("phase")):
-        ledger.mapped(
+                mapping.not_needed((f"{section}.{name}.{key}" for key in keys.split()), why)
+    for name in _entries(original.get("dataset")):
+        mapping.unsupported([f"dataset.{name}.data_path"], "only one training set and one test set are read")
+    for name in _entries(original.get("phase")):
+        mapping.mapped(
             f"phase.{name}.model", "models.main.algorithm: srgnn, by its default recipe. The file is not read"
         )
-    for name in _entries(theirs.get("runner")):
-        ledger.not_needed([f"runner.{name}.epochs"], "only the runner that trains sets the epochs")
+    for name in _entries(original.get("runner")):
+        mapping.not_needed([f"runner.{name}.epochs"], "only the runner that trains sets the epochs")
         setting = f"runner.{name}.init_model_path"
-        if name in _runners(theirs, "infer"):
-            ledger.not_needed([setting], "each run scores the model that it has trained")
-        elif ledger.given.get(setting):
-            ledger.unsupported([setting], "PaddleRec's checkpoints are not read")
-        ledger.not_needed([setting], "not set")
+        if name in _runners(original, "infer"):
+            mapping.not_needed([setting], "each run scores the model that it has trained")
+        elif mapping.given.get(setting):
+            mapping.unsupported([setting], "PaddleRec's checkpoints are not read")
+        mapping.not_needed([setting], "not set")
 
 
-def _compare(ledger: Ledger, census: Census) -> None:
-    if census.max_id is None:
-        ledger.warn("some item IDs are not whole numbers, as PaddleRec's are. See: graphmill inspect FILE")
+def _compare(mapping: MappingLog, data: DataCounts) -> None:
+    if data.max_id is None:
+        mapping.warn("some item IDs are not whole numbers, as PaddleRec's are. See: graphmill inspect FILE")
     for setting in _TABLE_ROWS:
-        if census.max_id is not None and (typed := ledger.find(setting, int)) not in (None, census.max_id + 1):
-            ledger.warn(f"{setting} is {typed}, but {census}, so it should be {census.max_id + 1}.")
-    if (typed := ledger.find(_NUM_EXAMPLES, int)) not in (None, census.rows.total()):
-        ledger.warn(f"{_NUM_EXAMPLES} is {typed}, but the data has {census.rows.total()} examples.")
+        if data.max_id is not None and (declared := mapping.find(setting, int)) not in (None, data.max_id + 1):
+            mapping.warn(f"{setting} is {declared}, but {data}, so it should be {data.max_id + 1}.")
+    if (declared := mapping.find(_NUM_EXAMPLES, int)) not in (None, data.rows.total()):
+        mapping.warn(f"{_NUM_EXAMPLES} is {declared}, but the data has {data.rows.total()} examples.")

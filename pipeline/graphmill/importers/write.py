@@ -9,7 +9,7 @@ import yaml
 from graphmill.config.loader import make_config
 from graphmill.config.yaml_text import parse_yaml
 from graphmill.errors import InputError
-from graphmill.importers.ledger import Imported
+from graphmill.importers.mapping_log import Imported
 from graphmill.store.location import Location
 
 _ORDER = (
@@ -43,7 +43,7 @@ def write_config(imported: Imported, system: str, out: Path) -> None:
         key: _portable(imported.document[key], folder) for key in _ORDER if imported.document.get(key, {}) != {}
     }
     heading = [f"Written by `graphmill import {system}`."]
-    if lost := [finding.setting for finding in imported.findings if finding.verdict == "unsupported"]:
+    if lost := [finding.setting for finding in imported.findings if finding.outcome == "unsupported"]:
         heading += ["These settings are not supported, and nothing below stands for them:"]
         heading += [f"  {' '.join(setting.split())}" for setting in lost]
     body = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=120)

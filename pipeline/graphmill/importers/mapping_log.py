@@ -1,4 +1,4 @@
-"""The other system's settings, and what became of each."""
+"""The other system's settings, and whether each was mapped, not needed or unsupported."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 from graphmill.errors import InputError, suggest
 
 Value = TypeVar("Value")
-Verdict = Literal["mapped", "not needed", "unsupported"]
+Outcome = Literal["mapped", "not needed", "unsupported"]
 
 _KINDS: dict[Any, str] = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 class Finding(NamedTuple):
     setting: str
-    verdict: Verdict
+    outcome: Outcome
     detail: str
 
 
@@ -28,14 +28,14 @@ class Imported:
     warnings: list[str]
 
 
-def mistyped(wanted: str, given: Iterable[str]) -> str:
-    """The fix for a setting that is missing: point to the one that is nearly it, if there is one."""
+def typo_hint(wanted: str, given: Iterable[str]) -> str:
+    """The fix for a setting that is missing: suggest a given one with a similar name, if there is one."""
     near = get_close_matches(wanted, [name for name in given if name != wanted], n=1, cutoff=0.85)
     return f'Is "{near[0]}" meant to be it?' if near else "Add it."
 
 
-class Ledger:
-    """Holds the settings that were given. Whichever has no verdict at the end is reported as unknown."""
+class MappingLog:
+    """Holds the settings that were given. Any that has no outcome at the end is reported as unknown."""
 
     def __init__(self, source: str, given: Mapping[str, Any]) -> None:
         self.source, self.given = source, given
@@ -58,16 +58,16 @@ class Ledger:
     def require(self, setting: str, purpose: str) -> str:
         if value := self.find(setting, str):
             return value
-        raise InputError(f"{self.source}: {setting} is missing, and {purpose}. {mistyped(setting, self.given)}")
+        raise InputError(f"{self.source}: {setting} is missing, and {purpose}. {typo_hint(setting, self.given)}")
 
     def mapped(self, setting: str, detail: str) -> None:
-        self._judge([setting], "mapped", detail)
+        self._record([setting], "mapped", detail)
 
     def not_needed(self, settings: Iterable[str], why: str) -> None:
-        self._judge(settings, "not needed", why)
+        self._record(settings, "not needed", why)
 
     def unsupported(self, settings: Iterable[str], instead: str) -> None:
-        self._judge(settings, "unsupported", instead)
+        self._record(settings, "unsupported", instead)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -91,8 +91,8 @@ class Ledger:
         except ValidationError:
             raise InputError(f"{self.source}: {setting} is {repr(value)[:80]}, but it should be {rule}.") from None
 
-    def _judge(self, settings: Iterable[str], verdict: Verdict, detail: str) -> None:
-        """The first verdict on a setting stands, so a special case is stated before the general rule."""
+    def _record(self, settings: Iterable[str], outcome: Outcome, detail: str) -> None:
+        """The first outcome of a setting wins, so a special case is stated before the general rule."""
         for setting in settings:
             self._known.add(setting)
-            self._findings.setdefault(setting, Finding(setting, verdict, detail))
+            self._findings.setdefault(setting, Finding(setting, outcome, detail))

@@ -1,4 +1,4 @@
-"""What the data holds, counted with the pipeline's reader, for comparing with what was typed by hand."""
+"""Row and node counts from the pipeline's reader, to compare with those that the imported config declares."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from graphmill.config.loader import make_config
 from graphmill.config.schema import MAX_INT64
 from graphmill.config.sessions import SESSIONS
 from graphmill.errors import InputError
-from graphmill.importers.ledger import Ledger
+from graphmill.importers.mapping_log import MappingLog
 from graphmill.ingest.read import list_files, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.table import Columns
@@ -30,7 +30,7 @@ _WHOLE_NUMBER = r"^(0|[1-9][0-9]{0,19})$"
 
 
 @dataclass
-class Census:
+class DataCounts:
     rows: Counter[str] = field(default_factory=Counter)  # well-formed ones by relation, or the lines of sessions
     listed: Counter[str] = field(default_factory=Counter)  # the same in node lists, by type
     num_nodes: int = 0
@@ -45,46 +45,46 @@ class Census:
         return f"the data has {self.num_nodes} nodes{largest}"
 
 
-def take_census(document: dict[str, Any], ledger: Ledger) -> Census | None:
+def count_data(document: dict[str, Any], mapping: MappingLog) -> DataCounts | None:
     """Read the input that a config names. If that cannot be done here, warn and return None."""
-    config = make_config(document, Path.cwd(), f"{ledger.source}: these settings make a config that is not valid")
+    config = make_config(document, Path.cwd(), f"{mapping.source}: these settings make a config that is not valid")
     try:
         edge_files = {name: _files(each.path) for name, each in config.inputs.items()}
         node_files = {kind: _files(nodes.path) for kind, nodes in config.nodes.items()}
         if sum(file.size for file in set().union(*edge_files.values(), *node_files.values())) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 20} MiB.")
-        census = Census()
+        data = DataCounts()
         ids: dict[str, list[pa.Array]] = defaultdict(list)
         for name, relation in config.edges.items():
-            for batch in _good_rows(edge_files[name], relation, relation.columns, ledger):
-                census.rows[name] += len(batch)
+            for batch in _valid_rows(edge_files[name], relation, relation.columns, mapping):
+                data.rows[name] += len(batch)
                 _gather(ids[relation.src_type], batch["src"])
                 _gather(ids[relation.dst_type], batch["dst"])
         if sessions := config.sessions:
             for file in edge_files[SESSIONS]:
                 for split in plan_splits(file, file_options(sessions), sessions.columns, MAX_BYTES).splits:
                     for batch in read_clicks(split, sessions):
-                        census.rows[SESSIONS] += len(batch["line"].unique())
+                        data.rows[SESSIONS] += len(batch["line"].unique())
                         _gather(ids[sessions.item_type], batch["item"])
         for kind, nodes in config.nodes.items():
-            for batch in _good_rows(node_files[kind], nodes, {"id": nodes.id or 0}, ledger):
-                census.listed[kind] += len(batch)
+            for batch in _valid_rows(node_files[kind], nodes, {"id": nodes.id or 0}, mapping):
+                data.listed[kind] += len(batch)
                 _gather(ids[kind], batch["id"])
     except (InputError, OSError) as error:
-        ledger.warn(f"the data was not read, so no count was compared with it: {error}")
+        mapping.warn(f"the data was not read, so no count was compared with it: {error}")
         return None
     every = pa.chunked_array([_distinct(chunks) for chunks in ids.values()], pa.string())
-    census.num_nodes = len(every)
+    data.num_nodes = len(every)
     if pc.all(pc.match_substring_regex(every, _WHOLE_NUMBER)).as_py():
-        census.max_id = int(pc.max(pc.utf8_lpad(every, 20, "0")).as_py())
+        data.max_id = int(pc.max(pc.utf8_lpad(every, 20, "0")).as_py())
     for name in config.inputs:
-        if not census.rows[name]:
-            ledger.warn(f"{config.title_of(name)} has no rows, which will stop a run. See: graphmill inspect FILE")
-    return census
+        if not data.rows[name]:
+            mapping.warn(f"{config.title_of(name)} has no rows, which will stop a run. See: graphmill inspect FILE")
+    return data
 
 
 def distinct_cells(entry: dict[str, Any], column: str, pattern: str) -> set[str] | None:
-    """All that `pattern` finds in a column of a node list. None if it cannot be read, as the census will have said."""
+    """All that `pattern` finds in a column of a node list. None if it cannot be read, which `count_data` reports."""
     nodes, found = NodeList.model_validate(entry), set[str]()
     try:
         files = _files(nodes.path)
@@ -108,8 +108,8 @@ def _files(paths: list[str]) -> list[InputFile]:
     return [file for files in listed.values() for file in files]
 
 
-def _good_rows(
-    files: list[InputFile], options: FileOptions, columns: Columns, ledger: Ledger
+def _valid_rows(
+    files: list[InputFile], options: FileOptions, columns: Columns, mapping: MappingLog
 ) -> Iterator[pa.RecordBatch]:
     for file in files:
         num_bad = 0
@@ -118,8 +118,8 @@ def _good_rows(
                 num_bad += len(batch) - batch["problem"].null_count
                 yield batch.filter(batch["problem"].is_null())
         warning = f"{file.url}: {num_bad:,} of its rows are malformed, which will stop a run."
-        if num_bad and warning not in ledger.warnings:
-            ledger.warn(warning)
+        if num_bad and warning not in mapping.warnings:
+            mapping.warn(warning)
 
 
 def _gather(chunks: list[pa.Array], ids: pa.Array) -> None:
