@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 LENIENT = {"max_rejected_fraction": 0.9}
 
 
-def verdicts(run):
+def reject_reasons(run):
     return {row["line"]: (row["reason"], row["value"]) for row in quarantine_of(run)}
 
 
@@ -58,7 +58,7 @@ def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project):
     project.write("edges.csv", "\n".join(["src,dst,weight", *rows]))
     edges = {"link": {"path": "edges.csv", "weight": "weight"}}
     run = project.run("graph", edges=edges, id_type="int", validation=LENIENT)
-    assert verdicts(run) == {
+    assert reject_reasons(run) == {
         5: ("weight_negative", "-1"),
         6: ("weight_not_number", "NaN"),
         7: ("weight_infinite", "inf"),
@@ -97,7 +97,7 @@ def test_lines_are_numbered_across_the_splits_of_a_large_file(project, monkeypat
     bad = {1, 250, 777, 1000}
     project.write("edges.csv", "".join(f"{line},{-1 if line in bad else 0}\n" for line in range(1, 1001)))
     run = project.run("validate", max_id=1000, validation=LENIENT)
-    assert set(verdicts(run)) == bad
+    assert set(reject_reasons(run)) == bad
 
 
 def test_a_window_reads_dated_folders_of_mixed_formats(project, caplog):

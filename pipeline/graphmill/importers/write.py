@@ -39,9 +39,8 @@ def refuse_to_replace(out: Path, force: bool, source: Path | None = None) -> Non
 
 def write_config(imported: Imported, system: str, out: Path) -> None:
     folder = Path(os.path.abspath(out)).parent
-    document = {
-        key: _portable(imported.document[key], folder) for key in _ORDER if imported.document.get(key, {}) != {}
-    }
+    sections = [key for key in _ORDER if imported.document.get(key) not in (None, {})]
+    document = {key: _portable(imported.document[key], folder) for key in sections}
     heading = [f"Written by `graphmill import {system}`."]
     if lost := [finding.setting for finding in imported.findings if finding.outcome == "unsupported"]:
         heading += ["These settings are not supported, and nothing below stands for them:"]

@@ -1,4 +1,4 @@
-"""What applying the rules has found. Each task keeps an audit, and the driver merges them. Needs no Spark."""
+"""Row counts by reject reason, with examples. Each task keeps an audit, and the driver merges them. Needs no Spark."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,9 +13,9 @@ from graphmill.config.validation import Validation
 from graphmill.errors import printable
 from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.read import Split
+from graphmill.ingest.read.diagnostics import largest_ids
 from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.ids import read_listed
-from graphmill.ingest.read.misreads import largest_ends
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
 from graphmill.ingest.sources import Input, Origin, first_few
 from graphmill.store.outputs import RowCounts
@@ -25,14 +25,14 @@ _EXAMPLES = 3
 _ACCEPTED = ""  # in place of a reason
 
 
-class Example(Record):
+class BadRow(Record):
     origin: int
     line: int | None  # a query's rows have none
     value: str | None
 
 
 class IdColumn(BaseModel):
-    type: str | None  # sessions are of none
+    type: str | None  # None for session IDs
     profile: IdProfile = IdProfile()
 
 
@@ -42,7 +42,7 @@ def drop_reasons(settings: Validation) -> list[str]:
 
 class Audit(BaseModel):
     rows: dict[int, Counter[str]] = {}  # by origin and reason
-    examples: dict[str, dict[str, list[Example]]] = {}  # by relation and reason
+    examples: dict[str, dict[str, list[BadRow]]] = {}  # by relation and reason
     columns: dict[str, IdColumn] = {}  # those with text IDs, by config key
     largest: dict[int, list[int]] = {}  # by origin whose first row may be a size line
 
@@ -58,18 +58,18 @@ class Audit(BaseModel):
                 reason = entry["values"]
                 counts[reason] += entry["counts"]
                 first = batch.select(["line", "value"]).filter(pc.equal(batch["reason"], reason))[:_EXAMPLES]
-                self._keep(origin.relation, reason, [Example(origin=origin.number, **row) for row in first.to_pylist()])
+                self._keep(origin.relation, reason, [BadRow(origin=origin.number, **row) for row in first.to_pylist()])
         counts[_ACCEPTED] += len(accepted)
         for role, (key, rule) in columns.items():
-            self._see_ids(key, rule, accepted[role], origin.url, accepted["line"])
+            self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"])
         if origin.first_row:
-            self._note_largest(origin.number, largest_ends(accepted, origin.first_row))
+            self._update_largest(origin.number, largest_ids(accepted, origin.first_row))
         return batch
 
     def read_list(self, key: str, rule: TypeRule, split: Split) -> Iterator[pa.RecordBatch]:
         """Yield the batches of a file that lists nodes by `id`. Its first bad line is an error."""
         for batch in read_listed(split, *rule.ids):
-            self._see_ids(key, rule, batch["id"], split.file.url, batch["line"])
+            self._profile_ids(key, rule, batch["id"], split.file.url, batch["line"])
             yield batch
 
     def merge(self, others: Iterable["Audit"]) -> None:
@@ -82,17 +82,17 @@ class Audit(BaseModel):
             for key, column in other.columns.items():
                 self.columns.setdefault(key, IdColumn(type=column.type)).profile.merge(column.profile)
             for origin, largest in other.largest.items():
-                self._note_largest(origin, largest)
+                self._update_largest(origin, largest)
 
-    def counts(self, found: Input) -> dict[str, RowCounts]:
-        reasons: dict[str, Counter[str]] = {relation: Counter() for relation in found.config.inputs}
+    def counts(self, run_input: Input) -> dict[str, RowCounts]:
+        reasons: dict[str, Counter[str]] = {relation: Counter() for relation in run_input.config.inputs}
         newest: dict[str, int] = {}
-        for origin in found.origins:
+        for origin in run_input.origins:
             rows = self.rows.get(origin.number, Counter())
             reasons[origin.relation] += rows
-            if origin.date == found.date:
+            if origin.date == run_input.date:
                 newest[origin.relation] = newest.get(origin.relation, 0) + rows.total()
-        dropped = drop_reasons(found.config.validation)
+        dropped = drop_reasons(run_input.config.validation)
         return {
             relation: RowCounts(
                 read=rows.total(),
@@ -103,15 +103,15 @@ class Audit(BaseModel):
             for relation, rows in reasons.items()
         }
 
-    def warnings(self, found: Input) -> list[str]:
-        """Every sign that input which passes the rules is not what it was taken for."""
+    def warnings(self, run_input: Input) -> list[str]:
+        """Signs that input which passes the rules was misread."""
         size_lines, emptied = [], []
-        for origin in found.origins:
+        for origin in run_input.origins:
             rows = self.rows.get(origin.number, Counter())
             largest = self.largest.get(origin.number, [-1, -1])
             if origin.first_row and (warning := origin.first_row.warning(rows.total() - 1, largest)):
                 size_lines.append(f"{origin.url} {printable(warning)}")
-            reasons = [reason for reason in found.config.validation.drop if rows[reason]]
+            reasons = [reason for reason in run_input.config.validation.drop if rows[reason]]
             if reasons and not rows[_ACCEPTED]:
                 emptied.append(
                     f"{origin.url}: none of its {rows.total():,} rows is left after validation.drop "
@@ -122,20 +122,20 @@ class Audit(BaseModel):
             for key, column in self.columns.items()
             for warning in column.profile.warnings(key, f"id_type: {{{column.type}: int}}" if column.type else "")
         ]
-        return [*found.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
+        return [*run_input.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
 
-    def _see_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
+    def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
         if rule and rule.ids.integer:
             return
         self.columns.setdefault(key, IdColumn(type=rule and rule.type)).profile.add(ids, url, lines)
         if rule and rule.deleted:
-            rule.deleted.refuse_respelt(ids, url, lines)
+            rule.deleted.check_spellings(ids, url, lines)
 
-    def _keep(self, relation: str, reason: str, examples: list[Example]) -> None:
+    def _keep(self, relation: str, reason: str, examples: list[BadRow]) -> None:
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])
         kept += examples[: _EXAMPLES - len(kept)]
 
-    def _note_largest(self, origin: int, largest: list[int]) -> None:
+    def _update_largest(self, origin: int, largest: list[int]) -> None:
         self.largest[origin] = list(map(max, largest, self.largest.get(origin, largest)))
 
 

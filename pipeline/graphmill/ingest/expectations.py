@@ -1,7 +1,7 @@
 """The Great Expectations suite that decides whether a run goes on, and its Data Docs.
 
 Great Expectations scans its frame once for each metric. So Spark's one pass does the counting, and the suite
-judges one row of measures for each relation.
+checks one row of measures for each relation.
 """
 
 import os
@@ -25,7 +25,7 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import Check
 
 
-def judge(measures: dict[str, list[Measure]], docs: Location) -> list[Check]:
+def run_expectations(measures: dict[str, list[Measure]], docs: Location) -> list[Check]:
     """Validate each relation's measures, and write the Data Docs site to `docs`."""
     with tempfile.TemporaryDirectory() as folder:
         context = _context(folder)

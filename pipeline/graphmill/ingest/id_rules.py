@@ -19,10 +19,10 @@ class DeletedNumbers:
 
     key: str
     written: pa.Array
-    plain: pa.Array  # each as an integer is written
+    plain: pa.Array  # the same IDs, written as integers
     has_floats: bool
 
-    def refuse_respelt(self, ids: pa.Array, url: str, lines: pa.Array) -> None:
+    def check_spellings(self, ids: pa.Array, url: str, lines: pa.Array) -> None:
         """Stop at an ID that would stay published only because `12003.0` is not `12003`."""
         is_digits = pc.ascii_is_decimal(ids)
         if not self.has_floats and pc.all(is_digits, min_count=0).as_py():
@@ -30,11 +30,11 @@ class DeletedNumbers:
         plain = _plain(ids) if self.has_floats else parse_floats(ids).cast(pa.string())
         if plain.null_count == len(plain):
             return
-        twins = pc.index_in(plain, self.plain, skip_nulls=True)
-        missed = pc.and_not(twins.is_valid(), pc.is_in(ids, self.written))
+        same_numbers = pc.index_in(plain, self.plain, skip_nulls=True)
+        missed = pc.and_not(same_numbers.is_valid(), pc.is_in(ids, self.written))
         if (at := pc.index(missed, True).as_py()) >= 0:
             place = f"{url} line {lines[at]}" if lines[at].is_valid else url
-            listed = self.written[twins[at].as_py()]
+            listed = self.written[same_numbers[at].as_py()]
             raise InputError(
                 f'{place}: "{ids[at]}" would be published, though {self.key} lists "{listed}". '
                 "As text, these are two IDs.\n"
@@ -53,19 +53,19 @@ class TypeRule:
         return TypeRule(self.type, IdRule(self.ids.integer), None)
 
 
-def type_rules(found: Input) -> dict[str, TypeRule]:
+def type_rules(run_input: Input) -> dict[str, TypeRule]:
     """Call it once every file and query has shown which types are integers."""
-    config, rules = found.config, {}
+    config, rules = run_input.config, {}
     for kind in config.id_types:
-        ids = IdRule(kind in found.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
-        deleted = _deleted_numbers(found, kind) if kind in config.delete and not ids.integer else None
+        ids = IdRule(kind in run_input.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
+        deleted = _deleted_numbers(run_input, kind) if kind in config.delete and not ids.integer else None
         rules[kind] = TypeRule(kind, ids, deleted)
     return rules
 
 
-def _deleted_numbers(found: Input, kind: str) -> DeletedNumbers | None:
+def _deleted_numbers(run_input: Input, kind: str) -> DeletedNumbers | None:
     def numbers() -> Iterator[pa.Array]:
-        for split in plan_node_list(found.lists[f"delete.{kind}"], "delete", kind, found.config.delete[kind]):
+        for split in plan_node_list(run_input.lists[f"delete.{kind}"], "delete", kind, run_input.config.delete[kind]):
             for batch in read_listed(split, integer=False):
                 yield batch["id"].filter(_plain(batch["id"]).is_valid())
 
@@ -77,5 +77,5 @@ def _deleted_numbers(found: Input, kind: str) -> DeletedNumbers | None:
 
 
 def _plain(ids: pa.Array) -> pa.Array:
-    """Digits as they are, since `07` is a text ID of its own, and a whole float without its fraction."""
+    """Drop the fraction of a whole float. Digits stay as they are, since `07` is a text ID of its own."""
     return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(ids, "-")), ids, parse_floats(ids).cast(pa.string()))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from graphmill.config.lists import Labels
 from graphmill.errors import InputError
 from graphmill.ingest.read import Split
-from graphmill.ingest.read.ids import plan_listed, read_listed, refuse
+from graphmill.ingest.read.ids import plan_listed, raise_on_first, read_listed
 from graphmill.store.chunks import find_indices
 from graphmill.store.outputs import Labelled, LabelSplit
 from graphmill.store.parts import Array, write_array
@@ -52,18 +52,18 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     indices = find_indices(run.graph.folder, kind, rows["id"].combine_chunks())
     labels = np.column_stack([kind.first_row + indices, pc.index_in(rows["label"], classes), rows["split"]])
     labels = np.unique(labels[indices >= 0], axis=0)
-    torn = (np.diff(labels[:, 0]) == 0) & (np.diff(labels[:, 2]) != 0)
-    if torn.any():
-        node = rows["id"][int(np.argmax(kind.first_row + indices == labels[torn.argmax(), 0]))]
+    in_two_splits = (np.diff(labels[:, 0]) == 0) & (np.diff(labels[:, 2]) != 0)
+    if in_two_splits.any():
+        node = rows["id"][int(np.argmax(kind.first_row + indices == labels[in_two_splits.argmax(), 0]))]
         raise InputError(f'labels has the node "{node}" in more than one split. Keep each node in one.')
     return classes.to_pylist(), labels
 
 
 def _with_split(split: Split, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
     if "split" in batch.schema.names:
-        places = pc.index_in(pc.utf8_lower(batch["split"]), pa.array(list(_SPLITS)))
-        refuse(split, batch, places.is_null(), "split", f"is not one of {', '.join(_SPLITS)}")
-        splits = np.array(list(_SPLITS.values()))[places.to_numpy()]
+        indices = pc.index_in(pc.utf8_lower(batch["split"]), pa.array(list(_SPLITS)))
+        raise_on_first(split, batch, indices.is_null(), "split", f"is not one of {', '.join(_SPLITS)}")
+        splits = np.array(list(_SPLITS.values()))[indices.to_numpy()]
     else:
         # By ID, so that a warm start has never trained on a node that it is tested on.
         hashes = (

@@ -26,43 +26,43 @@ def query_rows(
     try:
         frame = session.sql(relation.sql or "", args={"date": date} if date else None)
     except (AnalysisException, Py4JJavaError) as error:
-        raise _explained(session, f"{key}.sql", error) from None
+        raise _translate_error(session, f"{key}.sql", error) from None
     fields = frame.schema.fields
     frame = frame.toDF(*(f"c{position}" for position in range(len(fields))))  # users' names stay out of the SQL
     columns, integer_roles = [], set()
     for role, wanted in relation.columns.items():
         position = _position(f"{key}.{role}", wanted, [field.name for field in fields])
         kind = fields[position].dataType
-        columns.append(_as_read(f"{key}.{role}", role, frame[f"c{position}"], kind).alias(role))
+        columns.append(_cast_like_reader(f"{key}.{role}", role, frame[f"c{position}"], kind).alias(role))
         if isinstance(kind, _INTEGERS):
             integer_roles.add(role)
     return frame.select(*columns), integer_roles
 
 
-def _explained(session: SparkSession, key: str, error: Exception) -> Exception:
+def _translate_error(session: SparkSession, key: str, error: Exception) -> Exception:
     text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
-    said = f"{key}: {text.strip().splitlines()[0]}"
+    message = f"{key}: {text.strip().splitlines()[0]}"
     if missing := _NO_CLASS.search(str(error)):
         return InputError(
             f"{key}: Spark lacks a class that the query needs ({missing[0]}).\n"
             "Under spark.conf, add its jar to spark.jars. A JDBC catalog also needs spark.sql.catalog.NAME.driver."
         )
-    if _NO_SERVER.search(said):
+    if _NO_SERVER.search(message):
         return GraphmillError(
-            f"{said}\nCheck that the metastore or the database is up, and its address and password under spark.conf. "
+            f"{message}\nCheck that the metastore or the database is up, and its address and password under spark.conf. "
             "Then run again."
         )
     if not isinstance(error, AnalysisException):
         return error
     fix = "Fix the query."
-    if "REQUIRES_SINGLE_PART_NAMESPACE" in said:
+    if "REQUIRES_SINGLE_PART_NAMESPACE" in message:
         fix = "A name of three parts begins with a catalog. Declare that under spark.conf, as spark.sql.catalog.NAME."
-    elif "TABLE_OR_VIEW_NOT_FOUND" in said and session.conf.get(_CATALOG) != "hive":
+    elif "TABLE_OR_VIEW_NOT_FOUND" in message and session.conf.get(_CATALOG) != "hive":
         fix = (
             "Spark's own catalog is in memory, and starts empty. "
             f"For a Hive table, set {_CATALOG}: hive under spark.conf. Otherwise fix the name."
         )
-    return InputError(f"{said}\n{fix}")
+    return InputError(f"{message}\n{fix}")
 
 
 def _position(key: str, wanted: int | str, names: list[str]) -> int:
@@ -73,7 +73,7 @@ def _position(key: str, wanted: int | str, names: list[str]) -> int:
     raise InputError(f'{key}: the query has no column "{wanted}". {suggest(str(wanted), names)}')
 
 
-def _as_read(key: str, role: str, column: Column, kind: types.DataType) -> Column:
+def _cast_like_reader(key: str, role: str, column: Column, kind: types.DataType) -> Column:
     if role == "time":
         if not isinstance(kind, _INSTANTS):
             raise InputError(f"{key} is {kind.simpleString()}. Make it a timestamp, as with timestamp_seconds().")

@@ -1,4 +1,4 @@
-"""The executors' side of validation: applying the rules to rows, and sorting them into files."""
+"""The executors' side of validation: applying the rules to rows, and writing the accepted and the rejected apart."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from graphmill.store.parts import TableWriter
 from graphmill.store.records import Record
 
 
-class Sorted(Record):
+class WrittenRows(Record):
     """What one task wrote and found."""
 
     accepted: list[Part]
@@ -27,7 +27,7 @@ class Sorted(Record):
 
 
 @dataclass(frozen=True)
-class RowSorter:
+class RowWriter:
     """Writes accepted rows for the graph stage, and rejected ones to the quarantine."""
 
     root: Location
@@ -35,32 +35,32 @@ class RowSorter:
     rules: Mapping[str, TypeRule]
     dropped: list[str]
 
-    def sort_files(self, numbered: tuple[int, list[Source]]) -> Sorted:
+    def write_files(self, numbered: tuple[int, list[Source]]) -> WrittenRows:
         number, sources = numbered
         integer_types = {kind for kind, rule in self.rules.items() if rule.ids.integer}
         batches = ((source.origin, batch) for source in sources for batch in source.read(integer_types))
-        return self._sort(batches, f"{number:05d}-{task_name()}")
+        return self._write(batches, f"{number:05d}-{task_name()}")
 
-    def sort_query(self, origin: Origin, batches: Batches) -> list[Sorted]:
-        return [self._sort(((origin, origin.shape(batch)) for batch in batches), f"query-{task_name()}")]
+    def write_query(self, origin: Origin, batches: Batches) -> list[WrittenRows]:
+        return [self._write(((origin, origin.to_common_schema(batch)) for batch in batches), f"query-{task_name()}")]
 
-    def _sort(self, batches: Iterable[tuple[Origin, pa.RecordBatch]], name: str) -> Sorted:
+    def _write(self, batches: Iterable[tuple[Origin, pa.RecordBatch]], name: str) -> WrittenRows:
         accepted, clicks, rejected = (
             TableWriter(self.root, f"{self.attempt}/{folder}/part-{name}")
             for folder in ("accepted", "accepted/clicks", "rejected")
         )
         audit = Audit()
-        for origin, unjudged in batches:
-            batch = audit.apply_rules(origin, unjudged, self.rules)
-            fine = batch["reason"].is_null()
+        for origin, raw in batches:
+            batch = audit.apply_rules(origin, raw, self.rules)
+            is_accepted = batch["reason"].is_null()
             if isinstance(origin.settings, Relation):
-                accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(fine))
+                accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(is_accepted))
             else:
-                clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(fine)
+                clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(is_accepted)
                 clicked = clicked.append_column("in_test_file", pa.repeat(origin.in_test_file, len(clicked)))
                 clicks.add(clicked.rename_columns({"src": "session", "dst": "item"}))
-            is_settled = pc.or_(fine, pc.is_in(batch["reason"], pa.array(self.dropped)))
-            if len(bad := batch.select(["line", "reason", "value"]).filter(pc.invert(is_settled))):
+            is_not_rejected = pc.or_(is_accepted, pc.is_in(batch["reason"], pa.array(self.dropped)))
+            if len(bad := batch.select(["line", "reason", "value"]).filter(pc.invert(is_not_rejected))):
                 named = {"relation": pa.repeat(origin.relation, len(bad)), "file": pa.repeat(origin.url, len(bad))}
                 rejected.add(pa.record_batch(named | dict(zip(bad.schema.names, bad.columns, strict=True))))
-        return Sorted(accepted=accepted.close(), clicks=clicks.close(), rejected=rejected.close(), audit=audit)
+        return WrittenRows(accepted=accepted.close(), clicks=clicks.close(), rejected=rejected.close(), audit=audit)

@@ -1,4 +1,4 @@
-"""The sessions that `graphmill recommend` is asked about. Read without Spark, and strictly."""
+"""The sessions given to `graphmill recommend`. They are read without Spark, and the first bad line is an error."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ from graphmill.ingest.read import list_files, plan_splits
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.formats import sniff
-from graphmill.ingest.read.ids import refuse
+from graphmill.ingest.read.ids import raise_on_first
 from graphmill.ingest.read.integers import parse_integers
 from graphmill.ingest.read.splits import WHOLE_FILE
 from graphmill.ingest.read.table import HEAD_LINES, Span, matching
@@ -45,9 +45,9 @@ def read_session_requests(
     id_types = [pa.int64() if owner in integers else pa.string() for owner in settings.owners]
     for split in plan.splits:
         for batch in read_clicks(split, settings, integer_users=USER in integer_types):
-            refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a click")
-            refuse(split, batch, batch["session"].is_null(), "item", f"has no {settings.owners[0]}")
-            refuse(split, batch, batch["item"].is_null(), "session", "has no item")
+            raise_on_first(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a click")
+            raise_on_first(split, batch, batch["session"].is_null(), "item", f"has no {settings.owners[0]}")
+            raise_on_first(split, batch, batch["item"].is_null(), "session", "has no item")
             if settings.item_type in integer_types:  # in their one spelling, as in training
                 items = pc.coalesce(parse_integers(batch["item"]).cast(pa.string()), batch["item"])
                 batch = batch.set_column(batch.schema.get_field_index("item"), "item", items)
@@ -81,11 +81,11 @@ def _is_log(file: InputFile, settings: Sessions) -> bool:
 
 
 def _with_owners(clicks: pa.Table) -> pa.Table:
-    """As in `cut_sessions.sql`, a click of no user is the user's only where its session's ID has just one."""
+    """As in `cut_sessions.sql`, a click with no user gets its session's user, if the session has exactly one."""
     users = clicks.group_by("session").aggregate([("user", "min"), ("user", "max")])
     only = pc.if_else(pc.equal(users["user_min"], users["user_max"]), users["user_min"], None)
-    places = pc.index_in(clicks["session"], users["session"].combine_chunks())
-    return clicks.append_column("owner", pc.coalesce(clicks["user"], only.take(places)))
+    indices = pc.index_in(clicks["session"], users["session"].combine_chunks())
+    return clicks.append_column("owner", pc.coalesce(clicks["user"], only.take(indices)))
 
 
 def _in_order(clicks: pa.Table, gap: int | None) -> pa.Table:

@@ -19,7 +19,7 @@ from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
 from graphmill.errors import printable
 from graphmill.ingest.read import Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
-from graphmill.ingest.read.misreads import FirstRow
+from graphmill.ingest.read.diagnostics import FirstRow
 from graphmill.store.inputs import InputFile
 from graphmill.store.run import Partition
 
@@ -40,7 +40,7 @@ class Origin:
     in_test_file: bool = False
     first_row: FirstRow | None = None  # if it may be a size line
 
-    def shape(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def to_common_schema(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
         count, settings = batch.num_rows, self.settings
         factor = self._factor(settings, batch) if isinstance(settings, Relation) else np.ones(count)
@@ -75,14 +75,16 @@ class Source:
     def read(self, integer_types: Collection[str]) -> Iterator[pa.RecordBatch]:
         """A click is a row from its session to its item."""
         if isinstance(settings := self.origin.settings, Relation):
-            return map(self.origin.shape, read_split(self.split, self.lines_before))
+            return map(self.origin.to_common_schema, read_split(self.split, self.lines_before))
         lines = self.lines_before, self.lines_in_earlier_files
         clicks = read_clicks(self.split, settings, *lines, integer_users=USER in integer_types)
-        return (self.origin.shape(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks)
+        return (
+            self.origin.to_common_schema(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks
+        )
 
 
 class Input:
-    """Making one sniffs every file, so that a mistake in the config shows before Spark has started."""
+    """Sniffs every file when it is created, so that a mistake in the config shows before Spark has started."""
 
     def __init__(
         self,
@@ -99,7 +101,7 @@ class Input:
         for name in config.inputs:
             self._sniff(name, partitions[name])
 
-    def note_types(self, relation: Relation | Sessions, integer_roles: Collection[str]) -> None:
+    def infer_id_types(self, relation: Relation | Sessions, integer_roles: Collection[str]) -> None:
         """A column of integers makes its type's IDs integers, unless the config says otherwise."""
         if isinstance(relation, Relation):
             kinds = {"src": relation.src_type, "dst": relation.dst_type}
@@ -133,7 +135,7 @@ class Input:
         for (file, date, in_test_file), plan in zip(files, plans, strict=True):
             origin = self._add(file.url, name, date, in_test_file, plan.first_row)
             self.sources += [Source(origin, split) for split in plan.splits]
-            self.note_types(relation, plan.integer_roles)
+            self.infer_id_types(relation, plan.integer_roles)
             warnings += [f"{file.url}: {printable(warning)}" for warning in plan.warnings]
             for note in plan.notes:
                 notes[note].append(file.url)
@@ -148,7 +150,7 @@ class Input:
 
 
 def first_few(warnings: list[str], count: int = 3) -> list[str]:
-    """Of warnings of one kind, each about one file."""
+    """Shorten a list of warnings of one kind, each about one file."""
     if len(warnings) <= count:
         return warnings
     return [*warnings[: count - 1], f"{warnings[count - 1]} {len(warnings) - count:,} more files are like it."]

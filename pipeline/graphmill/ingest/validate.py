@@ -1,4 +1,4 @@
-"""The validate stage: one Spark pass judges every row, and Great Expectations judges the totals."""
+"""The validate stage: one Spark pass checks every row, and Great Expectations checks the totals."""
 
 import importlib
 import logging
@@ -14,11 +14,11 @@ from graphmill.ingest.audit import Audit, drop_reasons
 from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.lists import store_lists
 from graphmill.ingest.measures import VOLUME, measure_rows
+from graphmill.ingest.messages import explain_failure, explain_volume
 from graphmill.ingest.queries import query_rows
 from graphmill.ingest.read import count_lines
-from graphmill.ingest.rows import RowSorter, Sorted
+from graphmill.ingest.rows import RowWriter, WrittenRows
 from graphmill.ingest.sources import Input, Origin, number_lines
-from graphmill.ingest.verdict import explain_failure, explain_volume
 from graphmill.runtime import progress
 from graphmill.spark.jobs import consume, for_each
 from graphmill.spark.session import Spark
@@ -33,31 +33,31 @@ _TASKS_PER_CORE = 4
 
 def validate(run: Run, spark: Spark, attempt: str) -> Validated:
     config, root = run.config, run.validate.folder
-    found = Input(config, run.plan.date, run.plan.inputs, run.plan.lists)
+    run_input = Input(config, run.plan.date, run.plan.inputs, run.plan.lists)
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
         background.submit(importlib.import_module, "graphmill.ingest.expectations")
         session = spark.session
-    from graphmill.ingest.expectations import judge
+    from graphmill.ingest.expectations import run_expectations
 
-    queries = _open_queries(session, found)
-    rules = type_rules(found)
-    sorter = RowSorter(root, attempt, rules, drop_reasons(config.validation))
-    results = _sort_files(session, found, sorter)
+    queries = _open_queries(session, run_input)
+    rules = type_rules(run_input)
+    writer = RowWriter(root, attempt, rules, drop_reasons(config.validation))
+    results = _write_files(session, run_input, writer)
     for origin, frame in queries:
-        results += consume(frame, partial(sorter.sort_query, origin), Sorted)
+        results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()
     audit.merge(result.audit for result in results)
     sections = "features", "nodes", "delete"
     features, listed, deleted = (store_lists(run, session, attempt, section, rules, audit) for section in sections)
 
     progress.report(1, "checking expectations")
-    counts = audit.counts(found)
+    counts = audit.counts(run_input)
     measures = {
         name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name], name in config.edges)
         for name in counts
     }
-    checks = judge(measures, root / f"{attempt}/data_docs")
+    checks = run_expectations(measures, root / f"{attempt}/data_docs")
     unusual = any(check.measure == VOLUME and not check.passed for check in checks)
     validated = Validated(
         accepted=[part for result in results for part in result.accepted],
@@ -68,44 +68,44 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
         listed=listed,
         deleted=deleted,
         volume_accepted=run.plan.accept_volume if unusual else None,
-        integer_types=sorted(found.integer_types),
+        integer_types=sorted(run_input.integer_types),
         checks=checks,
         data_docs=f"{attempt}/data_docs/index.html",
-        warnings=audit.warnings(found),
+        warnings=audit.warnings(run_input),
     )
     for warning in validated.warnings:
         log.warning("%s", warning)
-    _enforce(run, attempt, validated, found, audit)
+    _enforce(run, attempt, validated, run_input, audit)
     return validated
 
 
-def _open_queries(session: SparkSession, found: Input) -> list[tuple[Origin, DataFrame]]:
+def _open_queries(session: SparkSession, run_input: Input) -> list[tuple[Origin, DataFrame]]:
     queries = []
-    for origin in found.origins:
+    for origin in run_input.origins:
         if isinstance(origin.settings, Relation) and origin.settings.sql:
             frame, integer_roles = query_rows(session, origin.relation, origin.settings, origin.date)
-            found.note_types(origin.settings, integer_roles)
+            run_input.infer_id_types(origin.settings, integer_roles)
             queries.append((origin, frame))
     return queries
 
 
-def _sort_files(session: SparkSession, found: Input, sorter: RowSorter) -> list[Sorted]:
-    """A task reads a run of splits and writes their rows, which so never pass through the JVM."""
-    sources = number_lines(found.sources, lambda splits: for_each(session, splits, count_lines, int))
+def _write_files(session: SparkSession, run_input: Input, writer: RowWriter) -> list[WrittenRows]:
+    """A task reads consecutive splits and writes their rows itself, so they never pass through the JVM."""
+    sources = number_lines(run_input.sources, lambda splits: for_each(session, splits, count_lines, int))
     num_tasks = min(len(sources), _TASKS_PER_CORE * session.sparkContext.defaultParallelism)
     bounds = [len(sources) * task // num_tasks for task in range(num_tasks)] + [len(sources)]
     groups = [sources[start:stop] for start, stop in pairwise(bounds)]
-    return for_each(session, list(enumerate(groups)), sorter.sort_files, Sorted)
+    return for_each(session, list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
-def _enforce(run: Run, attempt: str, validated: Validated, found: Input, audit: Audit) -> None:
+def _enforce(run: Run, attempt: str, validated: Validated, run_input: Input, audit: Audit) -> None:
     config, root = run.config, run.validate.folder
     failed = {(check.subject, check.measure) for check in validated.checks if not check.passed}
     quarantine = f"All rejected rows: {root / attempt}/rejected/"
     lines = []
     for relation, counts in validated.counts.items():
         measures = {measure for name, measure in failed if name == relation}
-        if failure := explain_failure(found, audit, relation, measures):
+        if failure := explain_failure(run_input, audit, relation, measures):
             lines += failure
         elif rejected := sum(counts.rejected.values()):
             title = config.title_of(relation)

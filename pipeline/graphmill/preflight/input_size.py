@@ -16,12 +16,12 @@ from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.measures import measure_rows
+from graphmill.ingest.messages import explain_failure
 from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
 from graphmill.ingest.sources import Input, Source
-from graphmill.ingest.verdict import explain_failure
 from graphmill.kernels.sampling import Array
 from graphmill.preflight.distinct import Distinct, hashes_of
 

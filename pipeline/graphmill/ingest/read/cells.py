@@ -14,36 +14,36 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 NULL = "\\N"  # as Hive and databases write an empty cell
 
 
-class Record(NamedTuple):
+class ParsedRow(NamedTuple):
     cells: list[str]
-    broken: frozenset[int] = frozenset()  # cells that open a quote and do not close it rightly
+    broken: frozenset[int] = frozenset()  # cells that open a quote and do not close it properly
     num_lines: int = 1
-    doubtful: bool = False  # its lines might as well be rows of their own, between two stray quotes
+    ambiguous: bool = False  # its lines could also be separate rows, between two stray quotes
     is_open: bool = False  # a later line could still close the first broken cell
-    strays: bool = False  # a cell that is not quoted has a quote in it
-    loose_break: bool = False  # or a line break
+    stray_quotes: bool = False  # a cell that is not quoted has a quote in it
+    unquoted_break: bool = False  # or a line break
 
     @property
-    def flaws(self) -> tuple[bool, bool, bool]:
-        """For comparing two readings of one line: the lesser is the better."""
-        return bool(self.broken) and not self.is_open, self.is_open, self.strays
+    def defects(self) -> tuple[bool, bool, bool]:
+        """A sort key for two ways to parse one line. Smaller is better."""
+        return bool(self.broken) and not self.is_open, self.is_open, self.stray_quotes
 
 
-def split_line(line: str, separator: str, quotes: bool = True) -> Record:
+def split_line(line: str, separator: str, quotes: bool = True) -> ParsedRow:
     """A quote within quotes is doubled, or else follows a backslash, as Spark writes it."""
     if separator == SPACE:
         line = line.strip(" \t")
     if not quotes or '"' not in line:
-        return Record([cell.strip() for cell in _patterns(separator).boundary.split(line)])
+        return ParsedRow([cell.strip() for cell in _patterns(separator).boundary.split(line)])
     readings = (_split_quoted(line, separator, backslashes) for backslashes in (False, True)[: 1 + ('\\"' in line)])
-    return min(readings, key=lambda record: record.flaws)
+    return min(readings, key=lambda record: record.defects)
 
 
-def _split_quoted(line: str, separator: str, backslashes: bool) -> Record:
+def _split_quoted(line: str, separator: str, backslashes: bool) -> ParsedRow:
     quoted, unclosed, boundary = _patterns(separator, backslashes)
     cells: list[str] = []
     broken: set[int] = set()
-    position, is_open, strays, loose_break = 0, False, False, False
+    position, is_open, stray_quotes, unquoted_break = 0, False, False, False
     while True:
         match = quoted.match(line, position)
         end = boundary.search(line, match.end() if match else position)
@@ -52,13 +52,15 @@ def _split_quoted(line: str, separator: str, backslashes: bool) -> Record:
         else:
             cell = line[position : end.start() if end else None]
             cells.append(cell.strip())
-            strays |= '"' in cell
-            loose_break |= "\n" in cell
+            stray_quotes |= '"' in cell
+            unquoted_break |= "\n" in cell
             if cells[-1].startswith('"'):
                 is_open |= not broken and unclosed.match(line, position) is not None
                 broken.add(len(cells) - 1)
         if not end:
-            return Record(cells, frozenset(broken), is_open=is_open, strays=strays, loose_break=loose_break)
+            return ParsedRow(
+                cells, frozenset(broken), is_open=is_open, stray_quotes=stray_quotes, unquoted_break=unquoted_break
+            )
         position = end.end()
 
 
@@ -67,7 +69,7 @@ def _unescaped(cell: str, backslashes: bool) -> str:
     return re.sub(r'\\(["\\])', r"\1", cell) if backslashes and '"' in cell else cell.replace('""', '"')
 
 
-def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -> Record | None:
+def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -> ParsedRow | None:
     """Return the record that starts on the first line, if its quoted cells hold line breaks."""
     for last in range(1, min(len(lines), MAX_RECORD_LINES)):
         if '"' not in lines[last]:
@@ -77,16 +79,16 @@ def join_lines(lines: Sequence[str], separator: str, width: int | None = None) -
         record = split_line(text, separator)
         if record.is_open:
             continue
-        if record.broken or record.loose_break or width not in (None, len(record.cells)):
+        if record.broken or record.unquoted_break or width not in (None, len(record.cells)):
             return None
         sizes = [len(split_line(line, separator, quotes=False).cells) for line in own if line.strip()]
         whole = [size == len(record.cells) for size in sizes]
-        doubtful = whole[0] and whole[-1] and 2 * sum(whole) > len(whole)
-        return Record(record.cells, num_lines=len(own), doubtful=doubtful)
+        ambiguous = whole[0] and whole[-1] and 2 * sum(whole) > len(whole)
+        return ParsedRow(record.cells, num_lines=len(own), ambiguous=ambiguous)
     return None
 
 
-def split_lines(lines: Sequence[str], separator: str, quotes: bool) -> dict[int, Record]:
+def split_lines(lines: Sequence[str], separator: str, quotes: bool) -> dict[int, ParsedRow]:
     """Return every record, by the index of its first line."""
     records = {}
     index = 0

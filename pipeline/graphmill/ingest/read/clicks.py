@@ -15,7 +15,7 @@ from graphmill.ingest.read.splits import Split, read_split
 
 
 def file_options(settings: Sessions) -> FileOptions:
-    """How the reader is to take the files. PaddleRec's examples are lines of items too."""
+    """The reader's options for the click log. PaddleRec's examples are lines of items too."""
     return settings.model_copy(update={"format": "lines"}) if settings.by_line else settings
 
 
@@ -24,7 +24,7 @@ def read_clicks(
 ) -> Iterator[pa.RecordBatch]:
     """Yield batches of `line`, `session`, `item`, `problem` and `text`, and of `user`, `time` and `place` if known.
 
-    Where gaps are yet to cut the sessions, `session` is the user. Lines are numbered from `first_session`.
+    If sessions are cut later by time gaps, `session` is the user. Lines are numbered from `first_session`.
     """
     for batch in read_split(split, lines_before):
         yield _from_lines(batch, settings, first_session) if settings.by_line else _from_rows(batch, integer_users)

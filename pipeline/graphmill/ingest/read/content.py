@@ -1,4 +1,4 @@
-"""What a file holds, judged by its first bytes and not by its name."""
+"""A file's compression, format and encoding, detected from its first bytes and not from its name."""
 
 import bz2
 import gzip
@@ -26,12 +26,12 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BinaryIO], Any]]] = {
     "deflate": (rb"x[\x9c\xda]", lambda file: pa.CompressedInputStream(file, "gzip")),  # which reads zlib too
     "lz4": (rb"\x04\x22\x4d\x18", lambda file: pa.CompressedInputStream(file, "lz4")),
 }
-# bz2 and pyarrow raise a bare OSError, which only its words tell from a network fault that a retry may mend.
+# bz2 and pyarrow raise a bare OSError, so only the message tells damage from a network error that a retry may fix.
 _DAMAGE = re.compile(r"compress|inflate|Invalid data stream", re.IGNORECASE)
 _CONTROL = re.compile(rb"[\x00\x02-\x08\x0e-\x19]")
 # Hadoop's block formats have no magic bytes, so only a name can tell them from other binary files.
 _HADOOP_CODEC = re.compile(r"\.(snappy|lzo|lzo_deflate|lz4|deflate)$")
-_FOREIGN = {
+_UNSUPPORTED = {
     rb"\x80[\x02-\x05]|\([dl]p\d+\n": "a Python pickle",
     rb"\x93NUMPY": "a NumPy array",
     rb"PK\x03\x04": "a zip archive (or an Excel, npz or PyTorch file)",
@@ -72,7 +72,7 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
         except (FileNotFoundError, PermissionError) as error:
             reason = "it is no longer there" if isinstance(error, FileNotFoundError) else "permission denied"
             raise InputError(f"{url}: cannot be opened: {reason}.\nFix that, and run again.") from error
-        stack.enter_context(_blaming_storage(file))
+        stack.enter_context(_reraising_storage_error(file))
         if compression is None:
             yield file
             return
@@ -88,7 +88,7 @@ def open_content(url: str, compression: str | None = None) -> Iterator[BinaryIO]
 
 
 @contextmanager
-def _blaming_storage(file: BinaryIO) -> Iterator[None]:
+def _reraising_storage_error(file: BinaryIO) -> Iterator[None]:
     """If a read failed, report that, and not the damage that a decoder took it for."""
     try:
         yield
@@ -98,9 +98,9 @@ def _blaming_storage(file: BinaryIO) -> Iterator[None]:
         raise
 
 
-def refuse_foreign(url: str, start: bytes) -> None:
+def reject_unsupported(url: str, start: bytes) -> None:
     """Name a file that is in a format which we do not read."""
-    for magic, kind in _FOREIGN.items():
+    for magic, kind in _UNSUPPORTED.items():
         if re.match(magic, start, re.DOTALL):
             raise InputError(
                 f"{url}: seems to be {kind}. Input must be delimited text, JSON Lines, Parquet or ORC.\n"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError
-from graphmill.ingest.read.cells import MAX_RECORD_LINES, NULL, SPACE, Record, join_lines, split_line
+from graphmill.ingest.read.cells import MAX_RECORD_LINES, NULL, SPACE, ParsedRow, join_lines, split_line
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.table import Rows, Span, shorten
 
@@ -66,10 +66,10 @@ class DelimitedTable:
         self, lines: pa.Array, first: int, positions: Sequence[int], following: list[str] | None
     ) -> tuple[Rows, int]:
         """Return the rows, and how many of the lines they account for."""
-        values, starts, sizes, tangled = self._split(lines)
+        values, starts, sizes, irregular = self._split(lines)
         keep = np.ones(len(lines), bool)
         problems = np.zeros(len(lines), np.int8)
-        records, used = self._untangle(lines, tangled, first, following)
+        records, used = self._split_irregular(lines, irregular, first, following)
         if records:
             patch: list[str] = []
             for index, record in records.items():
@@ -104,7 +104,7 @@ class DelimitedTable:
         return rows, used
 
     def _split(self, lines: pa.Array) -> tuple[pa.Array, NDArray[np.int64], NDArray[np.int64], list[int]]:
-        """Return all cells end to end, each line's first cell and cell count, and the lines too hard."""
+        """Return all cells end to end, each line's first cell and cell count, and the lines left for Python."""
         if self.separator == SPACE:
             cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         else:
@@ -113,7 +113,7 @@ class DelimitedTable:
         data = lines.buffers()[2].to_pybytes()
         trim = pc.ascii_trim_whitespace if data.isascii() else pc.utf8_trim_whitespace
         values = trim(cells.values)
-        tangled = []
+        irregular = []
         if self.quotes and b'"' in data:
             opened = pc.starts_with(values, '"')
             enclosed = pc.and_(pc.and_(opened, pc.ends_with(values, '"')), pc.equal(pc.count_substring(values, '"'), 2))
@@ -121,17 +121,17 @@ class DelimitedTable:
                 enclosed = pc.and_not(enclosed, pc.ends_with(values, '\\"'))
             values = pc.if_else(enclosed, trim(pc.ascii_trim(values, '"')), values)
             hard = np.flatnonzero(pc.and_not(opened, enclosed).to_numpy(zero_copy_only=False))
-            tangled = np.unique(np.searchsorted(offsets, hard, side="right") - 1).tolist()
-        return values, offsets[:-1].copy(), np.diff(offsets), tangled
+            irregular = np.unique(np.searchsorted(offsets, hard, side="right") - 1).tolist()
+        return values, offsets[:-1].copy(), np.diff(offsets), irregular
 
-    def _untangle(
-        self, lines: pa.Array, tangled: list[int], first: int, following: list[str] | None
-    ) -> tuple[dict[int, Record], int]:
+    def _split_irregular(
+        self, lines: pa.Array, irregular: list[int], first: int, following: list[str] | None
+    ) -> tuple[dict[int, ParsedRow], int]:
         """Split the lines whose quotes hold separators, quotes or line breaks."""
-        records: dict[int, Record] = {}
-        texts = lines.to_pylist() + (following or []) if tangled else []
+        records: dict[int, ParsedRow] = {}
+        texts = lines.to_pylist() + (following or []) if irregular else []
         free = 0
-        for index in tangled:
+        for index in irregular:
             if index < free:
                 continue
             record = split_line(texts[index], self.separator)
@@ -141,7 +141,7 @@ class DelimitedTable:
                     return records, index
                 record = join_lines(ahead, self.separator, len(self.names)) or record
             records[index], free = record, index + record.num_lines
-            if record.doubtful and self.quotes == "auto":
+            if record.ambiguous and self.quotes == "auto":
                 raise InputError(
                     f"{self.file.url} line {first + index}: {shorten(texts[index])!r} opens a quote that "
                     f"line {first + free - 1} closes, yet these lines look like rows of their own.\n"

@@ -1,4 +1,4 @@
-"""A whole file's reading, summed up for `graphmill inspect`."""
+"""A summary of how a whole file is read, for `graphmill inspect`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
+from graphmill.ingest.read.diagnostics import MALFORMED, diagnose, largest_ids
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.listing import folder_values
-from graphmill.ingest.read.misreads import MISSHAPEN, diagnose, largest_ends
 from graphmill.ingest.read.roles import Role
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
-from graphmill.ingest.read.splits import WHOLE_FILE, FilePlan, Split, interpret, plan_splits, read_rows, read_split
+from graphmill.ingest.read.splits import WHOLE_FILE, FilePlan, Split, convert_cells, plan_splits, read_rows, read_split
 from graphmill.ingest.read.table import Columns, Rows, Span
 from graphmill.store.inputs import InputFile
 
@@ -58,7 +58,7 @@ class Description:
 def describe(file: InputFile, options: FileOptions, columns: Columns | None = None) -> Description:
     """Read every row as a run would read it as an edge. `columns` may give "src", "dst", "weight" and "time".
 
-    The file may as well be a catalogue, so an empty end makes a row bad only if an end or the weight is given.
+    The file could also be a node list, so an empty end makes a row bad only if an end or the weight is given.
     """
     columns = columns or {}
     table, notes = open_table(file, options, columns)
@@ -81,13 +81,13 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
         found.problems.update(_tally(bad["reason"]))
         for row in bad.slice(0, SAMPLE_ROWS - len(found.bad_rows)).to_pylist():
             found.bad_rows.append({"line": row["line"], "problem": row["reason"], "text": row["value"]})
-            if row["reason"] in MISSHAPEN and len(found.bad_rows) == 1:
+            if row["reason"] in MALFORMED and len(found.bad_rows) == 1:
                 differs, fix = diagnose(whole.table, row["line"], row["value"])
                 found.warnings.append(f"line {row['line']}: {differs or 'does not fit the format'}. {fix}")
         for name, profile in profiles.items():
             profile.add(good[name], file.url, good["line"])
         if plan.first_row:
-            largest = np.maximum(largest, largest_ends(good, plan.first_row)).tolist()
+            largest = np.maximum(largest, largest_ids(good, plan.first_row)).tolist()
     for name, profile in profiles.items():
         found.warnings += profile.warnings(name, "id_type: int")
     if plan.first_row and (warning := plan.first_row.warning(found.rows - 1, largest)):
@@ -97,7 +97,7 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
 
 
 def _plan(found: Description, file: InputFile, options: FileOptions, columns: Columns) -> FilePlan:
-    """Plan the file as a relation or, where nothing was said of its ends and it cannot be one, without them."""
+    """Plan the file as a relation or, if that fails and neither src nor dst was given, as a plain table."""
     settings = options.model_dump(include=set(FileOptions.model_fields))
     relation = Relation.model_validate({**settings, **columns, "path": file.url})
     try:
@@ -122,7 +122,7 @@ def _sample(whole: Split, wanted: list[int]) -> Iterator[list[str]]:
         cells = [column.take(picked) for column in rows.cells]
         shown = [_as_text(column) for column in cells[len(valued) :]]
         some = Rows(rows.line.take(picked), cells[: len(valued)], pa.nulls(len(picked), pa.string()), text=None)
-        batch = interpret(replace(whole, roles=tuple(valued)), some)
+        batch = convert_cells(replace(whole, roles=tuple(valued)), some)
         for role in valued:
             shown[role.position or 0] = (_as_times if role.name == "time" else _as_text)(batch[role.name])
         yield from map(list, zip(*shown, strict=True))

@@ -10,7 +10,7 @@ from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.cells import split_lines
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.header import Row, Top, find_top, is_comment, unmarked, usual_width
+from graphmill.ingest.read.header import Preamble, Row, find_preamble, is_comment, unmarked, usual_width
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.separator import guess_separator
@@ -34,7 +34,7 @@ def sniff_delimited(
     skipped = 0 if options.skip_rows == "auto" else options.skip_rows
     lines = head[skipped:]
     if options.skip_rows == "auto":
-        _refuse_sections(file, lines)
+        _reject_sections(file, lines)
     folders = list(folder_values(file.url))
     named = [name for name in columns.values() if isinstance(name, str) and not matching(name, folders)]
     quotes = options.quotes is not False
@@ -44,7 +44,7 @@ def sniff_delimited(
 
     records = split_lines(lines, separator, quotes)
     limit_columns(file.url, usual_width([record.cells for record in records.values()]))
-    top = find_top(file.url, lines, records, separator, named, options)
+    top = find_preamble(file.url, lines, records, separator, named, options)
     top_lines = top.skip_rows + (top.header.num_lines if top.header else 0)
     body = [record for index, record in records.items() if index >= top_lines and any(record.cells)]
     rows = [record.cells for record in body]
@@ -97,7 +97,7 @@ def read_head(file: TextFile, options: FileOptions) -> list[str]:
         wanted = skipped + 4 * (wanted - skipped)
 
 
-def _refuse_sections(file: TextFile, head: Sequence[str]) -> None:
+def _reject_sections(file: TextFile, head: Sequence[str]) -> None:
     """A Pajek file lists its nodes above its edges, in rows that would pass for edges."""
     first = next((line for line in head if line.strip() and not line.startswith(("#", "%"))), "")
     if not re.match(r"(?i)\*(network|vertices|arcs|edges)(list)?(\s|$)", first):
@@ -143,7 +143,7 @@ def _skip_notes(skipped: Sequence[str]) -> list[str]:
     return [f"{count} skipped as comments or a title. Set skip_rows to change that."]
 
 
-def _header_notes(top: Top, names: Sequence[str], columns: Columns) -> list[str]:
+def _header_notes(top: Preamble, names: Sequence[str], columns: Columns) -> list[str]:
     if top.certain:
         return []
     if top.header is None:

@@ -15,17 +15,17 @@ from graphmill.errors import InputError
 from graphmill.ingest.read.by_line import LineTable, parse_json
 from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.table import Columns, Rows, Span, Table
+from graphmill.ingest.read.table import Columns, FileTable, Rows, Span
 
 EDGES, NODES = "euler_edges", "euler_nodes"
 MAX_DOCUMENT_BYTES = 256 << 20
 
 _NAMES = {EDGES: ("src", "dst", "type", "weight"), NODES: ("id", "type")}
-_KEPT_KEYS = frozenset(("nodes", "edges", *_NAMES[EDGES], *_NAMES[NODES]))
+_GRAPH_KEYS = frozenset(("nodes", "edges", *_NAMES[EDGES], *_NAMES[NODES]))
 _FEATURE_KEYS = frozenset(("features", "name", "value"))
 # A feature's column is its kind and then its slot, or in 2.x its name. These are the kinds as 2.x calls them.
 _KINDS = {"dense": "float", "sparse": "uint64", "binary": "binary"}
-_ASKED_FOR = re.compile(r"(float|uint64|binary|label|split)_.+")
+_FEATURE_COLUMN = re.compile(r"(float|uint64|binary|label|split)_.+")
 _DOCUMENT_START = re.compile(r'\s*\{\s*"(nodes|edges)"\s*:\s*\[')
 _META = re.compile(r'"(node|edge)_type_num"\s*:')
 _BATCH_ROWS = 1 << 16
@@ -85,7 +85,7 @@ class EulerDocument:
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         names = [self.names[at] for at in positions]
-        items = self._load(with_features=not _KEPT_KEYS.issuperset(names))
+        items = self._load(with_features=not _GRAPH_KEYS.issuperset(names))
         for start in range(0, len(items), _BATCH_ROWS):
             entries: list[_Entry] = []
             for number, item in enumerate(items[start : start + _BATCH_ROWS], start + 1):
@@ -117,7 +117,7 @@ class EulerDocument:
             )
         try:
             text = data.decode(self.file.encoding).lstrip("\ufeff")
-            slimmed = partial(_only, _KEPT_KEYS | _FEATURE_KEYS if with_features else _KEPT_KEYS)
+            slimmed = partial(_only, _GRAPH_KEYS | _FEATURE_KEYS if with_features else _GRAPH_KEYS)
             document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_hook=slimmed)
         except (RecursionError, ValueError) as error:
             raise InputError(
@@ -130,7 +130,7 @@ class EulerDocument:
 
 def sniff_euler(
     file: TextFile, start: bytes, format: str, skip_rows: int, columns: Columns
-) -> tuple[Table, list[str]] | None:
+) -> tuple[FileTable, list[str]] | None:
     """Return the table if `format` asks for Euler's, or is "auto" and the file is plainly one of Euler's."""
     text = codecs.getincrementaldecoder(file.encoding)("ignore").decode(start).lstrip("\ufeff")
     is_document = _DOCUMENT_START.match(text) is not None
@@ -159,7 +159,7 @@ def sniff_euler(
 
 def _names(format: str, seen: Iterable[str], columns: Columns) -> tuple[str, ...]:
     """Any feature can be asked for, since the first nodes, or all of one part's, may lack it."""
-    asked = [name for name in columns.values() if format == NODES and _ASKED_FOR.fullmatch(str(name))]
+    asked = [name for name in columns.values() if format == NODES and _FEATURE_COLUMN.fullmatch(str(name))]
     return tuple(dict.fromkeys([*_NAMES[format], *filter(_is_cell, seen), *map(str, asked)]))
 
 

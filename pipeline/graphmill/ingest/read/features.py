@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from graphmill.config.features import FeatureColumn
 from graphmill.errors import InputError
 from graphmill.ingest.read.cells import NUMBER
-from graphmill.ingest.read.ids import refuse
+from graphmill.ingest.read.ids import raise_on_first
 from graphmill.ingest.read.roles import is_text
 from graphmill.ingest.read.splits import Split
 
@@ -34,7 +34,7 @@ def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> 
     def require(good: pa.Array, rule: str) -> None:
         bad = np.zeros(len(batch), bool)
         bad[parents[~good.fill_null(False).to_numpy(zero_copy_only=False)]] = True
-        refuse(split, batch, pa.array(bad), column.role, f"in column {column.column} {rule}")
+        raise_on_first(split, batch, pa.array(bad), column.role, f"in column {column.column} {rule}")
 
     tokens, values = entries, pa.array(np.ones(len(entries), np.float32))
     if column.kind == "sparse":

@@ -13,7 +13,7 @@ from graphmill.ingest.read.formats import sniff
 from graphmill.ingest.read.lake import layouts
 from graphmill.ingest.read.lake.data_file import LakeTable
 from graphmill.ingest.read.lake.snapshot import Snapshot
-from graphmill.ingest.read.table import Columns, Table
+from graphmill.ingest.read.table import Columns, FileTable
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 
@@ -34,33 +34,33 @@ class Lister:
     """Looks at each path and each table once, so that all it lists of a table is of one snapshot."""
 
     def __init__(self) -> None:
-        self._finder = layouts.Finder()
+        self._finder = layouts.TableFinder()
         self._snapshots: dict[object, Snapshot | None] = {}
         self.find = cache(self._list)
         # A marker is a plain file, even in a table's folder.
         self.has_marker = cache(lambda pattern: bool(listing.list_files(pattern)))
 
     def _list(self, pattern: str) -> Listing:
-        if (table := self._finder.above(pattern)) and _is_meant(table):
+        if (table := self._finder.above(pattern)) and _targets_table(table):
             return self._select(table)
         plain, selected = listing.list_files(pattern), []
         for folder, table in self._finder.below(pattern, plain).items():
-            if _is_meant(table):
+            if _targets_table(table):
                 others = [file for file in plain if not file.url.startswith(f"{folder}/")]
                 if len(others) < len(plain) or self._fits(table):
                     selected += self._select(table).files
                 plain = others
-        layouts.refuse_by_name(plain)
+        layouts.reject_by_name(plain)
         return Listing(plain + selected)
 
-    def _fits(self, table: layouts.Found) -> bool:
+    def _fits(self, table: layouts.TableRoot) -> bool:
         """Whether a glob that matches none of a table's files can mean it all the same."""
         snapshot = self._snapshot(table) if table.layout in _LIBRARIES else None
         return bool(snapshot and not snapshot.unknown_keys(table.inner))
 
-    def _select(self, table: layouts.Found) -> Listing:
+    def _select(self, table: layouts.TableRoot) -> Listing:
         if table.layout not in _LIBRARIES:
-            raise layouts.refuse_layout(table.layout, table.root)
+            raise layouts.unsupported_layout(table.layout, table.root)
         inner, metadata_file = table.inner, ""
         if len(inner) > 1 and inner[0] == "metadata" and layouts.METADATA_FILE.fullmatch(inner[1]):
             _, metadata_file, *inner = inner
@@ -72,7 +72,7 @@ class Lister:
         what = f"no rows in {'/'.join(inner)}. Files that it does not list are not read" if inner else "no rows"
         return Listing([], printable(f"That is {snapshot.title}, which has {what}."), is_empty_table=not inner)
 
-    def _snapshot(self, table: layouts.Found, metadata_file: str = "") -> Snapshot | None:
+    def _snapshot(self, table: layouts.TableRoot, metadata_file: str = "") -> Snapshot | None:
         filesystem, path = Location(table.root).resolve()
         key = filesystem, path if "://" in table.root else os.path.realpath(path), metadata_file
         if key not in self._snapshots:
@@ -82,12 +82,12 @@ class Lister:
         return self._snapshots[key]
 
 
-def _is_meant(table: layouts.Found) -> bool:
+def _targets_table(table: layouts.TableRoot) -> bool:
     """Whether the path means the table, and not text files that lie in its folder."""
     return not (table.layout in _LIBRARIES and table.inner and _TEXT_NAME.fullmatch(table.inner[-1]))
 
 
-def _load(table: layouts.Found, metadata_file: str) -> Snapshot | None:
+def _load(table: layouts.TableRoot, metadata_file: str) -> Snapshot | None:
     try:
         require_extra(*_LIBRARIES[table.layout])
     except InputError as error:
@@ -109,7 +109,7 @@ def list_files(pattern: str) -> list[InputFile]:
     return found.files
 
 
-def open_table(file: InputFile, options: FileOptions, columns: Columns) -> tuple[Table, list[str]]:
+def open_table(file: InputFile, options: FileOptions, columns: Columns) -> tuple[FileTable, list[str]]:
     """Return the table, and notes on what was assumed."""
     if not file.lake:
         return sniff(file.url, options, columns)

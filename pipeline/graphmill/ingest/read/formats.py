@@ -10,7 +10,7 @@ from graphmill.ingest.read.content import (
     START_BYTES,
     compression_of,
     open_content,
-    refuse_foreign,
+    reject_unsupported,
     text_encoding,
     typed_format_of,
 )
@@ -27,11 +27,11 @@ from graphmill.ingest.read.patterned import (
     looks_like_examples,
     looks_like_networkx,
 )
-from graphmill.ingest.read.table import Columns, Table
+from graphmill.ingest.read.table import Columns, FileTable
 from graphmill.ingest.read.typed import TypedTable
 
 
-def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list[str]]:
+def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[FileTable, list[str]]:
     """Return the table, and notes on what was assumed. An empty file is a table with no columns."""
     start = _start(url, None)
     if compression := compression_of(start):
@@ -42,7 +42,7 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[Table, list
             raise InputError(f"{url}: is {typed} inside {compression}, which cannot be read.\nUnpack it.")
         return TypedTable.sniff(url, typed), []
 
-    refuse_foreign(url, start)
+    reject_unsupported(url, start)
     file = TextFile.starting(url, compression, text_encoding(start, options.encoding), start)
     skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
     if options.format == "lines":

@@ -1,6 +1,6 @@
 """Where a text file's data starts: below its comments, its title and its header.
 
-A line is left out only on evidence. Any other odd line stays data, so that it is rejected in plain sight.
+A line is left out only on evidence. Any other odd line stays data, so that it is reported as a bad row.
 """
 
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read.cells import Record, split_line
+from graphmill.ingest.read.cells import ParsedRow, split_line
 from graphmill.ingest.read.table import matching, shorten
 
 MAX_TITLE_LINES = 20
@@ -32,9 +32,9 @@ Row = Sequence[str]
 
 
 @dataclass(frozen=True)
-class Top:
+class Preamble:
     skip_rows: int
-    header: Record | None = None
+    header: ParsedRow | None = None
     certain: bool = True  # False where the header, or the lack of one, was guessed
 
 
@@ -62,14 +62,14 @@ def unmarked(row: Row) -> list[str]:
     return [row[0].lstrip("#% ") or row[0], *row[1:]]
 
 
-def find_top(
+def find_preamble(
     url: str,
     lines: Sequence[str],
-    records: dict[int, Record],
+    records: dict[int, ParsedRow],
     separator: str,
     named: Sequence[str],
     options: FileOptions,
-) -> Top:
+) -> Preamble:
     """Find the header and the first row among `lines`, whose `records` are keyed by line index."""
     rows = {index: record.cells for index, record in records.items() if any(record.cells)}
     if options.skip_rows == "auto":
@@ -78,9 +78,9 @@ def find_top(
         if named and comments and not any(names_columns(row, named, []) for row in rows.values()):
             header = split_line(lines[comments[-1]].lstrip("#% "), separator)
             if options.header is not False and names_columns(header.cells, named, []):
-                return Top(comments[-1], header)
+                return Preamble(comments[-1], header)
     if not rows:
-        return Top(len(lines))
+        return Preamble(len(lines))
 
     indexes, table = list(rows), list(rows.values())
     limit = min(len(table), MAX_TITLE_LINES if options.skip_rows == "auto" else 1)
@@ -93,18 +93,18 @@ def find_top(
                         f"but the lines above it look like data.\nSet skip_rows: {indexes[at]} if they are a "
                         "title, or header: false if all of these lines are data."
                     )
-                return Top(indexes[at], records[indexes[at]], certain=bool(named) or options.header is True)
+                return Preamble(indexes[at], records[indexes[at]], certain=bool(named) or options.header is True)
         for at in range(limit):
             # This is weaker evidence, so it cannot cost a line above that might be a row.
             clear = all(not any(row[1:]) for row in table[:at]) or indexes[at] > indexes[at - 1] + 1
             if clear and _is_text_above_numbers(table[at], table[at + 1 :]) and _is_title(indexes, table, at):
-                return Top(indexes[at], records[indexes[at]], certain=options.header is True)
+                return Preamble(indexes[at], records[indexes[at]], certain=options.header is True)
 
     first = indexes[_count_titles(indexes, table) if options.skip_rows == "auto" else 0]
     if options.header is True or (named and options.header == "auto"):
-        return Top(first, records[first])
+        return Preamble(first, records[first])
     numeric = any(map(_NUMBER.fullmatch, rows[first]))
-    return Top(first, certain=numeric or options.header is False)
+    return Preamble(first, certain=numeric or options.header is False)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -118,8 +118,8 @@ def _comments(lines: Sequence[str], rows: dict[int, list[str]]) -> list[int]:
     comments: list[int] = []
     for index, row in rows.items():
         line = lines[index].lstrip()
-        misshapen = line.startswith(_MARKS) and (len(row) != width or (plain and not any(row[1:])))
-        if not (is_comment(line) or misshapen or re.fullmatch(r'"?sep=."?', line)):
+        malformed = line.startswith(_MARKS) and (len(row) != width or (plain and not any(row[1:])))
+        if not (is_comment(line) or malformed or re.fullmatch(r'"?sep=."?', line)):
             # Matrix Market follows its comments with the matrix's size, which looks like an edge.
             return [*comments, index] if lines[0].startswith("%%MatrixMarket") else comments
         comments.append(index)
@@ -139,7 +139,7 @@ def _is_title(indexes: Sequence[int], table: Sequence[Row], at: int) -> bool:
 
 
 def _count_titles(indexes: Sequence[int], table: Sequence[Row]) -> int:
-    """Count the title rows above a table with no header: lone cells of words that two signs set apart."""
+    """Count the title rows above a table with no header: single cells of words, given two of three signs."""
     count = 0
     while count < len(table) - 1 and not any(table[count][1:]) and _has_words(table[count]):
         count += 1

@@ -1,4 +1,4 @@
-"""The forms that a column's text IDs take, and a warning for each sign that some of them are not what they seem."""
+"""The forms that a column's text IDs take, and a warning for each sign that some were mangled or misread."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ _LIST = r"^\S*\d\S*[\s,;|]+\S*\d"
 _LOOKS = {"number": "digits alone", "code": "digits with other characters", "word": "text without digits"}
 
 
-class Example(BaseModel):
+class IdExample(BaseModel):
     value: str
     file: str
     line: int | None  # a query's rows have none
@@ -34,7 +34,7 @@ class Example(BaseModel):
 
 class Form(BaseModel):
     rows: int = 0
-    examples: dict[str, Example] = {}  # the first few distinct IDs
+    examples: dict[str, IdExample] = {}  # the first few distinct IDs
 
     def shown(self) -> str:
         return ", ".join(map(str, list(self.examples.values())[:_SHOWN]))
@@ -53,13 +53,13 @@ class IdProfile(BaseModel):
                 values = ids.take(rows)
                 for value in values.unique()[:_EXAMPLES]:
                     line = lines[int(rows[pc.index(values, value).as_py()])].as_py()
-                    _keep(form, Example(value=value.as_py()[:200], file=file, line=line))
+                    _keep(form, IdExample(value=value.as_py()[:200], file=file, line=line))
 
     def merge(self, other: Self) -> None:
-        for name, theirs in other.forms.items():
+        for name, other_form in other.forms.items():
             form = self.forms.setdefault(name, Form())
-            form.rows += theirs.rows
-            for example in theirs.examples.values():
+            form.rows += other_form.rows
+            for example in other_form.examples.values():
                 _keep(form, example)
 
     def warnings(self, column: str, as_integers: str) -> Iterator[str]:
@@ -91,13 +91,13 @@ class IdProfile(BaseModel):
                 f"{found(form, 'look like several IDs, and were each read as one')} If a line is a node and its "
                 "neighbours, set format: adjacency. If the columns were not told apart, set separator."
             )
-        for usual, form in self._odd_ones(total):
+        for usual, form in self._outliers(total):
             yield (
                 f"{found(form, f'are unlike the rest, which are {_LOOKS[usual]}')} If such a line is a header or a "
                 "count, set header: true or skip_rows. Otherwise check the job that wrote it."
             )
 
-    def _odd_ones(self, total: int) -> Iterator[tuple[str, Form]]:
+    def _outliers(self, total: int) -> Iterator[tuple[str, Form]]:
         """A form is odd if it has few rows beside the usual one, or few distinct IDs."""
         plain = {name: form for name, form in self.forms.items() if name in _LOOKS or name == "list"}
         ranked = sorted(plain, key=lambda name: (len(plain[name].examples), plain[name].rows), reverse=True)
@@ -113,7 +113,7 @@ class IdProfile(BaseModel):
                 yield usual, form
 
 
-def _keep(form: Form, example: Example) -> None:
+def _keep(form: Form, example: IdExample) -> None:
     if len(form.examples) < _EXAMPLES:
         form.examples.setdefault(example.value, example)
 

@@ -1,4 +1,4 @@
-"""Files that list nodes by ID, read strictly."""
+"""Files that list nodes by ID, in which the first bad line is an error."""
 
 import logging
 from collections.abc import Iterator
@@ -45,22 +45,22 @@ def plan_node_list(files: list[InputFile], section: str, kind: str, settings: No
 
 
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
-    """Yield the split's batches, with the role `id` in its one spelling. The first bad line is an error."""
+    """Yield the split's batches, with the role `id` in canonical form. The first bad line is an error."""
     for batch in read_split(split):
         ids = batch["id"]
-        refuse(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
-        refuse(split, batch, ids.is_null(), "id", "has no ID")
+        raise_on_first(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
+        raise_on_first(split, batch, ids.is_null(), "id", "has no ID")
         if integer:
             numbers = parse_integers(ids)
-            refuse(split, batch, numbers.is_null(), "id", "is not an integer of 64 bits, with all its digits")
+            raise_on_first(split, batch, numbers.is_null(), "id", "is not an integer of 64 bits, with all its digits")
             if max_id is not None:
                 outside = pc.or_(pc.less(numbers, 0), pc.greater(numbers, max_id))
-                refuse(split, batch, outside, "id", f"is not between 0 and {max_id}")
+                raise_on_first(split, batch, outside, "id", f"is not between 0 and {max_id}")
             ids = numbers.cast(pa.string())
         yield batch.set_column(batch.schema.get_field_index("id"), "id", ids)
 
 
-def refuse(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule: str) -> None:
+def raise_on_first(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule: str) -> None:
     """Raise an error for the first `bad` row, if there is one."""
     for row in batch.filter(bad)[:1].to_pylist():
         raise InputError(

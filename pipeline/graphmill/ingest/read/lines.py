@@ -44,7 +44,7 @@ class TextFile:
         size = 0
         with closing(self._blocks(Span(), 0, HEAD_BYTES)) as blocks:
             for block in blocks:
-                lines += _bare(block.slice(0, num_lines - len(lines))).to_pylist()
+                lines += _strip_line_ends(block.slice(0, num_lines - len(lines))).to_pylist()
                 size += block.nbytes
                 if len(lines) == num_lines or size > max(BLOCK_BYTES, 256 * num_lines):
                     break
@@ -56,7 +56,7 @@ class TextFile:
         skip = 0 if span.start else skip
         for block in self._blocks(span, lines_before, BLOCK_BYTES):
             if skip < len(block):
-                yield number + skip, _bare(block.slice(skip))
+                yield number + skip, _strip_line_ends(block.slice(skip))
             number += len(block)
             skip = max(0, skip - len(block))
 
@@ -110,9 +110,9 @@ class TextFile:
 
     def _whole_lines(self, span: Span, block_bytes: int) -> Iterator[bytes]:
         """Yield chunks of UTF-8 that end where a line does."""
-        # From the byte before the span, so that a line which starts right at the span's start is seen to.
+        # Start one byte early, to see whether a line starts exactly at the span's start.
         position = max(span.start - 1, 0)
-        foreign = span.start > 0
+        in_earlier_line = span.start > 0
         rest = b""
         for data in self._utf8(position, block_bytes):
             data = rest + data
@@ -122,8 +122,8 @@ class TextFile:
                     f"{self.url}: the line at byte {position:,} is longer than the limit of "
                     f"{MAX_LINE_BYTES >> 20} MiB.\nInput needs one row a line."
                 )
-            if foreign and first_end:
-                data, position, foreign = data[first_end:], position + first_end, False
+            if in_earlier_line and first_end:
+                data, position, in_earlier_line = data[first_end:], position + first_end, False
             if span.stop is not None:
                 if position >= span.stop:
                     return
@@ -134,7 +134,7 @@ class TextFile:
             if end:
                 yield data[:end]
             rest, position = data[end:], position + end
-        if rest and not foreign:
+        if rest and not in_earlier_line:
             yield rest
 
     def _utf8(self, position: int, block_bytes: int) -> Iterator[bytes]:
@@ -163,7 +163,7 @@ class TextFile:
         return line
 
 
-def _bare(lines: pa.Array) -> pa.Array:
+def _strip_line_ends(lines: pa.Array) -> pa.Array:
     """Drop line ends, and the byte-order marks that `cat` leaves in mid-file as well as on top."""
     bare = pc.ascii_rtrim(lines, "\r\n")
     marked = codecs.BOM_UTF8 in lines.buffers()[2].to_pybytes()

@@ -20,7 +20,7 @@ from graphmill.store.location import Location
 log = logging.getLogger(__name__)
 
 WILDCARD = re.compile(r"[*?\[]")
-_LITTER = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|_\$folder\$$")
+_NOT_DATA = re.compile(r"^[._]|^~\$|^Thumbs\.db$|^desktop\.ini$|\.crc$|_\$folder\$$")
 # How Hadoop, Flume, Flink, Kafka Connect, rclone, gsutil, WinSCP and browsers name what they are still writing.
 _UNFINISHED_FILE = re.compile(
     r"\.(_COPYING_|te?mp|gstmp|in[-_]?progress|pending|partial|incomplete|filepart|crdownload)([._-][0-9a-f-]+)?$"
@@ -46,7 +46,7 @@ def _list_files(pattern: str, filesystem: Any, path: str) -> list[InputFile]:
     # Where the path is a whole URL, a question mark starts its query.
     wildcard = WILDCARD.search(path.partition("?")[0] if "://" in path else path)
     if local:
-        _refuse_broken_link(filesystem, path)
+        _reject_broken_link(filesystem, path)
     if exists(filesystem, path):
         root, matches = path, {path: filesystem.info(path)}
     elif wildcard:
@@ -118,7 +118,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
     if isinstance(filesystem, LocalFileSystem) and entry.get("islink"):
-        _refuse_broken_link(filesystem, path)
+        _reject_broken_link(filesystem, path)
         entry = filesystem.info(path)
     if entry["type"] == "file":
         return {path: entry}
@@ -136,7 +136,7 @@ def _files_under(filesystem: Any, path: str, entry: dict[str, Any]) -> _Entries:
     return files
 
 
-def _refuse_broken_link(filesystem: Any, path: str) -> None:
+def _reject_broken_link(filesystem: Any, path: str) -> None:
     if os.path.islink(path) and not exists(filesystem, path):
         raise InputError(f"{path}: is a link to something that is not there.\nFix it or remove it.")
 
@@ -148,7 +148,7 @@ def _is_skipped(name: str, entry: dict[str, Any], root: str, named: set[str]) ->
         if part in named or _DASK_PART.fullmatch(part):
             continue
         # As in Spark, `_key=value` is a partition and not a marker.
-        if _LITTER.search(part) and not re.match(r"_\w+=", part):
+        if _NOT_DATA.search(part) and not re.match(r"_\w+=", part):
             return True
         is_file = depth == len(parts) and entry["type"] != "directory"
         ending = (_UNFINISHED_FILE if is_file else _UNFINISHED_FOLDER).search(part)

@@ -9,7 +9,7 @@ from graphmill.config.features import KINDS
 from graphmill.errors import InputError, suggest
 from graphmill.ingest.read.by_line import JsonTable
 from graphmill.ingest.read.listing import folder_values
-from graphmill.ingest.read.table import Table, matching, numbered, shorten
+from graphmill.ingest.read.table import FileTable, matching, numbered, shorten
 from graphmill.ingest.read.typed import TypedTable
 
 
@@ -20,7 +20,7 @@ class Role:
     constant: str | None = None  # with no position: the value that a `key=value` folder gives
 
 
-def find_role(url: str, table: Table, role: str, column: str | int) -> Role:
+def find_role(url: str, table: FileTable, role: str, column: str | int) -> Role:
     folders = folder_values(url)
     in_file = isinstance(column, int) or matching(column, table.names)
     if not in_file and (keys := matching(str(column), list(folders))):
@@ -43,7 +43,7 @@ def is_feature(role: str) -> bool:
     return bool(dot) and kind in KINDS
 
 
-def integer_roles(table: Table, roles: Sequence[Role]) -> frozenset[str]:
+def integer_roles(table: FileTable, roles: Sequence[Role]) -> frozenset[str]:
     if not isinstance(table, TypedTable):
         return frozenset()
     kinds = {role.name: table.types[role.position] for role in roles if role.position is not None}

@@ -23,7 +23,7 @@ class IdRule(NamedTuple):
 def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.RecordBatch:
     """Add each row's `reason` to be rejected or dropped, null if there is none, and the `value` at fault.
 
-    `ids` has a rule for `src` and `dst`, or is empty. An integer ID gets its one spelling, so that 07 and 7 are one
+    `ids` has a rule for `src` and `dst`, or is empty. An integer ID gets its canonical form, so that 07 and 7 are one
     node, and `weight` becomes a number, multiplied by any `factor`.
     """
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -31,7 +31,7 @@ def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.Record
     weights = _parse_weights(columns["weight"]) if "weight" in columns else pa.array(np.ones(len(batch)))
     product = pc.multiply(weights, columns["factor"]) if "factor" in columns else weights
     reasons, values = columns["problem"], columns["text"]
-    for reason, is_broken, shown in _faults(columns, ids, numbers, weights, product):
+    for reason, is_broken, shown in _violations(columns, ids, numbers, weights, product):
         if pc.any(is_broken).as_py():
             first = pc.and_(is_broken.fill_null(False), reasons.is_null())
             cells = [columns[role].fill_null("") for role in shown if role in columns] or [""]
@@ -41,14 +41,14 @@ def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.Record
     return pa.record_batch(columns | spelt | {"weight": product, "reason": reasons, "value": values})
 
 
-def _faults(
+def _violations(
     columns: Mapping[str, pa.Array],
     ids: Mapping[str, IdRule],
     numbers: Mapping[str, pa.Array],
     weights: pa.Array,
     product: pa.Array,
 ) -> Iterator[tuple[str, pa.Array, list[str]]]:
-    """Each reason, the rows that have it, and the columns that show it. A row's first reason stands."""
+    """Each reason, the rows that have it, and the columns that show it. A row's first reason wins."""
     bounded = {role: numbers[role] for role in numbers if ids[role].max_id is not None}
     for role in ids:
         yield f"{role}_missing", columns[role].is_null(), list(ids)

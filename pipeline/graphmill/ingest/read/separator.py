@@ -1,4 +1,4 @@
-"""The guess at what stands between a text file's cells."""
+"""Guessing a text file's separator."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from graphmill.config.files import SEPARATOR_NAMES
 from graphmill.ingest.read.cells import SPACE, split_line, split_lines
 from graphmill.ingest.read.header import MAX_TITLE_LINES, is_comment, names_columns
 
-# The rarer a character is inside IDs and numbers, the earlier it stands. Hive writes \x01, MovieLens "::".
+# The rarer a character is inside IDs and numbers, the earlier it is listed. Hive writes \x01, MovieLens "::".
 _CANDIDATES = ("\x01", "\t", ";", "|", ",", "::", SPACE)
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 1 << 16  # of a line
@@ -44,16 +44,16 @@ def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> 
         # Titles and IDs hold spaces, so spaces separate only where nothing else does.
         best = max(fits[separator] for separator in likely if separator != SPACE)
         chosen = next(separator for separator in likely if fits[separator] >= 0.9 * best)
-    rivals = [separator for separator in likely if separator != chosen and fits[separator] >= fits[chosen]]
-    if not rivals or chosen in "\t\x01":
+    alternatives = [separator for separator in likely if separator != chosen and fits[separator] >= fits[chosen]]
+    if not alternatives or chosen in "\t\x01":
         return chosen, []
     return chosen, [
-        f"Cells were split at each {spoken(chosen)}, though a {spoken(rivals[0])} would fit too. "
+        f"Cells were split at each {separator_name(chosen)}, though a {separator_name(alternatives[0])} would fit too. "
         "Set separator to change that."
     ]
 
 
-def spoken(separator: str) -> str:
+def separator_name(separator: str) -> str:
     return next((name for name, value in SEPARATOR_NAMES.items() if value == separator), repr(separator))
 
 

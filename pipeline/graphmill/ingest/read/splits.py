@@ -11,11 +11,11 @@ from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.ends import choose_ends
+from graphmill.ingest.read.diagnostics import FirstRow, adjacency_warning, find_first_row, first_rows
+from graphmill.ingest.read.endpoints import choose_endpoints
 from graphmill.ingest.read.files import open_table
-from graphmill.ingest.read.misreads import FirstRow, adjacency_warning, find_first_row, first_rows
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
-from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, Rows, Span, Table, name_positions
+from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, FileTable, Rows, Span, name_positions
 from graphmill.ingest.read.times import TimeReader
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
 from graphmill.store.inputs import InputFile
@@ -36,7 +36,7 @@ class Condition:
 class Split:
     file: InputFile
     span: Span
-    table: Table
+    table: FileTable
     roles: tuple[Role, ...]
     decimal: str
     times: TimeReader
@@ -58,7 +58,7 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
         return FilePlan(notes=notes)
     if isinstance(options, Relation):
-        ends = choose_ends(file.url, table.names, options)
+        ends = choose_endpoints(file.url, table.names, options)
         if ends.items() - columns.items():
             columns = {**columns, **ends}
             named = name_positions(ends, table.names)
@@ -68,14 +68,14 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     conditions = tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in where)
     if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
         return FilePlan()
-    whole, more_notes = settle(file, table, roles, options)
+    whole, more_notes = infer_formats(file, table, roles, options)
     spans = table.spans(file.size, split_bytes)
     splits = [replace(whole, span=span, conditions=conditions) for span in spans]
-    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, *_misreads(table, roles, options))
+    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, *_diagnose(table, roles, options))
 
 
-def _misreads(table: Table, roles: tuple[Role, ...], options: FileOptions) -> tuple[list[str], FirstRow | None]:
-    """What may be wrong with taking a text file's rows for edges, where no setting has said that they are."""
+def _diagnose(table: FileTable, roles: tuple[Role, ...], options: FileOptions) -> tuple[list[str], FirstRow | None]:
+    """Look for an adjacency list or a size line in a text file, unless the settings rule them out."""
     if not (isinstance(options, Relation) and isinstance(table, DelimitedTable)):
         return [], None
     only_ends = {role.position for role in roles} <= {0, 1, None} and options.src is None and not options.where
@@ -93,22 +93,22 @@ def count_lines(split: Split) -> int:
 def read_split(split: Split, lines_before: int = 0) -> Iterator[pa.RecordBatch]:
     """Yield batches of `line`, a column for each role, `problem`, and the `text` of rows with a problem."""
     for rows in read_rows(split, lines_before):
-        yield interpret(split, rows)
+        yield convert_cells(split, rows)
 
 
-def interpret(split: Split, rows: Rows) -> pa.RecordBatch:
+def convert_cells(split: Split, rows: Rows) -> pa.RecordBatch:
     """Give each role's cells the form that the role calls for."""
     problem, columns = rows.problem, {}
-    flawless = problem.null_count == len(problem)
+    all_valid = problem.null_count == len(problem)
     for role, cells in zip(split.roles, rows.cells, strict=True):
         # In a row that is already bad the cell may be from another column, and must not stop the run.
-        sound = cells if flawless else pc.if_else(rows.problem.is_null(), cells, None)
+        valid = cells if all_valid else pc.if_else(rows.problem.is_null(), cells, None)
         if role.name == "time":
-            column = split.times.read(sound, split.file.url, rows.line)
+            column = split.times.read(valid, split.file.url, rows.line)
             if column.null_count:
                 problem = pc.coalesce(problem, pc.if_else(column.is_null(), "bad_time", None))
         elif role.name == "weight" and is_text(cells.type):
-            column = normalise_weights(_text(split, sound), split.decimal, split.file.url, rows.line)
+            column = normalise_weights(_text(split, valid), split.decimal, split.file.url, rows.line)
         elif is_feature(role.name) and pa.types.is_nested(cells.type):
             column = cells
         else:
@@ -118,7 +118,9 @@ def interpret(split: Split, rows: Rows) -> pa.RecordBatch:
     return pa.record_batch({"line": rows.line, **columns, "problem": problem, "text": text})
 
 
-def settle(file: InputFile, table: Table, roles: tuple[Role, ...], options: FileOptions) -> tuple[Split, list[str]]:
+def infer_formats(
+    file: InputFile, table: FileTable, roles: tuple[Role, ...], options: FileOptions
+) -> tuple[Split, list[str]]:
     """Return the whole file as one split, with its decimal mark and its form of time fixed for all splits."""
     whole = Split(file, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone))
     valued = tuple(role for role in roles if role.name in ("weight", "time"))
@@ -126,11 +128,11 @@ def settle(file: InputFile, table: Table, roles: tuple[Role, ...], options: File
     if head is None:
         return whole, []
     notes: list[str] = []
-    sound = head.problem.slice(0, HEAD_LINES).is_null()
+    valid = head.problem.slice(0, HEAD_LINES).is_null()
     for role, cells in zip(valued, head.cells, strict=True):
-        sample = cells.slice(0, HEAD_LINES).filter(sound)
+        sample = cells.slice(0, HEAD_LINES).filter(valid)
         if role.name == "time":
-            times, time_notes = whole.times.settled(sample)
+            times, time_notes = whole.times.with_inferred_format(sample)
             whole, notes = replace(whole, times=times), notes + time_notes
         elif options.decimal == "auto" and is_text(cells.type):
             whole = replace(whole, decimal=guess_decimal(_text(whole, sample)))
@@ -158,7 +160,7 @@ def read_rows(split: Split, lines_before: int) -> Iterator[Rows]:
 
 
 def _select(split: Split, rows: Rows) -> Rows:
-    """Apply the conditions, whose cells follow the roles'. Nobody can tell whose a malformed row is, so it stays."""
+    """Apply the conditions, whose cells follow the roles'. A malformed row cannot be tested, so it stays."""
     own, tested = rows.cells[: len(split.roles)], rows.cells[len(split.roles) :]
     matches = (
         pc.is_in(_text(split, cells).fill_null(""), pa.array(condition.values))

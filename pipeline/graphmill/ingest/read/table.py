@@ -33,7 +33,7 @@ class Rows:
     text: pa.Array | None  # the raw lines; typed formats have none
 
 
-class Table(Protocol):
+class FileTable(Protocol):
     """A sniffed file. Small and picklable, since it travels to executors."""
 
     @property

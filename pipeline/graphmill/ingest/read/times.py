@@ -41,7 +41,7 @@ class TimeReader:
     timezone: str
     day_first: bool | None = None
 
-    def settled(self, head: pa.Array) -> tuple["TimeReader", list[str]]:
+    def with_inferred_format(self, head: pa.Array) -> tuple["TimeReader", list[str]]:
         """Make the guesses that take more than one value, once for the whole file."""
         if self.format != "auto" or pa.types.is_temporal(head.type):
             return self, []

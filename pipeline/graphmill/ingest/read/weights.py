@@ -1,4 +1,4 @@
-"""Numbers as people write them, rewritten as SQL reads them. What is no number is left as it is."""
+"""Weights with decimal commas or thousands separators, rewritten as plain numbers. Other text is left as it is."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,8 +31,8 @@ def normalise_weights(values: pa.Array, decimal: str, url: str, lines: pa.Array)
         return values
     point, comma = (pc.match_substring_regex(values, _WRITTEN_WITH[mark]) for mark in ".,")
     if decimal == "auto":
-        doubt = pc.and_(pc.and_(point, comma), pc.match_substring(values, ","))
-        if (at := pc.index(doubt, True).as_py()) >= 0:
+        ambiguous = pc.and_(pc.and_(point, comma), pc.match_substring(values, ","))
+        if (at := pc.index(ambiguous, True).as_py()) >= 0:
             raise InputError(
                 f'{url} line {lines[at]}: the comma in the weight "{values[at]}" may mark decimals or '
                 'thousands.\nSet decimal: "," for the first or decimal: "." for the second.'

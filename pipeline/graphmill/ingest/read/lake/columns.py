@@ -58,10 +58,10 @@ def locate(columns: Iterable[pa.Field], stored: Sequence[pa.Field]) -> tuple[int
 def conform(cells: pa.Array, field: pa.Field) -> pa.Array:
     """Give a file's cells the column's present type, and the fields of a struct their present names."""
     if pa.types.is_struct(field.type):
-        children, places = cells.flatten(), locate(field.type, list(cells.type))
+        children, stored_positions = cells.flatten(), locate(field.type, list(cells.type))
         arrays = [
-            fill(child, len(cells)) if place is None else conform(children[place], child)
-            for child, place in zip(field.type, places, strict=True)
+            fill(child, len(cells)) if at is None else conform(children[at], child)
+            for child, at in zip(field.type, stored_positions, strict=True)
         ]
         return pa.StructArray.from_arrays(arrays, fields=list(field.type), mask=cells.is_null())
     if pa.types.is_nested(field.type):

@@ -1,4 +1,4 @@
-"""A table's data file, read with the table's columns and without its deleted rows."""
+"""A table's data file, read with the table's columns and without the rows that the table has deleted."""
 
 import base64
 import string
@@ -32,13 +32,13 @@ class LakeTable(TypedTable):
 
     entry: LakeEntry
     stored: TypedTable
-    places: tuple[int | None, ...]  # of each top-level column in `stored`
+    stored_positions: tuple[int | None, ...]  # of each top-level column in `stored`
 
     @classmethod
     def open(cls, url: str, entry: LakeEntry) -> "LakeTable":
         from pyarrow import orc, parquet
 
-        with _explaining_loss():
+        with _explaining_missing_file():
             stored = TypedTable.sniff(url, entry.format)
             with open_content(url) as file:
                 fields = parquet.read_schema(file) if entry.format == "parquet" else orc.ORCFile(file).schema
@@ -47,18 +47,18 @@ class LakeTable(TypedTable):
         return cls(url, entry.format, names, types, entry, stored, locate(columns, list(fields)))
 
     def count(self, span: Span) -> int:
-        with _explaining_loss():
+        with _explaining_missing_file():
             return self.stored.count(span)
 
     def read(self, span: Span, positions: Sequence[int], lines_before: int) -> Iterator[Rows]:
         paths = [self._path(position) for position in positions]
-        places = sorted({place for top, _ in paths if (place := self.places[top]) is not None})
-        with _explaining_loss():
+        stored_positions = sorted({at for top, _ in paths if (at := self.stored_positions[top]) is not None})
+        with _explaining_missing_file():
             deleted = deleted_rows(self.url, self.entry)
             # Not `lines_before`, which a caller that only samples leaves at 0.
             first = self.stored.count(Span(0, span.start)) if len(deleted) and span.start else 0
-            for rows in self.stored.read(span, places, lines_before):
-                size, stored = len(rows.line), dict(zip(places, rows.cells, strict=True))
+            for rows in self.stored.read(span, stored_positions, lines_before):
+                size, stored = len(rows.line), dict(zip(stored_positions, rows.cells, strict=True))
                 arrays = [rows.line, rows.problem, *(self._cells(*path, stored, size) for path in paths)]
                 low, high = np.searchsorted(deleted, [first, first + size])
                 if high > low:
@@ -71,16 +71,16 @@ class LakeTable(TypedTable):
     def _path(self, position: int) -> tuple[int, list[str]]:
         """The top-level column, and for the field of a struct, the rest of its dotted name."""
         name = self.names[position]
-        outer = outer_name(name, self.names[: len(self.places)])
+        outer = outer_name(name, self.names[: len(self.stored_positions)])
         return self.names.index(outer), name.split(".")[1:] if outer != name else []
 
     def _cells(self, top: int, rest: list[str], stored: dict[int, pa.Array], size: int) -> pa.Array:
-        field, place = unpack(self.entry.columns).field(top), self.places[top]
+        field, at = unpack(self.entry.columns).field(top), self.stored_positions[top]
         try:
-            if place is None:
+            if at is None:
                 cells = fill(field, size, dict(self.entry.constants).get(field.name))
             else:
-                cells = conform(stored[place], field)
+                cells = conform(stored[at], field)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f'{self.url}: the column "{field.name}" cannot be read as the table\'s type, {field.type} ({error}).\n'
@@ -90,7 +90,7 @@ class LakeTable(TypedTable):
 
 
 @contextmanager
-def _explaining_loss() -> Iterator[None]:
+def _explaining_missing_file() -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -124,13 +124,13 @@ def _read_vector(url: str, vector: DeletionVector) -> np.ndarray:
     from pyroaring import BitMap64
 
     if vector.inline:
-        data, sound = z85_decode(vector.inline), True
+        data, valid = z85_decode(vector.inline), True
     else:
         with open_content(vector.url) as file:
             file.seek(vector.offset)
             blob = file.read(vector.size)
-        data, sound = blob[4:-4], zlib.crc32(blob[4:-4]) == int.from_bytes(blob[-4:], "big")
-    bitmap = BitMap64.deserialize(data[4:]) if sound and data.startswith(_MAGIC) else None
+        data, valid = blob[4:-4], zlib.crc32(blob[4:-4]) == int.from_bytes(blob[-4:], "big")
+    bitmap = BitMap64.deserialize(data[4:]) if valid and data.startswith(_MAGIC) else None
     if bitmap is None or len(bitmap) != vector.rows:
         raise InputError(
             f"{vector.url or url}: a deletion vector is damaged, so the deleted rows are not known.\n"

@@ -40,9 +40,9 @@ def load(root: str) -> Snapshot | None:
                 return None
             return _snapshot(root, DeltaTable(copy))
         except (DeltaError, pa.ArrowInvalid, json.JSONDecodeError) as error:
-            said = printable(str(error).splitlines()[0].replace(f"file://{copy}", root).replace(copy, root))
+            message = printable(str(error).splitlines()[0].replace(f"file://{copy}", root).replace(copy, root))
             raise InputError(
-                f"{root}: is a Delta table whose log cannot be read: {said}\n"
+                f"{root}: is a Delta table whose log cannot be read: {message}\n"
                 f"Restore the log if it is damaged. Otherwise upgrade deltalake, or {USE_SQL}."
             ) from error
 

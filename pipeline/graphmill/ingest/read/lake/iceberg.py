@@ -28,7 +28,7 @@ from graphmill.errors import InputError, printable
 from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import column, pack
 from graphmill.ingest.read.lake.iceberg_metadata import current_metadata, read_metadata
-from graphmill.ingest.read.lake.snapshot import USE_SQL, Between, DataFile, Snapshot, outside_url
+from graphmill.ingest.read.lake.snapshot import USE_SQL, Bounds, DataFile, Snapshot, outside_url
 from graphmill.store.inputs import DeleteFile, DeletionVector, LakeEntry
 from graphmill.store.location import Location
 
@@ -42,9 +42,9 @@ def load(root: str, metadata_file: str = "") -> Snapshot:
         metadata = read_metadata(folder / metadata_file) if metadata_file else current_metadata(folder)
         return _Planner(root, metadata).snapshot()
     except (ValidationError, ValueError, EOFError, zlib.error) as error:
-        said = printable(" ".join(str(error).split())[:300])
+        message = printable(" ".join(str(error).split())[:300])
         raise InputError(
-            f"{root}: is an Iceberg table whose metadata cannot be read: {said}\n"
+            f"{root}: is an Iceberg table whose metadata cannot be read: {message}\n"
             f"Restore it if it is damaged. Otherwise upgrade pyiceberg, or {USE_SQL}."
         ) from error
 
@@ -82,7 +82,7 @@ class _Planner:
         return Snapshot(self._root, title, list(self._keys), files, data_folder="data")
 
     def _index_vectors(self, file: ManifestFile) -> None:
-        """pyiceberg reads manifests as version 2, without the fields that say whose a vector is and where."""
+        """pyiceberg reads manifests as version 2, without the fields that give a vector's data file and offset."""
         if file.content != ManifestContent.DELETES:
             return
         names = [field.name for field in manifest.DATA_FILE_TYPE[3].fields]
@@ -106,13 +106,13 @@ class _Planner:
         deletes = sorted(self._positions.for_data_file(sequence, file, file.partition), key=lambda each: each.file_path)
         fields = self._specs[file.spec_id].fields
         values = {(field.source_id, str(field.transform)): file.partition[at] for at, field in enumerate(fields)}
-        refusal = ""
+        unsupported = ""
         if sequence < max(self._equalities[None], self._equalities[file.spec_id, file.partition]):
-            refusal = "has equality deletes, which graphmill cannot apply." + _REWRITE
+            unsupported = "has equality deletes, which graphmill cannot apply." + _REWRITE
         elif any(each.file_format == FileFormat.AVRO for each in (file, *deletes)):
-            refusal = "is Avro or has deletes in Avro, and graphmill reads Parquet and ORC." + _REWRITE
+            unsupported = "is Avro or has deletes in Avro, and graphmill reads Parquet and ORC." + _REWRITE
         elif file.key_metadata:
-            refusal = f"is encrypted.\nCopy the table without encryption, or {USE_SQL}."
+            unsupported = f"is encrypted.\nCopy the table without encryption, or {USE_SQL}."
         lake = LakeEntry(
             format=file.file_format.name.lower(),
             columns=self._columns,
@@ -136,10 +136,10 @@ class _Planner:
             for key in self._keys.values()
         )
         return DataFile(
-            self._io.url(file.file_path), file.file_size_in_bytes, file.record_count, partition, lake, refusal
+            self._io.url(file.file_path), file.file_size_in_bytes, file.record_count, partition, lake, unsupported
         )
 
-    def _bounded(self, file: manifest.DataFile, key: PartitionField) -> str | Between:
+    def _bounded(self, file: manifest.DataFile, key: PartitionField) -> str | Bounds:
         """What the file's statistics say of a key that it was not partitioned by."""
         kind, transform = self._types[key.source_id], key.transform
         ordered_as_text = isinstance(transform, TimeTransform) or (
@@ -149,12 +149,10 @@ class _Planner:
             each[key.source_id] for each in (file.lower_bounds, file.upper_bounds) if key.source_id in (each or {})
         ]
         if not ordered_as_text or len(bounds) < 2:
-            return Between()
+            return Bounds()
         low, high = (_text(transform, kind, transform.transform(kind)(from_bytes(kind, bound))) for bound in bounds)
         return (
-            low
-            if low and low == high and (file.null_value_counts or {}).get(key.source_id) == 0
-            else Between(low, high)
+            low if low and low == high and (file.null_value_counts or {}).get(key.source_id) == 0 else Bounds(low, high)
         )
 
 

@@ -1,4 +1,4 @@
-"""Which of an Iceberg table's metadata files is the current one, judged without its catalog."""
+"""Which of an Iceberg table's metadata files is the current one, determined without its catalog."""
 
 import logging
 import re
@@ -35,14 +35,14 @@ def current_metadata(folder: Location) -> TableMetadata:
             log.warning("%s names %s, so %s is taken to be uncommitted", folder / _HINT, hinted, newest[0])
         return read_metadata(folder / hinted)
     if len(newest) != 1 or len({name.startswith("v") for name in numbers}) > 1:
-        raise _unclear(folder, newest or names)
+        raise _ambiguous_error(folder, newest or names)
     metadata = read_metadata(folder / newest[0])
     # A table that was dropped and made again in the same folder counts from the start.
     lowest = min(numbers.values())
     for name in (name for name in numbers if numbers[name] == lowest and name not in newest):
         first = read_metadata(folder / name)
         if first.table_uuid != metadata.table_uuid and first.last_updated_ms > metadata.last_updated_ms:
-            raise _unclear(folder, [*newest, name])
+            raise _ambiguous_error(folder, [*newest, name])
     return metadata
 
 
@@ -57,7 +57,7 @@ def _hinted(folder: Location, names: list[str], numbers: dict[str, int]) -> str:
     return found[0]
 
 
-def _unclear(folder: Location, names: list[str]) -> InputError:
+def _ambiguous_error(folder: Location, names: list[str]) -> InputError:
     return InputError(
         f"{folder.parent}: is an Iceberg table, and only its catalog knows which metadata file is current: "
         f"{', '.join(names[:4])}.\nWrite that file's name into {folder / _HINT}, or give the file as the path."

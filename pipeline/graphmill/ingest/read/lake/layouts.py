@@ -44,34 +44,34 @@ _NAMED = {
 }
 
 
-class Found(NamedTuple):
+class TableRoot(NamedTuple):
     layout: str
     root: str
     inner: Sequence[str]  # the parts of the path below the root
 
 
-class Finder:
+class TableFinder:
     """Remembers each folder that it has looked at, since the days of a window share most."""
 
     def __init__(self) -> None:
         self._layouts: dict[str, str | None] = {}
         self._subfolders: dict[str, list[str]] = {}
 
-    def above(self, pattern: str) -> Found | None:
+    def above(self, pattern: str) -> TableRoot | None:
         """The nearest table whose root is the part of the pattern before any wildcard, or lies above that."""
         base, rest = _split(pattern)
         if not base:
             return None
-        _tolerantly(exists, base)  # so that an outage is reported once, and of the user's own path
+        _try_call(exists, base)  # so that an outage is reported once, and of the user's own path
         for folder in dict.fromkeys([base, base if "://" in base else os.path.realpath(base)]):
             folders = _ancestors(folder)
             self._probe(folders)
             for root in folders:
                 if layout := self._layouts[root]:
-                    return Found(layout, root, [*filter(None, folder.removeprefix(root).split("/")), *rest])
+                    return TableRoot(layout, root, [*filter(None, folder.removeprefix(root).split("/")), *rest])
         return None
 
-    def below(self, pattern: str, files: Sequence[InputFile]) -> dict[str, Found]:
+    def below(self, pattern: str, files: Sequence[InputFile]) -> dict[str, TableRoot]:
         """The tables among the folders that a pattern reaches, under the folder whose plain `files` each replaces."""
         base, rest = _split(pattern)
         if not base:
@@ -80,13 +80,13 @@ class Finder:
         folders = {folder for parent in parents for folder in _ancestors(parent) if len(folder) > len(base)}
         folders.update(self._reached(base, rest))
         self._list(folders)
-        found: dict[str, Found] = {}
+        found: dict[str, TableRoot] = {}
         for folder in sorted(folders):
             if any(outer in found for outer in _ancestors(folder)):
                 continue
             inner = _remainder(rest, folder.removeprefix(f"{base}/"))
             if layout := self._layouts[folder]:
-                found[folder] = Found(layout, folder, inner)
+                found[folder] = TableRoot(layout, folder, inner)
             elif os.path.islink(folder) and (linked := self.above(folder)):
                 found[folder] = linked._replace(inner=[*linked.inner, *inner])
         return found
@@ -105,18 +105,18 @@ class Finder:
         """Ask for each mark by name: a folder above the path may be huge, or closed to listing."""
         new = [folder for folder in folders if folder not in self._layouts]
         marks = [f"{folder}/{mark}" for folder, mark in product(new, _MARKS)]
-        there = dict(zip(marks, _ask(_is_folder, marks), strict=True))
+        there = dict(zip(marks, _try_all(_is_folder, marks), strict=True))
         for folder in new:
             self._layouts[folder] = _layout(folder, [mark for mark in _MARKS if there[f"{folder}/{mark}"]])
 
     def _list(self, folders: Iterable[str]) -> None:
         new = [folder for folder in folders if folder not in self._subfolders]
-        for folder, names in zip(new, _ask(_subfolders, new), strict=True):
+        for folder, names in zip(new, _try_all(_subfolders, new), strict=True):
             self._subfolders[folder] = names or []
             self._layouts[folder] = _layout(folder, names or [])
 
 
-def refuse_layout(layout: str, url: str) -> InputError:
+def unsupported_layout(layout: str, url: str) -> InputError:
     way = 'read it with sql: "SELECT * FROM parquet.`PATH`", which follows that log' if layout == STREAM else USE_SQL
     return InputError(
         f"{url}: is a {layout} table, or part of one. graphmill does not read its log, and its files alone may hold "
@@ -124,10 +124,10 @@ def refuse_layout(layout: str, url: str) -> InputError:
     )
 
 
-def refuse_by_name(files: Sequence[InputFile]) -> None:
+def reject_by_name(files: Sequence[InputFile]) -> None:
     for (layout, names), file in product(_NAMED.items(), files):
         if names.search(file.url):
-            raise refuse_layout(layout, file.url)
+            raise unsupported_layout(layout, file.url)
 
 
 def _split(pattern: str) -> tuple[str, list[str]]:
@@ -163,22 +163,22 @@ def _layout(folder: str, names: Sequence[str]) -> str | None:
         layout, content = _MARKS[mark]
         if content is None:
             return layout
-        if (inside := _tolerantly(_names, f"{folder}/{mark}")) is None:
+        if (inside := _try_call(_names, f"{folder}/{mark}")) is None:
             log.warning("%s/%s cannot be listed, so its folder is taken for no %s table", folder, mark, layout)
         elif any(map(content.fullmatch, inside)):
             return layout
     return None
 
 
-def _ask(question: Callable[[Any, str], Result], urls: list[str]) -> list[Result | None]:
+def _try_all(action: Callable[[Any, str], Result], urls: list[str]) -> list[Result | None]:
     with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(partial(_tolerantly, question), urls))
+        return list(pool.map(partial(_try_call, action), urls))
 
 
-def _tolerantly(question: Callable[[Any, str], Result], url: str) -> Result | None:
-    """None if the folder is missing or closed to us. Where that matters, listing the path itself says so."""
+def _try_call(action: Callable[[Any, str], Result], url: str) -> Result | None:
+    """None if the folder is missing or forbidden. Where that matters, listing the path itself reports it."""
     try:
-        return Location(url).call(question)
+        return Location(url).call(action)
     except OutageError:
         raise
     except (FileNotFoundError, NotADirectoryError, PermissionError):

@@ -24,14 +24,14 @@ _ANY_FILE = re.compile(r"(part-?)?\*+((\.\w+)*\.(parquet|orc))?")
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "null")
 
 
-class Between(NamedTuple):
+class Bounds(NamedTuple):
     """The values of a file that was written before the table had that partition key. None is no known bound."""
 
     low: str | None = None
     high: str | None = None
 
 
-PartitionValues = tuple[str | Between | None, ...]
+PartitionValues = tuple[str | Bounds | None, ...]
 
 
 class DataFile(NamedTuple):
@@ -40,7 +40,7 @@ class DataFile(NamedTuple):
     stamp: int  # anything that tells it from another file of that name
     partition: PartitionValues
     entry: LakeEntry
-    refusal: str = ""  # why it cannot be read, which matters only if a path selects it
+    unsupported: str = ""  # why it cannot be read, which matters only if a path selects it
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Snapshot:
         if not all(_conditions([part]) or _ANY_FILE.fullmatch(part) for part in inner):
             files = list(self._by_name(files, inner))
         for file in files:
-            if file.refusal:
-                raise InputError(f"{printable(self.title)}: {printable(file.url)} {file.refusal}")
+            if file.unsupported:
+                raise InputError(f"{printable(self.title)}: {printable(file.url)} {file.unsupported}")
         return [
             InputFile(url=url, size=size, stamp=fingerprint(stamp, entry.model_dump()), lake=entry)
             for url, size, stamp, _, entry, _ in sorted(files, key=lambda file: file.url)
@@ -128,7 +128,7 @@ def _conditions(inner: Sequence[str]) -> list[tuple[str, str]]:
     return [(unquote(key), value) for key, equals, value in parts if equals and not WILDCARD.search(key)]
 
 
-def _matches(value: str | Between | None, pattern: str) -> bool | None:
+def _matches(value: str | Bounds | None, pattern: str) -> bool | None:
     """None where only the rows could tell."""
     if pattern == "*":
         return True

@@ -1,4 +1,4 @@
-"""The message for input that did not pass."""
+"""The error messages for input that fails validation."""
 
 from collections.abc import Collection
 
@@ -7,35 +7,37 @@ import pyarrow as pa
 from graphmill.config.edges import Relation
 from graphmill.config.schema import Config
 from graphmill.errors import printable
-from graphmill.ingest.audit import Audit, Example
+from graphmill.ingest.audit import Audit, BadRow
 from graphmill.ingest.measures import nearest_usual
+from graphmill.ingest.read.diagnostics import MALFORMED, diagnose
 from graphmill.ingest.read.integers import is_rounded
-from graphmill.ingest.read.misreads import MISSHAPEN, diagnose
 from graphmill.ingest.sources import Input
 from graphmill.store.outputs import RowCounts
 from graphmill.store.run import Run
 
-# These show that a file is not read rightly, so dropping the rows is no advice to give.
-_DAMAGE = (*MISSHAPEN, "bad_json")
+# These mean that the file is parsed wrongly, so the message does not suggest dropping the rows.
+_PARSE_ERRORS = (*MALFORMED, "bad_json")
 
 
-def explain_failure(found: Input, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
+def explain_failure(run_input: Input, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
     """Say why a relation's rows stop the run, given the measures that are out of bounds. Empty if they do not."""
-    counts = audit.counts(found)[relation]
+    counts = audit.counts(run_input)[relation]
     if "rejected_share" in failed:
-        lines = _explain_rejections(found, audit, relation, counts)
-        if expected := [reason for reason in counts.rejected if reason not in _DAMAGE]:
-            reasons = ", ".join([*found.config.validation.drop, *expected])
+        lines = _explain_rejections(run_input, audit, relation, counts)
+        if expected := [reason for reason in counts.rejected if reason not in _PARSE_ERRORS]:
+            reasons = ", ".join([*run_input.config.validation.drop, *expected])
             lines.append(f"If such rows are expected, drop and count them with validation.drop: [{reasons}]")
         return [*lines, "Or allow some bad rows with validation.max_rejected_fraction."]
     if "accepted_rows" in failed:
-        return _explain_rejections(found, audit, relation, counts) + _explain_empty(found.config, relation, counts)
+        return _explain_rejections(run_input, audit, relation, counts) + _explain_empty(
+            run_input.config, relation, counts
+        )
     return []
 
 
-def _explain_rejections(found: Input, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
-    config, lines = found.config, []
-    tables = {source.origin.number: source.split.table for source in found.sources}
+def _explain_rejections(run_input: Input, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
+    config, lines = run_input.config, []
+    tables = {source.origin.number: source.split.table for source in run_input.sources}
     for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):
         examples = audit.examples[relation][reason]
         fault, fix = _describe(config, relation, reason, examples)
@@ -43,8 +45,8 @@ def _explain_rejections(found: Input, audit: Audit, relation: str, counts: RowCo
         lines.append(f"{rows:,} of {counts.read:,} rows in {config.title_of(relation)} {verb} {fault}")
         fixes = []
         for each in examples:
-            url, value, differs = found.origins[each.origin].url, each.value or "", ""
-            if reason in MISSHAPEN:
+            url, value, differs = run_input.origins[each.origin].url, each.value or "", ""
+            if reason in MALFORMED:
                 differs, fix = diagnose(tables.get(each.origin), each.line or 0, value, f"{config.key_of(relation)}.")
             place = f"{url} line {each.line}" if each.line else url
             lines.append(f"  {place}: {printable(value[:200])}" + f"  ({differs})" * bool(differs))
@@ -73,7 +75,7 @@ def explain_volume(run: Run, relation: str, counts: RowCounts) -> list[str]:
     ]
 
 
-def _describe(config: Config, relation: str, reason: str, examples: list[Example]) -> tuple[str, str]:
+def _describe(config: Config, relation: str, reason: str, examples: list[BadRow]) -> tuple[str, str]:
     """Return what the rows have, and what to do about it."""
     role, _, fault = reason.partition("_")
     settings, key = config.inputs[relation], config.key_of(relation)
@@ -112,7 +114,7 @@ def _describe(config: Config, relation: str, reason: str, examples: list[Example
         )
     return {
         "wrong_column_count": ("the wrong number of columns", ""),
-        "bad_quotes": ("a quote that is not closed rightly", ""),
+        "bad_quotes": ("a quote that is not closed properly", ""),
         "bad_time": ("a time that cannot be read", f"Fix the lines, or set {key}.time_format."),
         "bad_order": ("an order that is not a number", f"Fix the lines, or check the column in {key}.order."),
         "user_not_integer": ("a user that is not a 64-bit integer", "If users are text, set id_type: {user: string}."),

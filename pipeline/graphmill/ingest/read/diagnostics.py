@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 
 from graphmill.ingest.read.cells import SPACE, split_line
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.separator import guess_separator, spoken
-from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Table, shorten
+from graphmill.ingest.read.separator import guess_separator, separator_name
+from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, FileTable, shorten
 
 _CELLS_COMPARED = 50
-_NO_COINCIDENCE = 20  # rows, past which a first row that counts them is unlikely to be an edge
-MISSHAPEN = ("wrong_column_count", "bad_quotes")  # the reasons that `diagnose` explains
+_MIN_ROWS_FOR_SIZE_LINE = 20  # rows, past which a first row that counts them is unlikely to be an edge
+MALFORMED = ("wrong_column_count", "bad_quotes")  # the reasons that `diagnose` explains
 
 
 class FirstRow(NamedTuple):
-    """One of whole numbers alone, in a file with no header. Only the whole file can tell whether it is an edge."""
+    """A first row of integers in a file with no header. Only the whole file shows if it is an edge or a size line."""
 
     line: int
     text: str
@@ -28,7 +28,7 @@ class FirstRow(NamedTuple):
         """`rows` counts the file's other rows, and `largest` has their largest ID at each end."""
         numbers = self.numbers
         others = [max(numbers[:at] + numbers[at + 1 :]) for at, number in enumerate(numbers) if number == rows]
-        counts_edges = any(other >= min(largest) or rows > _NO_COINCIDENCE for other in others)
+        counts_edges = any(other >= min(largest) or rows > _MIN_ROWS_FOR_SIZE_LINE for other in others)
         counts_nodes = list(numbers[:2]) == [each + 1 for each in largest]
         if rows < 2 or min(largest) < 0 or not (counts_edges or counts_nodes):
             return None
@@ -38,7 +38,7 @@ class FirstRow(NamedTuple):
         )
 
 
-def largest_ends(batch: pa.RecordBatch, first: FirstRow) -> list[int]:
+def largest_ids(batch: pa.RecordBatch, first: FirstRow) -> list[int]:
     """The largest number at each end of the edges below the first row, or -1."""
     below = pc.greater(batch["line"], first.line)
     largest = []
@@ -85,7 +85,7 @@ def _alike(rows: Sequence[Sequence[str]], seconds: Sequence[str], further: Seque
     return sum(re.sub(r"\d+", "0", cell) in known for cell in further) > len(further) / 2
 
 
-def diagnose(table: Table | None, line: int, text: str, key: str = "") -> tuple[str, str]:
+def diagnose(table: FileTable | None, line: int, text: str, key: str = "") -> tuple[str, str]:
     """Return what differs, and the fix. `key` is what a setting's name starts with, such as "edges.click."."""
     if not isinstance(table, DelimitedTable):
         return "", f"Fix the lines, or check {key}format."
@@ -100,7 +100,10 @@ def diagnose(table: Table | None, line: int, text: str, key: str = "") -> tuple[
     if count == 1:
         other = guess_separator([text], [], quotes=True)[0]
         if other != SPACE and len(split_line(text, other).cells) == width:
-            return differs, f"The other lines are split at each {spoken(table.separator)}. Write all in one way."
+            return (
+                differs,
+                f"The other lines are split at each {separator_name(table.separator)}. Write all in one way.",
+            )
         return differs, f"Fix or remove the lines. {skip}"
     if not table.header:
         return differs, (
@@ -114,7 +117,7 @@ def diagnose(table: Table | None, line: int, text: str, key: str = "") -> tuple[
         )
     if count > width:
         return differs, (
-            f"Put quotes round a cell that holds a {spoken(table.separator)}. If each line is a node and then its "
+            f"Put quotes round a cell that holds a {separator_name(table.separator)}. If each line is a node and then its "
             f"neighbours, set {key}format: adjacency."
         )
     return differs, "Give the lines a cell for each column, even if it is empty."

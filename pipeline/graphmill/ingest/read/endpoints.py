@@ -1,4 +1,4 @@
-"""Which columns are an edge's ends, where the config does not say: the first two, unless their names object."""
+"""The src and dst columns, if the config does not set them: the first two, unless their names suggest otherwise."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _NEVER_AN_END = re.compile(
 _SELDOM_AN_END = re.compile(r"(edge|event)?(id|type|name|label)?|relation|rel|action|key")
 
 
-def choose_ends(url: str, names: Sequence[str], relation: Relation) -> dict[str, int]:
+def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict[str, int]:
     """Return the position of each end that the config leaves open, or ask for them."""
     defaults = {role: position for role, position in _POSITIONS.items() if getattr(relation, role) is None}
     if not defaults or len(names) < 2:
@@ -44,8 +44,8 @@ def choose_ends(url: str, names: Sequence[str], relation: Relation) -> dict[str,
             return chosen
     else:
         misplaced = {"src": called(_TARGET), "dst": called(_SOURCE)}
-        doubts = (_NEVER_AN_END.fullmatch(words[at]) or at in misplaced[role] for role, at in defaults.items())
-        if taken.isdisjoint(defaults.values()) and (len(names) == 2 or not any(doubts)):
+        suspect = (_NEVER_AN_END.fullmatch(words[at]) or at in misplaced[role] for role, at in defaults.items())
+        if taken.isdisjoint(defaults.values()) and (len(names) == 2 or not any(suspect)):
             return defaults
     would_be = " and ".join(f'{role} would be "{shorten(names[at], 40)}"' for role, at in defaults.items())
     raise InputError(
@@ -55,7 +55,7 @@ def choose_ends(url: str, names: Sequence[str], relation: Relation) -> dict[str,
 
 
 def _pairs(relation: Relation) -> Iterator[tuple[str, str]]:
-    """What the two ends may be called, the most telling first."""
+    """What the two ends may be called, the most specific first."""
     if relation.src_type != relation.dst_type:
         yield _words_for(relation.src_type), _words_for(relation.dst_type)
     yield _SOURCE, _TARGET
