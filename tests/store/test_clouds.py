@@ -110,7 +110,7 @@ def test_a_status_decides_whether_to_try_again(fault, result, monkeypatch):
     def fail():
         raise fault
 
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "0")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "0")
     with pytest.raises(result, match="what the server said") as caught:
         retrying(f"cloud://{uuid.uuid4().hex}/key", fail)
     assert type(caught.value) is result

@@ -254,7 +254,7 @@ def test_a_namenode_that_hangs_is_passed_over_or_named(server, configure, folder
         short.setattr(hdfs, "_CALL_SECONDS", 1)
         with frozen(server.processes["first"]):
             assert file.read() == b"old"
-        short.setenv(retries.PATIENCE_VARIABLE, "0")
+        short.setenv(retries.RETRY_VARIABLE, "0")
         with frozen(server.processes["second"]), pytest.raises(OutageError, match="did not answer in 1 s"):
             file.write(b"lost")
     file.write(b"new")
@@ -262,7 +262,7 @@ def test_a_namenode_that_hangs_is_passed_over_or_named(server, configure, folder
 
 
 def test_safe_mode_is_an_outage_for_writers(server, folder, monkeypatch):
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "0")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "0")
     server.safe_mode("enter")
     try:
         with pytest.raises(OutageError, match="is in safe mode"):
@@ -285,7 +285,7 @@ def test_work_goes_on_after_a_failover(server, folder):
 def test_servers_that_are_down_fail_a_run_with_the_cause(server, folder, project, monkeypatch):
     """This ends the servers, so it comes last."""
     (folder / "edges.csv").write(b"1,2\n")
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "1")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "1")
     server.kill("data")
     with pytest.raises(OutageError, match="All DataNodes failed"):
         (folder / "edges.csv").read()

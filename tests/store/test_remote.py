@@ -25,7 +25,7 @@ from graphmill.ingest.read import list_files, plan_splits, read_split
 from graphmill.spark.session import spark_conf
 from graphmill.store import retries
 from graphmill.store.location import Location
-from graphmill.store.logs import local_log
+from graphmill.store.log_files import local_log
 from graphmill.store.retries import OutageError, StorageError
 
 CANARY = "c4n@ry/#1"
@@ -131,7 +131,7 @@ def test_a_read_goes_on_where_the_connection_broke(fail, file, format):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_outage_is_never_blamed_on_the_file(fail, file, format, monkeypatch):
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "0")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "0")
     file.write(encoded(format))
     calls = fail("read", lambda number: False)
     sources(file)
@@ -167,12 +167,12 @@ def test_a_create_knows_its_own_write(fail, file, kind):
 
 
 def test_an_outage_is_waited_out_once_by_a_run_and_its_children(fail, file, monkeypatch):
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "0")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "0")
     fail("write", lambda number: True)
     with pytest.raises(OutageError):
         file.write(b"data")
 
-    monkeypatch.setenv(retries.PATIENCE_VARIABLE, "100")
+    monkeypatch.setenv(retries.RETRY_VARIABLE, "100")
     calls = fail("write", lambda number: number == 0)
     with pytest.raises(OutageError):
         (file.parent / "report").write(b"data")
@@ -295,7 +295,7 @@ class Guarded(BaseHTTPRequestHandler):
 
 @pytest.mark.slow
 def test_secrets_in_an_http_url_show_in_no_listing_or_error(monkeypatch, caplog):
-    for name, value in {"P": CANARY, "T": "c4nary", retries.PATIENCE_VARIABLE: "0"}.items():
+    for name, value in {"P": CANARY, "T": "c4nary", retries.RETRY_VARIABLE: "0"}.items():
         monkeypatch.setenv(name, value)
     with ThreadingHTTPServer(("127.0.0.1", 0), Guarded) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

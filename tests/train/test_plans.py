@@ -12,7 +12,7 @@ from graphmill.config.models import DeepWalk, Line
 from graphmill.errors import InputError
 from graphmill.kernels.sampling import ALIAS_SCALE
 from graphmill.store.outputs import NodeType
-from graphmill.train.distributed.network import Interface, Network, choose_interfaces
+from graphmill.train.distributed.network import HostNetwork, Interface, choose_interfaces
 from graphmill.train.skipgram.layout import plan_layout, require_host_memory
 from graphmill.train.skipgram.negatives import alias_table, pools_of
 from graphmill.train.skipgram.schedule import ring, tournament
@@ -85,7 +85,7 @@ def test_negatives_are_of_the_targets_type_unless_it_has_too_few():
 def test_hosts_choose_a_subnet_that_they_share():
     def host(name, **addresses):
         interfaces = {"lo": "127.0.0.1/8", "docker0": "172.17.0.1/16", **addresses}
-        return Network(
+        return HostNetwork(
             hostname=name, interfaces=[Interface(name=key, address=each) for key, each in interfaces.items()]
         )
 

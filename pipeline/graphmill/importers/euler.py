@@ -105,8 +105,8 @@ def _skip_gram(mapping: MappingLog, euler_model: str, dim: int) -> dict[str, Any
     else:
         mapping.unsupported(["--model", *euler_gnn.FLAGS], "deepwalk is trained instead")
         mapping.warn(
-            f"--model {euler_model} is not supported. The config trains deepwalk: one vector for each node, from the edges "
-            "alone, with no features and no labels. That is another model, so compare its quality."
+            f"--model {euler_model} is not supported. The config trains deepwalk: one vector for each node, from the "
+            "edges alone, with no features and no labels. That is another model, so compare its quality."
         )
     return model
 

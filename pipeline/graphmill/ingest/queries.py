@@ -49,8 +49,8 @@ def _translate_error(session: SparkSession, key: str, error: Exception) -> Excep
         )
     if _NO_SERVER.search(message):
         return GraphmillError(
-            f"{message}\nCheck that the metastore or the database is up, and its address and password under spark.conf. "
-            "Then run again."
+            f"{message}\nCheck that the metastore or the database is up, and its address and password under "
+            "spark.conf. Then run again."
         )
     if not isinstance(error, AnalysisException):
         return error

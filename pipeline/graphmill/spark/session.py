@@ -22,7 +22,7 @@ from graphmill.runtime.processes import kill_tree
 from graphmill.runtime.usage import repeating, usable_cores, usable_memory
 from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.location import Location
-from graphmill.store.logs import local_log
+from graphmill.store.log_files import local_log
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -13,19 +13,19 @@ def read_arcs(root: Location, csr: Csr, num_shards: int, start: int = 0, stop: i
 
     Only the range is read, so a file is checked against its checksum only where the range covers it.
     """
-    places = rows_in(0, num_shards, start - csr.first_row, stop - csr.first_row)
-    first, last = (min(max(place, 0), csr.offsets.rows - 1) for place in (places.start, places.stop))
+    indices = rows_in(0, num_shards, start - csr.first_row, stop - csr.first_row)
+    first, last = (min(max(index, 0), csr.offsets.rows - 1) for index in (indices.start, indices.stop))
     offsets = read_array(root, csr.offsets, first, last + 1, verify=False)
     sources = np.repeat(csr.first_row + num_shards * np.arange(first, last), np.diff(offsets))
     return sources, read_array(root, csr.neighbors, int(offsets[0]), int(offsets[-1]), verify=False)
 
 
 def arcs_from(root: Location, shards: list[Csr], num_shards: int, rows: Array) -> tuple[Array, Array]:
-    """The arcs that leave the sorted, distinct `rows`: their source's place in `rows`, ascending, and their target."""
+    """The arcs that leave the sorted, distinct `rows`: their source's index in `rows`, ascending, and their target."""
     keys = [np.empty(0, np.int64)]
     for csr in shards if len(rows) else ():
         sources, targets = read_arcs(root, csr, num_shards, int(rows[0]), int(rows[-1]) + 1)
-        places = np.searchsorted(rows, sources)
-        keys.append((places << 32 | targets)[rows[places] == sources])
+        indices = np.searchsorted(rows, sources)
+        keys.append((indices << 32 | targets)[rows[indices] == sources])
     arcs = np.sort(np.concatenate(keys))
     return arcs >> 32, arcs & (2**32 - 1)

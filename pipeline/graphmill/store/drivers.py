@@ -11,8 +11,8 @@ from fsspec.implementations.arrow import ArrowFSWrapper, HadoopFileSystem
 
 from graphmill.config.variables import expand_url, refuse_literal_secret
 from graphmill.errors import InputError
-from graphmill.store.faults import hidden_fault
-from graphmill.store.forks import keep_for_ever
+from graphmill.store.faults import masked_cause
+from graphmill.store.forks import keep_alive
 
 _EXTRA = 'In a checkout of graphmill, run: pip install ".[{}]"'
 _INSTALL = {
@@ -25,7 +25,7 @@ _HTTP = ("http", "https")
 _SSH = ("sftp", "ssh")
 # Many drivers would take it for the start of a query, and drop the rest of the path.
 _WILDCARD_MARK = re.compile(r"\?(?![\w.-]+=)")
-_STAND_IN = "\U0010ffff"
+_PLACEHOLDER = "\U0010ffff"
 
 
 def connect(url: str) -> tuple[Any, str]:
@@ -54,8 +54,8 @@ def connect(url: str) -> tuple[Any, str]:
             )
         options |= {key: unquote(found[key]) for key in ("username", "password") if key in found}
         full = full.replace(f"{credentials}@", "", 1)
-    filesystem, path = fsspec.core.url_to_fs(_WILDCARD_MARK.sub(_STAND_IN, full), **options)
-    return filesystem, path.replace(_STAND_IN, "?")
+    filesystem, path = fsspec.core.url_to_fs(_WILDCARD_MARK.sub(_PLACEHOLDER, full), **options)
+    return filesystem, path.replace(_PLACEHOLDER, "?")
 
 
 def has_folders(filesystem: Any) -> bool:
@@ -64,13 +64,13 @@ def has_folders(filesystem: Any) -> bool:
 
 
 def exists(filesystem: Any, path: str) -> bool:
-    """fsspec's own `exists` answers False to any error, an outage or a refusal included."""
+    """fsspec's own `exists` answers False to any error, including an outage or denied access."""
     try:
         filesystem.info(path)
     except NotADirectoryError:
         return False
     except FileNotFoundError as error:
-        if hidden_fault(error):
+        if masked_cause(error):
             raise
         return isinstance(filesystem, ArrowFSWrapper) and _can_list(filesystem, path)
     return True
@@ -101,7 +101,7 @@ def _connect_hadoop(url: str, full: str) -> tuple[Any, str]:
         from graphmill.store.hdfs import connect_hdfs
 
         return connect_hdfs(full)
-    masked = _WILDCARD_MARK.sub(_STAND_IN, full)
+    masked = _WILDCARD_MARK.sub(_PLACEHOLDER, full)
     options = HadoopFileSystem._get_kwargs_from_urls(masked)
     if full.startswith("viewfs://"):
         options["host"] = f"viewfs://{options.get('host', '')}"
@@ -114,5 +114,5 @@ def _connect_hadoop(url: str, full: str) -> tuple[Any, str]:
             f"{url}: Hadoop's client library did not load: {str(error).splitlines()[0]}\n"
             f"hdfs-native needs none, and is used unless ARROW_LIBHDFS_DIR is set. {_INSTALL['hdfs']}"
         ) from error
-    keep_for_ever(filesystem)
-    return filesystem, HadoopFileSystem._strip_protocol(masked).replace(_STAND_IN, "?")
+    keep_alive(filesystem)
+    return filesystem, HadoopFileSystem._strip_protocol(masked).replace(_PLACEHOLDER, "?")

@@ -1,36 +1,36 @@
-"""What a driver's error means: a fault that may pass, a refusal, or a file that is not there."""
+"""What a driver's error means: a transient failure, denied access, or a missing file."""
 
 from collections.abc import Iterator
 
 # By name, since each driver is optional.
-_PASSING_ERRORS = frozenset(
+_TRANSIENT_ERRORS = frozenset(
     {"ConnectionError", "TimeoutError", "IncompleteRead"}  # Python's
     | {"HTTPClientError", "IncompleteReadError", "ResponseParserError"}  # botocore's
     | {"ClientConnectionError", "ClientPayloadError", "ProtocolError"}  # aiohttp's and urllib3's
     | {"ServiceRequestError", "ServiceResponseError"}  # Azure's
     | {"Timeout", "ChunkedEncodingError", "TransportError", "ChecksumError"}  # those that gcsfs passes on
 )
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 # S3's answer to one of two exclusive writes that are under way at once. On Azure it means a lease or a lock.
 _CONFLICT = 409
 
 
-def passing_fault(error: BaseException) -> BaseException | None:
-    """Return the fault behind the error that may pass, if there is one."""
-    return next(filter(_passes, _causes(error)), None)
+def transient_cause(error: BaseException) -> BaseException | None:
+    """Return the transient error behind this one, if there is one."""
+    return next(filter(_is_transient, _causes(error)), None)
 
 
-def refusal(error: BaseException) -> BaseException | None:
+def permission_cause(error: BaseException) -> BaseException | None:
     """Return the error behind this one that denies access, if there is one."""
-    return next(filter(_refuses, _causes(error)), None)
+    return next(filter(_is_denied, _causes(error)), None)
 
 
-def hidden_fault(error: Exception) -> BaseException | None:
+def masked_cause(error: Exception) -> BaseException | None:
     """Return the real error behind a FileNotFoundError, if there is one. Over HTTP, every failure comes as that."""
     if not isinstance(error, FileNotFoundError):
         return None
     failed = (cause for cause in _causes(error) if _status(cause) not in (None, 404, 410))
-    return passing_fault(error) or refusal(error) or next(failed, None)
+    return transient_cause(error) or permission_cause(error) or next(failed, None)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -39,13 +39,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _passes(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     kinds = {kind.__name__ for kind in type(error).__mro__}
     conflict = _status(error) == _CONFLICT and "AzureError" not in kinds
-    return conflict or _status(error) in _PASSING_STATUSES or not kinds.isdisjoint(_PASSING_ERRORS)
+    return conflict or _status(error) in _TRANSIENT_STATUSES or not kinds.isdisjoint(_TRANSIENT_ERRORS)
 
 
-def _refuses(error: BaseException) -> bool:
+def _is_denied(error: BaseException) -> bool:
     # gcsfs turns a 403 into a bare OSError.
     return isinstance(error, PermissionError) or _status(error) in (401, 403) or str(error).startswith("Forbidden: ")
 

@@ -3,7 +3,7 @@
 import ctypes
 
 
-def keep_for_ever(client: object) -> None:
+def keep_alive(client: object) -> None:
     """Never let its destructor run, which in a forked child would wait for threads that only the parent has.
 
     pyspark forks to start Java, and fsspec then drops its cached filesystems. A reference in a module would not

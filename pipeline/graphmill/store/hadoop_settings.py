@@ -55,7 +55,7 @@ def mount_points(root: str, settings: Settings) -> dict[str, str]:
 
 
 def native_mount_table(root: str, settings: Settings) -> Settings:
-    """hdfs-native insists on a fallback, and on HDFS behind every link. Give it stand-ins, which no path may use."""
+    """hdfs-native insists on a fallback, and on HDFS behind every link. Give it dummies, which no path may use."""
     if root.startswith("hdfs://"):
         return {}
     links = _links(root, settings)

@@ -1,7 +1,7 @@
 """HDFS through hdfs-native, which needs no JVM.
 
 Its own fsspec driver will not do: that waits for ever on a NameNode that hangs, writes files in place, cuts a name at
-`?`, `#` or `;`, and raises RuntimeError for a refusal and for an outage alike.
+`?`, `#` or `;`, and raises RuntimeError for denied access and for an outage alike.
 """
 
 import os
@@ -22,7 +22,7 @@ from hdfs_native import Client, FileReader, FileStatus, WriteOptions
 
 from graphmill.errors import InputError
 from graphmill.store import hadoop_settings
-from graphmill.store.forks import keep_for_ever
+from graphmill.store.forks import keep_alive
 
 Result = TypeVar("Result")
 
@@ -30,7 +30,7 @@ _CALL_SECONDS = 15
 _TRANSFER_SECONDS = 45  # for one chunk, with time to give up on a DataNode and try another
 _CHUNK_BYTES = 8 << 20
 _PAGE_ENTRIES = 1000
-_POOLED_SECONDS = 3  # for so long hdfs-native keeps a connection to a DataNode for the next read
+_POOLED_SECONDS = 3  # how long hdfs-native keeps a connection to a DataNode for the next read
 _OWN_SETTINGS = {
     # Each NameNode is asked at once. Waiting is left to `retrying`, which has a deadline and says why it waits.
     "dfs.client.failover.max.attempts": "5",
@@ -81,7 +81,7 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
         self._mounts = hadoop_settings.mount_points(self._root, self._settings)
         self._settings |= hadoop_settings.native_mount_table(self._root, self._settings)
         self._permissions = hadoop_settings.allowed_permissions(self._settings)
-        self._drafts: set[str] = set()
+        self._leftovers: set[str] = set()
         self._turns = 0
         self._client = self._new_client()
 
@@ -106,20 +106,20 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
         return self._fetch(self._reader(path), start, end)
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **_: Any) -> None:
-        """Write a hidden draft and rename it, which the NameNode does in one step, or refuses if it may not replace."""
-        # A rename that passed its deadline may still be carried out, over a newer file, unless its draft is gone.
-        for draft in list(self._drafts):
-            self._discard(draft)
+        """Write a hidden temporary file and rename it. The rename is atomic, and fails if it may not overwrite."""
+        # A rename that passed its deadline may still be carried out, over a newer file, unless its source is gone.
+        for temporary in list(self._leftovers):
+            self._discard(temporary)
         path = self._mounted(path)
-        draft = posixpath.join(posixpath.dirname(path), f".{posixpath.basename(path)}.{uuid.uuid4().hex}")
+        temporary = posixpath.join(posixpath.dirname(path), f".{posixpath.basename(path)}.{uuid.uuid4().hex}")
         try:
-            self._write(draft, value)
-            self._call(partial(self._client.rename, draft, path, overwrite=mode == "overwrite"))
+            self._write(temporary, value)
+            self._call(partial(self._client.rename, temporary, path, overwrite=mode == "overwrite"))
         except (ConnectionError, TimeoutError):
-            self._drafts.add(draft)
+            self._leftovers.add(temporary)
             raise
         except BaseException:
-            self._discard(draft)
+            self._discard(temporary)
             raise
 
     def _open(self, path: str, mode: str = "rb", block_size: int | None = None, **_: Any) -> "_File":
@@ -152,10 +152,10 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
             self._call(partial(writer.write, data[offset : offset + _CHUNK_BYTES]), _TRANSFER_SECONDS)
         self._call(writer.close, _TRANSFER_SECONDS)
 
-    def _discard(self, draft: str) -> None:
+    def _discard(self, temporary: str) -> None:
         with suppress(PermissionError, NotADirectoryError, InputError):  # then it was never made
-            self.rm(draft)
-        self._drafts.discard(draft)
+            self.rm(temporary)
+        self._leftovers.discard(temporary)
 
     def _call(self, action: Callable[[], Result], seconds: float | None = None) -> Result:
         """A call cannot be cancelled, so it runs in a thread that can be left behind."""
@@ -184,7 +184,7 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
                 f"Hadoop's settings for {self._root} cannot be used: {error}\n"
                 "Check core-site.xml and hdfs-site.xml in HADOOP_CONF_DIR."
             ) from None
-        keep_for_ever(client)
+        keep_alive(client)
         return client
 
     def _mounted(self, path: str) -> str:
@@ -197,15 +197,15 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
         return path
 
     def _translate(self, error: BaseException) -> Exception:
-        said = re.split(r"\n|\\n", str(error))[0]  # the rest is Java's stack trace
+        message = re.split(r"\n|\\n", str(error))[0]  # the rest is Java's stack trace
         if isinstance(error, FileNotFoundError | FileExistsError | IsADirectoryError):
-            return type(error)(said)
+            return type(error)(message)
         if isinstance(error, OSError):
-            hint = " (a nameservice needs HADOOP_CONF_DIR)" * ("lookup address" in said)
-            return ConnectionError(f"{self._root} cannot be reached: {said}{hint}")
-        kind = next((kind for pattern, kind in _ERRORS.items() if re.search(pattern, said)), OSError)
-        said = re.sub(r'^\w*RPCError\("(?:\w+\.)*([\w$]+)", "', r"\1: ", said).replace('\\"', '"')[:500]
-        return kind(f"{self._root}: {said}\nFix the path." if kind is InputError else said)
+            hint = " (a nameservice needs HADOOP_CONF_DIR)" * ("lookup address" in message)
+            return ConnectionError(f"{self._root} cannot be reached: {message}{hint}")
+        kind = next((kind for pattern, kind in _ERRORS.items() if re.search(pattern, message)), OSError)
+        message = re.sub(r'^\w*RPCError\("(?:\w+\.)*([\w$]+)", "', r"\1: ", message).replace('\\"', '"')[:500]
+        return kind(f"{self._root}: {message}\nFix the path." if kind is InputError else message)
 
 
 class _File(AbstractBufferedFile):  # type: ignore[misc]

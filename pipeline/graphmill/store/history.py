@@ -1,4 +1,4 @@
-"""The log's records, and what they amount to. Pure, so that the rules can be tested by property."""
+"""The log's records, and the state that replaying them gives. Pure, so that the rules can be tested by property."""
 
 import datetime as dt
 import re

@@ -1,4 +1,4 @@
-"""An input file as a run froze it."""
+"""An input file, as recorded in a run's plan."""
 
 from pydantic import Field
 

@@ -52,7 +52,7 @@ class Location:
         return retrying(self.url, lambda: connect(self.url), reaches_server=False)
 
     def call(self, action: Callable[[Any, str], Result]) -> Result:
-        """Give `action` the filesystem and the path, and do so again while a remote fault may pass."""
+        """Give `action` the filesystem and the path, and retry it on transient remote errors."""
         filesystem, path = self.resolve()
         if isinstance(filesystem, LocalFileSystem):
             return action(filesystem, path)
@@ -141,17 +141,17 @@ def _put(filesystem: Any, path: str, data: bytes | memoryview, exclusive: bool) 
 
 def _put_local(path: Path, data: bytes | memoryview, exclusive: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if exclusive:
-            os.link(draft, path)
+            os.link(temporary, path)
         else:
             with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            os.replace(draft, path)
+                shutil.copymode(path, temporary)
+            os.replace(temporary, path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

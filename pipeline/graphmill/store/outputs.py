@@ -37,7 +37,7 @@ class RowCounts(Record):
 
 
 class Check(Record):
-    """The result of one expectation or gate. None means that there was too little to judge by."""
+    """The result of one expectation or gate. None means that there was too little data to decide."""
 
     subject: str  # a relation or a model
     measure: str
@@ -58,7 +58,7 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
-    warnings: list[str] = []  # signs that accepted input is not what it was taken for
+    warnings: list[str] = []  # signs that accepted input was misread
 
 
 class NodeType(Record):
@@ -94,7 +94,7 @@ class SessionSplit(IntEnum):
 
     train = 0
     test = 1
-    test_file = 2  # from sessions.test_path, and so nobody's to recommend to
+    test_file = 2  # from sessions.test_path, so it gets no recommendations
 
 
 class SessionPart(Part):
@@ -151,12 +151,12 @@ class Labelled(Record):
 
 
 class WarmStartPart(Record):
-    """What one part file of the parent version gives to this run."""
+    """The rows of this run that start from one part file of the parent version."""
 
     type: str
     embeddings: StoredFile  # in the parent's folder
     state: StoredFile
-    links: StoredFile  # place (in the parent's part), row (-1 if departed), share, own (not a neighbour's)
+    links: StoredFile  # place (in the parent's part), row (-1 if carried), share, own (not a neighbour's)
     num_departed: int
 
 

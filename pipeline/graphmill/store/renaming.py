@@ -1,4 +1,4 @@
-"""Whole and exclusive writes on remote filesystems with real folders, such as SFTP, or HDFS through pyarrow.
+"""Atomic and exclusive writes on remote filesystems with real folders, such as SFTP, or HDFS through pyarrow.
 
 There fsspec writes in place, so a reader may see half a file, and its "create" mode only looks before it writes.
 """
@@ -13,17 +13,17 @@ from graphmill.store.drivers import exists
 
 def write(filesystem: Any, path: str, data: bytes) -> None:
     filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-    draft = _hidden(path, uuid.uuid4().hex)
+    temporary = _hidden(path, uuid.uuid4().hex)
     try:
-        filesystem.pipe_file(draft, data)
+        filesystem.pipe_file(temporary, data)
         with suppress(FileExistsError):
-            filesystem.mv(draft, path)
-        if exists(filesystem, draft):  # some decline to rename onto a file, WebHDFS without a word
+            filesystem.mv(temporary, path)
+        if exists(filesystem, temporary):  # some decline to rename onto a file, WebHDFS silently
             filesystem.rm(path)
-            filesystem.mv(draft, path)
+            filesystem.mv(temporary, path)
     except BaseException:
         with suppress(OSError):
-            filesystem.rm(draft)
+            filesystem.rm(temporary)
         raise
 
 
@@ -36,19 +36,19 @@ def create(filesystem: Any, path: str, data: bytes) -> None:
     """
     if exists(filesystem, path):
         raise FileExistsError(path)
-    draft, claim = _hidden(path, uuid.uuid4().hex), _hidden(path, "claim")
-    filesystem.makedirs(draft, exist_ok=True)
+    temporary, claim = _hidden(path, uuid.uuid4().hex), _hidden(path, "claim")
+    filesystem.makedirs(temporary, exist_ok=True)
     try:
-        filesystem.pipe_file(f"{draft}/data", data)
-        filesystem.pipe_file(f"{draft}/file", data)
-        filesystem.mv(draft, claim)
+        filesystem.pipe_file(f"{temporary}/data", data)
+        filesystem.pipe_file(f"{temporary}/file", data)
+        filesystem.mv(temporary, claim)
     except OSError:
         if not exists(filesystem, f"{claim}/data"):
             raise
     finally:
         with suppress(OSError):
-            if exists(filesystem, draft):  # or libhdfs would print Java's stack trace
-                filesystem.rm(draft, recursive=True)
+            if exists(filesystem, temporary):  # or libhdfs would print Java's stack trace
+                filesystem.rm(temporary, recursive=True)
     winner = filesystem.cat_file(f"{claim}/data")
     try:
         filesystem.mv(f"{claim}/file", path)

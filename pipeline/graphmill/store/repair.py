@@ -29,16 +29,16 @@ def repair_log(versions: Versions) -> Repair:
 
 def _rebuild(versions: Versions) -> Repair:
     before, faults = versions.audit()
-    history, unexplained = versions.audit(from_copy=True) if faults else (deepcopy(before), [])
+    history, unrecovered = versions.audit(from_copy=True) if faults else (deepcopy(before), [])
     now = dt.datetime.now(dt.UTC)
-    if unexplained:
+    if unrecovered:
         _adopt_folders(versions, history, now)
     candidates = sorted(history.published.keys() | history.struck_off, key=order_of)
     damage = {version: found[0] for version in candidates if (found := versions.damage(version))}
     history.published = {each: history.published.get(each, now) for each in candidates if each not in damage}
     history.struck_off = set(damage)
     history.live = next(reversed(history.good()), None)
-    return Repair(history, faults, damage, pins_lost=bool(unexplained), changed=bool(faults) or history != before)
+    return Repair(history, faults, damage, pins_lost=bool(unrecovered), changed=bool(faults) or history != before)
 
 
 def _adopt_folders(versions: Versions, history: History, now: dt.datetime) -> None:

@@ -1,4 +1,4 @@
-"""Calls to remote storage, tried again while the fault looks like one that passes."""
+"""Calls to remote storage, retried while the error looks transient."""
 
 import hashlib
 import logging
@@ -14,14 +14,14 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_e
 
 from graphmill.config.variables import conceal, has_variables
 from graphmill.errors import GraphmillError, InputError
-from graphmill.store.faults import hidden_fault, passing_fault, refusal
+from graphmill.store.faults import masked_cause, permission_cause, transient_cause
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-PATIENCE_VARIABLE = "GRAPHMILL_STORAGE_SECONDS"
-_PATIENCE_SECONDS = 120
+RETRY_VARIABLE = "GRAPHMILL_STORAGE_SECONDS"
+_RETRY_SECONDS = 120
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _PLAIN_ERRORS = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
 # Child processes inherit it, and so find their parent's files. A new run does not.
@@ -34,13 +34,13 @@ class StorageError(GraphmillError, OSError):
 
 
 class OutageError(StorageError):
-    """The storage kept failing for as long as we wait."""
+    """The storage kept failing until the retries ran out."""
 
 
 def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True) -> Result:
     """Call `action`, which must be safe to repeat. Raises only OSError and InputError, free of secrets.
 
-    If it can succeed without the server, say so: then its success does not end an outage.
+    If it can succeed without the server, pass `reaches_server=False`: then its success does not end an outage.
     """
     outage, deadline = Outage(url), None
 
@@ -48,15 +48,15 @@ def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True
         """The time runs from the first failure, since the driver's own retries or a long upload come before it."""
         nonlocal deadline
         if deadline is None:
-            deadline = time.monotonic() + _patience()
+            deadline = time.monotonic() + _retry_seconds()
         return time.monotonic() >= deadline or outage.is_known()
 
     def warn(state: RetryCallState) -> None:
         if state.attempt_number == 1 and state.outcome and (error := state.outcome.exception()):
-            log.warning("%s: %s. Trying again for up to %g s", url, _said(url, error), _patience())
+            log.warning("%s: %s. Trying again for up to %g s", url, _describe(url, error), _retry_seconds())
 
     attempts = Retrying(
-        retry=retry_if_exception(lambda error: not isinstance(error, GraphmillError) and bool(passing_fault(error))),
+        retry=retry_if_exception(lambda error: not isinstance(error, GraphmillError) and bool(transient_cause(error))),
         wait=wait_random_exponential(_FIRST_PAUSE, _LONGEST_PAUSE),  # so that all tasks do not come back at once
         stop=is_over,
         before_sleep=warn,
@@ -67,46 +67,50 @@ def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True
     except GraphmillError:
         raise
     except Exception as error:
-        if passing_fault(error):
+        if transient_cause(error):
             outage.record()
             raise OutageError(
-                f"{url}: the storage still fails after {_patience():g} s: {_said(url, error)}\nCheck that it is up "
-                f"and can be reached, and run again. {PATIENCE_VARIABLE} sets how long to wait."
+                f"{url}: the storage still fails after {_retry_seconds():g} s: {_describe(url, error)}\n"
+                f"Check that it is up and can be reached, and run again. {RETRY_VARIABLE} sets how long to wait."
             ) from None
-        if isinstance(error, _PLAIN_ERRORS) and not has_variables(url) and not (refusal(error) or hidden_fault(error)):
+        if (
+            isinstance(error, _PLAIN_ERRORS)
+            and not has_variables(url)
+            and not (permission_cause(error) or masked_cause(error))
+        ):
             raise
-        raise _lasting(url, error) from None
+        raise _permanent_error(url, error) from None
     if reaches_server:
         outage.clear()
     return result
 
 
-def _patience() -> float:
-    given = os.environ.get(PATIENCE_VARIABLE) or str(_PATIENCE_SECONDS)
+def _retry_seconds() -> float:
+    given = os.environ.get(RETRY_VARIABLE) or str(_RETRY_SECONDS)
     if not given.isdecimal():
-        raise InputError(f'{PATIENCE_VARIABLE} is "{given}". Set it to a whole number of seconds.')
+        raise InputError(f'{RETRY_VARIABLE} is "{given}". Set it to a whole number of seconds.')
     return float(given)
 
 
-def _lasting(url: str, error: Exception) -> Exception:
-    if refused := refusal(error):
-        return PermissionError(f"{url}: {_said(url, refused)}")
-    if hidden := hidden_fault(error):
-        return StorageError(f"{url}: {_said(url, hidden)}")
-    said = _said(url, error)
+def _permanent_error(url: str, error: Exception) -> Exception:
+    if denied := permission_cause(error):
+        return PermissionError(f"{url}: {_describe(url, denied)}")
+    if masked := masked_cause(error):
+        return StorageError(f"{url}: {_describe(url, masked)}")
+    message = _describe(url, error)
     for kind in _PLAIN_ERRORS:
         if isinstance(error, kind):
-            return kind(f"{url}: {said}")
+            return kind(f"{url}: {message}")
     if type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
-        return InputError(f"{url}: {said}.\nSet AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.")
-    return StorageError(f"{url}: {said}")
+        return InputError(f"{url}: {message}.\nSet AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.")
+    return StorageError(f"{url}: {message}")
 
 
-def _said(url: str, error: BaseException) -> str:
-    error = passing_fault(error) or error
-    said = conceal(str(error) or type(error).__name__, [url])
+def _describe(url: str, error: BaseException) -> str:
+    error = transient_cause(error) or error
+    message = conceal(str(error) or type(error).__name__, [url])
     # An HTTP client re-encodes the query that it quotes, so its values may no longer be recognised.
-    return said.partition("?")[0] if "?" in url and has_variables(url) else said
+    return message.partition("?")[0] if "?" in url and has_variables(url) else message
 
 
 class Outage:

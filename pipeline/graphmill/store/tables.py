@@ -10,7 +10,7 @@ from graphmill.store.parts import PART_BYTES, Array, read_array, write_array
 
 
 def rows_in(partition: int, num_partitions: int, start: int, stop: int) -> range:
-    """The places, within a partition, of those of the rows `start:stop` that it holds."""
+    """The indices, within a partition, of those of the rows `start:stop` that it holds."""
     return range(-((partition - start) // num_partitions), -((partition - stop) // num_partitions))
 
 
@@ -37,15 +37,15 @@ def read_rows(root: Location, tables: Tables, table: str, start: int, stop: int)
     partitions, count = _partitions(tables, table), tables.num_partitions
     rows = np.empty((stop - start, *partitions[0].row_shape), partitions[0].dtype)
     for partition, stored in partitions.items():
-        if places := rows_in(partition, count, start, stop):
-            rows[(partition - start) % count :: count] = read_array(root, stored, places.start, places.stop)
+        if indices := rows_in(partition, count, start, stop):
+            rows[(partition - start) % count :: count] = read_array(root, stored, indices.start, indices.stop)
     return rows
 
 
 def read_partitions(
     root: Location, tables: Tables, table: str, wanted: list[int], count: int
 ) -> Iterator[tuple[int, int, Array]]:
-    """Read the `wanted` partitions of a table as if it had `count`. Yields (partition, first place, rows)."""
+    """Read the `wanted` partitions of a table as if it had `count`. Yields (partition, first index, rows)."""
     stored = _partitions(tables, table)
     step = stored[0].parts[0].rows
     if count == tables.num_partitions:
@@ -58,5 +58,5 @@ def read_partitions(
     for start in range(0, num_rows, step):
         stripe = read_rows(root, tables, table, start, min(start + step, num_rows))
         for partition in wanted:
-            place = rows_in(partition, count, start, num_rows).start
-            yield partition, place, stripe[(partition - start) % count :: count]
+            index = rows_in(partition, count, start, num_rows).start
+            yield partition, index, stripe[(partition - start) % count :: count]

@@ -1,4 +1,4 @@
-"""The ranks of one training run, and the ways in which they talk. Nothing is pickled."""
+"""The process group of one training run, and its collectives. Nothing is pickled."""
 
 import datetime as dt
 import json
@@ -22,43 +22,43 @@ Result = TypeVar("Result")
 
 
 class Group:
-    """Host tensors travel by gloo and device tensors by NCCL. With one rank, nothing travels."""
+    """Host tensors travel by gloo and device tensors by NCCL. With one rank, collectives are no-ops."""
 
     def __init__(self, settings: Train, device: torch.device, heartbeat: Heartbeat) -> None:
         self.rank, self.size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self.local_size = int(os.environ["LOCAL_WORLD_SIZE"])
         self.device, self.heartbeat, self._settings = device, heartbeat, settings
-        self._channels: dict[str, Any] = {}
+        self._process_groups: dict[str, Any] = {}
         self.threads = 1 if settings.deterministic else max(1, usable_cores() // self.local_size)
 
     def join(self) -> None:
         """Wait for every rank, however late, and only then start the shorter timeout of training."""
         if self.size > 1:
             timeout = dt.timedelta(seconds=self._settings.timeout_seconds)
-            with self._talking():
+            with self._communicating():
                 dist.init_process_group("gloo", timeout=dt.timedelta(seconds=self._settings.join_seconds))
                 dist.barrier()
-                self._channels["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
+                self._process_groups["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
                 if self.device.type == "cuda":
-                    self._join_cards(timeout)
+                    self._init_nccl(timeout)
         self.heartbeat.start()
 
-    def _join_cards(self, timeout: dt.timedelta) -> None:
-        # The training kernel fills the card, so a transfer has to be placed before it.
+    def _init_nccl(self, timeout: dt.timedelta) -> None:
+        # The training kernel fills the GPU, so a transfer has to be placed before it.
         options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
         # NCCL's watchdog aborts the rank that waits, so `drain` must give up first.
-        channel = self._channels["cuda"] = dist.new_group(backend="nccl", timeout=3 * timeout, pg_options=options)
+        nccl = self._process_groups["cuda"] = dist.new_group(backend="nccl", timeout=3 * timeout, pg_options=options)
         # NCCL connects on first use. Its buffers must exist before the layout is planned by free memory.
-        scrap = torch.zeros(self.size, device=self.device)
-        dist.all_to_all_single(torch.empty_like(scrap), scrap, group=channel)
+        dummy = torch.zeros(self.size, device=self.device)
+        dist.all_to_all_single(torch.empty_like(dummy), dummy, group=nccl)
         torch.cuda.synchronize(self.device)
 
     def drain(self) -> None:
-        """NCCL's calls return at once. Wait for the card here, so that a lost peer is not taken for a stall."""
+        """NCCL's calls return at once. Wait for the GPU here, so that a lost peer is not taken for a stall."""
         if self.size > 1 and self.device.type == "cuda":
             done, deadline = torch.cuda.Event(), time.monotonic() + self._settings.timeout_seconds
             done.record()
-            with self._talking():
+            with self._communicating():
                 while not done.query():
                     if time.monotonic() > deadline:
                         raise LostPeerError("timed out waiting for another rank")
@@ -78,8 +78,8 @@ class Group:
 
     def _reduce(self, values: Tensor, operation: Any) -> Tensor:
         if self.size > 1:
-            with self._talking():
-                dist.all_reduce(values, operation, self._channels[values.device.type])
+            with self._communicating():
+                dist.all_reduce(values, operation, self._process_groups[values.device.type])
         return values
 
     def gather(self, value: Any) -> list[Any]:
@@ -114,8 +114,8 @@ class Group:
         while True:
             done = bool(wait([future], 0.2).done)
             busy = torch.tensor([int(not done)])
-            with self._talking(is_progress=done):
-                dist.all_reduce(busy, group=self._channels["cpu"])
+            with self._communicating(is_progress=done):
+                dist.all_reduce(busy, group=self._process_groups["cpu"])
             if not busy:
                 return future.result()
 
@@ -124,8 +124,8 @@ class Group:
         if self.size == 1:
             return rows
         result = rows.new_empty((sum(received), *rows.shape[1:]))
-        with self._talking():
-            dist.all_to_all_single(result, rows, received, sent, group=self._channels[rows.device.type])
+        with self._communicating():
+            dist.all_to_all_single(result, rows, received, sent, group=self._process_groups[rows.device.type])
         if rows.is_cuda:
             self.drain()
         return result
@@ -137,21 +137,21 @@ class Group:
                 dist.isend if sender == self.rank else dist.irecv,
                 tensor,
                 receiver if sender == self.rank else sender,
-                self._channels[tensor.device.type],
+                self._process_groups[tensor.device.type],
             )
             for tensor, sender, receiver in transfers
             if tensor.numel()
         ]
-        with self._talking():
+        with self._communicating():
             return dist.batch_isend_irecv(operations) if operations else []
 
     def finish_transfers(self, requests: list[Any]) -> None:
-        with self._talking():
+        with self._communicating():
             for request in requests:
                 request.wait()
 
     @contextmanager
-    def _talking(self, is_progress: bool = True) -> Iterator[None]:
+    def _communicating(self, is_progress: bool = True) -> Iterator[None]:
         try:
             with self.heartbeat.waiting(is_progress):
                 yield

@@ -39,8 +39,8 @@ class Fault(BaseModel):
     message: str
 
 
-def death_of(rank: int, status: int) -> Fault:
-    """What can be said of a rank that ended without a word."""
+def exit_fault(rank: int, status: int) -> Fault:
+    """The fault of a rank that exited without reporting one."""
     if status >= 0:
         return Fault(certainty=Certainty.FAILED, message=f"rank {rank} exited with status {status}")
     hint = ", as when the host runs out of memory" if status == -signal.SIGKILL else ""
@@ -75,7 +75,7 @@ def read_faults(folder: Path) -> list[Fault]:
 
 
 class Heartbeat:
-    """A rank's heartbeat. A thread beats; the training loop says when it gets anywhere."""
+    """A thread writes the rank's status at intervals, and the training loop records its progress in it."""
 
     def __init__(self, folder: Path, rank: int) -> None:
         self._folder, self._status, self._last_step = folder, RankStatus(rank=rank, pid=os.getpid()), time.monotonic()
@@ -102,7 +102,7 @@ class Heartbeat:
         self._status.fraction, self._status.note = fraction, note
 
     def say(self, message: str) -> None:
-        """Put a line in the user's log. Every rank knows the same, so only the first speaks."""
+        """Put a line in the user's log. Every rank knows the same, so only rank 0 writes."""
         if self._status.rank == 0:
             self._status.messages.append(message)
 

@@ -13,7 +13,7 @@ from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime import progress
 from graphmill.runtime.processes import child
 from graphmill.runtime.task_command import LAUNCHED, last_error, task_command
-from graphmill.store.logs import local_log
+from graphmill.store.log_files import local_log
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
 from graphmill.train.distributed.supervisor import supervise

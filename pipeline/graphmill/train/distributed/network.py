@@ -17,12 +17,12 @@ class Interface(Record):
     address: IPv4Interface
 
 
-class Network(Record):
+class HostNetwork(Record):
     hostname: str
     interfaces: list[Interface]  # those that are up
 
 
-def describe_network() -> Network:
+def describe_network() -> HostNetwork:
     # A link can take a moment to show its carrier, so one that is merely switched on still counts, after the rest.
     links = {name: stats.isup for name, stats in psutil.net_if_stats().items() if "up" in stats.flags.split(",")}
     wanted = os.environ.get(_OVERRIDE, "").split(",")[0]
@@ -33,17 +33,19 @@ def describe_network() -> Network:
         if entry.family == socket.AF_INET and name in links and wanted in ("", name)
     ]
     if not interfaces:
-        raise InputError(f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Mend or unset it.')
-    return Network(hostname=socket.gethostname(), interfaces=sorted(interfaces, key=lambda each: not links[each.name]))
+        raise InputError(f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Fix or unset it.')
+    return HostNetwork(
+        hostname=socket.gethostname(), interfaces=sorted(interfaces, key=lambda each: not links[each.name])
+    )
 
 
-def choose_interfaces(networks: list[Network]) -> list[Interface]:
+def choose_interfaces(networks: list[HostNetwork]) -> list[Interface]:
     """Return an interface for each host: loopback on one machine, else a subnet that they share, else the first."""
     machines = list({network.model_dump_json(): network for network in networks}.values())
     if len(machines) == 1:
         return [max(networks[0].interfaces, key=lambda each: each.address.is_loopback)] * len(networks)
 
-    def own(network: Network) -> list[Interface]:
+    def own(network: HostNetwork) -> list[Interface]:
         # An address that two machines both have, such as Docker's bridge, leads to neither.
         others = {each.address.ip for other in machines if other != network for each in other.interfaces}
         return [each for each in network.interfaces if not each.address.is_loopback and each.address.ip not in others]

@@ -1,6 +1,6 @@
 """How the hosts find each other: through files in the workdir, which also proves that they all see it.
 
-Host 0 writes a call, the others answer it, and host 0 announces where torchrun's rendezvous is. Each file holds a
+Host 0 writes an invitation, the others reply, and host 0 announces where torchrun's rendezvous is. Each file holds a
 fresh token, so what earlier attempts left behind is never mistaken for a live host, and no clocks are compared.
 """
 
@@ -16,19 +16,19 @@ from graphmill.runtime import progress
 from graphmill.store.location import Location
 from graphmill.store.records import Document
 from graphmill.store.stage import new_attempt
-from graphmill.train.distributed.network import Interface, Network, choose_interfaces, describe_network
+from graphmill.train.distributed.network import HostNetwork, Interface, choose_interfaces, describe_network
 
 POLL_SECONDS = 0.5
 
 
-class Presence(Document):
-    call: str  # host 0's token
+class HostInfo(Document):
+    call: str  # the token of host 0's invitation
     token: str
-    network: Network
+    network: HostNetwork
 
 
 class Announcement(Document):
-    hosts: list[Presence]
+    hosts: list[HostInfo]
     interfaces: list[Interface]
     port: int
 
@@ -55,13 +55,13 @@ class AlreadyTrainedError(Exception):
 @contextmanager
 def join_rendezvous(folder: Location, settings: Train, host: int, is_done: Callable[[], bool]) -> Iterator[Rendezvous]:
     token = new_attempt()
-    me = Presence(call=token, token=token, network=describe_network())
+    me = HostInfo(call=token, token=token, network=describe_network())
     waiting = _until_deadline(folder, settings, host, is_done)
     if host > 0:
-        announcement = _answer(folder, me, host, waiting)
+        announcement = _reply(folder, me, host, waiting)
         yield Rendezvous(host, announcement, folder / announcement.hosts[0].token, None)
         return
-    hosts = _call(folder, me, settings.hosts, waiting) if settings.hosts > 1 else [me]
+    hosts = _invite(folder, me, settings.hosts, waiting) if settings.hosts > 1 else [me]
     interfaces = choose_interfaces([each.network for each in hosts])
     with socket.create_server((str(interfaces[0].address.ip), 0), backlog=1024) as listener:
         announcement = Announcement(hosts=hosts, interfaces=interfaces, port=listener.getsockname()[1])
@@ -70,16 +70,16 @@ def join_rendezvous(folder: Location, settings: Train, host: int, is_done: Calla
         yield Rendezvous(host, announcement, folder / token, listener)
 
 
-def _call(folder: Location, me: Presence, num_hosts: int, waiting: Iterator[None]) -> list[Presence]:
+def _invite(folder: Location, me: HostInfo, num_hosts: int, waiting: Iterator[None]) -> list[HostInfo]:
     (folder / "host-0.json").write(me.to_bytes())
-    while len(present := _present(folder, num_hosts)) < num_hosts or present[0] != me:
+    while len(joined := _joined(folder, num_hosts)) < num_hosts or joined[0] != me:
         next(waiting)
-    return list(present.values())
+    return list(joined.values())
 
 
-def _answer(folder: Location, me: Presence, host: int, waiting: Iterator[None]) -> Announcement:
+def _reply(folder: Location, me: HostInfo, host: int, waiting: Iterator[None]) -> Announcement:
     while True:
-        if (call := Presence.find(folder / "host-0.json")) and call.call != me.call:
+        if (call := HostInfo.find(folder / "host-0.json")) and call.call != me.call:
             me = me.model_copy(update={"call": call.call})
             (folder / f"host-{host}.json").write(me.to_bytes())
         announcement = Announcement.find(folder / "announcement.json")
@@ -88,9 +88,9 @@ def _answer(folder: Location, me: Presence, host: int, waiting: Iterator[None]) 
         next(waiting)
 
 
-def _present(folder: Location, num_hosts: int) -> dict[int, Presence]:
-    """The hosts that have answered host 0's latest call, if that call is still open."""
-    found = {host: each for host in range(num_hosts) if (each := Presence.find(folder / f"host-{host}.json"))}
+def _joined(folder: Location, num_hosts: int) -> dict[int, HostInfo]:
+    """The hosts that have replied to host 0's latest invitation, if it is still open."""
+    found = {host: each for host in range(num_hosts) if (each := HostInfo.find(folder / f"host-{host}.json"))}
     announcement = Announcement.find(folder / "announcement.json")
     if 0 not in found or (announcement and announcement.hosts[0] == found[0]):
         return {}
@@ -105,9 +105,9 @@ def _until_deadline(folder: Location, settings: Train, host: int, is_done: Calla
         progress.report(0, "waiting for the other hosts")
         time.sleep(POLL_SECONDS)
         yield
-    present = _present(folder, settings.hosts)
-    # Without an open call nobody can answer, and with every answer in, only the announcement is lacking.
-    missing = [other for other in range(settings.hosts) if present and other not in present and other != host] or [0]
+    joined = _joined(folder, settings.hosts)
+    # Blame host 0 if there is no open invitation, or if all have replied and only its announcement is missing.
+    missing = [other for other in range(settings.hosts) if joined and other not in joined and other != host] or [0]
     raise GraphmillError(
         f"{', '.join(f'host {other}' for other in missing)} of {settings.hosts} did not join within "
         f"{settings.join_seconds:g} s (train.join_seconds).\n"

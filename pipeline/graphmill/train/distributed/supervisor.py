@@ -1,4 +1,4 @@
-"""One host's part in training a model: meet the others, run its ranks, and start again after a fault.
+"""One host's part in training a model: join the rendezvous, run its ranks, and restart them after a fault.
 
 torchrun's own restarts reuse a store that still holds the dead ranks' addresses, and cannot see a frozen rank.
 So each attempt here is a new agent, with a new store. This module does not import torch.
@@ -16,7 +16,7 @@ from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.runtime.processes import child, python_module
 from graphmill.runtime.usage import measure_usage
 from graphmill.store.location import Location
-from graphmill.store.logs import local_log
+from graphmill.store.log_files import local_log
 from graphmill.store.outputs import Trained
 from graphmill.store.records import fingerprint
 from graphmill.store.stage import Stage
@@ -90,7 +90,7 @@ def _committed(job: Job, stage: Stage[Trained], watchdog: Watchdog) -> bool:
     """Stay until host 0 has committed: if it dies first, it needs this host again."""
     deadline = time.monotonic() + job.settings.timeout_seconds
     while not stage.is_complete():
-        if watchdog.others_gave_up() or time.monotonic() > deadline:
+        if watchdog.other_host_failed() or time.monotonic() > deadline:
             return False
         time.sleep(POLL_SECONDS)
     return True
