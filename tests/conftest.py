@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from graphmill.config.schema import Spark as SparkSettings
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 from project import Project
 
@@ -31,7 +31,7 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """One real Spark session for all tests. It starts when a stage first asks for it."""
-    shared = Spark(SparkSettings(master="local[2]"), Location(str(tmp_path_factory.mktemp("spark") / "spark.log")))
+    shared = LazySpark(SparkSettings(master="local[2]"), Location(str(tmp_path_factory.mktemp("spark") / "spark.log")))
     yield shared
     shared.close()
 

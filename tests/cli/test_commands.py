@@ -132,7 +132,7 @@ def test_embed_does_not_write_into_its_own_input(project):
 def test_ctrl_c_is_given_back_when_spark_ends(tmp_path):
     script = (
         "import signal; from graphmill.spark.session import *; before = signal.getsignal(2); "
-        "spark = Spark(SparkSettings(), Location('spark.log')); spark.session; spark.close(); "
+        "spark = LazySpark(SparkSettings(), Location('spark.log')); spark.session; spark.close(); "
         "assert signal.getsignal(2) is before"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 0

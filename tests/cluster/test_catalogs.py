@@ -7,7 +7,7 @@ import pytest
 
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import GraphmillError, InputError
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 from project import Project, arcs_of
 
@@ -43,7 +43,7 @@ def catalogs(spark, tmp_path_factory):
         **jdbc_catalog("no_driver", url="jdbc:absent:shop"),
     }
     spark.close()
-    own = Spark(SparkSettings(master="local[2]", conf=conf), Location(str(folder / "spark.log")))
+    own = LazySpark(SparkSettings(master="local[2]", conf=conf), Location(str(folder / "spark.log")))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHOP_PASSWORD", PASSWORD)
         patch.setenv("OLD_PASSWORD", "expired")

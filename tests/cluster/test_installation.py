@@ -9,7 +9,7 @@ import pytest
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
 from graphmill.preflight.machine import check_java, check_packages
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 
 PACKAGE = Path(pyspark.__file__).parent
@@ -79,7 +79,7 @@ def test_what_does_not_fit_is_named_by_check_and_by_a_run(install, tmp_path, ver
     with pytest.raises(InputError, match=says):
         check()
     with pytest.raises(InputError, match=says):
-        _ = Spark(SparkSettings(), Location(str(tmp_path / "spark.log"))).session
+        _ = LazySpark(SparkSettings(), Location(str(tmp_path / "spark.log"))).session
 
 
 def test_a_spark_home_without_a_spark_is_named_once(install, tmp_path):

@@ -148,10 +148,10 @@ def test_spark_keys_that_only_speak_of_secrets_are_allowed(load):
 START_SPARK = """
 from contextlib import closing
 from graphmill.config.schema import Spark as Settings
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 
-with closing(Spark(Settings(conf={"spark.task.cpus": "${P}"}), Location("spark.log"))) as spark:
+with closing(LazySpark(Settings(conf={"spark.task.cpus": "${P}"}), Location("spark.log"))) as spark:
     spark.session
 """
 

@@ -10,7 +10,7 @@ from graphmill.config.loader import load_config
 from graphmill.config.validation import Validation
 from graphmill.errors import InputError
 from graphmill.ingest.measures import measure_rows
-from graphmill.ingest.partitions import awaited
+from graphmill.ingest.partitions import missing_inputs
 from graphmill.runner.lineage import usual_rows
 from graphmill.store.csr import read_arcs
 from graphmill.store.outputs import RowCounts
@@ -151,7 +151,9 @@ def test_the_volume_gate_looks_at_the_newest_day_alone(newest, usual, passes):
 )
 def test_the_marker_lies_with_the_days_files(project, path, marker):
     project.configure(edges={"link": {"path": path}}, wait={"marker": "_DONE"})
-    assert awaited(load_config(project.config_file), dt.date(2026, 3, 5))[-1] == f"{project.folder}/{marker}_DONE"
+    assert (
+        missing_inputs(load_config(project.config_file), dt.date(2026, 3, 5))[-1] == f"{project.folder}/{marker}_DONE"
+    )
 
 
 def test_the_days_labels_and_test_sessions_are_waited_for(project):
@@ -159,10 +161,10 @@ def test_the_days_labels_and_test_sessions_are_waited_for(project):
     project.configure(sessions=sessions, labels={"path": "labels/{date}.csv"})
     config, day = load_config(project.config_file), dt.date(2026, 3, 5)
     late = [f"labels/{day}.csv", f"test/{day}.txt"]
-    assert awaited(config, day) == [f"{project.folder}/{name}" for name in late]
+    assert missing_inputs(config, day) == [f"{project.folder}/{name}" for name in late]
     for name in late:
         project.write(name, "1,2\n")
-    assert awaited(config, day) == []
+    assert missing_inputs(config, day) == []
 
 
 def test_a_marker_is_found_through_wildcards_and_is_not_data(project):

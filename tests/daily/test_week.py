@@ -12,7 +12,7 @@ import shop_data
 
 import graphmill
 from graphmill.errors import InputError
-from graphmill.ingest.partitions import awaited
+from graphmill.ingest.partitions import missing_inputs
 from graphmill.runner.runner import Runner, steps_of
 from graphmill.store.parts import normalize
 from project import Project
@@ -117,13 +117,13 @@ def tuesday_starts_warm_with_new_users(shop):
 
 def wednesday_is_late_and_two_users_are_forgotten(shop):
     config, before = shop.start(str(TUE)).config, shop.users()
-    assert len(awaited(config, WED)) == 2
+    assert len(missing_inputs(config, WED)) == 2
     shop.deliver(WED)
     (shop.folder / f"logs/dt={WED}/_SUCCESS").unlink()
     with pytest.raises(InputError, match="_SUCCESS is missing"):
         shop.day(WED)
     shop.deliver(WED)
-    assert awaited(config, WED) == []
+    assert missing_inputs(config, WED) == []
 
     active = {user for user, _ in clicked(MON, TUE, WED)}
     departed = sorted(before.keys() - active)

@@ -11,7 +11,7 @@ from pyiceberg.transforms import IdentityTransform
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.ingest.labels import read_labels
-from graphmill.ingest.partitions import awaited
+from graphmill.ingest.partitions import missing_inputs
 from graphmill.ingest.read.lake import delta
 from graphmill.runner.runner import Runner, steps_of
 from graphmill.store.inputs import InputFile
@@ -37,7 +37,7 @@ def users_by_day(run, relation="click"):
 
 
 def still_awaited(project):
-    return awaited(load_config(project.config_file), dt.date.fromisoformat(DATE))
+    return missing_inputs(load_config(project.config_file), dt.date.fromisoformat(DATE))
 
 
 def test_a_plain_file_is_stored_and_fingerprinted_as_in_the_release():

@@ -19,12 +19,12 @@ from graphmill.report.trends import Day, earlier_days, model_trends
 from graphmill.store.outputs import (
     Check,
     Evaluated,
-    Graph,
     Labelled,
     NodeType,
     RowCounts,
     Status,
     StoredArray,
+    StoredGraph,
     Tables,
     Trained,
     Validated,
@@ -65,7 +65,7 @@ def complete_two_nodes(run, vectors, status, stats=(), record=(), scores=None):
     dropped = {"max_degree": 3} if run.config.edges else {}
     stats = {"num_nodes": 2, "num_edges": 1, "rejected_by_reason": {}, "dropped_by_reason": dropped, **dict(stats)}
     stats["rows"] = {"read": 4, "rejected": 0, "dropped": 3, "held_out": 0, "merged": 0}
-    run.graph.commit(Graph(stats=stats, types=[kind], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
+    run.graph.commit(StoredGraph(stats=stats, types=[kind], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
     arrays = {"vectors": np.array(vectors, np.float32), "status": np.full(2, status, np.uint8)}
     stage = run.train("main")
     partitions = [write_partition(stage.folder, "t", name, 0, 1, rows, lambda: None) for name, rows in arrays.items()]
@@ -129,7 +129,7 @@ def test_damaged_tables_leave_a_gap_that_the_page_names(run):
 
 
 def test_the_outcome_is_told_even_if_nothing_else_can_be(run, caplog):
-    run.graph.commit(Graph(stats={}, types=[], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
+    run.graph.commit(StoredGraph(stats={}, types=[], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
     assert f"Published as {DATE}.1 The details could not" in Page(render_report(run, f"{DATE}.1")).text
     assert "holds only the outcome" in caplog.text
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.config.edges import directions
 from graphmill.config.schema import Config
-from graphmill.store.outputs import Adjacency, Csr, Graph, NodeType
+from graphmill.store.outputs import Adjacency, Csr, NodeType, StoredGraph
 from graphmill.store.parts import write_array
 from graphmill.walks.routes import make_routes
 from graphmill.walks.sampler import Sampler
@@ -53,7 +53,7 @@ def store_graph(root, edges, num_items, num_nodes, num_shards):
         {"num_nodes": num_items + num_nodes, "num_edges": sum(map(len, edges.values()))},
         list(types.values()),
     )
-    return Graph(stats=stats, types=kinds, num_shards=num_shards, adjacencies=adjacencies, held_out=[], pruned=[])
+    return StoredGraph(stats=stats, types=kinds, num_shards=num_shards, adjacencies=adjacencies, held_out=[], pruned=[])
 
 
 def _csr(root, stem, arcs, kind, num_shards):

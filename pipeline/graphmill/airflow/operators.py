@@ -26,10 +26,10 @@ class WaitForInput(BaseSensorOperator):
         self.config_file = config_file
 
     def poke(self, context: Any) -> bool:
-        from graphmill.ingest.partitions import awaited
+        from graphmill.ingest.partitions import missing_inputs
 
         with no_retry_on_bad_input():
-            missing = awaited(load_config(self.config_file), run_date(context))
+            missing = missing_inputs(load_config(self.config_file), run_date(context))
         for path in missing:
             self.log.info("waiting for %s", path)
         return not missing

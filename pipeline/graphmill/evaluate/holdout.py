@@ -8,7 +8,7 @@ import pyarrow as pa
 from graphmill.config.edges import Direction, directions
 from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.csr import arcs_from, read_arcs
-from graphmill.store.outputs import Graph
+from graphmill.store.outputs import StoredGraph
 from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
@@ -38,13 +38,13 @@ def previous_version(run: Run, model: str) -> VersionManifest | None:
     return run.versions.usable(version, (f"{model}/embeddings/", f"{model}/state/")) if version else None
 
 
-def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[Graph] | None:
+def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[StoredGraph] | None:
     stages = previous.stages if previous else []
-    graphs = (Stage("graph", run.home / f"stages/{name}", Graph) for name in stages if name.startswith("graph-"))
+    graphs = (Stage("graph", run.home / f"stages/{name}", StoredGraph) for name in stages if name.startswith("graph-"))
     return next((stage for stage in graphs if stage.is_complete()), None)
 
 
-def held_out_edges(run: Run, relation: str, previous: Stage[Graph] | None) -> HeldOutEdges:
+def held_out_edges(run: Run, relation: str, previous: Stage[StoredGraph] | None) -> HeldOutEdges:
     graph, root, settings = run.graph.output, run.graph.folder, run.config.edges[relation]
     direction = directions(relation, settings)[0]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
@@ -76,7 +76,7 @@ def held_out_edges(run: Run, relation: str, previous: Stage[Graph] | None) -> He
     )
 
 
-def _has_edges(stage: Stage[Graph], direction: Direction, src_ids: pa.Array, dst_ids: pa.Array) -> Array:
+def _has_edges(stage: Stage[StoredGraph], direction: Direction, src_ids: pa.Array, dst_ids: pa.Array) -> Array:
     """Whether that graph joins each pair of nodes, by any relation and either way round."""
     graph, ends = stage.output, (direction.src_type, direction.dst_type)
     shards = [csr for each in graph.adjacencies if each.direction[2:] == ends for csr in each.shards]

@@ -11,14 +11,14 @@ from graphmill.graph.sessions import make_clicks, write_sessions
 from graphmill.graph.shards import ARCS_PER_SHARD, write_shards
 from graphmill.graph.stats import make_stats
 from graphmill.spark.jobs import query, scan_parts
-from graphmill.spark.session import Spark
-from graphmill.store.outputs import Graph
+from graphmill.spark.session import LazySpark
+from graphmill.store.outputs import StoredGraph
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)
 
 
-def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
+def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
     config, root, validated, session = run.config, run.graph.folder, run.validate.output, spark.session
     ends, symmetric = end_types(config), [config.edges[name].symmetric for name in config.relations]
     spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
@@ -65,7 +65,7 @@ def build_graph(run: Run, spark: Spark, attempt: str) -> Graph:
         for name, partitions in run.plan.inputs.items()
         if not config.inputs[name].sql and (days := [str(each.date) for each in partitions if not each.files])
     }
-    return Graph(
+    return StoredGraph(
         stats=stats,
         types=types,
         num_shards=max(1, num_shards),

@@ -14,7 +14,7 @@ from graphmill.graph.edges import ID_LIST
 from graphmill.graph.nodes import read_nodes
 from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.chunks import id_type
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
@@ -31,7 +31,7 @@ _LINKS_PER_PART = 1 << 17  # a rank holds a vector for each
 _Part = tuple[str, StoredFile, StoredFile]
 
 
-def map_to_parent(run: Run, model: str, spark: Spark, attempt: str) -> WarmStartMap:
+def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmStartMap:
     graph, session, parent = run.graph.output, spark.session, str(run.parent_of(model))
     files = {file.path: file for file in run.versions.manifest(parent).files}
     parts = [

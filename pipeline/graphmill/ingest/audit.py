@@ -17,7 +17,7 @@ from graphmill.ingest.read.diagnostics import largest_ids
 from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.ids import read_listed
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
-from graphmill.ingest.sources import Input, Origin, first_few
+from graphmill.ingest.sources import Origin, RunInput, first_few
 from graphmill.store.outputs import RowCounts
 from graphmill.store.records import Record
 
@@ -84,7 +84,7 @@ class Audit(BaseModel):
             for origin, largest in other.largest.items():
                 self._update_largest(origin, largest)
 
-    def counts(self, run_input: Input) -> dict[str, RowCounts]:
+    def counts(self, run_input: RunInput) -> dict[str, RowCounts]:
         reasons: dict[str, Counter[str]] = {relation: Counter() for relation in run_input.config.inputs}
         newest: dict[str, int] = {}
         for origin in run_input.origins:
@@ -103,7 +103,7 @@ class Audit(BaseModel):
             for relation, rows in reasons.items()
         }
 
-    def warnings(self, run_input: Input) -> list[str]:
+    def warnings(self, run_input: RunInput) -> list[str]:
         """Signs that input which passes the rules was misread."""
         size_lines, emptied = [], []
         for origin in run_input.origins:

@@ -10,7 +10,7 @@ from graphmill.errors import InputError
 from graphmill.ingest.read.ids import plan_node_list, read_listed
 from graphmill.ingest.read.integers import parse_floats
 from graphmill.ingest.read.rules import IdRule
-from graphmill.ingest.sources import Input
+from graphmill.ingest.sources import RunInput
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class TypeRule:
         return TypeRule(self.type, IdRule(self.ids.integer), None)
 
 
-def type_rules(run_input: Input) -> dict[str, TypeRule]:
+def type_rules(run_input: RunInput) -> dict[str, TypeRule]:
     """Call it once every file and query has shown which types are integers."""
     config, rules = run_input.config, {}
     for kind in config.id_types:
@@ -63,7 +63,7 @@ def type_rules(run_input: Input) -> dict[str, TypeRule]:
     return rules
 
 
-def _deleted_numbers(run_input: Input, kind: str) -> DeletedNumbers | None:
+def _deleted_numbers(run_input: RunInput, kind: str) -> DeletedNumbers | None:
     def numbers() -> Iterator[pa.Array]:
         for split in plan_node_list(run_input.lists[f"delete.{kind}"], "delete", kind, run_input.config.delete[kind]):
             for batch in read_listed(split, integer=False):

@@ -11,7 +11,7 @@ from graphmill.ingest.audit import Audit, BadRow
 from graphmill.ingest.measures import nearest_usual
 from graphmill.ingest.read.diagnostics import MALFORMED, diagnose
 from graphmill.ingest.read.integers import is_rounded
-from graphmill.ingest.sources import Input
+from graphmill.ingest.sources import RunInput
 from graphmill.store.outputs import RowCounts
 from graphmill.store.run import Run
 
@@ -19,7 +19,7 @@ from graphmill.store.run import Run
 _PARSE_ERRORS = (*MALFORMED, "bad_json")
 
 
-def explain_failure(run_input: Input, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
+def explain_failure(run_input: RunInput, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
     """Say why a relation's rows stop the run, given the measures that are out of bounds. Empty if they do not."""
     counts = audit.counts(run_input)[relation]
     if "rejected_share" in failed:
@@ -35,7 +35,7 @@ def explain_failure(run_input: Input, audit: Audit, relation: str, failed: Colle
     return []
 
 
-def _explain_rejections(run_input: Input, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
+def _explain_rejections(run_input: RunInput, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
     config, lines = run_input.config, []
     tables = {source.origin.number: source.split.table for source in run_input.sources}
     for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):

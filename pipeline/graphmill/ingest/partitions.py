@@ -33,7 +33,7 @@ def _missing_markers(lister: Lister, config: Config, paths: list[str], date: dt.
     return [marker for marker in markers if not lister.has_marker(marker)]
 
 
-def awaited(config: Config, date: dt.date) -> list[str]:
+def missing_inputs(config: Config, date: dt.date) -> list[str]:
     """The data date's paths and markers that have not arrived yet."""
     lister = Lister()
     markers = [

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from graphmill.config.edges import Relation
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule
-from graphmill.ingest.sources import Origin, Source
+from graphmill.ingest.sources import InputSplit, Origin
 from graphmill.spark.jobs import Batches, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
@@ -35,7 +35,7 @@ class RowWriter:
     rules: Mapping[str, TypeRule]
     dropped: list[str]
 
-    def write_files(self, numbered: tuple[int, list[Source]]) -> WrittenRows:
+    def write_files(self, numbered: tuple[int, list[InputSplit]]) -> WrittenRows:
         number, sources = numbered
         integer_types = {kind for kind, rule in self.rules.items() if rule.ids.integer}
         batches = ((source.origin, batch) for source in sources for batch in source.read(integer_types))

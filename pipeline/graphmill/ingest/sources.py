@@ -66,7 +66,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Source:
+class InputSplit:
     origin: Origin
     split: Split
     lines_before: int = 0
@@ -83,7 +83,7 @@ class Source:
         )
 
 
-class Input:
+class RunInput:
     """Sniffs every file when it is created, so that a mistake in the config shows before Spark has started."""
 
     def __init__(
@@ -95,7 +95,7 @@ class Input:
     ) -> None:
         self.config, self.date, self.lists = config, date, lists
         self.origins: list[Origin] = []
-        self.sources: list[Source] = []
+        self.sources: list[InputSplit] = []
         self.warnings: list[str] = []
         self.integer_types = config.integer_types
         for name in config.inputs:
@@ -134,7 +134,7 @@ class Input:
         notes, warnings = defaultdict(list), []
         for (file, date, in_test_file), plan in zip(files, plans, strict=True):
             origin = self._add(file.url, name, date, in_test_file, plan.first_row)
-            self.sources += [Source(origin, split) for split in plan.splits]
+            self.sources += [InputSplit(origin, split) for split in plan.splits]
             self.infer_id_types(relation, plan.integer_roles)
             warnings += [f"{file.url}: {printable(warning)}" for warning in plan.warnings]
             for note in plan.notes:
@@ -156,10 +156,10 @@ def first_few(warnings: list[str], count: int = 3) -> list[str]:
     return [*warnings[: count - 1], f"{warnings[count - 1]} {len(warnings) - count:,} more files are like it."]
 
 
-def number_lines(sources: list[Source], count_lines: Callable[[list[Split]], list[int]]) -> list[Source]:
+def number_lines(sources: list[InputSplit], count_lines: Callable[[list[Split]], list[int]]) -> list[InputSplit]:
     """Tell each split how many lines come before it: in its file, and where sessions go by line, in earlier files."""
 
-    def by_line(source: Source) -> bool:
+    def by_line(source: InputSplit) -> bool:
         return isinstance(source.origin.settings, Sessions) and source.origin.settings.by_line
 
     followed = [

@@ -18,10 +18,10 @@ from graphmill.ingest.messages import explain_failure, explain_volume
 from graphmill.ingest.queries import query_rows
 from graphmill.ingest.read import count_lines
 from graphmill.ingest.rows import RowWriter, WrittenRows
-from graphmill.ingest.sources import Input, Origin, number_lines
+from graphmill.ingest.sources import Origin, RunInput, number_lines
 from graphmill.runtime import progress
 from graphmill.spark.jobs import consume, for_each
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import Validated
 from graphmill.store.run import Run
 from graphmill.store.stage import StageManifest
@@ -31,9 +31,9 @@ log = logging.getLogger(__name__)
 _TASKS_PER_CORE = 4
 
 
-def validate(run: Run, spark: Spark, attempt: str) -> Validated:
+def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     config, root = run.config, run.validate.folder
-    run_input = Input(config, run.plan.date, run.plan.inputs, run.plan.lists)
+    run_input = RunInput(config, run.plan.date, run.plan.inputs, run.plan.lists)
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
         background.submit(importlib.import_module, "graphmill.ingest.expectations")
@@ -79,7 +79,7 @@ def validate(run: Run, spark: Spark, attempt: str) -> Validated:
     return validated
 
 
-def _open_queries(session: SparkSession, run_input: Input) -> list[tuple[Origin, DataFrame]]:
+def _open_queries(session: SparkSession, run_input: RunInput) -> list[tuple[Origin, DataFrame]]:
     queries = []
     for origin in run_input.origins:
         if isinstance(origin.settings, Relation) and origin.settings.sql:
@@ -89,7 +89,7 @@ def _open_queries(session: SparkSession, run_input: Input) -> list[tuple[Origin,
     return queries
 
 
-def _write_files(session: SparkSession, run_input: Input, writer: RowWriter) -> list[WrittenRows]:
+def _write_files(session: SparkSession, run_input: RunInput, writer: RowWriter) -> list[WrittenRows]:
     """A task reads consecutive splits and writes their rows itself, so they never pass through the JVM."""
     sources = number_lines(run_input.sources, lambda splits: for_each(session, splits, count_lines, int))
     num_tasks = min(len(sources), _TASKS_PER_CORE * session.sparkContext.defaultParallelism)
@@ -98,7 +98,7 @@ def _write_files(session: SparkSession, run_input: Input, writer: RowWriter) -> 
     return for_each(session, list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
-def _enforce(run: Run, attempt: str, validated: Validated, run_input: Input, audit: Audit) -> None:
+def _enforce(run: Run, attempt: str, validated: Validated, run_input: RunInput, audit: Audit) -> None:
     config, root = run.config, run.validate.folder
     failed = {(check.subject, check.measure) for check in validated.checks if not check.passed}
     quarantine = f"All rejected rows: {root / attempt}/rejected/"

@@ -11,7 +11,7 @@ from graphmill.config.edges import Direction
 from graphmill.kernels.sampling import Array, below, fill_alias, keeps, kernel, leaf, mix, shuffled
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
-from graphmill.store.outputs import Csr, Graph
+from graphmill.store.outputs import Csr, StoredGraph
 from graphmill.store.parts import read_array
 
 # The directions that one step chooses among.
@@ -114,13 +114,13 @@ def running_weights(arcs: Arcs) -> Array:
     return np.cumsum(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1], dtype=np.float64)
 
 
-def has_weights(graph: Graph, views: list[View]) -> bool:
+def has_weights(graph: StoredGraph, views: list[View]) -> bool:
     """Whether some arcs weigh more than others. Two relations that join the same nodes add up."""
     overlap = any(len({(way.src_type, way.dst_type) for way in view}) < len(view) for view in views)
     return overlap or any(csr.weights for view in views for way in view for csr in graph.shards_of(way))
 
 
-def load_arcs(folder: Path, root: Location, graph: Graph, views: list[View], weighted: bool) -> Arcs:
+def load_arcs(folder: Path, root: Location, graph: StoredGraph, views: list[View], weighted: bool) -> Arcs:
     """Map the arrays in `folder`. The first process to come builds them from the shards under `root`."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
@@ -136,7 +136,7 @@ def load_arcs(folder: Path, root: Location, graph: Graph, views: list[View], wei
     return Arcs(**arrays)
 
 
-def _build(folder: Path, root: Location, graph: Graph, views: list[View], weighted: bool) -> None:
+def _build(folder: Path, root: Location, graph: StoredGraph, views: list[View], weighted: bool) -> None:
     with ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("wb")) for name in _LAYOUT}
         num_slots = num_arcs = 0
@@ -159,7 +159,7 @@ def _build(folder: Path, root: Location, graph: Graph, views: list[View], weight
             num_slots += count
 
 
-def pieces_by_shard(graph: Graph, view: View) -> dict[int, list[Csr]]:
+def pieces_by_shard(graph: StoredGraph, view: View) -> dict[int, list[Csr]]:
     """What each shard stores of the view's directions. A shard with nothing is left out."""
     by_shard: dict[int, list[Csr]] = {}
     for direction in view:

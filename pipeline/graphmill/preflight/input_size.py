@@ -21,7 +21,7 @@ from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
-from graphmill.ingest.sources import Input, Source
+from graphmill.ingest.sources import InputSplit, RunInput
 from graphmill.kernels.sampling import Array
 from graphmill.preflight.distinct import Distinct, hashes_of
 
@@ -108,7 +108,7 @@ class _Sample(Generic[_Split]):
 class _InputScanner:
     def __init__(self, config: Config, data_date: date) -> None:
         partitions, lists = find_input(config, data_date)
-        self._config, self.input = config, Input(config, data_date, partitions, lists)
+        self._config, self.input = config, RunInput(config, data_date, partitions, lists)
         self._rules, self.audit = type_rules(self.input), Audit()
         self.nodes: dict[str, Distinct] = defaultdict(Distinct)
         self.files = {file for each in partitions.values() for partition in each for file in partition.files}
@@ -185,11 +185,11 @@ class _InputScanner:
             tokens += sum(widths.values()) + sum(counter.count for counter in categories.values())
         return FeatureSize(rows, values, tokens, self._num_nodes() - before)
 
-    def _rows(self, name: str) -> _Sample[Source]:
+    def _rows(self, name: str) -> _Sample[InputSplit]:
         """The rows of a relation or the click log, each with its `reason`."""
-        last: Source | None = None
+        last: InputSplit | None = None
 
-        def read(source: Source) -> Iterator[pa.RecordBatch]:
+        def read(source: InputSplit) -> Iterator[pa.RecordBatch]:
             nonlocal last
             if last and last.origin is source.origin:
                 source = replace(source, lines_before=last.lines_before + count_lines(last.split))

@@ -9,7 +9,7 @@ from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
 from graphmill.report.trends import Day, earlier_days
 from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
-from graphmill.store.outputs import Evaluated, Graph, Indexed, Trained, Validated
+from graphmill.store.outputs import Evaluated, Indexed, StoredGraph, Trained, Validated
 from graphmill.store.run import Run
 from graphmill.store.stage import Output, Stage, StageManifest
 
@@ -42,7 +42,7 @@ class Findings:
         self._run, self._version = run, version
         self.unreadable: list[str] = []
         self.validated = self._output(run.validate) or self._attempt("the validation results", self._stopped_validation)
-        self.graph: Graph | None = self._output(run.graph)
+        self.graph: StoredGraph | None = self._output(run.graph)
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
         self.models = {name: self._model(name) for name in run.config.models}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)

@@ -8,7 +8,7 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS
 from graphmill.report.findings import Findings
 from graphmill.report.numbers import percent
-from graphmill.store.outputs import Graph, RowCounts, Validated
+from graphmill.store.outputs import RowCounts, StoredGraph, Validated
 from graphmill.store.run import Run
 
 _DAYS_NAMED = 7
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     reasons: dict[str, int]
 
 
-def ledgers(config: Config, validated: Validated | None, graph: Graph | None) -> dict[str, list[Entry]]:
+def ledgers(config: Config, validated: Validated | None, graph: StoredGraph | None) -> dict[str, list[Entry]]:
     """Of each "row" of the relations and each "click". The entries add up to those read."""
     found = {}
     if config.edges and graph:

@@ -11,7 +11,7 @@ from graphmill.config.neural import Gnn, SrGnn
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.preflight.machine import require_devices
 from graphmill.runner.retention import renew_lease
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
 
@@ -56,10 +56,12 @@ def steps_of(run: Run, until: str = "publish") -> list[Step]:
 class Runner:
     """Carries out steps. The Spark stages share one session, which ends before training needs the memory."""
 
-    def __init__(self, run: Run, host: int | None = None, spark: Spark | None = None, launched: bool = False) -> None:
+    def __init__(
+        self, run: Run, host: int | None = None, spark: LazySpark | None = None, launched: bool = False
+    ) -> None:
         self.run, self._host, self._owns_spark = run, host, spark is None
         self._reports = not (host or launched)  # of a run's runners, one says why it stopped
-        self._spark = spark or Spark(run.config.spark, run.log_file("spark"), run.plan.input_bytes)
+        self._spark = spark or LazySpark(run.config.spark, run.log_file("spark"), run.plan.input_bytes)
         self._lease_due = time.monotonic()
 
     def __enter__(self) -> Self:

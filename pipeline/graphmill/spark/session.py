@@ -79,7 +79,7 @@ def _local_master(master: str) -> str:
     return f"local[{found[1] or 1},{_LOCAL_TASK_ATTEMPTS}]" if found else master
 
 
-class Spark:
+class LazySpark:
     """Owns the session and its JVM. Stages that find their work done never start either."""
 
     def __init__(self, settings: SparkSettings, log_file: Location, input_bytes: int = 0) -> None:

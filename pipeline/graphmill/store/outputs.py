@@ -103,7 +103,7 @@ class SessionPart(Part):
     num_users: int
 
 
-class Graph(Record):
+class StoredGraph(Record):
     stats: dict[str, Any]
     types: list[NodeType]
     num_shards: int

@@ -21,9 +21,9 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import (
     Evaluated,
     Exported,
-    Graph,
     Indexed,
     Labelled,
+    StoredGraph,
     Trained,
     Validated,
     Walks,
@@ -142,11 +142,13 @@ class Run:
         return self._stage("validate", Validated, files, settings, self.plan.date if queried else None)
 
     @cached_property
-    def graph(self) -> Stage[Graph]:
+    def graph(self) -> Stage[StoredGraph]:
         gates = self.config.evaluate
         holdout = gates.holdout and (gates.holdout, gates.fraction, self.config.seed)
         rules = self.config.sessions.model_dump(include=_SESSION_RULES) if self.config.sessions else {}
-        return self._stage("graph", Graph, self.validate.folder.name, self.config.graph.model_dump() | rules, holdout)
+        return self._stage(
+            "graph", StoredGraph, self.validate.folder.name, self.config.graph.model_dump() | rules, holdout
+        )
 
     @cached_property
     def labels(self) -> Stage[Labelled]:

@@ -37,7 +37,7 @@ def write_tables(group: Group, root: Location, prefix: str, num_partitions: int,
     """Have every rank write into one fresh folder. Raises the same OSError on all, if one could not."""
     folder = prefix + group.gather(new_attempt())[0]
     try:
-        mine: Any = [partition.model_dump() for partition in group.together(lambda: write(root, folder))]
+        mine: Any = [partition.model_dump() for partition in group.run_with_keepalive(lambda: write(root, folder))]
     except OSError as error:
         mine = f"rank {group.rank} could not write to {root / folder}: {error.strerror or error}"
     results = group.gather(mine)
@@ -64,9 +64,9 @@ class Checkpoints:
             prefix = f"{self._prefix}{progress.position:016d}-"
             folder, tables = write_tables(self._group, self._root, prefix, num_partitions, write)
             checkpoint = Checkpoint(**dict(progress), identity=self._job.identity, tables=tables)
-            self._group.together(lambda: self._commit(folder, checkpoint))
+            self._group.run_with_keepalive(lambda: self._commit(folder, checkpoint))
         except OSError as error:
-            self._group.heartbeat.say(f"checkpoint not written, so the previous one stays in use: {error}")
+            self._group.heartbeat.log(f"checkpoint not written, so the previous one stays in use: {error}")
 
     def restore(self, load: Loader, reset: Callable[[], None]) -> Progress | None:
         """Load the newest checkpoint that is whole on every rank. If there is none, `reset` undoes the tries."""
@@ -76,11 +76,11 @@ class Checkpoints:
         for name in reversed(own or names[-1:]):
             checkpoint, problem = None, ""
             try:
-                checkpoint = self._group.together(partial(self._load, name, load))
+                checkpoint = self._group.run_with_keepalive(partial(self._load, name, load))
             except DamagedError as error:
                 problem = str(error)
             if problems := [each for each in self._group.gather(problem) if each]:
-                self._group.heartbeat.say(f"checkpoint {name} is not used: {problems[0]}")
+                self._group.heartbeat.log(f"checkpoint {name} is not used: {problems[0]}")
             elif checkpoint:
                 self._good = [name]
                 return Progress(**checkpoint.model_dump(include=set(Progress.model_fields)))

@@ -10,7 +10,7 @@ from graphmill.config.edges import Direction, open_directions
 from graphmill.config.models import DeepWalk, Line, Metapath2Vec, Node2Vec, SkipGram, Trainable
 from graphmill.config.neural import Gat, Gatne, Gin, Gnn, GraphSage, LightGcn, SrGnn
 from graphmill.config.train import Train
-from graphmill.store.outputs import Graph, Labelled, NodeType, Part, Trained, Walks, WarmStartMap
+from graphmill.store.outputs import Labelled, NodeType, Part, StoredGraph, Trained, Walks, WarmStartMap
 from graphmill.store.records import Document, Record
 from graphmill.store.run import Run
 
@@ -66,7 +66,7 @@ class SessionJob(Job):
 
 class GraphJob(Job):
     model: Annotated[LightGcn | GraphSage | Gat | Gin | Gatne, Field(discriminator="algorithm")]
-    graph: Graph
+    graph: StoredGraph
     directions: list[Direction]  # those along which an edge is a pair to learn from
     labelled: Labelled | None = None
     labels_url: str = ""

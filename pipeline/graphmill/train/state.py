@@ -35,7 +35,7 @@ class TrainingState:
         """Go on from the newest checkpoint, if there is one."""
         if progress := self._checkpoints.restore(load, reset):
             self.progress, self._began = progress, self._began - progress.seconds
-            self._group.heartbeat.say(f"going on from the checkpoint at {progress.position / self._length:.0%}")
+            self._group.heartbeat.log(f"going on from the checkpoint at {progress.position / self._length:.0%}")
             if self._group.rank == 0:
                 (Location(self._job.stage_url) / f"resumes/{new_attempt()}").write(progress.to_bytes())
         self._saved_at = time.monotonic()
@@ -55,7 +55,7 @@ class TrainingState:
         self.progress = Progress(position=position, pairs=self.progress.pairs + count, seconds=seconds, losses=losses)
         speed = self.progress.pairs / seconds
         shown = f"{speed / 1e6:.1f}M" if speed >= 1e6 else f"{speed:,.0f}"
-        self._group.heartbeat.show(done, f"loss {loss or 0:.3f}, {shown} {self._unit}/s")
+        self._group.heartbeat.set_progress(done, f"loss {loss or 0:.3f}, {shown} {self._unit}/s")
 
     def save(self, num_partitions: int, write: Writer) -> None:
         self._checkpoints.save(self.progress, num_partitions, write)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from graphmill.config.neural import SrGnn
 from graphmill.sessions.stored import Clicks
 from graphmill.spark.jobs import for_each, task_name
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import SessionSplit, StoredArray, Walks
 from graphmill.store.parts import read_table, write_array
 from graphmill.store.run import Run
@@ -16,7 +16,7 @@ _COLUMNS_PER_TASK = 128  # the width of an example, times the parts of sessions 
 _PART_BYTES = 4 << 20  # the trainer holds one part at a time
 
 
-def generate_examples(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
+def generate_examples(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
     model, settings, graph = run.config.models[model_name], run.config.sessions, run.graph.output
     assert isinstance(model, SrGnn)
     assert settings

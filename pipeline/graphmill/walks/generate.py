@@ -11,7 +11,7 @@ from graphmill.errors import InputError
 from graphmill.kernels.arcs import Arcs
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import for_each, task_name
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
 from graphmill.store.records import Record
@@ -33,7 +33,7 @@ class _Written(Record):
     short: int
 
 
-def generate_walks(run: Run, model_name: str, spark: Spark, attempt: str) -> Walks:
+def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
     model, graph, session = run.config.models[model_name], run.graph.output, spark.session
     assert isinstance(model, WalkModel | Line)
     sampler = Sampler(model, make_routes(run.config, model, graph), graph, run.config.seed)

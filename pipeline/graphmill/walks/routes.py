@@ -8,7 +8,7 @@ from graphmill.config.metapath import parse_metapath
 from graphmill.config.models import Line, Metapath2Vec, WalkModel
 from graphmill.config.schema import Config
 from graphmill.kernels.arcs import View
-from graphmill.store.outputs import Graph
+from graphmill.store.outputs import StoredGraph
 
 log = logging.getLogger(__name__)
 
@@ -23,14 +23,14 @@ class Route:
     steps: tuple[View, ...]
 
 
-def make_routes(config: Config, model: WalkModel | Line, graph: Graph) -> list[Route]:
+def make_routes(config: Config, model: WalkModel | Line, graph: StoredGraph) -> list[Route]:
     if isinstance(model, Metapath2Vec):
         return [_metapath_route(text, config, model.walk_length, graph) for text in model.metapaths]
     num_steps = model.walk_length - 1 if isinstance(model, WalkModel) else 1
     return [Route("the graph", 0, graph.num_nodes, (tuple(open_directions(config.edges)),) * num_steps)]
 
 
-def _metapath_route(text: str, config: Config, walk_length: int, graph: Graph) -> Route:
+def _metapath_route(text: str, config: Config, walk_length: int, graph: StoredGraph) -> Route:
     path = parse_metapath(text, config.edges)
     if path[-1].dst_type == path[0].src_type:
         path *= walk_length

@@ -10,7 +10,7 @@ from graphmill.config.models import Line, Node2Vec, WalkModel
 from graphmill.kernels.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
 from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import Graph
+from graphmill.store.outputs import StoredGraph
 from graphmill.walks.kernels import sample_walks
 from graphmill.walks.routes import Route
 
@@ -19,7 +19,7 @@ from graphmill.walks.routes import Route
 class Sampler:
     model: WalkModel | Line
     routes: list[Route]
-    graph: Graph
+    graph: StoredGraph
     seed: int
     # LINE's running total, kept from the first part that a task samples, since it takes a pass over all nodes.
     _bounds: list[Array] = field(default_factory=list, init=False, compare=False)

@@ -60,7 +60,7 @@ if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])
     if PLAN["event"] == "start":
         happened()
     elif PLAN["event"] == "step":
-        hook(Heartbeat, "show", lambda _: True)
+        hook(Heartbeat, "set_progress", lambda _: True)
     else:
         for method in ("write", "create"):
             hook(Location, method, lambda location: re.search(PLAN["event"], location.url))

@@ -117,7 +117,7 @@ def diagnose(table: FileTable | None, line: int, text: str, key: str = "") -> tu
         )
     if count > width:
         return differs, (
-            f"Put quotes round a cell that holds a {separator_name(table.separator)}. If each line is a node and then its "
-            f"neighbours, set {key}format: adjacency."
+            f"Put quotes round a cell that holds a {separator_name(table.separator)}. If each line is a node and "
+            f"then its neighbours, set {key}format: adjacency."
         )
     return differs, "Give the lines a cell for each column, even if it is empty."

@@ -13,7 +13,7 @@ from graphmill.config.train import Train
 from graphmill.errors import InputError
 from graphmill.runtime.processes import claim_children, die_with_parent
 from graphmill.train.distributed import rank
-from graphmill.train.distributed.heartbeat import Certainty, Fault, exit_fault, leave
+from graphmill.train.distributed.heartbeat import Certainty, Fault, exit_fault, write_record
 from graphmill.train.job import read_job
 
 
@@ -25,7 +25,7 @@ def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
     try:
         num_ranks = len(choose_devices(settings))
     except InputError as error:
-        leave(folder, "fault-agent", Fault(certainty=Certainty.FATAL, message=str(error)))
+        write_record(folder, "fault-agent", Fault(certainty=Certainty.FATAL, message=str(error)))
         return 1
     if settings.hosts * num_ranks > 1:
         return _torchrun(folder, settings, num_ranks, host, address, port, socket)
@@ -61,7 +61,7 @@ def _torchrun(folder: Path, settings: Train, num_ranks: int, host: int, address:
         own = {number: each.exitcode for number, each in error.failures.items() if each.exitcode != -signal.SIGTERM}
         for number, status in (own or {error.get_first_failure()[0]: -signal.SIGTERM}).items():
             if not (folder / f"fault-{number:05d}.json").exists():
-                leave(folder, f"fault-{number:05d}", exit_fault(number, status))
+                write_record(folder, f"fault-{number:05d}", exit_fault(number, status))
         return 1
     return 0
 

@@ -46,14 +46,14 @@ class Group:
     def _init_nccl(self, timeout: dt.timedelta) -> None:
         # The training kernel fills the GPU, so a transfer has to be placed before it.
         options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
-        # NCCL's watchdog aborts the rank that waits, so `drain` must give up first.
+        # NCCL's watchdog aborts the rank that waits, so `synchronize` must give up first.
         nccl = self._process_groups["cuda"] = dist.new_group(backend="nccl", timeout=3 * timeout, pg_options=options)
         # NCCL connects on first use. Its buffers must exist before the layout is planned by free memory.
         dummy = torch.zeros(self.size, device=self.device)
         dist.all_to_all_single(torch.empty_like(dummy), dummy, group=nccl)
         torch.cuda.synchronize(self.device)
 
-    def drain(self) -> None:
+    def synchronize(self) -> None:
         """NCCL's calls return at once. Wait for the GPU here, so that a lost peer is not taken for a stall."""
         if self.size > 1 and self.device.type == "cuda":
             done, deadline = torch.cuda.Event(), time.monotonic() + self._settings.timeout_seconds
@@ -64,7 +64,7 @@ class Group:
                         raise LostPeerError("timed out waiting for another rank")
                     time.sleep(0.0002)
 
-    def leave(self) -> None:
+    def close(self) -> None:
         if self.size > 1:
             self.gather(None)
             dist.destroy_process_group()
@@ -98,10 +98,11 @@ class Group:
         lengths[self.rank] = len(tensors[0])
         sizes = self.sum(lengths).tolist()
         return [
-            self.deal(torch.cat([rows] * self.size), [len(rows)] * self.size, sizes).split(sizes) for rows in tensors
+            self.all_to_all(torch.cat([rows] * self.size), [len(rows)] * self.size, sizes).split(sizes)
+            for rows in tensors
         ]
 
-    def together(self, work: Callable[[], Result]) -> Result:
+    def run_with_keepalive(self, work: Callable[[], Result]) -> Result:
         """Do `work`, such as a write, which may take one rank far longer than the timeout, and another no time.
 
         The ranks keep answering each other until all are done. Work that stalls still shows in the heartbeat.
@@ -119,7 +120,7 @@ class Group:
             if not busy:
                 return future.result()
 
-    def deal(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    def all_to_all(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         """Send the first `sent[0]` rows to rank 0, and so on. Return what came, in rank order."""
         if self.size == 1:
             return rows
@@ -127,7 +128,7 @@ class Group:
         with self._communicating():
             dist.all_to_all_single(result, rows, received, sent, group=self._process_groups[rows.device.type])
         if rows.is_cuda:
-            self.drain()
+            self.synchronize()
         return result
 
     def start_transfers(self, transfers: Sequence[tuple[Tensor, int, int]]) -> list[Any]:

@@ -60,7 +60,7 @@ class RankStatus(BaseModel):
     messages: list[str] = []
 
 
-def leave(folder: Path, name: str, record: BaseModel) -> None:
+def write_record(folder: Path, name: str, record: BaseModel) -> None:
     draft = folder / f".{name}"
     draft.write_text(record.model_dump_json())
     os.replace(draft, folder / f"{name}.json")
@@ -97,11 +97,11 @@ class Heartbeat:
     def step(self) -> None:
         self._last_step = time.monotonic()
 
-    def show(self, fraction: float, note: str) -> None:
+    def set_progress(self, fraction: float, note: str) -> None:
         self.step()
         self._status.fraction, self._status.note = fraction, note
 
-    def say(self, message: str) -> None:
+    def log(self, message: str) -> None:
         """Put a line in the user's log. Every rank knows the same, so only rank 0 writes."""
         if self._status.rank == 0:
             self._status.messages.append(message)
@@ -118,4 +118,4 @@ class Heartbeat:
         self._status.count += 1
         self._status.idle_seconds = time.monotonic() - self._last_step
         with suppress(OSError):  # a disk that is full for a moment must not end the heartbeat
-            leave(self._folder, f"heartbeat-{self._status.rank:05d}", self._status)
+            write_record(self._folder, f"heartbeat-{self._status.rank:05d}", self._status)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime.processes import die_with_parent
-from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, leave
+from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, write_record
 from graphmill.train.job import AnyJob, WalkJob, read_job
 
 
@@ -31,9 +31,9 @@ def _train(job: AnyJob, folder: Path, heartbeat: Heartbeat) -> None:
         from graphmill.train.neural.trainer import train_neural
 
         trained = train_neural(job, group, folder)
-    group.leave()
+    group.close()
     if group.rank == 0:
-        leave(folder, "result", trained)
+        write_record(folder, "result", trained)
 
 
 def _as_fault(error: Exception, rank: int) -> Fault:
@@ -57,7 +57,7 @@ def main(folder: Path) -> NoReturn:
             _train(read_job(folder), folder, heartbeat)
     except Exception as error:
         traceback.print_exc()
-        leave(folder, f"fault-{rank:05d}", _as_fault(error, rank))
+        write_record(folder, f"fault-{rank:05d}", _as_fault(error, rank))
         status = 1
     # A broken process group can block in its destructor, and a whole one has been closed.
     sys.stderr.flush()

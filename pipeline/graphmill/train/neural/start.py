@@ -45,7 +45,7 @@ class WarmStart:
             group.heartbeat.step()
 
     def copy(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
-        self._group.heartbeat.show(0, "copying the parent's vectors")
+        self._group.heartbeat.set_progress(0, "copying the parent's vectors")
         values = inputs.ids.values.masked_fill_(inputs.tensor(self.origins > 0)[:, None], 0)
         for entry in self._parent.map.bequests:
             links = read_links(self._parent, entry)

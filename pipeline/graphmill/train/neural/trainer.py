@@ -99,7 +99,7 @@ class Trainer:
             self.gradients.zero_()
         for table in self.task.inputs.tables.values():
             table.update(group, step, rate, model.weight_decay)
-        group.drain()
+        group.synchronize()
         total, num_due = group.sum(torch.tensor([loss.item(), self.state.checkpoint_is_due])).tolist()
         self.state.advance(step + 1, count, total / count if count else None, _MAX_LOSS)
         return bool(num_due)
@@ -135,7 +135,7 @@ class Trainer:
 
     def _finish(self) -> Trained:
         group, inputs = self.group, self.task.inputs
-        group.heartbeat.show(1, "computing the vectors")
+        group.heartbeat.set_progress(1, "computing the vectors")
         started = self.warm.origins != Status.cold if self.warm else np.full(self.job.num_nodes, self.from_walks)
         # The others still hold their random start, which would be noise in their own and their neighbours' vectors.
         inputs.ids.values.masked_fill_(~(inputs.ids.used | inputs.tensor(started))[:, None], 0)
@@ -143,7 +143,7 @@ class Trainer:
         self._fill_in_from_features(embedded)
         drift = self.warm.carry(embedded) if self.warm else {}
 
-        group.heartbeat.show(1, "writing the tables")
+        group.heartbeat.set_progress(1, "writing the tables")
         weights = _on_host(self.weights)
         if inputs.features:
             weights |= {

@@ -105,7 +105,7 @@ class Partitions:
     def settle(self) -> None:
         """End a sweep: every partition is then at home and up to date."""
         self._finish_moves()
-        self._group.drain()
+        self._group.synchronize()
         self._send_home(list(self._visiting))
 
     def clear_sources(self, which: Array) -> None:
@@ -136,8 +136,10 @@ class Partitions:
         homes = np.array([self.schedule.homes[Slot(table, number)] for number in range(self.count)])[rows % self.count]
         order, group = np.argsort(homes, kind="stable"), self._group
         sent = np.bincount(homes, minlength=group.size).tolist()
-        received = group.deal(torch.tensor(sent), [1] * group.size, [1] * group.size).tolist()
-        my_rows, my_values = (group.deal(torch.from_numpy(each[order]), sent, received) for each in (rows, values))
+        received = group.all_to_all(torch.tensor(sent), [1] * group.size, [1] * group.size).tolist()
+        my_rows, my_values = (
+            group.all_to_all(torch.from_numpy(each[order]), sent, received) for each in (rows, values)
+        )
         for number, held in self._table(table).items():
             here = my_rows % self.count == number
             held.index_add_(0, (my_rows[here] // self.count).to(self._home), my_values[here].to(self._home))

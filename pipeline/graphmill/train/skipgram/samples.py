@@ -94,6 +94,6 @@ class Inbox:
 
 def deal_pairs(pairs: Tensor, counts: Tensor, group: Group) -> Inbox:
     sent = counts.cpu().reshape(group.size, -1)
-    received = group.deal(sent, [1] * group.size, [1] * group.size).numpy()
-    pairs = group.deal(pairs, sent.sum(1).tolist(), received.sum(1).tolist())
+    received = group.all_to_all(sent, [1] * group.size, [1] * group.size).numpy()
+    pairs = group.all_to_all(pairs, sent.sum(1).tolist(), received.sum(1).tolist())
     return Inbox(pairs, received.cumsum().reshape(received.shape) - received, received)

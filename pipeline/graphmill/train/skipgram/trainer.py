@@ -103,7 +103,7 @@ class Trainer:
 
     def _prepare_negatives(self) -> list[Array]:
         """Return, for each component, which rows training will touch."""
-        self.group.heartbeat.show(0, "counting visits")
+        self.group.heartbeat.set_progress(0, "counting visits")
         as_source, as_target = count_visits(self.job, self.group)
         for each in self.components:
             each.set_frequencies(as_target)
@@ -144,7 +144,7 @@ class Trainer:
 
     def _finish(self, visits: list[Array]) -> Trained:
         group, stride, stage = self.group, self.layout.num_partitions, Location(self.job.stage_url)
-        group.heartbeat.show(1, "writing the tables")
+        group.heartbeat.set_progress(1, "writing the tables")
         drift = self.warm.align() if self.warm else {}
         origins = self.warm.origins if self.warm else np.zeros(self.job.num_nodes, np.uint8)
         for each, visited in zip(self.components, visits, strict=True):

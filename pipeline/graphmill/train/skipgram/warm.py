@@ -32,7 +32,7 @@ class WarmStart:
 
     def copy(self, visits: list[Array]) -> None:
         """Overwrite the rows that the parent has, or whose neighbours it has."""
-        self._group.heartbeat.show(0, "copying the parent's vectors")
+        self._group.heartbeat.set_progress(0, "copying the parent's vectors")
         for each in self._components:
             each.clear_sources(self.origins > 0)
         for turn in range(-(len(self._parent.map.bequests) // -self._group.size)):

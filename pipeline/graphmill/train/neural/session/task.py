@@ -41,7 +41,7 @@ class SessionTask:
         self._shuffled_part = lru_cache(1)(self._read_part)
 
     def prepare(self) -> None:
-        self._group.heartbeat.show(0, "finding the items")
+        self._group.heartbeat.set_progress(0, "finding the items")
         clicked = np.zeros(self._job.num_nodes + 1, np.uint8)  # the last is the padding's
         for number in range(self._group.rank, len(self._stored.parts), self._group.size):
             clicked[self._shuffled_part(0, number)] = 1
