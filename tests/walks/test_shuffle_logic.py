@@ -42,9 +42,9 @@ class LocalExchange:
     def call(self, work, kind):
         return TypeAdapter(kind).validate_json(TypeAdapter(kind).dump_json(work()))
 
-    def run(self, items, start, exchange_steps, num_outputs, end, kind):
+    def run(self, items, start, chain, num_outputs, end, kind):
         sent = [batch for item in items for batch in exchange.pack(start(item))]
-        for step in exchange_steps:
+        for step in chain:
             sent = [
                 batch for batches in self._shuffle(sent, step.num_tasks) for batch in exchange.forward(step, batches)
             ]

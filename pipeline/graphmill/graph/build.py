@@ -41,15 +41,13 @@ def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
         types, max_ids = write_nodes(ordered, root, attempt, config.node_types, validated.integer_types)
         nodes = read_nodes(session, root, types)
         arcs = query(session, "number_arcs", {"edges": edges, "nodes": nodes}, symmetric=symmetric, **ends)
-        all_directions = {
+        by_key = {
             (number, direction.backward): (direction, types[config.node_types.index(direction.src_type)])
             for number, name in enumerate(config.relations)
             for direction in directions(name, config.edges[name])
         }
         num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + statuses.total()) / ARCS_PER_SHARD)
-        trained, held_out, pruned = (
-            write_shards(arcs, root, attempt, all_directions, num_shards) if all_directions else ([], [], [])
-        )
+        trained, held_out, pruned = write_shards(arcs, root, attempt, by_key, num_shards) if by_key else ([], [], [])
         feature_parts = write_features(session, features, nodes, root, attempt) if validated.features else []
         session_parts, session_stats, clicked_max_ids = write_sessions(session, run, clicks, nodes, types, attempt)
     if statuses["max_degree"]:

@@ -64,10 +64,8 @@ def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: Ex
 
 def _test_cutoff(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
     found = {"time": 2**63 - 1, "file": 0, "line": 0}
-    if (
-        settings.test_days
-        and (newest := collect(clicks.where("status IS NULL").agg({"time": "max"}))[0][0]) is not None
-    ):
+    newest = collect(clicks.where("status IS NULL").agg({"time": "max"}))[0][0] if settings.test_days else None
+    if settings.test_days and newest is not None:
         # A session that ends exactly on the cut-off is trained on.
         found["time"] = newest - round(settings.test_days * _DAY) + 1
     elif fraction := settings.test_fraction:

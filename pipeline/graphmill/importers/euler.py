@@ -41,21 +41,21 @@ def import_euler(words: Sequence[str]) -> Imported:
     mapping.mapped("--data_dir", "edges.link and nodes.node, from its JSON files")
     edge_types = [kind.strip() for kind in mapping.get("--all_edge_type", str, "0,1,2").split(",") if kind.strip()]
     mapping.mapped("--all_edge_type", f"edges.link.where.type: {', '.join(edge_types)}")
-    euler_model = mapping.get("--model", str, "graphsage_supervised")
+    their_model = mapping.get("--model", str, "graphsage_supervised")
     link = {"path": paths, "format": "euler_edges", "src": "src", "dst": "dst", "weight": "weight", "directed": True}
     document: dict[str, Any] = {
         "name": "euler",
         # An Euler edge does not say what types its ends have, and IDs are one space, so there is one type.
         "edges": {"link": link | {"where": {"type": edge_types}}},
         "nodes": {"node": {"path": paths, "format": "euler_nodes", "id": "id"}},
-        "models": {"main": _model(mapping, euler_model)},
+        "models": {"main": _model(mapping, their_model)},
         "export": {"formats": ["parquet", "euler"]},
     }
     data = count_data(document, mapping)
-    if euler_model in euler_gnn.MODELS:
+    if their_model in euler_gnn.MODELS:
         euler_gnn.add_features(mapping, document)
-        euler_gnn.add_labels(mapping, document, euler_model)
-    mapping.not_needed(["--order", *_WALK_FLAGS, *euler_gnn.FLAGS], f"{euler_model} does not use it")
+        euler_gnn.add_labels(mapping, document, their_model)
+    mapping.not_needed(["--order", *_WALK_FLAGS, *euler_gnn.FLAGS], f"{their_model} does not use it")
     _map_other_settings(mapping)
     _map_max_id(mapping, data, document)
     return mapping.close(document)
@@ -84,34 +84,34 @@ def _is_graph(url: str) -> bool:
         return False
 
 
-def _model(mapping: MappingLog, euler_model: str) -> dict[str, Any]:
-    if euler_model not in (known := ("line", *_WALK_MODELS, *euler_gnn.MODELS, *_OTHER_MODELS)):
-        raise InputError(f'--model: Euler has no model "{euler_model}". {suggest(euler_model, known)}')
+def _model(mapping: MappingLog, their_model: str) -> dict[str, Any]:
+    if their_model not in (known := ("line", *_WALK_MODELS, *euler_gnn.MODELS, *_OTHER_MODELS)):
+        raise InputError(f'--model: Euler has no model "{their_model}". {suggest(their_model, known)}')
     dim = mapping.get("--dim", int, 256)
     mapping.mapped("--dim", f"models.main.dim: {dim}")
-    model = (euler_gnn.gnn_model if euler_model in euler_gnn.MODELS else _skip_gram)(mapping, euler_model, dim)
+    model = (euler_gnn.gnn_model if their_model in euler_gnn.MODELS else _skip_gram)(mapping, their_model, dim)
     mapping.mapped("--model", f"models.main.algorithm: {model['algorithm']}")
     return model
 
 
-def _skip_gram(mapping: MappingLog, euler_model: str, dim: int) -> dict[str, Any]:
+def _skip_gram(mapping: MappingLog, their_model: str, dim: int) -> dict[str, Any]:
     model: dict[str, Any] = {"algorithm": "deepwalk", "dim": dim, "negatives": mapping.get("--num_negs", int, 5)}
     mapping.mapped("--num_negs", f"models.main.negatives: {model['negatives']}")
-    if euler_model == "line":
+    if their_model == "line":
         model |= {"algorithm": "line", "order": mapping.get("--order", int, 1)}
         mapping.mapped("--order", f"models.main.order: {model['order']}")
-    elif euler_model in _WALK_MODELS:
-        model |= _walks(mapping, euler_model)
+    elif their_model in _WALK_MODELS:
+        model |= _walks(mapping, their_model)
     else:
         mapping.unsupported(["--model", *euler_gnn.FLAGS], "deepwalk is trained instead")
         mapping.warn(
-            f"--model {euler_model} is not supported. The config trains deepwalk: one vector for each node, from the "
+            f"--model {their_model} is not supported. The config trains deepwalk: one vector for each node, from the "
             "edges alone, with no features and no labels. That is another model, so compare its quality."
         )
     return model
 
 
-def _walks(mapping: MappingLog, euler_model: str) -> dict[str, Any]:
+def _walks(mapping: MappingLog, their_model: str) -> dict[str, Any]:
     steps = mapping.get("--walk_len", int, 5)
     mapping.mapped("--walk_len", f"models.main.walk_length: {steps + 1}, which counts nodes and not steps")
     sides = {flag: mapping.get(flag, int, 5) for flag in ("--left_win_size", "--right_win_size")}
@@ -122,7 +122,7 @@ def _walks(mapping: MappingLog, euler_model: str) -> dict[str, Any]:
         mapping.mapped(flag, f"models.main.window: {size}")
     # Euler uses p and q under all three names.
     biases = {name: mapping.get(f"--walk_{name}", float, 1.0) for name in "pq"}
-    if euler_model == "node2vec" or set(biases.values()) != {1.0}:
+    if their_model == "node2vec" or set(biases.values()) != {1.0}:
         walks |= {"algorithm": "node2vec", **biases}
         for name, value in biases.items():
             mapping.mapped(f"--walk_{name}", f"models.main.{name}: {value}")

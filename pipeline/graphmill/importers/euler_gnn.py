@@ -18,19 +18,19 @@ FLAGS = (
 )
 
 
-def gnn_model(mapping: MappingLog, euler_model: str, dim: int) -> dict[str, Any]:
+def gnn_model(mapping: MappingLog, their_model: str, dim: int) -> dict[str, Any]:
     aggregator = mapping.get("--aggregator", str, "mean")
     if aggregator not in _AGGREGATORS:
         raise InputError(f'--aggregator: Euler has no "{aggregator}". {suggest(aggregator, _AGGREGATORS)}')
-    algorithm = "gat" if euler_model == "gat" or aggregator == "attention" else "graphsage"
-    if euler_model == "gat":
+    algorithm = "gat" if their_model == "gat" or aggregator == "attention" else "graphsage"
+    if their_model == "gat":
         mapping.not_needed(["--aggregator"], "gat does not use it")
     elif aggregator not in ("mean", "attention"):
         mapping.unsupported(["--aggregator"], "graphsage takes the mean of the neighbours")
     mapping.mapped("--aggregator", f"models.main.algorithm: {algorithm}")
-    if "gcn" in euler_model:
+    if "gcn" in their_model:
         mapping.warn(
-            f"--model {euler_model}: there is no GCN. {algorithm} is the nearest model, so compare its quality."
+            f"--model {their_model}: there is no GCN. {algorithm} is the nearest model, so compare its quality."
         )
 
     model: dict[str, Any] = {"algorithm": algorithm, "dim": dim, "fanouts": mapping.numbers("--fanouts") or [10, 10]}
@@ -66,13 +66,13 @@ def add_features(mapping: MappingLog, document: dict[str, Any]) -> None:
     mapping.not_needed(_FEATURE_FLAGS, "there are no features")
 
 
-def add_labels(mapping: MappingLog, document: dict[str, Any], euler_model: str) -> None:
-    if euler_model == "graphsage":
+def add_labels(mapping: MappingLog, document: dict[str, Any], their_model: str) -> None:
+    if their_model == "graphsage":
         mapping.not_needed(_LABEL_FLAGS, "graphsage does not use it")
         return
     if (slot := _slot(mapping, document, "--label_idx", "so there are no labels")) is None:
         mapping.not_needed(_LABEL_FLAGS, "there are no labels")
-        mapping.warn(f"{euler_model} needs the labels of --label_idx. Without them, the config learns from the edges.")
+        mapping.warn(f"{their_model} needs the labels of --label_idx. Without them, the config learns from the edges.")
         return
     labels = document["labels"] = document["nodes"]["node"] | {"label": f"label_{slot}"}
     document["models"]["main"]["supervised"] = True

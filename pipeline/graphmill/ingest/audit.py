@@ -84,15 +84,15 @@ class Audit(BaseModel):
             for origin, largest in other.largest.items():
                 self._update_largest(origin, largest)
 
-    def counts(self, run_input: RunInput) -> dict[str, RowCounts]:
-        reasons: dict[str, Counter[str]] = {relation: Counter() for relation in run_input.config.inputs}
+    def counts(self, inputs: RunInput) -> dict[str, RowCounts]:
+        reasons: dict[str, Counter[str]] = {relation: Counter() for relation in inputs.config.inputs}
         newest: dict[str, int] = {}
-        for origin in run_input.origins:
+        for origin in inputs.origins:
             rows = self.rows.get(origin.number, Counter())
             reasons[origin.relation] += rows
-            if origin.date == run_input.date:
+            if origin.date == inputs.date:
                 newest[origin.relation] = newest.get(origin.relation, 0) + rows.total()
-        dropped = drop_reasons(run_input.config.validation)
+        dropped = drop_reasons(inputs.config.validation)
         return {
             relation: RowCounts(
                 read=rows.total(),
@@ -103,15 +103,15 @@ class Audit(BaseModel):
             for relation, rows in reasons.items()
         }
 
-    def warnings(self, run_input: RunInput) -> list[str]:
+    def warnings(self, inputs: RunInput) -> list[str]:
         """Signs that input which passes the rules was misread."""
         size_lines, emptied = [], []
-        for origin in run_input.origins:
+        for origin in inputs.origins:
             rows = self.rows.get(origin.number, Counter())
             largest = self.largest.get(origin.number, [-1, -1])
             if origin.first_row and (warning := origin.first_row.warning(rows.total() - 1, largest)):
                 size_lines.append(f"{origin.url} {printable(warning)}")
-            reasons = [reason for reason in run_input.config.validation.drop if rows[reason]]
+            reasons = [reason for reason in inputs.config.validation.drop if rows[reason]]
             if reasons and not rows[_ACCEPTED]:
                 emptied.append(
                     f"{origin.url}: none of its {rows.total():,} rows is left after validation.drop "
@@ -122,7 +122,7 @@ class Audit(BaseModel):
             for key, column in self.columns.items()
             for warning in column.profile.warnings(key, f"id_type: {{{column.type}: int}}" if column.type else "")
         ]
-        return [*run_input.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
+        return [*inputs.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
 
     def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
         if rule and rule.ids.integer:

@@ -53,19 +53,19 @@ class TypeRule:
         return TypeRule(self.type, IdRule(self.ids.integer), None)
 
 
-def type_rules(run_input: RunInput) -> dict[str, TypeRule]:
+def type_rules(inputs: RunInput) -> dict[str, TypeRule]:
     """Call it once every file and query has shown which types are integers."""
-    config, rules = run_input.config, {}
+    config, rules = inputs.config, {}
     for kind in config.id_types:
-        ids = IdRule(kind in run_input.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
-        deleted = _deleted_numbers(run_input, kind) if kind in config.delete and not ids.integer else None
+        ids = IdRule(kind in inputs.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
+        deleted = _deleted_numbers(inputs, kind) if kind in config.delete and not ids.integer else None
         rules[kind] = TypeRule(kind, ids, deleted)
     return rules
 
 
-def _deleted_numbers(run_input: RunInput, kind: str) -> DeletedNumbers | None:
+def _deleted_numbers(inputs: RunInput, kind: str) -> DeletedNumbers | None:
     def numbers() -> Iterator[pa.Array]:
-        for split in plan_node_list(run_input.lists[f"delete.{kind}"], "delete", kind, run_input.config.delete[kind]):
+        for split in plan_node_list(inputs.lists[f"delete.{kind}"], "delete", kind, inputs.config.delete[kind]):
             for batch in read_listed(split, integer=False):
                 yield batch["id"].filter(_plain(batch["id"]).is_valid())
 

@@ -19,25 +19,23 @@ from graphmill.store.run import Run
 _PARSE_ERRORS = (*MALFORMED, "bad_json")
 
 
-def explain_failure(run_input: RunInput, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
+def explain_failure(inputs: RunInput, audit: Audit, relation: str, failed: Collection[str]) -> list[str]:
     """Say why a relation's rows stop the run, given the measures that are out of bounds. Empty if they do not."""
-    counts = audit.counts(run_input)[relation]
+    counts = audit.counts(inputs)[relation]
     if "rejected_share" in failed:
-        lines = _explain_rejections(run_input, audit, relation, counts)
+        lines = _explain_rejections(inputs, audit, relation, counts)
         if expected := [reason for reason in counts.rejected if reason not in _PARSE_ERRORS]:
-            reasons = ", ".join([*run_input.config.validation.drop, *expected])
+            reasons = ", ".join([*inputs.config.validation.drop, *expected])
             lines.append(f"If such rows are expected, drop and count them with validation.drop: [{reasons}]")
         return [*lines, "Or allow some bad rows with validation.max_rejected_fraction."]
     if "accepted_rows" in failed:
-        return _explain_rejections(run_input, audit, relation, counts) + _explain_empty(
-            run_input.config, relation, counts
-        )
+        return _explain_rejections(inputs, audit, relation, counts) + _explain_empty(inputs.config, relation, counts)
     return []
 
 
-def _explain_rejections(run_input: RunInput, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
-    config, lines = run_input.config, []
-    tables = {source.origin.number: source.split.table for source in run_input.sources}
+def _explain_rejections(inputs: RunInput, audit: Audit, relation: str, counts: RowCounts) -> list[str]:
+    config, lines = inputs.config, []
+    tables = {source.origin.number: source.split.table for source in inputs.sources}
     for reason, rows in sorted(counts.rejected.items(), key=lambda item: -item[1]):
         examples = audit.examples[relation][reason]
         fault, fix = _describe(config, relation, reason, examples)
@@ -45,7 +43,7 @@ def _explain_rejections(run_input: RunInput, audit: Audit, relation: str, counts
         lines.append(f"{rows:,} of {counts.read:,} rows in {config.title_of(relation)} {verb} {fault}")
         fixes = []
         for each in examples:
-            url, value, differs = run_input.origins[each.origin].url, each.value or "", ""
+            url, value, differs = inputs.origins[each.origin].url, each.value or "", ""
             if reason in MALFORMED:
                 differs, fix = diagnose(tables.get(each.origin), each.line or 0, value, f"{config.key_of(relation)}.")
             place = f"{url} line {each.line}" if each.line else url

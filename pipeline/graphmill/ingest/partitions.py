@@ -15,7 +15,7 @@ from graphmill.store.run import Partition
 log = logging.getLogger(__name__)
 
 
-def _with_date(date: dt.date, path: str) -> str:
+def _dated(date: dt.date, path: str) -> str:
     return path.replace("{date}", str(date))
 
 
@@ -29,7 +29,7 @@ def _missing_markers(lister: Lister, config: Config, paths: list[str], date: dt.
     for path in paths if config.wait.marker else ():
         if dated := re.match(r"(.*)/[^/]*\{date\}([^/]*)", path):
             is_file = dated[0] == path and (path.endswith("*") or "." in dated[2])
-            markers.append(_with_date(date, f"{dated[1] if is_file else dated[0]}/{config.wait.marker}"))
+            markers.append(_dated(date, f"{dated[1] if is_file else dated[0]}/{config.wait.marker}"))
     return [marker for marker in markers if not lister.has_marker(marker)]
 
 
@@ -46,7 +46,7 @@ def missing_inputs(config: Config, date: dt.date) -> list[str]:
     every += config.sessions.test_path if config.sessions else []
     dated = [path for path in every if "{date}" in path]
     return [
-        _with_date(date, path) for path in dated if not _has_arrived(lister, _with_date(date, path), path in deletes)
+        _dated(date, path) for path in dated if not _has_arrived(lister, _dated(date, path), path in deletes)
     ] + markers
 
 
@@ -76,16 +76,16 @@ def _find_partitions(config: Config, relation: str, date: dt.date, lister: Liste
     # Markers are looked for before files are listed, or a day could be listed while it is still being written.
     for marker in _missing_markers(lister, config, dated, date):
         fix = "Run again once it is there."
-        if any(file.lake for file in _files(lister, [_with_date(date, path) for path in dated])):
+        if any(file.lake for file in _files(lister, [_dated(date, path) for path in dated])):
             fix += (
                 " A commit to a Delta or Iceberg table writes no marker: have the job write it, or unset wait.marker."
             )
         raise InputError(f"{key} is not complete: {marker} is missing (wait.marker).\n{fix}")
     partitions = [Partition(date=None, files=_find_list(lister, key, fixed, date))] if fixed else []
     for day in days:
-        complete = [_with_date(day, path) for path in dated if not _missing_markers(lister, config, [path], day)]
+        complete = [_dated(day, path) for path in dated if not _missing_markers(lister, config, [path], day)]
         files = _find_list(lister, key, dated, date) if day == date else _files(lister, complete)
-        ending = _with_date(day, f"/{config.wait.marker}") if config.wait.marker else None
+        ending = _dated(day, f"/{config.wait.marker}") if config.wait.marker else None
         partitions.append(
             Partition(date=day, files=[file for file in files if not (ending and file.url.endswith(ending))])
         )
@@ -118,11 +118,11 @@ def _find_list(
     A table with no rows has no files either, and `may_be_empty` lets it pass as an empty file would.
     """
     for path in paths:
-        if not _has_arrived(lister, _with_date(date, path), may_be_empty):
+        if not _has_arrived(lister, _dated(date, path), may_be_empty):
             fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
-            lines = f"{key} has no files at {_with_date(date, path)}", lister.find(_with_date(date, path)).why_none, fix
+            lines = f"{key} has no files at {_dated(date, path)}", lister.find(_dated(date, path)).why_none, fix
             raise InputError("\n".join(filter(None, lines)))
-    return _files(lister, [_with_date(date - dt.timedelta(age), path) for path in paths for age in range(days)])
+    return _files(lister, [_dated(date - dt.timedelta(age), path) for path in paths for age in range(days)])
 
 
 def _files(lister: Lister, paths: list[str]) -> list[InputFile]:

@@ -42,7 +42,7 @@ class RowWriter:
         return self._write(batches, f"{number:05d}-{task_name()}")
 
     def write_query(self, origin: Origin, batches: Batches) -> list[WrittenRows]:
-        return [self._write(((origin, origin.to_common_schema(batch)) for batch in batches), f"query-{task_name()}")]
+        return [self._write(((origin, origin.conform(batch)) for batch in batches), f"query-{task_name()}")]
 
     def _write(self, batches: Iterable[tuple[Origin, pa.RecordBatch]], name: str) -> WrittenRows:
         accepted, clicks, rejected = (

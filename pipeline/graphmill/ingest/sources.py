@@ -40,7 +40,7 @@ class Origin:
     in_test_file: bool = False
     first_row: FirstRow | None = None  # if it may be a size line
 
-    def to_common_schema(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
         count, settings = batch.num_rows, self.settings
         factor = self._factor(settings, batch) if isinstance(settings, Relation) else np.ones(count)
@@ -75,12 +75,10 @@ class InputSplit:
     def read(self, integer_types: Collection[str]) -> Iterator[pa.RecordBatch]:
         """A click is a row from its session to its item."""
         if isinstance(settings := self.origin.settings, Relation):
-            return map(self.origin.to_common_schema, read_split(self.split, self.lines_before))
+            return map(self.origin.conform, read_split(self.split, self.lines_before))
         lines = self.lines_before, self.lines_in_earlier_files
         clicks = read_clicks(self.split, settings, *lines, integer_users=USER in integer_types)
-        return (
-            self.origin.to_common_schema(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks
-        )
+        return (self.origin.conform(batch.rename_columns({"session": "src", "item": "dst"})) for batch in clicks)
 
 
 class RunInput:

@@ -33,17 +33,17 @@ _TASKS_PER_CORE = 4
 
 def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     config, root = run.config, run.validate.folder
-    run_input = RunInput(config, run.plan.date, run.plan.inputs, run.plan.lists)
+    inputs = RunInput(config, run.plan.date, run.plan.inputs, run.plan.lists)
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
         background.submit(importlib.import_module, "graphmill.ingest.expectations")
         session = spark.session
     from graphmill.ingest.expectations import run_expectations
 
-    queries = _open_queries(session, run_input)
-    rules = type_rules(run_input)
+    queries = _open_queries(session, inputs)
+    rules = type_rules(inputs)
     writer = RowWriter(root, attempt, rules, drop_reasons(config.validation))
-    results = _write_files(session, run_input, writer)
+    results = _write_files(session, inputs, writer)
     for origin, frame in queries:
         results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()
@@ -52,7 +52,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     features, listed, deleted = (store_lists(run, session, attempt, section, rules, audit) for section in sections)
 
     progress.report(1, "checking expectations")
-    counts = audit.counts(run_input)
+    counts = audit.counts(inputs)
     measures = {
         name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name], name in config.edges)
         for name in counts
@@ -68,44 +68,44 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         listed=listed,
         deleted=deleted,
         volume_accepted=run.plan.accept_volume if unusual else None,
-        integer_types=sorted(run_input.integer_types),
+        integer_types=sorted(inputs.integer_types),
         checks=checks,
         data_docs=f"{attempt}/data_docs/index.html",
-        warnings=audit.warnings(run_input),
+        warnings=audit.warnings(inputs),
     )
     for warning in validated.warnings:
         log.warning("%s", warning)
-    _enforce(run, attempt, validated, run_input, audit)
+    _enforce(run, attempt, validated, inputs, audit)
     return validated
 
 
-def _open_queries(session: SparkSession, run_input: RunInput) -> list[tuple[Origin, DataFrame]]:
+def _open_queries(session: SparkSession, inputs: RunInput) -> list[tuple[Origin, DataFrame]]:
     queries = []
-    for origin in run_input.origins:
+    for origin in inputs.origins:
         if isinstance(origin.settings, Relation) and origin.settings.sql:
             frame, integer_roles = query_rows(session, origin.relation, origin.settings, origin.date)
-            run_input.infer_id_types(origin.settings, integer_roles)
+            inputs.infer_id_types(origin.settings, integer_roles)
             queries.append((origin, frame))
     return queries
 
 
-def _write_files(session: SparkSession, run_input: RunInput, writer: RowWriter) -> list[WrittenRows]:
+def _write_files(session: SparkSession, inputs: RunInput, writer: RowWriter) -> list[WrittenRows]:
     """A task reads consecutive splits and writes their rows itself, so they never pass through the JVM."""
-    sources = number_lines(run_input.sources, lambda splits: for_each(session, splits, count_lines, int))
+    sources = number_lines(inputs.sources, lambda splits: for_each(session, splits, count_lines, int))
     num_tasks = min(len(sources), _TASKS_PER_CORE * session.sparkContext.defaultParallelism)
     bounds = [len(sources) * task // num_tasks for task in range(num_tasks)] + [len(sources)]
     groups = [sources[start:stop] for start, stop in pairwise(bounds)]
     return for_each(session, list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
-def _enforce(run: Run, attempt: str, validated: Validated, run_input: RunInput, audit: Audit) -> None:
+def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, audit: Audit) -> None:
     config, root = run.config, run.validate.folder
     failed = {(check.subject, check.measure) for check in validated.checks if not check.passed}
     quarantine = f"All rejected rows: {root / attempt}/rejected/"
     lines = []
     for relation, counts in validated.counts.items():
         measures = {measure for name, measure in failed if name == relation}
-        if failure := explain_failure(run_input, audit, relation, measures):
+        if failure := explain_failure(inputs, audit, relation, measures):
             lines += failure
         elif rejected := sum(counts.rejected.values()):
             title = config.title_of(relation)

@@ -73,11 +73,8 @@ def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True
                 f"{url}: the storage still fails after {_retry_seconds():g} s: {_describe(url, error)}\n"
                 f"Check that it is up and can be reached, and run again. {RETRY_VARIABLE} sets how long to wait."
             ) from None
-        if (
-            isinstance(error, _PLAIN_ERRORS)
-            and not has_variables(url)
-            and not (permission_cause(error) or masked_cause(error))
-        ):
+        is_plain = isinstance(error, _PLAIN_ERRORS) and not permission_cause(error) and not masked_cause(error)
+        if is_plain and not has_variables(url):
             raise
         raise _permanent_error(url, error) from None
     if reaches_server:

@@ -100,10 +100,8 @@ def diagnose(table: FileTable | None, line: int, text: str, key: str = "") -> tu
     if count == 1:
         other = guess_separator([text], [], quotes=True)[0]
         if other != SPACE and len(split_line(text, other).cells) == width:
-            return (
-                differs,
-                f"The other lines are split at each {separator_name(table.separator)}. Write all in one way.",
-            )
+            usual = separator_name(table.separator)
+            return differs, f"The other lines are split at each {usual}. Write all in one way."
         return differs, f"Fix or remove the lines. {skip}"
     if not table.header:
         return differs, (

@@ -61,9 +61,9 @@ class RankStatus(BaseModel):
 
 
 def write_record(folder: Path, name: str, record: BaseModel) -> None:
-    draft = folder / f".{name}"
-    draft.write_text(record.model_dump_json())
-    os.replace(draft, folder / f"{name}.json")
+    temporary = folder / f".{name}"
+    temporary.write_text(record.model_dump_json())
+    os.replace(temporary, folder / f"{name}.json")
 
 
 def read_statuses(folder: Path) -> list[RankStatus]:

@@ -34,9 +34,8 @@ def describe_network() -> HostNetwork:
     ]
     if not interfaces:
         raise InputError(f'{_OVERRIDE} is "{wanted}", which is no interface with an IPv4 address. Fix or unset it.')
-    return HostNetwork(
-        hostname=socket.gethostname(), interfaces=sorted(interfaces, key=lambda each: not links[each.name])
-    )
+    interfaces.sort(key=lambda each: not links[each.name])
+    return HostNetwork(hostname=socket.gethostname(), interfaces=interfaces)
 
 
 def choose_interfaces(networks: list[HostNetwork]) -> list[Interface]:

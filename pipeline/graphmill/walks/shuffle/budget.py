@@ -43,13 +43,11 @@ def needs_shuffles(model_name: str, sampler: Sampler, budget: float) -> bool:
     size, num_shards = mapped_bytes(sampler), sampler.graph.num_shards
     if size <= budget:
         return False
-    summary = (
+    sizes = (
         f'model "{model_name}" walks on {format_bytes(size)}, and spark.walk_memory_gb allows {format_bytes(budget)}'
     )
     if size / num_shards > budget:
-        log.warning(
-            "%s. Even one shard takes %s: raise that, or graph.shards", summary, format_bytes(size / num_shards)
-        )
+        log.warning("%s. Even one shard takes %s: raise that, or graph.shards", sizes, format_bytes(size / num_shards))
     if num_shards > 1:
-        log.info("%s, so its walkers move between %d shards by shuffles", summary, num_shards)
+        log.info("%s, so its walkers move between %d shards by shuffles", sizes, num_shards)
     return num_shards > 1

@@ -51,11 +51,8 @@ def sample_line(
     by_stripe = Salting.for_loads(np.diff(totals), segments.count, exchange.num_cores)
     by_shard = Salting.for_loads(shards.loads, segments.count, exchange.num_cores)
     segment = _LineSegment(sampler, shards, stripes, totals, by_stripe, by_shard, segments)
-    exchange_steps = [
-        ExchangeStep(by_stripe.num_tasks, segment.find_rows),
-        ExchangeStep(by_shard.num_tasks, segment.find_arcs),
-    ]
-    return segments.run(exchange, "samples", segment.start, exchange_steps, width=2)
+    steps = [ExchangeStep(by_stripe.num_tasks, segment.find_rows), ExchangeStep(by_shard.num_tasks, segment.find_arcs)]
+    return segments.run(exchange, "samples", segment.start, steps, width=2)
 
 
 def _bounds(folder: Location, stripe: Stripe, before: float) -> Array:
@@ -83,7 +80,7 @@ class _LineSegment:
     def start(self, part: range) -> Addressed:
         indices = np.arange(part.start, part.stop)
         stripes = np.searchsorted(self.totals[1:], self._draws(indices)[0], "right")
-        yield pa.record_batch({"index": indices}), self.by_stripe.tasks_for_shards(stripes, indices)
+        yield pa.record_batch({"index": indices}), self.by_stripe.shard_tasks(stripes, indices)
 
     def find_rows(self, task: int, batches: Batches) -> Addressed:
         number = self.by_stripe.shard_of(task)
@@ -96,7 +93,7 @@ class _LineSegment:
             columns = {"index": indices, "row": rows}
             if not self.sampler.weighted:
                 columns["arc"] = (bounds[found] - points).astype(np.int32)
-            yield pa.record_batch(columns), self.by_shard.tasks_for_rows(rows, indices)
+            yield pa.record_batch(columns), self.by_shard.row_tasks(rows, indices)
 
     def find_arcs(self, task: int, batches: Batches) -> Addressed:
         arcs = self.shards.read(self.by_shard.shard_of(task), 0, self.sampler.weighted)
@@ -107,7 +104,7 @@ class _LineSegment:
                 others = pick_each(arcs, slots, self._draws(indices)[1])
             else:
                 others = arcs.neighbors[arcs.spans[slots, 0] + batch["arc"].to_numpy()]
-            yield walkers(indices, np.column_stack([rows, others])), self.segments.tasks_for_output(indices)
+            yield walkers(indices, np.column_stack([rows, others])), self.segments.part_tasks(indices)
 
     def _draws(self, indices: Array) -> tuple[Array, Array]:
         return samples_at(self.totals[-1], self.segments.count, self.sampler.seed, indices.copy())

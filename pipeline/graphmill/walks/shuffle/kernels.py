@@ -1,7 +1,7 @@
 """The draws of `walks/kernels.py`, for walkers that see one shard at a time.
 
 A node2vec step needs the arcs of two nodes. `propose` runs where the walker is, and lists the pending candidates: those
-accepted or rejected by whether the previous node has an arc to them. `resolve_pending` runs in that node's shard. So a
+accepted or rejected by whether the previous node has an arc to them. `resolve` runs in that node's shard. So a
 walker carries a few candidates. Carrying the previous node's neighbours would copy a hub's for each of its walkers.
 """
 
@@ -14,8 +14,8 @@ from graphmill.kernels.sampling import Array, fraction, kernel, mix, shuffled
 from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, walk_at
 
 
-class PendingCandidates(NamedTuple):
-    """Three lists for each walker, end to end. Walker `w` has `offsets[list, w]:offsets[list, w + 1]` of each."""
+class Pending(NamedTuple):
+    """Pending candidates, as three flat lists. Walker `w` has `offsets[list, w]:offsets[list, w + 1]` of each."""
 
     offsets: Array  # [3, walkers + 1]
     candidates: Array
@@ -56,7 +56,7 @@ def pick_each(arcs: Arcs, slots: Array, keys: Array) -> Array:
 @kernel
 def propose(
     arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, room: int
-) -> PendingCandidates:
+) -> Pending:
     """Turn `rows` from each walker's first candidate into the one it takes if all its pending ones are rejected.
 
     It stops after the walker whose lists fill `room`, and the width of `offsets` says how far it came.
@@ -96,19 +96,12 @@ def propose(
         done += 1
         offsets[0, done], offsets[1, done], offsets[2, done] = num_candidates, num_neighbors, num_shares
     lists = candidates[:num_candidates], neighbors[:num_neighbors], shares[:num_shares]
-    return PendingCandidates(offsets[:, : done + 1], *lists)
+    return Pending(offsets[:, : done + 1], *lists)
 
 
 @kernel
-def resolve_pending(
-    arcs: Arcs,
-    slots: Array,
-    previous: Array,
-    rows: Array,
-    keys: Array,
-    back: float,
-    away: float,
-    pending: PendingCandidates,
+def resolve(
+    arcs: Arcs, slots: Array, previous: Array, rows: Array, keys: Array, back: float, away: float, pending: Pending
 ) -> None:
     """Finish the step in `rows` for the walkers with pending candidates. `slots` are those of their previous nodes."""
     offsets = pending.offsets

@@ -27,12 +27,12 @@ class Salting:
     def shard_of(self, task: int) -> int:
         return int(np.searchsorted(self.first_tasks, task, "right")) - 1
 
-    def tasks_for_shards(self, shards: Array, indices: Array) -> Array:
+    def shard_tasks(self, shards: Array, indices: Array) -> Array:
         tasks: Array = self.first_tasks[shards] + indices % np.diff(self.first_tasks)[shards]
         return tasks
 
-    def tasks_for_rows(self, rows: Array, indices: Array) -> Array:
+    def row_tasks(self, rows: Array, indices: Array) -> Array:
         """A negative row stands for a walker that needs no shard, and any task will do."""
         return np.where(
-            rows < 0, indices % self.num_tasks, self.tasks_for_shards(rows % (len(self.first_tasks) - 1), indices)
+            rows < 0, indices % self.num_tasks, self.shard_tasks(rows % (len(self.first_tasks) - 1), indices)
         )

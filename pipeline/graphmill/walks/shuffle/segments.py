@@ -36,7 +36,7 @@ class Segments:
     def parts(self) -> list[range]:
         return [range(start, min(start + self.per_part, self.count)) for start in range(0, self.count, self.per_part)]
 
-    def tasks_for_output(self, indices: Array) -> Array:
+    def part_tasks(self, indices: Array) -> Array:
         return indices // self.per_part
 
     def run(
@@ -44,10 +44,10 @@ class Segments:
         exchange: Exchange,
         name: str,
         start: Callable[[range], Addressed],
-        exchange_steps: Sequence[ExchangeStep],
+        steps: Sequence[ExchangeStep],
         width: int,
     ) -> StoredArray:
-        """Store the last `width` rows of each walker, by index. The last step must address `tasks_for_output`."""
+        """Store the last `width` rows of each walker, by index. The last step must address `part_tasks`."""
 
         def store(part: int, batch: pa.RecordBatch) -> StoredArray:
             indices, rows = indices_and_rows(batch)
@@ -58,7 +58,7 @@ class Segments:
             return write_array(self.folder, f"{name}/{part:06d}", rows[order, -width:])
 
         parts = self.parts
-        return StoredArray.joined(exchange.run(parts, start, exchange_steps, len(parts), store, StoredArray))
+        return StoredArray.joined(exchange.run(parts, start, steps, len(parts), store, StoredArray))
 
     def read(self, segments: Sequence[StoredArray], indices: range) -> Array:
         return np.hstack([read_array(self.folder, segment, indices.start, indices.stop) for segment in segments])

@@ -1,5 +1,6 @@
 """DeepWalk, node2vec and metapath2vec: a shuffle for each step, and a second one where node2vec looks back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,14 +14,14 @@ from graphmill.spark.jobs import Batches
 from graphmill.store.outputs import StoredArray
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.sampler import Sampler
-from graphmill.walks.shuffle.kernels import PendingCandidates, pick_each, propose, resolve_pending, walks_at
+from graphmill.walks.shuffle.kernels import Pending, pick_each, propose, resolve, walks_at
 from graphmill.walks.shuffle.salting import Salting
 from graphmill.walks.shuffle.segments import Segments, indices_and_rows, walkers
 from graphmill.walks.shuffle.shards import Shards
 
 _STEPS_PER_SEGMENT = 8
 _CANDIDATES_PER_BATCH = 1 << 22
-_LISTS = PendingCandidates._fields[1:]
+_LISTS = Pending._fields[1:]
 
 
 def walk(exchange: Exchange, sampler: Sampler, shards: Shards, segments: Segments) -> list[StoredArray]:
@@ -31,7 +32,7 @@ def walk(exchange: Exchange, sampler: Sampler, shards: Shards, segments: Segment
         steps = range(first, min(first + _STEPS_PER_SEGMENT, sampler.length))
         segment = _WalkSegment(sampler, shards, salting, segments, steps, stored[-1:])
         width = len(steps) + (first == 1)
-        stored.append(segments.run(exchange, f"step-{first:05d}", segment.start, segment.exchange_steps(), width))
+        stored.append(segments.run(exchange, f"step-{first:05d}", segment.start, list(segment.exchange_steps()), width))
     return stored
 
 
@@ -44,18 +45,16 @@ class _WalkSegment:
     steps: range
     before: list[StoredArray]  # the segment before this one, if there is one
 
-    def exchange_steps(self) -> list[ExchangeStep]:
-        works = []
+    def exchange_steps(self) -> Iterator[ExchangeStep]:
         for step in self.steps:
-            works.append(partial(self._advance, step))
+            yield ExchangeStep(self.salting.num_tasks, partial(self._advance, step))
             if self._looks_back(step):
-                works.append(partial(self._look_back, step))
-        return [ExchangeStep(self.salting.num_tasks, work) for work in works]
+                yield ExchangeStep(self.salting.num_tasks, partial(self._look_back, step))
 
     def start(self, part: range) -> Addressed:
         indices = np.arange(part.start, part.stop)
         rows = self.segments.read(self.before, part)[:, -2:] if self.before else self._draws(indices, 0)[2][:, None]
-        yield walkers(indices, rows), self.salting.tasks_for_rows(rows[:, -1], indices)
+        yield walkers(indices, rows), self.salting.row_tasks(rows[:, -1], indices)
 
     def _advance(self, step: int, task: int, batches: Batches) -> Addressed:
         """Take the step in the shard of the row where each walker is."""
@@ -83,10 +82,8 @@ class _WalkSegment:
             if self._looks_back(step):
                 lists = dict(zip(_LISTS, map(pa.ListArray.from_arrays, pending.offsets, pending[1:]), strict=True))
                 previous = np.where(np.diff(pending.offsets).any(axis=0), rows[:count, -3], PADDING)
-                yield (
-                    walkers(indices[:count], rows[:count], **lists),
-                    self.salting.tasks_for_rows(previous, indices[:count]),
-                )
+                tasks = self.salting.row_tasks(previous, indices[:count])
+                yield walkers(indices[:count], rows[:count], **lists), tasks
             else:
                 yield self._send(step, indices[:count], rows[:count])
             indices, rows, keys = indices[count:], rows[count:], keys[count:]
@@ -98,19 +95,14 @@ class _WalkSegment:
             indices, rows = indices_and_rows(batch)
             rows, keys, lists = rows.copy(), self._draws(indices, step)[1], [batch[name] for name in _LISTS]
             offsets = np.stack([each.offsets.to_numpy() for each in lists])
-            pending = PendingCandidates(offsets, *(each.values.to_numpy().copy() for each in lists))
-            resolve_pending(
-                arcs, rows[:, -3] // self.shards.count, rows[:, -3], rows[:, -1], keys, *self._biases, pending
-            )
+            pending = Pending(offsets, *(each.values.to_numpy().copy() for each in lists))
+            resolve(arcs, rows[:, -3] // self.shards.count, rows[:, -3], rows[:, -1], keys, *self._biases, pending)
             yield self._send(step, indices, rows)
 
     def _send(self, step: int, indices: Array, rows: Array) -> tuple[pa.RecordBatch, Array]:
-        tasks = (
-            self.segments.tasks_for_output(indices)
-            if step == self.steps[-1]
-            else self.salting.tasks_for_rows(rows[:, -1], indices)
-        )
-        return walkers(indices, rows), tasks
+        if step == self.steps[-1]:
+            return walkers(indices, rows), self.segments.part_tasks(indices)
+        return walkers(indices, rows), self.salting.row_tasks(rows[:, -1], indices)
 
     def _draws(self, indices: Array, step: int) -> tuple[Array, Array, Array]:
         return walks_at(self.sampler.route_table, self.sampler.seed, indices.copy(), step)
