@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from graphmill.config.schema import Spark as SparkSettings
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 from project import Project
 from shortcuts import train_lone_ranks_here
@@ -51,7 +51,7 @@ def _lone_ranks_train_here():
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """One real Spark session for all tests. It starts when a stage first asks for it."""
-    shared = Spark(SparkSettings(master="local[2]"), Location(str(tmp_path_factory.mktemp("spark") / "spark.log")))
+    shared = LazySpark(SparkSettings(master="local[2]"), Location(str(tmp_path_factory.mktemp("spark") / "spark.log")))
     yield shared
     shared.close()
 

@@ -12,7 +12,7 @@ import shop_data
 
 import graphmill
 from graphmill.errors import InputError
-from graphmill.ingest.partitions import awaited
+from graphmill.ingest.partitions import missing_inputs
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import steps_of
 from graphmill.store.parts import normalize
@@ -89,9 +89,9 @@ def monday_starts_cold(shop):
     stats, links = shop.read("stats.json"), shop.read("main/metrics.json")["evaluation"]["metrics"]["links"]
     assert shop.read("manifest.json")["parent"] is None
     assert stats["missing_days"] == {"click": [str(MON - dt.timedelta(2))]}
-    fates = {**stats["rows"]}
-    assert fates.pop("read") == sum(fates.values()) + stats["num_edges"]
-    assert 0.01 < fates["held_out"] / (stats["num_edges"] + fates["held_out"]) <= 0.05
+    rows_by_status = {**stats["rows"]}
+    assert rows_by_status.pop("read") == sum(rows_by_status.values()) + stats["num_edges"]
+    assert 0.01 < rows_by_status["held_out"] / (stats["num_edges"] + rows_by_status["held_out"]) <= 0.05
     assert shop.users().keys() == {user for user, _ in clicked(MON - dt.timedelta(1), MON)}
     assert links["popularity"]["matched_auc"] == 0.5
     assert links["model"]["recall"] > 2 * links["popularity"]["recall"]
@@ -118,13 +118,13 @@ def tuesday_starts_warm_with_new_users(shop):
 
 def wednesday_is_late_and_two_users_are_forgotten(shop):
     config, before = shop.start(str(TUE)).config, shop.users()
-    assert len(awaited(config, WED)) == 2
+    assert len(missing_inputs(config, WED)) == 2
     shop.deliver(WED)
     (shop.folder / f"logs/dt={WED}/_SUCCESS").unlink()
     with pytest.raises(InputError, match="_SUCCESS is missing"):
         shop.day(WED)
     shop.deliver(WED)
-    assert awaited(config, WED) == []
+    assert missing_inputs(config, WED) == []
 
     active = {user for user, _ in clicked(MON, TUE, WED)}
     departed = sorted(before.keys() - active)

@@ -1,7 +1,8 @@
-"""The map from (type, ID) to row."""
+"""The map from (type, ID) to row, and the nodes' side features."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.errors import InputError
-from graphmill.spark.jobs import Batches, consume, scan, task_name
+from graphmill.spark.jobs import Batches, consume, query, scan, task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Part
 from graphmill.store.parts import TableWriter, read_table
@@ -17,9 +18,10 @@ from graphmill.store.records import Record
 
 MAX_NODES = 2**31 - 1
 _PART_BYTES = 16 << 20
+FEATURE_ROWS = "type int, id string, name string, dense boolean, tokens array<string>, values array<float>"
 
 
-class _Written(Record):
+class _WrittenNodes(Record):
     type: int
     parts: list[Part]
     max_id: int | None
@@ -30,9 +32,9 @@ def write_nodes(
 ) -> tuple[list[NodeType], list[int | None]]:
     """Store range-sorted nodes, and return each type with its largest ID.
 
-    A node's row is its place in its file plus the rows of the files before, so no task sees all nodes.
+    A node's row is its index in its file plus the rows of the files before, so no task sees all nodes.
     """
-    written = consume(ordered, partial(_write, root=root, attempt=attempt, names=names), _Written)
+    written = consume(ordered, partial(_write, root=root, attempt=attempt, names=names), _WrittenNodes)
     types, max_ids, first_row = [], [], 0
     for number, name in enumerate(names):
         own = [each for each in written if each.type == number]
@@ -47,7 +49,7 @@ def write_nodes(
     return types, max_ids
 
 
-def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> Iterator[_Written]:
+def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> Iterator[_WrittenNodes]:
     writers: dict[int, TableWriter] = {}
     max_ids: dict[int, int | None] = {}
     for batch in batches:
@@ -59,34 +61,38 @@ def _write(batches: Batches, root: Location, attempt: str, names: list[str]) -> 
             writers[number].add(nodes)
             max_ids[number] = _largest(nodes["id"], max_ids[number])
     for number, writer in writers.items():
-        yield _Written(type=number, parts=writer.close(), max_id=max_ids[number])
+        yield _WrittenNodes(type=number, parts=writer.close(), max_id=max_ids[number])
 
 
-def _largest(ids: pa.Array, so_far: int | None) -> int | None:
+def _largest(ids: pa.Array, current: int | None) -> int | None:
     """The largest ID, or None once one of them is not a whole number."""
-    if so_far is None or not pc.all(pc.ascii_is_decimal(ids)).as_py() or pc.max(pc.binary_length(ids)).as_py() > 38:
+    if current is None or not pc.all(pc.ascii_is_decimal(ids)).as_py() or pc.max(pc.binary_length(ids)).as_py() > 38:
         return None
-    return max(so_far, int(pc.max(ids.cast(pa.decimal128(38))).as_py()))
+    return max(current, int(pc.max(ids.cast(pa.decimal128(38))).as_py()))
 
 
 def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> DataFrame:
     """Read the stored map back, so that every join sees the same rows whatever Spark recomputes."""
-    parts = []
-    for number, kind in enumerate(types):
-        row = kind.first_row
-        for part in kind.parts:
-            parts.append((number, row, part))
-            row += part.rows
+    parts = [(number, part) for number, kind in enumerate(types) for part in kind.parts]
+    first_rows = accumulate((part.rows for _, part in parts), initial=0)
 
-    def read(item: tuple[int, int, Part]) -> Batches:
-        number, first_row, part = item
-        rows = np.arange(first_row, first_row + part.rows, dtype=np.int32)
-        columns = {
-            "type": np.full_like(rows, number),
-            "id": read_table(root, part, ["id"])["id"],
-            "row": rows,
-        }
-        batches: Batches = pa.table(columns).to_batches(65536)
-        return batches
+    def read(item: tuple[tuple[int, Part], int]) -> Batches:
+        (number, part), first_row = item
+        ids, rows = read_table(root, part, ["id"])["id"], np.arange(first_row, first_row + part.rows, dtype=np.int32)
+        yield from pa.table({"type": np.full_like(rows, number), "id": ids, "row": rows}).to_batches(65536)
 
-    return scan(session, parts, read, "type int, id string, row int")
+    return scan(session, list(zip(parts, first_rows, strict=False)), read, "type int, id string, row int")
+
+
+def write_features(
+    session: SparkSession, features: DataFrame, nodes: DataFrame, root: Location, attempt: str
+) -> list[Part]:
+    """Store side features by row instead of by ID."""
+
+    def write(batches: Batches) -> list[Part]:
+        writer = TableWriter(root, f"{attempt}/features/part-{task_name()}", _PART_BYTES)
+        for batch in batches:
+            writer.add(batch)
+        return writer.close()
+
+    return consume(query(session, "number_features", {"features": features, "nodes": nodes}), write, Part)

@@ -14,7 +14,7 @@ from graphmill.graph.edges import ID_LIST
 from graphmill.graph.nodes import read_nodes
 from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
-from graphmill.spark.session import Spark
+from graphmill.spark.session import LazySpark
 from graphmill.store.chunks import id_type
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
@@ -31,7 +31,7 @@ _LINKS_PER_PART = 1 << 17  # a rank holds a vector for each
 _Part = tuple[str, StoredFile, StoredFile]
 
 
-def map_to_parent(run: Run, model: str, spark: Spark, attempt: str) -> WarmStartMap:
+def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmStartMap:
     graph, session, parent = run.graph.output, spark.session, str(run.parent_of(model))
     files = {file.path: file for file in run.versions.manifest(parent).files}
     parts = [
@@ -70,12 +70,10 @@ def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part
             "id": nodes["id"].cast(pa.string()),
             "can_be_carried": pc.and_(pc.greater_equal(nodes["last_seen"], oldest), same_id_type),
         }
-        batches: Batches = pa.table(columns).filter(nodes["last_seen"].is_valid()).to_batches()
-        return batches
+        yield from pa.table(columns).filter(nodes["last_seen"].is_valid()).to_batches()
 
-    return scan(
-        session, list(enumerate(parts)), read, "part int, place int, type int, id string, can_be_carried boolean"
-    )
+    schema = "part int, place int, type int, id string, can_be_carried boolean"
+    return scan(session, list(enumerate(parts)), read, schema)
 
 
 def _arcs(session: SparkSession, run: Run) -> DataFrame:
@@ -83,12 +81,10 @@ def _arcs(session: SparkSession, run: Run) -> DataFrame:
 
     def read(csr: Csr) -> Batches:
         src, dst = read_arcs(root, csr, num_shards)
-        batches: Batches = pa.table({"src": src.astype(np.int32), "dst": dst}).to_batches(65536)
-        return batches
+        yield from pa.table({"src": src.astype(np.int32), "dst": dst}).to_batches(65536)
 
-    return scan(
-        session, [csr for each in run.graph.output.adjacencies for csr in each.shards], read, "src int, dst int"
-    )
+    shards = [csr for each in run.graph.output.adjacencies for csr in each.shards]
+    return scan(session, shards, read, "src int, dst int")
 
 
 def _write(batches: Batches, root: Location, attempt: str, parts: list[_Part]) -> Iterator[WarmStartPart]:
@@ -101,11 +97,11 @@ def _write(batches: Batches, root: Location, attempt: str, parts: list[_Part]) -
         kind, embeddings, state = parts[number]
         # Carried nodes sort first, and a part has fewer nodes than an entry has links, so they stay together.
         for start in range(0, len(links), _LINKS_PER_PART):
-            some, path = links.slice(start, _LINKS_PER_PART), f"links-{number:05d}-{start:010d}-{task_name()}"
+            chunk, path = links.slice(start, _LINKS_PER_PART), f"links-{number:05d}-{start:010d}-{task_name()}"
             yield WarmStartPart(
                 type=kind,
                 embeddings=embeddings,
                 state=state,
-                links=write_file(root, f"{attempt}/{path}.parquet", parquet_bytes(some)),
-                num_departed=int((some["row"].to_numpy() < 0).sum()),
+                links=write_file(root, f"{attempt}/{path}.parquet", parquet_bytes(chunk)),
+                num_departed=int((chunk["row"].to_numpy() < 0).sum()),
             )

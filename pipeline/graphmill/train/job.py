@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter
 from graphmill.config.edges import Direction, open_directions
 from graphmill.config.train import Train
 from graphmill.models.registry import Model
-from graphmill.store.outputs import Graph, Labelled, NodeType, Part, Trained, Walks, WarmStartMap
+from graphmill.store.outputs import Labelled, NodeType, Part, StoredGraph, Trained, Walks, WarmStartMap
 from graphmill.store.records import Document, Record
 from graphmill.store.run import Run
 
@@ -80,7 +80,7 @@ class GraphJob(Job):
     if TYPE_CHECKING:
         model: Gnn
     kind: Literal["graph"] = "graph"
-    graph: Graph
+    graph: StoredGraph
     directions: list[Direction]  # those along which an edge is a pair to learn from
     labelled: Labelled | None = None
     labels_url: str = ""

@@ -8,7 +8,7 @@ from graphmill.config.metapath import parse_metapath
 from graphmill.config.samples import Samples
 from graphmill.config.schema import Config
 from graphmill.kernels.arcs import View
-from graphmill.store.outputs import Graph
+from graphmill.store.outputs import StoredGraph
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +23,13 @@ class Route:
     steps: tuple[View, ...]
 
 
-def make_routes(config: Config, samples: Samples, graph: Graph) -> list[Route]:
+def make_routes(config: Config, samples: Samples, graph: StoredGraph) -> list[Route]:
     if samples.metapaths:
         return [_metapath_route(text, config, samples.walk_length, graph) for text in samples.metapaths]
     return [Route("the graph", 0, graph.num_nodes, (tuple(open_directions(config.edges)),) * (samples.walk_length - 1))]
 
 
-def _metapath_route(text: str, config: Config, walk_length: int, graph: Graph) -> Route:
+def _metapath_route(text: str, config: Config, walk_length: int, graph: StoredGraph) -> Route:
     path = parse_metapath(text, config.edges)
     if path[-1].dst_type == path[0].src_type:
         path *= walk_length

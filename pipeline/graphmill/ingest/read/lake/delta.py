@@ -19,7 +19,7 @@ from pyarrow import parquet
 from graphmill.errors import InputError, printable
 from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import column, pack
-from graphmill.ingest.read.lake.deletes import z85_decode
+from graphmill.ingest.read.lake.data_file import z85_decode
 from graphmill.ingest.read.lake.snapshot import USE_SQL, DataFile, Snapshot, outside_url
 from graphmill.store.inputs import DeletionVector, LakeEntry
 from graphmill.store.location import Location
@@ -40,9 +40,9 @@ def load(root: str) -> Snapshot | None:
                 return None
             return _snapshot(root, DeltaTable(copy))
         except (DeltaError, pa.ArrowInvalid, json.JSONDecodeError) as error:
-            said = printable(str(error).splitlines()[0].replace(f"file://{copy}", root).replace(copy, root))
+            message = printable(str(error).splitlines()[0].replace(f"file://{copy}", root).replace(copy, root))
             raise InputError(
-                f"{root}: is a Delta table whose log cannot be read: {said}\n"
+                f"{root}: is a Delta table whose log cannot be read: {message}\n"
                 f"Restore the log if it is damaged. Otherwise upgrade deltalake, or {USE_SQL}."
             ) from error
 
