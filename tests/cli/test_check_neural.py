@@ -66,14 +66,20 @@ def test_features_bring_tokens_and_nodes(project):
         ({"features": {"node": {"path": "edges.csv", "dense": 1}}}, "line 2: 'b' in column 1 holds something"),
         ({"labels": {"path": "gone.csv"}}, "labels has no files at"),
         ({"sessions": LOG | {"test_path": "gone.csv"}}, "sessions.test_path has no files at"),
-        ({"sessions": LOG}, "the click log has no rows with a session and an item"),
     ],
 )
 def test_input_that_would_stop_a_run(project, settings, says):
     project.write("edges.csv", "src,dst\na,b\n")
-    project.write("clicks.txt", "visit,sku\n1,\n")
+    project.write("clicks.txt", "visit,sku\n1,a\n")
     with pytest.raises(InputError, match=says):
         surveyed(project, **settings)
+
+
+def test_a_click_log_with_no_usable_row_is_a_failure(project):
+    project.write("clicks.txt", "visit,sku\n1,\n")
+    failures = "\n".join(surveyed(project, sessions=LOG, **SRGNN).failures)
+    assert "clicks.txt" in failures
+    assert "line 2" in failures
 
 
 def test_every_rank_holds_the_whole_table(project):

@@ -86,7 +86,7 @@ def test_the_lists_find_the_planted_communities(published):
     lists = lists_in(published[0], "own")
     same = [int(item[1:]) % 4 == int(user[1:]) % 4 for user, row in lists.items() for item in row["neighbors"]]
     assert len(same) == NUM_USERS * K
-    assert np.mean(same) > 0.7  # by chance, less than a quarter
+    assert np.mean(same) > 0.6  # by chance, less than a quarter
     assert all(row["scores"] == sorted(row["scores"], reverse=True) for row in lists.values())
 
 

@@ -13,9 +13,8 @@ class TopK(Section):
     from_: Word = Field("node", alias="from")  #: The type that gets lists. A session model also takes session or user.
     to: Word = "node"  #: The type of the nodes in each list.
     k: int = Field(20, ge=1, le=1000)  #: The most entries in a list.
-    metric: Metric = (
-        "cosine"  #: How vectors are compared. It is `dot` by default for `lightgcn` and the paper's `srgnn`.
-    )
+    #: How vectors are compared. It is `dot` by default for `lightgcn` and the paper's `srgnn`.
+    metric: Metric = "cosine"
     #: Relations whose edges, within the window, keep a node off a list. For next items, write `[sessions]`.
     exclude: Annotated[list[Word], OneOrMore] = []
     method: Literal["auto", "exact", "faiss"] = "auto"  #: How to search. `auto` uses faiss only for large tables.

@@ -67,9 +67,8 @@ class SkipGram(DistributedAlgorithm):
 
 
 class WalkModel(SkipGram):
-    walks_per_node: Repeats = (
-        10  #: Walks from each node. With metapaths: for each one, from each node of its first type.
-    )
+    #: Walks from each node. With metapaths: for each one, from each node of its first type.
+    walks_per_node: Repeats = 10
     walk_length: int = Field(40, ge=2, le=10_000)  #: Nodes in a walk. A dead end ends a walk early.
     window: int = Field(5, ge=1, le=100)  #: Each node's window is cut to a random size from 1 to this, as in word2vec.
 
