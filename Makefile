@@ -23,8 +23,9 @@ ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
 # Without bytecode, each of the tests' processes would compile graphmill again.
 test test-quick test-old-spark: export PYTHONDONTWRITEBYTECODE :=
 
+# Three workers for two cores, since many tests wait for a server or a timeout.
 test: install lint compose-check .tools/hdfs/.installed ## Run every check and every test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
 	$(BIN)/pytest -m "not slow"

@@ -75,7 +75,9 @@ class S3Server:
         try:
             socket.create_connection(("127.0.0.1", self.ports["s3.port"])).close()
             self.files.makedirs(BUCKET, exist_ok=True)
-            self.files.pipe_file(f"{BUCKET}/ready", b"yes")
+            # A new server holds a write until it has volumes. One that the client gives up on can still land later.
+            for _ in range(2):
+                self.files.pipe_file(f"{BUCKET}/ready", bytes(4096))
         except OSError:
             return False
         return True

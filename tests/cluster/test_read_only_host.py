@@ -37,5 +37,5 @@ def test_kernels_run_and_are_cached_only_where_that_can_be_written(tmp_path, pac
         os.chmod(folder, 0o755)
     assert done.returncode == 0, done.stderr
     drawn, cache, source = done.stdout.split()
-    assert (int(drawn), Path(source)) == (mix(1, 2), host / package / "graphmill/sampling.py")
+    assert (int(drawn), Path(source)) == (mix(1, 2), host / package / "graphmill/kernels/sampling.py")
     assert (cache != "None") == has_cache == any(tmp_path.rglob("*.nbi"))

@@ -274,10 +274,11 @@ def test_a_published_page_has_the_versions_values(shop):
         f"user to item {first['id']} {first['neighbors'][0]} {first['scores'][0]:.3f}",
         f"trained {stats['num_nodes']} 100%",
         "for_user 3 exact, cosine",
+        "IDs are unlike the rest",
         *HOSTILE,
     ):
         assert words in text
-    for words in ("forget-me", "leaves out", "no result", str(shop.folder)):
+    for words in ("forget-me", "leaves out", "no result", str(shop.home)):
         assert words not in text
 
 
