@@ -71,6 +71,21 @@ def test_a_damaged_record_is_a_lost_one(home, number, content):
     assert home.versions.history().pinned == {ONE}
 
 
+def test_a_record_that_was_replaced_by_another_is_a_lost_one(home):
+    (home.folder / record(2)).write((home.folder / record(1)).read())
+    assert_stops(home)
+    assert repair_log(home.versions).history.pinned == {ONE}
+    home.publish(4, retention={"versions": 1})
+    assert home.versions.stored() == [ONE, FOUR]
+
+
+def test_the_files_of_another_version_do_not_verify(home):
+    for path in ("manifest.json", *(file.path for file in home.versions.manifest(TWO).files)):
+        (home.versions.folder(THREE) / path).write((home.versions.folder(TWO) / path).read())
+    assert f"belongs to version {TWO}" in repair_log(home.versions).damage[THREE]
+    assert home.versions.live() == TWO
+
+
 def test_a_last_pin_is_missed_and_restored(home):
     home.versions.pin(TWO, True)
     home.delete(record(5))

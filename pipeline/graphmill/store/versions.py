@@ -73,9 +73,11 @@ class Versions:
 
     def manifest(self, version: str) -> VersionManifest:
         file = self.folder(version) / "manifest.json"
-        if manifest := VersionManifest.find(file):
-            return manifest
-        raise DamagedError(f"{file} is missing.")
+        if not (manifest := VersionManifest.find(file)):
+            raise DamagedError(f"{file} is missing.")
+        if manifest.version != version:
+            raise DamagedError(f"{file} belongs to version {manifest.version}, whose folder was copied or renamed.")
+        return manifest
 
     def has_manifest(self, version: str) -> bool:
         return (self.folder(version) / "manifest.json").exists()
@@ -174,6 +176,8 @@ class Versions:
             else f"records {lost[0]} to {lost[-1]} are missing or damaged."
             for lost in self.log.replay(history, at_least=copy.length if copy else 0)
         ]
+        if not faults and copy and copy.length == history.length and copy != history:
+            faults.append("the records disagree with history.json, so one was changed or replaced.")
         live, known = history.live, history.known
         if pointer and pointer not in known:
             faults.append(f"current.json names {pointer}, which the log does not have.")
