@@ -178,13 +178,23 @@ def test_an_unknown_reader_feature_is_refused(table, feature):
         read(table)
 
 
-@pytest.mark.parametrize(("version", "content"), [(0, None), (1, None), (2, '{"add": {"pa')])
+@pytest.mark.parametrize(("version", "content"), [(0, None), (1, None), (2, '{"add": {"pa'), (1, ""), (2, "")])
 def test_a_damaged_log_is_refused(table, version, content):
     for user in ("ann", "bob", "cy"):
         write_deltalake(table, clicks(user), mode="append")
     commit = table / f"_delta_log/{version:020d}.json"
-    commit.write_text(content) if content else commit.unlink()
+    commit.write_text(content) if content is not None else commit.unlink()
     with pytest.raises(InputError, match="is a Delta table whose log cannot be read"):
+        read(table)
+
+
+def test_a_log_that_ends_before_its_last_checkpoint_is_refused(table):
+    write_deltalake(table, clicks("ann gone"))
+    DeltaTable(table).delete("user = 'gone'")
+    DeltaTable(table).create_checkpoint()
+    for file in table.glob(f"_delta_log/{1:020d}.*"):
+        file.unlink()
+    with pytest.raises(InputError, match="_last_checkpoint names version 1"):
         read(table)
 
 

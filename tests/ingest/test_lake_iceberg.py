@@ -195,13 +195,16 @@ def commits(root):
     return metadata_files(root)
 
 
-def test_without_a_catalog_the_highest_version_is_current_whatever_the_hint_says(root, commits):
+def test_without_a_catalog_the_highest_version_is_current_unless_the_hint_is_ahead(root, commits):
     commits[0].rename(root / "metadata/v8.metadata.json")
     commits[1].rename(root / "metadata/v9.metadata.json")
     (root / "metadata/v10.gz.metadata.json").write_bytes(gzip.compress(commits[2].read_bytes()))
     commits[2].rename(root / f"metadata/11111111{str(uuid.uuid4())[8:]}.metadata.json")  # a draft
     (root / "metadata/version-hint.text").write_text("9\n")
     assert read(root) == ["ann", "bob"]
+    (root / "metadata/version-hint.text").write_text("11")
+    with pytest.raises(InputError, match=r"says '11', which fits 0 .*\n.*lost"):
+        read(root)
 
 
 def test_rival_metadata_files_are_refused_until_one_is_named(root, commits, caplog):

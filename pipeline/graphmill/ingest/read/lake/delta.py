@@ -49,7 +49,11 @@ def load(root: str) -> Snapshot | None:
 
 def _copy_log(log: Location, copy: Path) -> bool:
     """Copy the newest whole checkpoint and the commits since. Return whether there are any."""
+    # The hint is read first, so that it cannot be ahead of the listing.
+    checkpointed = _last_checkpoint(log)
     files = [match for child in log.children() if (match := _LOG_FILE.fullmatch(child.name))]
+    if checkpointed > max((int(file[1]) for file in files), default=-1):
+        raise DeltaError(f"_last_checkpoint names version {checkpointed}, and the log ends before it")
     parts = Counter((file[1], int(file[3] or 1)) for file in files if file[2])
     start = max((version for (version, needed), found in parts.items() if found >= needed), default="")
     files = [file for file in files if file[1] >= start]
@@ -63,7 +67,18 @@ def _copy_log(log: Location, copy: Path) -> bool:
         list(pool.map(fetch, [file[0] for file in files]))
         sidecars = {name for file in files if file[2] and file[1] == start for name in _sidecars(copy / file[0])}
         list(pool.map(fetch, [f"_sidecars/{name}" for name in sidecars]))
+    # deltalake would take such a file for a commit that changed nothing.
+    for name in (file[0] for file in files if file[1] > start and not (copy / file[0]).stat().st_size):
+        raise DeltaError(f"the commit {name} is empty")
     return bool(files)
+
+
+def _last_checkpoint(log: Location) -> int:
+    """The version that the log has reached for certain, or -1. Writers may leave the hint out, or half written."""
+    try:
+        return int(json.loads((log / "_last_checkpoint").read())["version"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return -1
 
 
 def _sidecars(checkpoint: Path) -> list[str]:

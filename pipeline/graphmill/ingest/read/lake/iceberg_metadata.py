@@ -24,13 +24,19 @@ def read_metadata(file: Location) -> TableMetadata:
 
 
 def current_metadata(folder: Location) -> TableMetadata:
+    try:  # before the listing, so that it cannot be ahead of it
+        hint = (folder / _HINT).read().decode(errors="replace").strip()
+    except FileNotFoundError:
+        hint = None
     names = [child.name for child in folder.children()]
     numbers = {name: int(match[1]) for name in names if (match := _NAME.fullmatch(name))}
     highest = max(numbers.values(), default=0)
     newest = [name for name in numbers if numbers[name] == highest]
     # Without a catalog, making `v7.metadata.json` is itself the commit, and the hint may lag behind it.
-    if _HINT in names and not (numbers and all(name.startswith("v") for name in numbers)):
-        hinted = _hinted(folder, names, numbers)
+    # A hint that is ahead shows that the newest files are lost.
+    may_lag = numbers and all(name.startswith("v") for name in numbers)
+    if hint is not None and (not may_lag or (hint.isdecimal() and float(hint) > highest)):
+        hinted = _hinted(folder, hint, names, numbers)
         if newest and hinted not in newest:
             log.warning("%s names %s, so %s is taken to be uncommitted", folder / _HINT, hinted, newest[0])
         return read_metadata(folder / hinted)
@@ -46,13 +52,12 @@ def current_metadata(folder: Location) -> TableMetadata:
     return metadata
 
 
-def _hinted(folder: Location, names: list[str], numbers: dict[str, int]) -> str:
-    hint = (folder / _HINT).read().decode(errors="replace").strip()
+def _hinted(folder: Location, hint: str, names: list[str], numbers: dict[str, int]) -> str:
     found = [name for name in names if name in (hint, f"{hint}.metadata.json") or str(numbers.get(name)) == hint]
     if len(found) != 1:
         raise InputError(
             f"{folder / _HINT} says {hint[:100]!r}, which fits {len(found)} of the metadata files beside it.\n"
-            "Write the name of the current one into it."
+            "Restore the current one if it is lost. Otherwise write its name into the hint."
         )
     return found[0]
 
