@@ -130,6 +130,7 @@ class Audit(BaseModel):
         self.columns.setdefault(key, IdColumn(type=rule and rule.type)).profile.add(ids, url, lines)
         if rule and rule.deleted:
             rule.deleted.check_spellings(ids, url, lines)
+            rule.deleted.check_rounding(ids, url, lines)
 
     def _keep(self, relation: str, reason: str, examples: list[BadRow]) -> None:
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])
