@@ -40,6 +40,13 @@ def lines(form, count=30):
         ('{"a": "x", "b": 7.0}\n', ['"7.0" and "7"', "edges.link.dst"]),
         ("a,4006381333931\nb,4.00638E+12\n", ["lost digits", '"4.00638E+12"', "line 2"]),
         ("a;4,00638E+12\n", ["lost digits"]),
+        ("00123,a\n12345,a\n123,b\n", ['"00123"', '"123"', "line 3", "leading zeros", "id_type: {node: int}"]),
+        ("u1,p1\nb'u1',p2\n", ["quotes or brackets", "line 2"]),
+        ("ann,p1\n'ann',p2\n", ["quotes or brackets"]),
+        ('="007",p1\n', ["quotes or brackets"]),
+        ("(1, 2\n", ["quotes or brackets"]),
+        ("u1\x01p1\x02p7\n", ["several IDs"]),
+        ("u1,p1\n00000000-0000-0000-0000-000000000000,p2\n", ["missing", "line 2"]),
         ("ann,a\nNULL,b\nbob,c\nnan,d\n", ["2 of 4 IDs", "missing", '"NULL"', '"nan"']),
         ("u1\tp0 p17 p9\nu2\tp3\n", ["format: adjacency", '"p0 p17 p9"']),
         ('u1,"[3, 4]"\n', ["format: adjacency"]),
@@ -77,11 +84,12 @@ def _hashes():
         ("ann,red shoe,view\nbob,R2D2,buy\ncy,hat,view\ndi,cap,view\n", {}),
         (lines("1234567890.17000000{1},4.5.{1}"), {}),
         (_hashes(), {}),
+        ("00123,Up (2009)\n12345,'Til Dawn\n123456,[REC]\n", {}),
         ("4 3\n0 1\n1 2\n2 3\n", {"skip_rows": 0}),
         ("1 2 3 4\n2 5 6 1\n", {"src": 0, "dst": 1}),
         ("1 2 3\n2 5 6\n", {"weight": 2}),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_sound_input_gets_none(surveyed, text, relation):
     assert surveyed(text, relation).warnings == []
@@ -160,6 +168,13 @@ def test_a_deleted_id_in_another_spelling_stops_the_run(project, surveyed, liste
             surveyed(text, USER_ITEM, **lists)
     else:
         assert surveyed(text, USER_ITEM, **lists).failures == []
+
+
+def test_a_delete_list_that_has_lost_its_zeros_is_named(project, surveyed):
+    project.write("gone.txt", "123\n")
+    (warning,) = surveyed("00123,a\n", USER_ITEM, delete={"user": {"path": "gone.txt"}}).warnings
+    assert "delete.user may miss a node" in warning
+    assert "gone.txt line 1" in warning
 
 
 ENDS = [

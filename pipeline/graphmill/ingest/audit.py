@@ -122,6 +122,12 @@ class Audit(BaseModel):
             for key, column in self.columns.items()
             for warning in column.profile.warnings(key, f"id_type: {{{column.type}: int}}" if column.type else "")
         ]
+        for kind in inputs.config.delete:
+            of_type = IdProfile()
+            for column in self.columns.values():
+                if column.type == kind:
+                    of_type.merge(column.profile)
+            about_ids += of_type.lost_zeros(f"delete.{kind} may miss a node", f"id_type: {{{kind}: int}}")
         return [*inputs.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
 
     def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:

@@ -14,12 +14,16 @@ from graphmill.errors import printable
 from graphmill.ingest.read.integers import is_rounded, parse_floats
 from graphmill.ingest.read.table import shorten
 
-FormName = Literal["number", "code", "word", "list", "float", "rounded", "placeholder"]
+FormName = Literal["number", "code", "word", "list", "float", "rounded", "placeholder", "wrapped"]
 
 _EXAMPLES = 12
 _SHOWN = 3
 _PLACEHOLDER = r"(?i)^[(<#]?(null|nil|none|nan|n/a|undefined|not set|\\N)[)>]?$|^<?NA>?$|^#[A-Z/0]+[!?]$"
-_LIST = r"^\S*\d\S*[\s,;|]+\S*\d"
+_CODE = r"""^[^\d.+\s,;|'"()\[\]\x02]*\d[^.+\s,;|'"()\[\]\x02]*$"""
+_NIL_UUID = "00000000-0000-0000-0000-000000000000"  # the advertising ID of everyone who opts out
+_LIST = r"^\S*\d\S*[\s,;|]+\S*\d|\x02"  # Hive joins an array's items with control-B
+# Python's repr of a string or of half a pair, and Excel's two ways to keep digits as text.
+_WRAPPED = r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^[(\[]['"]?[\w-]+['"]?$|^['"]?[\w-]+['"]?[)\]]$"""
 _LOOKS = {"number": "digits alone", "code": "digits with other characters", "word": "text without digits"}
 
 
@@ -44,18 +48,39 @@ class IdProfile(BaseModel):
     """Small whatever the column's size, so that tasks can each make one and the driver can merge them."""
 
     forms: dict[FormName, Form] = {}
+    padded: IdExample | None = None  # the shortest number with a leading zero
+    bare: IdExample | None = None  # and the shortest without
 
     def add(self, ids: pa.Array, file: str, lines: pa.Array) -> None:
         for name, rows in _by_form(ids):
             form = self.forms.setdefault(name, Form())
             form.rows += len(rows)
+            if name == "number":
+                self._measure(ids.take(rows), file, lines.take(rows))
             if len(form.examples) < _EXAMPLES:
                 values = ids.take(rows)
                 for value in values.unique()[:_EXAMPLES]:
                     line = lines[int(rows[pc.index(values, value).as_py()])].as_py()
                     _keep(form, IdExample(value=value.as_py()[:200], file=file, line=line))
 
+    def _measure(self, numbers: pa.Array, file: str, lines: pa.Array) -> None:
+        lengths = pc.binary_length(numbers)
+        is_padded = pc.and_(pc.starts_with(numbers, "0"), pc.greater(lengths, 1))
+        for name, chosen in (("padded", is_padded), ("bare", pc.invert(is_padded))):
+            own = pc.if_else(chosen, lengths, None)
+            if (at := pc.index(own, pc.min(own)).as_py()) >= 0:
+                example = IdExample(value=numbers[at].as_py()[:200], file=file, line=lines[at].as_py())
+                setattr(self, name, _shorter(getattr(self, name), example))
+
+    def lost_zeros(self, column: str, as_integers: str) -> Iterator[str]:
+        if self.padded and self.bare and len(self.bare.value) < len(self.padded.value):
+            yield (
+                f"{column}: {self.padded} has leading zeros, and the shorter {self.bare} may have lost them. As text, "
+                f'"07" and "7" are two IDs. Export both as text{f", or set {as_integers}" if as_integers else ""}.'
+            )
+
     def merge(self, other: Self) -> None:
+        self.padded, self.bare = _shorter(self.padded, other.padded), _shorter(self.bare, other.bare)
         for name, other_form in other.forms.items():
             form = self.forms.setdefault(name, Form())
             form.rows += other_form.rows
@@ -86,6 +111,12 @@ class IdProfile(BaseModel):
                 f"{found(form, 'seem to stand for a missing one')} All rows with such a word are taken to have the "
                 "same ID. If it is missing, export an empty cell."
             )
+        if form := self.forms.get("wrapped"):
+            yield (
+                f"{found(form, 'have quotes or brackets round them, which were read as part of the ID')} "
+                "Export the plain values."
+            )
+        yield from self.lost_zeros(column, as_integers)
         if (form := self.forms.get("list")) and form.rows >= total / 4:
             yield (
                 f"{found(form, 'look like several IDs, and were each read as one')} If a line is a node and its "
@@ -118,6 +149,10 @@ def _keep(form: Form, example: IdExample) -> None:
         form.examples.setdefault(example.value, example)
 
 
+def _shorter(*examples: IdExample | None) -> IdExample | None:
+    return min(filter(None, examples), key=lambda example: len(example.value), default=None)
+
+
 def _are_hashes(values: list[str]) -> bool:
     return len(set(map(len, values))) == 1 and all(re.fullmatch(r"[0-9a-fA-F]{6,}", value) for value in values)
 
@@ -134,9 +169,11 @@ def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, np.ndarray]]:
 
     rows = pc.indices_nonzero(ids.is_valid()).to_numpy()
     numbers, rows = divide(rows, pc.ascii_is_decimal)
-    codes, rows = divide(rows, like(r"^[^\d.+\s,;|]*\d[^.+\s,;|]*$"))
+    nils, rows = divide(rows, lambda values: pc.equal(values, _NIL_UUID))
+    codes, rows = divide(rows, like(_CODE))
     placeholders, rows = divide(rows, like(_PLACEHOLDER))
-    rows, words = divide(rows, like(r"\d"))
+    wrapped, rows = divide(rows, like(_WRAPPED))
+    rows, words = divide(rows, like(r"\d|\x02"))
     floats, rows = divide(rows, lambda values: parse_floats(values).is_valid())
     rounded, rows = divide(rows, is_rounded)
     lists, rows = divide(rows, like(_LIST))
@@ -147,6 +184,7 @@ def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, np.ndarray]]:
         "list": lists,
         "float": floats,
         "rounded": rounded,
-        "placeholder": placeholders,
+        "placeholder": np.sort(np.concatenate([placeholders, nils])),
+        "wrapped": wrapped,
     }
     return ((name, rows) for name, rows in forms.items() if len(rows))
