@@ -47,6 +47,10 @@ def lines(form, count=30):
         ("(1, 2\n", ["quotes or brackets"]),
         ("u1\x01p1\x02p7\n", ["several IDs"]),
         ("u1,p1\n00000000-0000-0000-0000-000000000000,p2\n", ["missing", "line 2"]),
+        (lines("{1},u{0},p{1}"), ["only numbers the rows", "src: 1 and dst: 2"]),
+        ("id,payer,payee\n" + lines("{1},u{0},u{1}"), ["only numbers the rows"]),
+        (lines("{0} -> {1}"), ['"->"', "src: 0 and dst: 2"]),
+        (lines("n{0}\tfollows\tn{1}"), ['"follows"', "src: 0 and dst: 2"]),
         ("ann,a\nNULL,b\nbob,c\nnan,d\n", ["2 of 4 IDs", "missing", '"NULL"', '"nan"']),
         ("u1\tp0 p17 p9\nu2\tp3\n", ["format: adjacency", '"p0 p17 p9"']),
         ('u1,"[3, 4]"\n', ["format: adjacency"]),
@@ -175,6 +179,23 @@ def test_a_delete_list_that_has_lost_its_zeros_is_named(project, surveyed):
     (warning,) = surveyed("00123,a\n", USER_ITEM, delete={"user": {"path": "gone.txt"}}).warnings
     assert "delete.user may miss a node" in warning
     assert "gone.txt line 1" in warning
+
+
+def test_row_numbers_in_a_typed_file_are_named(tmp_path):
+    pq.write_table(pa.table({"id": range(20), "a": range(50, 70), "b": range(51, 71)}), tmp_path / "edges")
+    relation = Relation(path=str(tmp_path))
+    assert "numbers the rows" in plan_splits(list_files(str(tmp_path))[0], relation, relation.columns).warnings[0]
+
+
+@pytest.mark.parametrize("header", ["V1,V2", "_c0,_c1", "Column1,Column2", "column_0,column_1"])
+def test_the_names_that_tools_give_to_unnamed_columns_are_a_header(surveyed, header):
+    assert surveyed(f"{header}\nu1,p1\nu2,p2\n").rows == 2
+    assert surveyed("V1,V2\nV2,V3\n").rows == 2
+
+
+def test_a_frame_with_an_index_and_no_names_asks_for_the_ends(surveyed):
+    with pytest.raises(InputError, match="Set src and dst"):
+        surveyed(",0,1\n0,5,6\n1,6,7\n")
 
 
 ENDS = [

@@ -8,6 +8,7 @@ from graphmill.errors import InputError
 from graphmill.ingest.read.table import matching, shorten
 
 _POSITIONS = {"src": 0, "dst": 1}
+_MIN_ROWS = 10  # to judge a column by
 # Words are matched in lower case, with everything but letters and digits taken out.
 _SOURCE = "source|src|from|head|origin|follower|startid|node1|id1"
 _TARGET = "target|tgt|dst|dest|destination|to|tail|followee|endid|node2|id2"
@@ -52,6 +53,32 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
         f"{url}: by position, {would_be}, which does not fit the columns: "
         f"{', '.join(shorten(name, 40) for name in names[:30])}.\nSet src and dst, by name or by position from 0."
     )
+
+
+def ends_warning(names: Sequence[str], first: Sequence[str], second: Sequence[str], third: Sequence[str]) -> str | None:
+    """Warn if the first cells of three columns show that the ends, taken by position, are not the first two."""
+
+    def shapes(cells: Sequence[str]) -> set[str]:
+        return {re.sub(r"\d+", "0", cell) for cell in cells}
+
+    def are_ids(cells: Sequence[str], like: Sequence[str]) -> bool:
+        """Plain numbers may well be ratings or times, unless the other end has the same ones."""
+        shared = len(set(cells) & set(like)) > len(set(cells)) / 2 and len(set(cells)) > _MIN_ROWS
+        coded = all(cell[:1].isalpha() and re.search(r"\d", cell) for cell in (*cells, *like))
+        return len(set(cells)) > 2 and (shared or coded)
+
+    if len(first) < _MIN_ROWS:
+        return None
+    counts = any(list(first) == list(map(str, range(start, start + len(first)))) for start in (0, 1))
+    if counts and are_ids(third, second) and not re.search(f"{_SOURCE}|{_USER}|{_ITEM}", names[0].casefold()):
+        fault, ends = "src is the first column, which only numbers the rows", "src: 1 and dst: 2"
+    elif len(set(second)) == 1 and shapes(second).isdisjoint(shapes(first)) and shapes(third) <= shapes(first):
+        if second[0][-1:].isdigit() or len(set(third)) < _MIN_ROWS:
+            return None
+        fault, ends = f'dst is the second column, which starts with only "{shorten(second[0])}"', "src: 0 and dst: 2"
+    else:
+        return None
+    return f"{fault}. The third column looks like IDs. Set {ends} if it is, or src: 0 and dst: 1 if not."
 
 
 def _pairs(relation: Relation) -> Iterator[tuple[str, str]]:

@@ -25,6 +25,7 @@ _USUAL = re.compile(rf"(?:(?:{_WORDS})[-_ .]?){{1,3}}[12]?", re.IGNORECASE)
 _UNMISTAKABLE = re.compile(r"(?i:src|dst|[a-z]+[_ ]id)|[a-z]{2,}I[dD]")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ TZeE]*")  # or a date
 _NO_NUMBER = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|\\N", re.IGNORECASE)
+_GENERATED = re.compile(r"(V|X|_c|(?i:col|column|field|var)[_ ]?)?([01])")
 _COMMENT = re.compile(r"\s*([#%]( |$)|##|%%)")
 _MARKS = ("#", "%")
 
@@ -48,6 +49,8 @@ def names_columns(row: Row, named: Sequence[str], below: Sequence[Row]) -> bool:
     row = unmarked(row)
     if named:
         return all(matching(name, row) for name in named)
+    if _is_generated(row, below):
+        return True
     cells = [cell for cell in row if cell]
     usual = [cell for cell in cells if _USUAL.fullmatch(cell)]
     if any(cell[-1].isdigit() for cell in usual) and (not below or _resembles(row, below)):
@@ -55,6 +58,16 @@ def names_columns(row: Row, named: Sequence[str], below: Sequence[Row]) -> bool:
     if any(map(_NUMBER.fullmatch, cells)):
         return False
     return len(usual) >= min(2, max(len(row), 1)) or any(map(_UNMISTAKABLE.fullmatch, usual))
+
+
+def _is_generated(row: Row, below: Sequence[Row]) -> bool:
+    """Whether it has the names that a tool gives to unnamed columns, as in `V1,V2`, `_c0,_c1` or pandas's `,0,1`."""
+    names = [cell for cell in row if cell]
+    if len(names) < 2 or not below or not (first := _GENERATED.fullmatch(names[0])):
+        return False
+    if names != [f"{first[1] or ''}{int(first[2]) + at}" for at in range(len(names))]:
+        return False
+    return not _resembles(row, below) if first[1] else not row[0] and below[0][0].isdecimal() and first[2] == "0"
 
 
 def unmarked(row: Row) -> list[str]:

@@ -12,7 +12,7 @@ from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.delimited import DelimitedTable
 from graphmill.ingest.read.diagnostics import FirstRow, adjacency_warning, find_first_row, first_rows
-from graphmill.ingest.read.endpoints import choose_endpoints
+from graphmill.ingest.read.endpoints import choose_endpoints, ends_warning
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
 from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, FileTable, Rows, Span, name_positions
@@ -71,7 +71,23 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     whole, more_notes = infer_formats(file, table, roles, options)
     spans = table.spans(file.size, split_bytes)
     splits = [replace(whole, span=span, conditions=conditions) for span in spans]
-    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, *_diagnose(table, roles, options))
+    warnings, first_row = _diagnose(table, roles, options)
+    warnings = warnings or _doubt_ends(whole, options)
+    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, warnings, first_row)
+
+
+def _doubt_ends(whole: Split, options: FileOptions) -> list[str]:
+    """Look at the first three columns, if the ends were taken by position and nothing reads the third."""
+    if not isinstance(options, Relation) or (options.src, options.dst) != (None, None) or options.where:
+        return []
+    table = whole.table
+    if len(table.names) < 3 or {role.position for role in whole.roles} & {0, 1, 2} != {0, 1}:
+        return []
+    head = next((rows for rows in table.read(Span(), [0, 1, 2], 0) if len(rows.line)), None)
+    if not head or not all(is_text(cells.type) or pa.types.is_integer(cells.type) for cells in head.cells):
+        return []
+    columns = (["" if cell is None else str(cell) for cell in cells[:HEAD_LINES].to_pylist()] for cells in head.cells)
+    return [warning] if (warning := ends_warning(table.names, *columns)) else []
 
 
 def _diagnose(table: FileTable, roles: tuple[Role, ...], options: FileOptions) -> tuple[list[str], FirstRow | None]:
