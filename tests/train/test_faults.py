@@ -8,6 +8,7 @@ import pytest
 from benchmarks.synthetic import make_job, quality, read_vectors, retarget, train
 
 from graphmill.errors import GraphmillError
+from graphmill.train.distributed.heartbeat import Heartbeat, read_statuses
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +55,11 @@ def test_a_lone_rank_needs_no_torchrun_to_be_named_and_to_resume(undisturbed, tm
     assert says in caplog.text
     assert (trained.metrics["ranks"], trained.metrics["resumes"]) == (1, 1)
     assert not ranks_alive()
+
+
+def test_a_rank_says_at_once_that_it_has_started(tmp_path):
+    Heartbeat(tmp_path, 0).start()
+    assert [status.started for status in read_statuses(tmp_path)] == [True]
 
 
 def test_a_rank_that_starts_20_seconds_late_is_waited_for(undisturbed, tmp_path, sabotage):

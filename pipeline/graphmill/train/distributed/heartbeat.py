@@ -5,6 +5,7 @@ Files rather than sockets, because they can still be read after their writer has
 
 import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -79,6 +80,7 @@ class Heartbeat:
 
     def __init__(self, folder: Path, rank: int) -> None:
         self._folder, self._status, self._last_step = folder, RankStatus(rank=rank, pid=os.getpid()), time.monotonic()
+        self._sending = threading.Lock()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -93,6 +95,7 @@ class Heartbeat:
     def start(self) -> None:
         self.step()
         self._status.started = True
+        self._send()  # or a rank that froze before its next heartbeat would get the long wait of one that is starting
 
     def step(self) -> None:
         self._last_step = time.monotonic()
@@ -115,7 +118,7 @@ class Heartbeat:
         self._status.waiting = False
 
     def _send(self) -> None:
-        self._status.count += 1
-        self._status.idle_seconds = time.monotonic() - self._last_step
-        with suppress(OSError):  # a disk that is full for a moment must not end the heartbeat
+        with self._sending, suppress(OSError):  # a disk that is full for a moment must not end the heartbeat
+            self._status.count += 1
+            self._status.idle_seconds = time.monotonic() - self._last_step
             write_record(self._folder, f"heartbeat-{self._status.rank:05d}", self._status)
