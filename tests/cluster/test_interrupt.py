@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from py4j.protocol import Py4JNetworkError
 
 from graphmill.runtime.processes import child, python_module
 
@@ -39,3 +40,13 @@ def test_ctrl_c_ends_spark_without_a_traceback(project, program):
     assert len(output.splitlines()) <= 1, output
     _, alive = psutil.wait_procs(started, 20)
     assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_job_that_fails_after_a_swallowed_ctrl_c_counts_as_interrupted(spark):
+    def job():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        raise Py4JNetworkError("Answer from Java side is empty")
+
+    with pytest.raises(KeyboardInterrupt), spark.explaining_failures():
+        job()

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING
 
 import psutil
@@ -107,7 +108,8 @@ class LazySpark:
         from pyspark.errors import PySparkException, PythonException
 
         try:
-            yield
+            with _failing_as_interrupted():
+                yield
         except GraphmillError as error:
             error.args = (self._conceal(str(error)),)  # it may quote a catalog's driver
             raise
@@ -209,6 +211,26 @@ def _keeping_interrupt_handler() -> Iterator[None]:
         if threading.current_thread() is threading.main_thread():
             restore.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         yield
+
+
+@contextmanager
+def _failing_as_interrupted() -> Iterator[None]:
+    """A Ctrl-C that strikes in one of py4j's finalizers is swallowed there, and only breaks the next call."""
+    struck, handler = threading.Event(), signal.getsignal(signal.SIGINT)
+    with _keeping_interrupt_handler():
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+
+            def note(number: int, frame: FrameType | None) -> None:
+                struck.set()
+                handler(number, frame)
+
+            signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        except Exception:
+            if struck.is_set():
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _report_progress(session: "SparkSession") -> None:
