@@ -25,6 +25,8 @@ from graphmill.train.neural.task import Embedded, Scratch
 from graphmill.train.state import random_key
 
 _CHUNK_ROWS = 1 << 15
+_OUTPUT_SCALE = 0.1  # the result is normalized, so this only lets a few steps change the sum into another map
+_KEEP_BIAS = 2.0  # the gate then keeps most of an item's own vector
 
 
 class TorchEncoder(Encoder):
@@ -52,6 +54,20 @@ class TorchEncoder(Encoder):
         return rows.new_zeros(num_groups, rows.shape[1]).index_add_(0, groups, rows)
 
 
+@torch.no_grad()
+def _start_as_a_sum(weights: nn.ParameterDict, dim: int) -> None:
+    """A session starts as the sum of its items, with the last counting most.
+
+    From random weights, the items' vectors learn nothing until the network has found how to pass them on.
+    """
+    for name, weight in weights.items():
+        if name == "position" or name.endswith("bias"):
+            weight.zero_()
+    weights["gate_state_bias"][dim : 2 * dim] = _KEEP_BIAS
+    weights["attention"].fill_(2 / dim)
+    weights["output"].copy_(torch.eye(dim).repeat(1, 2) * _OUTPUT_SCALE)
+
+
 class SessionTask:
     def __init__(self, job: SessionJob, group: Group, features: Features | None) -> None:
         self._job, self._group, self._stored, model = job, group, job.walks.walks, job.model
@@ -60,6 +76,8 @@ class SessionTask:
         self.steps = plan_steps(model, self._stored.rows, job.share)
         shapes, bound = weight_shapes(model.dim, model.max_clicks * (model.variant == "niser")), model.dim**-0.5
         weights = nn.ParameterDict({name: torch.empty(shape).uniform_(-bound, bound) for name, shape in shapes.items()})
+        if model.variant == "niser":
+            _start_as_a_sum(weights, model.dim)
         self.network: nn.Module = weights
         self._encoder = TorchEncoder(cast(Mapping[str, Tensor], weights))
         self._clicked = np.empty(0, np.int64)  # the items of the examples
