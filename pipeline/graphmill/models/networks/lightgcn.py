@@ -16,6 +16,7 @@ from graphmill.train.neural.gnn.network import CHUNK_ROWS, Network
 from graphmill.train.neural.task import Embedded, Scratch
 
 _PRIOR_MEANS, _POWER_PER_TEMPERATURE = 2.5, 2.3
+_SPARSE_DEGREE, _MAX_DENSITY = 20, 3
 
 
 class LightNetwork(Network):
@@ -53,12 +54,15 @@ class LightNetwork(Network):
     def finish(self, embedded: Embedded, scratch: Scratch) -> Embedded:
         """Negatives drawn by degree took popularity out of the cosines, and the lengths put it back.
 
-        A low degree says little about how popular a node will be, so it is shrunk towards its type's mean.
+        A low degree says little about how popular a node will be, so it is shrunk towards its type's mean. On a dense
+        graph the degrees are surer, so they are shrunk less and count for more.
         """
         for kind in self._types:
             degrees = self._arcs.spans[kind.first_row : kind.stop_row, 1]
             mean = degrees.sum() / max(1, np.count_nonzero(degrees))
-            lengths = (degrees + _PRIOR_MEANS * mean) ** (_POWER_PER_TEMPERATURE * self._temperature)
+            density = np.clip(mean / _SPARSE_DEGREE, 1, _MAX_DENSITY)
+            prior = _PRIOR_MEANS * min(mean, _SPARSE_DEGREE) / density
+            lengths = (degrees + prior) ** (_POWER_PER_TEMPERATURE * self._temperature * density**0.25)
             own = embedded.vectors[kind.first_row : kind.stop_row]
             for start in range(0, kind.count, CHUNK_ROWS):
                 some = slice(start, start + CHUNK_ROWS)
