@@ -28,7 +28,7 @@ test: install lint compose-check .tools/hdfs/.installed ## Run every check and e
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-old-spark: install .tools/.installed ## Run the Spark tests on Spark 3.5 and 4.0
 	scripts/test_on_spark.sh 3.5

@@ -66,9 +66,9 @@ def run_dag(dag_id: str, date: dt.date) -> None:
 
 def show_training(versions: Versions, date: dt.date) -> None:
     version = versions.history().good(before=date + dt.timedelta(1))[-1]
-    metrics = json.loads((versions.folder(version) / "walks/metrics.json").read())
-    for line in describe_model(versions.manifest(version).models["walks"], metrics):
-        console.print(f"  {line}")
+    for name, model in versions.manifest(version).models.items():
+        for line in describe_model(model, json.loads((versions.folder(version) / f"{name}/metrics.json").read())):
+            console.print(f"  {line}")
 
 
 def show_result(versions: Versions) -> None:
@@ -77,16 +77,17 @@ def show_result(versions: Versions) -> None:
     for sku, score in embeddings.similar(PRODUCT, "item", k=8):
         console.print(f"  {score:.3f}  {sku}")
     version = short(versions.folder(embeddings.version).url)
-    [first] = pq.read_table(f"{version}/walks/topk/for_user")[:1].to_pylist()
+    [first] = pq.read_table(f"{version}/lists/topk/for_user")[:1].to_pylist()
     console.print(f"\nRecommended to {first['id']}, who has clicked none of them", style="bold")
-    console.print(f"  {', '.join(first['neighbors'][:4])}, ...")
+    for sku, reason in zip(first["neighbors"][:4], first["because"], strict=False):
+        console.print(f"  {sku}{f', because of {reason}' if reason else ''}")
     console.print("\nFiles", style="bold")
     console.print(f"  report           {version}/report.html")
-    console.print(f"  lists            {version}/walks/topk/")
+    console.print(f"  lists            {version}/lists/topk/")
     console.print(f"  embeddings       {version}/walks/embeddings/")
     console.print(f"  ranker's config  {version}/configs/config.yaml")
     console.print(f"  Airflow's logs   {short(HOME)}/logs/")
-    console.print(f"\nTry: .venv/bin/graphmill similar {short(CONFIG)} pinewick-tent\nOr:  make ui")
+    console.print(f"\nTry: .venv/bin/graphmill similar {short(CONFIG)} pinewick-tent --model walks\nOr:  make ui")
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ SELECT
     if(row_number() OVER (PARTITION BY user, if(user IS NULL, id, NULL) ORDER BY ending DESC) = 1, user, NULL) AS user,
     use,
     items,
+    ending,
     gathered.user AS owner,
     xxhash64(id, visit) & 9223372036854775807 AS hash
 FROM gathered

@@ -11,7 +11,7 @@ WITH oriented AS (
 )
 
 -- Whole numbers add up exactly in any order.
-SELECT relation, src, dst, sum(weight) AS weight, min(time) AS time, CAST(NULL AS STRING) AS status
+SELECT relation, src, dst, sum(weight) AS weight, min(time) AS time, if(get(:learnt, relation), NULL, 'not_learnt') AS status
 FROM oriented
 WHERE :any_unweighted AND NOT get(:weighted, relation)
 GROUP BY relation, src, dst
@@ -19,7 +19,13 @@ GROUP BY relation, src, dst
 UNION ALL
 
 -- Fractions do not, so they are sorted first: the graph must not depend on the order of the rows.
-SELECT relation, src, dst, aggregate(sort_array(collect_list(weight)), 0D, (total, next) -> total + next), min(time), NULL
+SELECT
+    relation,
+    src,
+    dst,
+    aggregate(sort_array(collect_list(weight)), 0D, (total, next) -> total + next),
+    min(time),
+    if(get(:learnt, relation), NULL, 'not_learnt')
 FROM oriented
 WHERE :any_weighted AND get(:weighted, relation)
 GROUP BY relation, src, dst

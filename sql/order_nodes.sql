@@ -1,10 +1,10 @@
 -- Every node, in the order of its row. Each type is then one range of rows, the busiest rows sit together
 -- in cache, and row % n spreads the nodes evenly by degree.
 WITH ends AS (
-    SELECT type, id, 1L AS num_edges
+    SELECT type, id, if(status IS NULL, 1L, 0L) AS num_edges
     FROM edges
     LATERAL VIEW stack(2, get(:src_type, relation), src, get(:dst_type, relation), dst) AS type, id
-    WHERE status IS NULL
+    WHERE status IS NULL OR status = 'not_learnt'
 
     UNION ALL
 

@@ -17,7 +17,8 @@ def runner(project):
 @pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "publish"])
 def test_each_step_finds_its_stage(runner, stage):
     scope = {"run": {}, "model": {"model": "main"}, "shard": {"shard": 0}}[STAGES[stage].scope]
-    assert Step(stage, **scope).stage_in(runner.run).name.startswith(stage)
+    kind = stage.removeprefix(STAGES[stage].role).lstrip("_") or "train"  # the same work on another view of the run
+    assert Step(stage, **scope).stage_in(runner.run).name.startswith(kind)
 
 
 def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project, monkeypatch):

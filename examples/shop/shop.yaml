@@ -23,11 +23,20 @@ edges:
     src_type: item
     dst_type: brand
 
+# The catalog's columns are what the rules of a list can name.
+nodes:
+  item: {path: "data/catalog/dt={date}/", id: sku}
+
 # The run stops, and yesterday's version stays live, if the day's row count is unusual or the model has learnt nothing.
 validation: {max_volume_change: 0.4}
 evaluate: {holdout: click, k: 20}
 
 models:
+  lists:
+    algorithm: blend
+    topk:
+      for_user: {from: user, to: item, k: 10, exclude: [click], max_per: {brand: 3}, explain: true}
+  # Vectors, for search and for the ranker.
   walks:
     algorithm: metapath2vec
     dim: 64
@@ -37,7 +46,6 @@ models:
     warm_start: true
     topk:
       similar: {from: item, to: item, k: 10}
-      for_user: {from: user, to: item, k: 10, exclude: [click]}
 
 export:
   shards: 2

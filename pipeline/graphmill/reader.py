@@ -15,6 +15,7 @@ from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.stored import VersionModel
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.sessions.recommender import Recommender
+from graphmill.store.lists import PublishedLists, list_names
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.parts import as_matrix
@@ -52,6 +53,8 @@ def _live(versions: Versions) -> str:
 def _choose(what: str, wanted: str | None, known: list[str], version: str) -> str:
     if wanted in known or (wanted is None and len(known) == 1):
         return wanted or known[0]
+    if wanted is None and not known:
+        raise InputError(f"Version {version} has no {what} for this model. Add one to the config, and run it.")
     if wanted is None:
         raise InputError(f"Version {version} has more than one {what}. Name one of: {', '.join(known)}.")
     raise InputError(f'Version {version} has no {what} "{wanted}". {suggest(wanted, known)}')
@@ -71,6 +74,7 @@ class Embeddings:
             _choose("vectors for the relation", relation, sorted(known), self.version)
         self._stored = VersionModel(folder, manifest, model, relation)
         self.types = self._stored.types
+        self._lists = {name: PublishedLists(folder, manifest, model, name) for name in list_names(manifest, model)}
 
     def __repr__(self) -> str:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
@@ -107,6 +111,16 @@ class Embeddings:
             best = sorted(best, key=lambda pair: -pair[1])[:k]
         return best
 
+    def get_list(self, id: Id, name: str | None = None) -> list[tuple[Id, float]]:
+        """A node's published list, best first. `name` may be left out where the model has only one list.
+
+        An ID without a list gets the default list, or raises KeyError if the list has no `fallback`.
+        """
+        [row] = self._lists[_choose("list", name, list(self._lists), self.version)].rows(pa.array([str(id)]))
+        if row is None:
+            raise KeyError(id)
+        return list(zip(row["neighbors"], row["scores"], strict=True))
+
     def recommend(
         self, sessions: Iterable[Iterable[Id]], k: int = 20, exclude_seen: bool = False
     ) -> list[list[tuple[Id, float]]]:
@@ -114,10 +128,10 @@ class Embeddings:
 
         Unknown items are skipped, and a session with no known item gets an empty list.
         """
+        recommender = self._recommender
         if k < 1:
             raise InputError(f"k is {k}. Ask for at least one item.")
         clicks = pa.array([_as_session(session) for session in sessions], pa.list_(pa.string()))
-        recommender = self._recommender
         lists = recommender.lists(pa.nulls(len(clicks)), recommender.look_up(clicks), k, exclude_seen)
         return [list(zip(row["neighbors"], row["scores"], strict=True)) for row in lists.to_pylist()]
 
@@ -140,7 +154,7 @@ class Embeddings:
         if not self._stored.item_type:
             raise InputError(
                 f"{self._title}, and only a session model has next items.\n"
-                "Name one, such as srgnn, or use this one's topk lists or similar."
+                "Name one, such as srgnn, or use this one's get_list or similar."
             )
         return Recommender(self._stored, self._stored.item_type)
 

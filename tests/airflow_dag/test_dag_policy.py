@@ -9,7 +9,7 @@ from airflow_dag.instance import Airflow
 pytestmark = pytest.mark.slow
 
 MODELS = {"deep": {"algorithm": "deepwalk"}, "edge": {"algorithm": "line"}}
-VALID = ["plain", "hosts", "launched", "remote", "chained", "hadoop"]
+VALID = ["plain", "hosts", "launched", "remote", "chained", "hadoop", "blended"]
 BROKEN = {
     "broken_bad_cron_yaml": "not a cron expression",
     "broken_bad_key_yaml": "window_days",
@@ -26,6 +26,8 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow.add_config("hosts.yaml", train={"hosts": 3, "queue": "gpu", "pool": "cards"})
     airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
     airflow.add_config("chained.yaml", models={"net": {"algorithm": "gin", "init_from": "deep"}, **MODELS})
+    blend = {"mix": {"algorithm": "blend", "members": "deep"}, "deep": MODELS["deep"]}
+    airflow.add_config("blended.yaml", models=blend, evaluate={"holdout": "link"}, train={"hosts": 2})
     airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
     airflow.add_config("hadoop.yaml", workdir="hdfs:///work")
     airflow.add_config("twin.yaml", name="plain")
@@ -66,6 +68,15 @@ def test_stages_follow_each_other_and_models_train_side_by_side(parsed: Any) -> 
 
 def test_a_network_waits_for_the_walk_model_that_it_starts_from(parsed: Any) -> None:
     assert by_task(parsed, "chained", "upstream")["train_net"] == ["plan", "train_deep", "walks"]
+
+
+def test_a_blend_waits_for_its_members_and_a_refit_for_its_gate(parsed: Any) -> None:
+    upstream = by_task(parsed, "blended", "upstream")
+    assert upstream["inner_deep"] == ["plan", "walks"]
+    assert upstream["train_mix"] == ["inner_deep", "plan", "train_deep", "walks"]
+    assert upstream["refit_deep"] == ["evaluate_deep", "plan"]
+    assert upstream["plan_export"] == ["evaluate_deep", "evaluate_mix", "plan", "refit_deep", "refit_mix"]
+    assert by_task(parsed, "blended", "mapped").keys() == {"inner_deep", "train_deep", "refit_deep", "export"}
 
 
 def test_waiting_has_a_deadline_and_holds_no_worker(parsed: Any) -> None:

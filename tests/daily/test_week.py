@@ -91,7 +91,8 @@ def monday_starts_cold(shop):
     assert stats["missing_days"] == {"click": [str(MON - dt.timedelta(2))]}
     rows_by_status = {**stats["rows"]}
     assert rows_by_status.pop("read") == sum(rows_by_status.values()) + stats["num_edges"]
-    assert 0.01 < rows_by_status["held_out"] / (stats["num_edges"] + rows_by_status["held_out"]) <= 0.05
+    assert 0.01 < links["cases"] / stats["num_edges"] <= 0.05
+    assert rows_by_status["held_out"] == 0  # after the refit
     assert shop.users().keys() == {user for user, _ in clicked(MON - dt.timedelta(1), MON)}
     assert links["popularity"]["matched_auc"] == 0.5
     assert links["model"]["recall"] > 2 * links["popularity"]["recall"]
@@ -203,7 +204,7 @@ def sunday_follows_a_rollback(shop):
     ]
     assert {folder.name for folder in (shop.home / "versions").iterdir()} == {row[0] for row in listed}
     # Saturday's are kept, since that run may yet be taken up again.
-    assert len(list(shop.home.glob("stages/walks-*"))) <= 4
+    assert len(list(shop.home.glob("stages/walks-*"))) <= 2 * 3  # for the gate and for the refit
     assert shop.command("verify", "job.yaml").returncode == 0
     part = next(shop.home.glob(f"versions/{WED}.1/main/embeddings/item/*"))
     part.write_bytes(part.read_bytes()[:-1] + b"!")

@@ -25,7 +25,7 @@ def frames(session, on_read=lambda: None):
 
     accepted = scan(session, [0], rows, "relation long, src string, dst string, weight double, time long")
     accepted = accepted.withColumn("relation", accepted["relation"].cast("int"))
-    kinds = {"symmetric": [True], "weighted": [False], "any_weighted": False, "any_unweighted": True}
+    kinds = {"symmetric": [True], "learnt": [True], "weighted": [False], "any_weighted": False, "any_unweighted": True}
     edges = query(session, "merge_edges", {"accepted_rows": accepted}, **kinds)
     return edges, scan(session, [0], nodes, "type long, id string, row long")
 

@@ -52,7 +52,7 @@ def models_for(algorithm):
     by_session = registry.parse(settings).inputs().data == "sessions"
     own = {"from": "session", "exclude": "sessions"} if by_session else {"from": "user", "exclude": "click"}
     lists = {"own": {**own, "to": "item", "k": K}, "similar": {"from": "item", "to": "item", "k": K}}
-    return {"main": settings | {"topk": lists}}
+    return {"main": settings | {"topk": {name: each | {"fallback": False} for name, each in lists.items()}}}
 
 
 def lists_in(folder, name):
@@ -86,7 +86,8 @@ def test_the_lists_find_the_planted_communities(published):
     lists = lists_in(published[0], "own")
     same = [int(item[1:]) % 4 == int(user[1:]) % 4 for user, row in lists.items() for item in row["neighbors"]]
     assert len(same) == NUM_USERS * K
-    assert np.mean(same) > 0.6  # by chance, less than a quarter
+    is_personal = registry.load(graphmill.load(published[0])._stored.published.algorithm).is_personal
+    assert (np.mean(same) > 0.6) == is_personal  # by chance, less than a quarter
     assert all(row["scores"] == sorted(row["scores"], reverse=True) for row in lists.values())
 
 

@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 import graphmill
+from graphmill.collaborative import similarity
 from graphmill.errors import InputError
-from graphmill.models import item_knn
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries, search_exactly
 from models.test_conformance import planted_log
@@ -30,9 +30,8 @@ def nodes(kind, indices):
 @given(MATRICES, st.integers(1, 7), st.sampled_from([1, 5, 1000]))
 def test_each_item_keeps_its_highest_cosines_whatever_the_blocks(history, neighbors, products):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(item_knn, "_PRODUCTS_AT_ONCE", products)
-        model = item_knn.ItemKnn(algorithm="item_knn", neighbors=neighbors)
-        found = model._similarities(sparse.csr_array(history), SimpleNamespace(report=lambda *_: None)).toarray()
+        patch.setattr(similarity, "PRODUCTS_AT_ONCE", products)
+        found = similarity.cosines(sparse.csr_array(history), neighbors).toarray()
     columns = history / np.maximum(np.linalg.norm(history, axis=0), 1e-9)
     cosines = (columns.T @ columns) * (1 - np.eye(history.shape[1]))
     np.testing.assert_allclose(found[found > 0], cosines[found > 0], rtol=1e-5)
@@ -68,7 +67,7 @@ def test_settings_that_cannot_work_say_what_to_change(project, settings, message
 @pytest.mark.slow
 def test_it_follows_a_model_with_vectors_and_is_followed_by_one(project):
     project.write("clicks.csv", planted_log())
-    project.configure(edges={"click": CLICK}, evaluate={"holdout": "click", "fraction": 0.2})
+    project.configure(edges={"click": CLICK}, evaluate={"holdout": "click", "fraction": 0.2, "refit": False})
     walks = {"algorithm": "deepwalk", "dim": 8, "warm_start": True}
     own = []
     for day, model in enumerate([walks, {"algorithm": "item_knn"}, walks], 1):

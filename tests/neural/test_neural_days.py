@@ -68,7 +68,7 @@ def shop(tmp_path_factory, spark):
         sessions={**log, "session": "session", "user": "user", "item": "item", "time": "ts", "test_fraction": 0.2},
         features={"item": {"path": "catalog.csv", "id": "sku", "slots": "brand", "dense": "size"}},
         labels={"path": "labels.csv", "type": "item", "id": "sku", "label": "group"},
-        evaluate={"k": 1, "min_cases": 5, "min_recall": 0.9},
+        evaluate={"k": 1, "min_cases": 5, "min_recall": 0.9, "refit": False},
         propagate=[{"file": "ranker.yaml", "set": counts}],
         models=MODELS,
         export={"shards": 2},
@@ -197,3 +197,16 @@ def test_gatne_has_vectors_for_each_relation_and_everything_verifies(shop):
         graphmill.load(shop.home, "multiplex", relation="clik")
     assert shop.command("verify", "job.yaml").returncode == 0
     assert "leaves out" not in (shop.live / "report.html").read_text()
+
+
+def test_every_model_is_refitted_from_a_warm_start_and_keeps_its_nodes(shop):
+    before, evaluate = shop.live, shop.settings["evaluate"] | {"refit": True}
+    shop.run(date=DAYS[1], evaluate=evaluate, train={})
+    assert shop.worked[0] == "refit_graph"
+    for model in MODELS:
+        old, new = (graphmill.load(each, model) for each in (before, shop.live))
+        statuses = [{row["id"]: row["status"] for row in each.table("item").to_pylist()} for each in (old, new)]
+        assert statuses[0] == statuses[1]
+        ids = [f"i{item}" for item in range(NUM_ITEMS)]
+        assert 0.6 < np.median((normalize(old.vectors("item", ids)) * normalize(new.vectors("item", ids))).sum(1)) < 1
+        assert metrics(shop, model)["refit"]["resumes"] == 0

@@ -269,7 +269,7 @@ def test_a_published_page_has_the_versions_values(shop):
         f"dst_missing 1 rows read {stats['rows']['read']} ",
         "inconclusive matched_auc is at least 0.55",
         f"this model {scores('model')} popularity {scores('popularity')}",
-        "The published model did not see the held-out edges.",
+        "The model was measured before it learnt from the held-out edges.",
         f"Label accuracy is {labels['accuracy']:.3f} on 20 nodes.",
         f"user to item {first['id']} {first['neighbors'][0]} {first['scores'][0]:.3f}",
         f"trained {stats['num_nodes']} 100%",

@@ -82,8 +82,8 @@ def recommend(monkeypatch):
     monkeypatch.setattr(recommending, "_ITEMS_AT_ONCE", 2)
     monkeypatch.setattr(encoding, "_CLICKS_AT_ONCE", 2)
     statuses = np.array([Status.trained, Status.trained, Status.inferred, Status.carried, Status.cold])
-    weights, parts = weights_of(0), [(pa.array(list("abcde")), Nodes("item", np.arange(5), statuses, ITEMS))]
-    stored = SimpleNamespace(metric="dot", array_names=weights, array=weights.get, parts=lambda _: parts)
+    weights, whole = weights_of(0), (pa.array(list("abcde")), Nodes("item", np.arange(5), statuses, ITEMS))
+    stored = SimpleNamespace(metric="dot", array_names=weights, array=weights.get, whole=lambda _: whole)
     stored.scorer = encoding.EncodingScorer(stored, 3)
     recommender = recommending.Recommender(stored, "item")
 

@@ -109,6 +109,16 @@ def test_one_task_launches_every_host_and_a_rank_on_another_is_restarted(walked,
     assert [metrics(walked)[key] for key in ("hosts", "ranks", "resumes")] == [2, 2, 1]
 
 
+def test_a_second_host_joins_the_training_and_the_refit(walked):
+    models = {"main": {"algorithm": "deepwalk", "dim": 8, "walks_per_node": 2}, "lists": {"algorithm": "popular"}}
+    walked.configure(train=TWO_HOSTS, models=models, evaluate={"holdout": "link", "min_matched_auc": 0})
+    command = [sys.executable, "-m", "graphmill", "run", "job.yaml", "--date", DATE, "--host=1"]
+    with subprocess.Popen(command, cwd=walked.folder, stderr=subprocess.PIPE, text=True) as other:
+        run = walked.run()
+        assert "refit main" in other.communicate()[1]
+    assert (other.returncode, run.final.train("main").output.metrics["ranks"]) == (0, 2)
+
+
 def test_a_launched_failure_points_to_the_report_once(walked):
     model = {**walked.settings["models"]["main"], "learning_rate": 1e6}
     with pytest.raises(InputError, match="diverged") as caught:

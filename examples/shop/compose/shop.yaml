@@ -8,7 +8,14 @@ edges:
   click: {path: "/data/shop/logs/dt={date}/", src: user_id, dst: sku, src_type: user, dst_type: item, time: ts}
   made_by: {path: "/data/shop/catalog/dt={date}/", src: sku, dst: brand, src_type: item, dst_type: brand}
 
+nodes:
+  item: {path: "/data/shop/catalog/dt={date}/", id: sku}
+
 models:
+  lists:
+    algorithm: blend
+    topk:
+      for_user: {from: user, to: item, k: 10, exclude: [click], max_per: {brand: 3}, explain: true}
   walks:
     algorithm: metapath2vec
     dim: 64
@@ -18,7 +25,6 @@ models:
     warm_start: true
     topk:
       similar: {from: item, to: item, k: 10}
-      for_user: {from: user, to: item, k: 10, exclude: [click]}
 
 spark:
   master: spark://spark-master:7077

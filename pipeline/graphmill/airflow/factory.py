@@ -2,7 +2,7 @@
 
 import datetime as dt
 import os
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,10 @@ Turns the inputs **{relations}** into the embeddings **{models}**, and publishes
 | `plan` | Freezes the config and the list of input files for the data date |
 | `validate` | Checks every row, and quarantines the bad ones |
 | `graph`, `walks` | Build the sharded graph, and sample it, in Spark |
+| `inner_<model>` | Trains a member of a blend without the latest period, on which the blend learns to rank |
 | `train_<model>` | Trains one model |
 | `evaluate_<model>` | Measures the model, and stops the run if it misses a threshold |
+| `refit_<model>` | Lets the model learn from what was held out, before it is published |
 | `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |
 
@@ -116,8 +118,9 @@ def _wire(config: Config, config_file: str) -> None:
     for task_id, rows in groupby(STAGES.values(), lambda stage: stage.task):
         stages = list(rows)
         upstream = [tasks[name] for stage in stages for name in stage.needs] or [{None: plan}]
+        models = [name for name in config.models if stages[0].in_config(config, name)]
         made: dict[str | None, Any] = {}
-        for model in list(config.models) if "{model}" in task_id else [None]:
+        for model in models if "{model}" in task_id else [None]:
             before = dict.fromkeys(
                 task for each in upstream for task in ([each[model]] if model in each else each.values())
             )
@@ -125,8 +128,9 @@ def _wire(config: Config, config_file: str) -> None:
             made[model].set_upstream(list(before))
         tasks |= {stage.name: made for stage in stages}
     for model, settings in config.models.items():
-        if start := settings.inputs().start_from:
-            tasks["train"][start] >> tasks["train"][model]
+        for stage, earlier in product(("inner", "train"), settings.inputs().models):
+            if model in tasks[stage]:
+                tasks[stage][earlier] >> tasks[stage][model]
 
 
 def _task(config: Config, stages: list[StageType], model: str | None, run: Any, before: Any) -> Any:

@@ -16,13 +16,15 @@ from graphmill.cli.output import print_error, show_log
 from graphmill.cli.recommend import recommend
 from graphmill.cli.repair import repair
 from graphmill.cli.run import run
+from graphmill.cli.score import score
 from graphmill.cli.similar import similar
+from graphmill.cli.tune import tune
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
 from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar, recommend, versions, rollback, verify, repair):
+for command in (run, embed, check, inspect, similar, recommend, score, tune, versions, rollback, verify, repair):
     app.command()(command)
 app.add_typer(imports, name="import")
 

@@ -15,7 +15,7 @@ from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.runner.runner import Runner
-from graphmill.runner.stages import Step, steps_of
+from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
@@ -43,8 +43,10 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
     if host >= config.train.hosts:
         raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
     this = start_run(config, data_date(date), accept_volume)
+    shared = [name for name, model in config.models.items() if model.engine == "distributed"]
+    steps = [step for step in steps_of(this) if STAGES[step.stage].runs_in == "hosts" and step.model in shared]
     with Runner(this, host) as runner:
-        execute_steps(runner, [step for step in steps_of(this) if step.stage == "train"])
+        execute_steps(runner, steps)
 
 
 def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
@@ -74,7 +76,7 @@ def execute_steps(runner: Runner, steps: list[Step]) -> bool:
         TextColumn("{task.fields[note]}", markup=False),
     )
     labels = {step: str(step._replace(shard=None)) for step in steps}
-    width, worked = max(map(len, labels.values())), False
+    width, worked = max(map(len, labels.values()), default=0), False
     for label, group in groupby(steps, labels.__getitem__):
         started = time.monotonic()
         with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bars:

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from graphmill.config.base import OneOrMore, Word
+from graphmill.config.base import OneOrMore, Word, optional
 from graphmill.config.files import FileOptions
 
 _DATE_PARAMETER = re.compile(r"(?<![:\w]):date\b")  # and not the cast ::date
@@ -27,13 +27,15 @@ class Relation(FileOptions):
     dst_type: Word = "node"  #: The node type of the target IDs.
     #: The column of edge weights. A row without one weighs 1, and weight 0 drops the row. Duplicates are summed.
     weight: Column | None = None
-    time: Column | None = None  #: The column of times. It decides which edges are the newest, for `evaluate.holdout`.
+    #: The column of times. The recommenders learn from it, and the newest edges are held out.
+    time: Column | None = None
     directed: bool = False  #: Whether an edge leads only from its source to its target.
     event: Column | None = None  #: The column of event names, for `event_weights`.
     #: A weight factor for each event, as in `{view: 1, buy: 5}`. A row with any other event is rejected.
     event_weights: dict[str, NonNegativeFloat] = {}
     #: Halve a partition's weights each time it gets this many days older. Needs `{date}` or `:date`.
     half_life_days: PositiveFloat | None = None
+    learn: bool = optional(True)  #: With `false`, no model learns from the relation, and it serves only in `exclude`.
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -94,5 +96,5 @@ def open_directions(edges: dict[str, Relation]) -> list[Direction]:
         direction
         for name, relation in sorted(edges.items())
         for direction in directions(name, relation)
-        if not (direction.backward and relation.directed)
+        if relation.learn and not (direction.backward and relation.directed)
     ]

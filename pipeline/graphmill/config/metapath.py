@@ -28,6 +28,9 @@ def _step(src: str, arrow: str, dst: str, edges: dict[str, Relation]) -> Directi
     named = arrow.strip("<->")
     if named and named not in edges:
         raise ValueError(f'there is no relation "{named}". {suggest(named, edges)}')
+    if named and not edges[named].learn:
+        raise ValueError(f'"{named}" has learn: false, so no walk takes it. Name another relation.')
+    edges = {name: relation for name, relation in edges.items() if relation.learn}
     along = open_directions(edges)
     every = [direction for name, relation in sorted(edges.items()) for direction in directions(name, relation)]
     against = [way for way in every if way.backward or not edges[way.relation].directed]

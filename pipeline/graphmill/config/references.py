@@ -15,15 +15,30 @@ def problem_with_inputs(config: "Config", model: "Algorithm") -> str | None:
     inputs = model.inputs()
     if not getattr(config, inputs.data):
         return f"{model.algorithm} trains on {inputs.data}. Add the {inputs.data} section."
+    if inputs.data == "edges" and not config.learnt_edges:
+        return f"{model.algorithm} trains on edges, and every relation has learn: false. Remove it from one."
     if inputs.labels and not config.labels:
         return "supervised training needs labels. Add the labels section."
     return None
 
 
 def problem_with_list(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
+    return _problem_with_ends(config, model, settings) or _problem_with_rules(config, model, settings)
+
+
+def _problem_with_rules(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
+    if settings.same and model.lists_next_items(settings):
+        return "same compares two nodes, and a next-item list is for a session. Remove it."
+    for (kind, column), key in settings.columns.items():
+        if kind not in config.nodes:
+            return f'{key} needs a file with the column "{column}" for each {kind}. Name it in nodes.{kind}.path.'
+    return None
+
+
+def _problem_with_ends(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
     if model.inputs().data == SESSIONS and config.sessions:
         if settings.to != (items := config.sessions.item_type):
-            return f'to is "{settings.to}", but {model.algorithm} has vectors only for items. Set to: {items}.'
+            return f'to is "{settings.to}", but {model.algorithm} knows only items. Set to: {items}.'
         if settings.from_ != settings.to:
             return _problem_with_next_items(config.sessions, model, settings)
     for key, kind in (("from", settings.from_), ("to", settings.to)):

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, StrictBool, field_validator, model_validator
+from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_validator, model_validator
 
 from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word, optional
 from graphmill.config.edges import Relation
@@ -17,6 +17,7 @@ from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
 from graphmill.config.validation import Validation
 from graphmill.errors import suggest
+from graphmill.models.base import Algorithm
 from graphmill.models.registry import Model
 
 MAX_INT64 = 2**63 - 1
@@ -116,7 +117,7 @@ class Config(Section):
     edges: dict[Word, Relation] = {}
     sessions: Sessions | None = optional(None)  #: The click log that a session model trains on.
     features: dict[Word, FeatureTable] = optional({})  #: Side features of nodes, with one entry for each table.
-    #: For each node type, a list of nodes that belong to the graph even if they have no edge.
+    #: For each node type, nodes that belong to the graph even with no edge. Rules name its other columns.
     nodes: dict[Word, NodeList] = {}
     delete: dict[Word, NodeList] = {}  #: For each node type, a list of IDs that no new version may contain.
     labels: Labels | None = None  #: Class labels of nodes, for evaluation and for supervised models.
@@ -150,6 +151,22 @@ class Config(Section):
     def relations(self) -> list[str]:
         """Every relation, in the order that stored files number them."""
         return sorted(self.edges)
+
+    @property
+    def learnt_edges(self) -> dict[str, Relation]:
+        return {name: relation for name, relation in self.edges.items() if relation.learn}
+
+    @property
+    def members(self) -> list[str]:
+        """The models that another learns to combine, and those that they start from."""
+        named = [member for model in self.models.values() for member in model.inputs().members]
+        return list(dict.fromkeys([*filter(None, (self.models[name].inputs().start_from for name in named)), *named]))
+
+    @property
+    def refits(self) -> bool:
+        """Whether the gated models go on to learn from what was held out. Test files are never learnt from."""
+        tested = self.sessions and (self.sessions.test_days or self.sessions.test_fraction)
+        return self.evaluate.refit and bool(self.evaluate.holdout or tested)
 
     @property
     def inputs(self) -> dict[str, Relation | Sessions]:
@@ -194,6 +211,11 @@ class Config(Section):
         if schedule is not None and not re.fullmatch(r"@\w+|\S+(\s+\S+){4,6}", schedule.strip()):
             raise ValueError(f'"{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
         return schedule
+
+    @field_validator("models")
+    @classmethod
+    def _models_see_each_other(cls, models: dict[str, Algorithm], info: ValidationInfo) -> dict[str, Algorithm]:
+        return {name: model.among(models, bool(info.data.get("edges"))) for name, model in models.items()}
 
     @model_validator(mode="after")
     def _has_input(self) -> Self:
@@ -248,6 +270,8 @@ class Config(Section):
             raise ValueError(
                 f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
             )
+        if gates.holdout and gates.holdout not in self.learnt_edges:
+            raise ValueError(f'evaluate.holdout: "{gates.holdout}" has learn: false. Name a relation that is learnt.')
         tested = self.sessions and self.sessions.has_test
         measured = any(tested if each.inputs().data == SESSIONS else gates.holdout for each in self.models.values())
         for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):

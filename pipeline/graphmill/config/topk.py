@@ -1,12 +1,17 @@
 """One entry of a model's `topk`: a list to publish for each node."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from graphmill.config.base import OneOrMore, Section, Word
+from graphmill.config.base import Count, OneOrMore, Section, Word, optional
+from graphmill.config.files import Cells
 
 Metric = Literal["cosine", "dot"]
+Fallback = Annotated[
+    Literal["popular", False] | None, BeforeValidator(lambda value: False if value in (None, "off") else value)
+]
 
 
 class TopK(Section):
@@ -19,3 +24,19 @@ class TopK(Section):
     exclude: Annotated[list[Word], OneOrMore] = []
     method: Literal["auto", "exact", "faiss"] = "auto"  #: How to search. `auto` uses faiss only for large tables.
     publish_index: bool = False  #: Use faiss, and publish the index with the version.
+    #: List only nodes that have these values in these columns of `nodes`, as in `{in_stock: "yes"}`.
+    where: dict[str, Cells] = optional({})
+    #: The most entries that may share a value in each of these columns of `nodes`, as in `{brand: 3}`.
+    max_per: dict[str, Count] = optional({})
+    #: Columns of `nodes` in which an entry must have the same value as the node whose list it is.
+    same: Annotated[list[str], OneOrMore] = optional([])
+    #: `popular` fills short lists and adds a default list. It is the default for `blend`, and `false` turns it off.
+    fallback: Fallback = optional(None)
+    explain: bool = optional(False)  #: Add the column `because`: the node's own neighbour that did most for each entry.
+
+    @property
+    def columns(self) -> dict[tuple[str, str], str]:
+        """The node types and columns that the rules name, each with its key."""
+        named: dict[str, Iterable[str]] = {"where": self.where, "max_per": self.max_per, "same": self.same}
+        found = {(self.to, column): f"{key}.{column}" for key, columns in named.items() for column in columns}
+        return found | {(self.from_, column): f"same.{column}" for column in self.same}

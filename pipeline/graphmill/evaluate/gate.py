@@ -3,6 +3,7 @@
 import logging
 
 from graphmill.errors import InputError
+from graphmill.lists.findings import quality_warnings
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,8 @@ def enforce_gate(run: Run, model: str, warn: bool = True) -> None:
             + "".join(f"  {check.measure} is {check.observed:g}, and the rule is: {check.rule}\n" for check in failed)
             + "Look at the day's input and the model's settings, or change the threshold under evaluate."
         )
+    for warning in quality_warnings(run.config, model, evaluated.metrics) if warn else ():
+        log.warning("%s", warning)
     if warn and (
         undecided := [each.measure for each in evaluated.checks if each.passed is None and each.measure != "spread"]
     ):

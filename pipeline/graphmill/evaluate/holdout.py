@@ -40,6 +40,12 @@ def previous_version(run: Run, model: str) -> VersionManifest | None:
     return run.versions.usable(version, (f"{model}/embeddings/", f"{model}/state/")) if version else None
 
 
+def learnt_from_previous(run: Run, model: str) -> bool:
+    """Whether it, or a model that it builds on, started from the previous version, and so may know its edges."""
+    others = run.config.models[model].inputs().models
+    return bool(run.parent_of(model)) or any(learnt_from_previous(run, name) for name in others)
+
+
 def previous_model(run: Run, previous: VersionManifest | None, model: str) -> VersionModel | None:
     """Its model of that name, unless the algorithm that it had then is no longer installed."""
     if previous and model in previous.models and previous.models[model].algorithm in registry.names():
@@ -48,8 +54,9 @@ def previous_model(run: Run, previous: VersionManifest | None, model: str) -> Ve
 
 
 def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[StoredGraph] | None:
-    stages = previous.stages if previous else []
-    graphs = (Stage("graph", run.home / f"stages/{name}", StoredGraph) for name in stages if name.startswith("graph-"))
+    """The graph that its published models were trained on, which is its last."""
+    stages = [name for name in previous.stages if name.startswith("graph-")] if previous else []
+    graphs = (Stage("graph", run.home / f"stages/{name}", StoredGraph) for name in stages[-1:])
     return next((stage for stage in graphs if stage.is_complete()), None)
 
 
@@ -67,7 +74,7 @@ def held_out_edges(run: Run, relation: str, previous: Stage[StoredGraph] | None)
         read_ids(root, src_type, src - src_type.first_row),
         read_ids(root, dst_type, dst - dst_type.first_row),
     )
-    trained_on = _has_edges(previous, direction, src_ids, dst_ids) if previous else np.zeros(len(src), bool)
+    trained_on = has_edges(previous, direction[2:], src_ids, dst_ids) if previous else np.zeros(len(src), bool)
     fair = np.flatnonzero(~trained_on)[:MAX_CASES]
 
     sources, source_of = np.unique(src[fair], return_inverse=True)
@@ -85,10 +92,16 @@ def held_out_edges(run: Run, relation: str, previous: Stage[StoredGraph] | None)
     )
 
 
-def _has_edges(stage: Stage[StoredGraph], direction: Direction, src_ids: pa.Array, dst_ids: pa.Array) -> Array:
-    """Whether that graph joins each pair of nodes, by any relation and either way round."""
-    graph, ends = stage.output, (direction.src_type, direction.dst_type)
-    shards = [csr for each in graph.adjacencies if each.direction[2:] == ends for csr in each.shards]
+def has_edges(
+    stage: Stage[StoredGraph], ends: tuple[str, str], src_ids: pa.Array, dst_ids: pa.Array, trained_on: bool = True
+) -> Array:
+    """Whether that graph joins each pair of nodes, by any relation and either way round.
+
+    Without `trained_on`, edges that were held out or pruned count too.
+    """
+    graph = stage.output
+    kinds = graph.adjacencies if trained_on else [*graph.adjacencies, *graph.held_out, *graph.pruned]
+    shards = [csr for each in kinds if each.direction[2:] == ends for csr in each.shards]
     if not shards:
         return np.zeros(len(src_ids), bool)
     src_type, dst_type = map(graph.type_named, ends)

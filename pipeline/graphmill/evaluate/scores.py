@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.evaluate import Evaluate
-from graphmill.evaluate.holdout import held_out_edges, previous_graph, previous_model, previous_version
+from graphmill.evaluate.holdout import (
+    held_out_edges,
+    learnt_from_previous,
+    previous_graph,
+    previous_model,
+    previous_version,
+)
 from graphmill.evaluate.labels import score_labels
+from graphmill.evaluate.lists import score_lists, score_live_lists
 from graphmill.evaluate.ranking import Popularity, score_links
 from graphmill.evaluate.sessions import score_sessions
 from graphmill.ranking.stored import StoredModel, TrainedModel
@@ -23,6 +30,8 @@ _MIN_NODES_FOR_SPREAD = 100
 def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
     gates, settings = run.config.evaluate, run.config.models[model]
     metrics: dict[str, Any] = {}
+    if not settings.is_personal and gates.min_matched_auc == Evaluate().min_matched_auc:
+        gates = gates.model_copy(update={"min_matched_auc": None})  # which popularity cannot pass
     checks = _check_vectors(run, model) if settings.vector_dim else []
     if settings.inputs().data == "sessions":
         if run.config.sessions and run.config.sessions.has_test:
@@ -31,6 +40,9 @@ def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
     elif gates.holdout:
         metrics["links"] = _score_links(run, model, gates.holdout)
         checks += _check_links(model, metrics["links"], gates)
+    if settings.inputs().data == "edges":
+        lists = {"lists": score_lists(run, model), "live_lists": score_live_lists(run, model)}
+        metrics |= {name: found for name, found in lists.items() if found}
     if run.config.labels and settings.vector_dim:
         found = metrics["labels"] = score_labels(run, model, run.config.labels)
         if gates.min_accuracy is not None:
@@ -71,10 +83,13 @@ def _check_vectors(run: Run, model: str) -> list[Check]:
 def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     manifest = previous_version(run, model)
     previous, k = previous_graph(run, manifest), run.config.evaluate.k
-    found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": False}
-    if run.parent_of(model) and not previous:
+    found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": run.refits}
+    if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
     cases = held_out_edges(run, relation, previous)
+    if cases.num_trained_on and len(cases) < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
+        # Too few are new to both. This model has seen none of the others, so it is measured alone.
+        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(run, relation, None)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
     if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):
@@ -89,10 +104,11 @@ def _check_links(model: str, found: dict[str, Any], gates: Evaluate) -> list[Che
         for name in ("matched_auc", "auc", "recall", "mrr")
         if (limit := getattr(gates, f"min_{name}")) is not None
     ]
-    if gates.max_recall_drop is not None and (before := found.get("previous", {}).get("recall")):
-        drop = round(1 - own["recall"] / before, 4)
+    before = found.get("previous", {}).get("recall")
+    if gates.max_recall_drop is not None and (before or "too_few_to_compare" in found):
+        drop = round(1 - own["recall"] / before, 4) if before else None
         rule = f"recall is at most {gates.max_recall_drop * 100:g}% below the last version's (evaluate.max_recall_drop)"
-        passed = drop <= gates.max_recall_drop if enough else None
+        passed = drop <= gates.max_recall_drop if enough and drop is not None else None
         checks.append(Check(subject=model, measure="recall_drop", observed=drop, rule=rule, passed=passed))
     return checks
 

@@ -4,19 +4,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
-from graphmill.evaluate.holdout import previous_model, previous_version
+from graphmill.evaluate.holdout import learnt_from_previous, previous_graph, previous_model, previous_version
 from graphmill.evaluate.ranking import count_wins
 from graphmill.ranking.stored import TrainedModel
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
-from graphmill.store.chunks import chunks_of, read_degrees
-from graphmill.store.outputs import SessionSplit
+from graphmill.store.chunks import chunks_of, read_degrees, read_ids
+from graphmill.store.outputs import SessionSplit, StoredGraph
 from graphmill.store.parts import Array, indices_in, read_table
 from graphmill.store.run import Run
+from graphmill.store.stage import Stage
+from graphmill.store.versions import VersionManifest
 
 _SCORES_AT_ONCE = 1 << 23
 _MATCHED = 256  # other examples, whose answers are as popular as an example's own
@@ -32,12 +35,28 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     assert run.config.sessions
     k, items = run.config.evaluate.k, run.graph.output.type_named(run.config.sessions.item_type)
     own = Recommender(TrainedModel(run, model), items.name)
-    previous, tests = _previous_recommender(run, model), list(_sessions(run, test=True))
+    manifest = previous_version(run, model)
+    previous, graph = _previous_recommender(run, manifest, model), previous_graph(run, manifest)
+    sessions = pa.concat_tables(_sessions(run.graph, test=True))
+    seen = _trained_on(run.graph, sessions, graph, items.name) if graph else np.full(len(sessions), bool(manifest))
+    seen &= sessions["use"].to_numpy() != SessionSplit.test_file
+    found: dict[str, Any] = {
+        "relation": SESSIONS,
+        "k": k,
+        "published_model_saw_held_out": run.refits and not run.config.sessions.test_path,
+    }
+    fair = Clicks.of(sessions.filter(~seen)["items"])
+    num_fair = len(fair.examples(1, run.config.sessions.every_prefix))
+    if seen.any() and num_fair < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
+        # Too few are new to both. This model has seen none of the others, so it is measured alone.
+        found["too_few_to_compare"], previous, fair = num_fair, None, Clicks.of(sessions["items"])
+    else:
+        found["left_out_as_trained_on"] = int(seen.sum())
     # Each model sees as many clicks as it would when it serves.
-    longest = max(int(np.diff(each.offsets).max(initial=1)) for each in tests)
+    longest = int(np.diff(fair.offsets).max(initial=1))
     width = min(max(own.max_clicks, (previous or own).max_clicks), longest)
-    examples = np.concatenate([each.examples(width, run.config.sessions.every_prefix) for each in tests])
-    found: dict[str, Any] = {"relation": SESSIONS, "k": k, "cases": len(examples)}
+    examples = fair.examples(width, run.config.sessions.every_prefix)
+    found["cases"] = len(examples)
     if not len(examples):
         return found
     # In this order item-kNN needs few items' neighbours at a time.
@@ -57,15 +76,34 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     }
 
 
-def _previous_recommender(run: Run, model: str) -> Recommender | None:
-    before = previous_model(run, previous_version(run, model), model)
+def _previous_recommender(run: Run, manifest: VersionManifest | None, model: str) -> Recommender | None:
+    before = previous_model(run, manifest, model)
     return Recommender(before, before.item_type) if before and before.item_type else None
 
 
-def _sessions(run: Run, test: bool) -> Iterator[Clicks]:
-    for part in run.graph.output.sessions:
-        chosen = (pc.field("use") != int(SessionSplit.train)) == test
-        yield Clicks.of(read_table(run.graph.folder, part, ["use", "items"]).filter(chosen)["items"])
+def _sessions(graph: Stage[StoredGraph], test: bool) -> Iterator[pa.Table]:
+    chosen = (pc.field("use") != int(SessionSplit.train)) == test
+    return (read_table(graph.folder, part).filter(chosen) for part in graph.output.sessions)
+
+
+def _trained_on(graph: Stage[StoredGraph], tests: pa.Table, earlier: Stage[StoredGraph], item_type: str) -> Array:
+    """Which `tests` the earlier graph trained on: those with its IDs and first items, or that ended in its time."""
+
+    def names(stage: Stage[StoredGraph], sessions: pa.Table) -> pa.Array:
+        firsts = pc.list_element(sessions["items"], 0).to_numpy()
+        items = read_ids(stage.folder, stage.output.type_named(item_type), firsts).cast(pa.string())
+        return pc.binary_join_element_wise(sessions["id"].combine_chunks().cast(pa.string()), items, "\n")
+
+    def times(sessions: pa.Table) -> Array:  # the first release stored none
+        timed = "ending" in sessions.column_names
+        return pc.struct_field(sessions["ending"], "time").to_numpy() if timed else np.zeros(len(sessions), np.int64)
+
+    own, own_times, seen = names(graph, tests), times(tests), np.zeros(len(tests), bool)
+    for sessions in _sessions(earlier, test=False) if item_type in earlier.output.stats["nodes"] else ():
+        seen |= (indices_in(own, names(earlier, sessions)) >= 0) | (
+            (own_times > 0) & (own_times <= times(sessions).max(initial=0))
+        )
+    return seen
 
 
 def _measure(ranking: Ranking, examples: Array, candidates: Array, num_items: int, k: int) -> dict[str, float]:
@@ -82,19 +120,8 @@ def _measure(ranking: Ranking, examples: Array, candidates: Array, num_items: in
 
 
 def _encoded(recommender: Recommender, places: Array) -> Ranking:
-    """`places` has the recommender's number for each of today's items, or -1."""
-    known, items = recommender.is_known(places), recommender.items[places]
-    barred = np.flatnonzero(~(known & items.listable))
-
-    def score(examples: Array) -> Array:
-        clicks = np.where((examples[:, :-1] >= 0) & known[examples[:, :-1]], places[examples[:, :-1]], -1)
-        clicks = np.take_along_axis(clicks, np.argsort(clicks >= 0, axis=1, kind="stable"), 1)
-        queries = recommender.scorer.sessions(clicks[:, -recommender.max_clicks :], recommender.items)
-        scores: Array = recommender.scorer.score(queries, items)
-        scores[:, barred], scores[clicks[:, -1] < 0] = -np.inf, -np.inf
-        return scores
-
-    return score
+    ranking = recommender.ranking(places)
+    return lambda examples: ranking(examples[:, :-1])
 
 
 class _ItemKnn:
@@ -115,7 +142,8 @@ class _ItemKnn:
         return scores
 
     def _incidences(self) -> Iterator[sparse.csr_array]:
-        for clicks in _sessions(self._run, test=False):
+        for table in _sessions(self._run.graph, test=False):
+            clicks = Clicks.of(table["items"])
             clicks = clicks.only(clicks.offsets[clicks.sessions + 1] - np.arange(len(clicks.items)) <= _KNN_CLICKS)
             entries = np.ones(len(clicks.items), np.float32), (clicks.sessions, clicks.items)
             yield sparse.csr_array(entries, (clicks.num_sessions, self._num_items)).sign()

@@ -12,20 +12,20 @@ import pyarrow as pa
 
 from graphmill.export.configs import render_configs
 from graphmill.export.formats import encode_part, status_names
+from graphmill.export.metrics import model_metrics
 from graphmill.export.networks import predictions, relation_vectors, weight_files
 from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
-from graphmill.export.topk.lists import make_lists
-from graphmill.export.topk.next_items import NextItems, SessionBatch, session_batches
+from graphmill.export.topk.lists import ListExporter
+from graphmill.export.topk.next_items import SessionBatch, read_batch, session_batches
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
+from graphmill.store.lists import default_list_path
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import Array, parquet_bytes
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
-
-METRICS_VERSION = 1
 
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
@@ -51,7 +51,8 @@ class _Writer:
         self._run, self._folder = run, run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
         self.files: list[StoredFile] = []
         self.statuses = {model: Counter[str]() for model in run.config.models}
-        self._next_items, self._model = NextItems(run), cache(partial(TrainedModel, run))
+        models, stored = run.config.models, cache(partial(TrainedModel, run))
+        self._lists = cache(lambda model, name: ListExporter(stored(model, models[model].topk[name].metric), name))
 
     def write_shared_files(self) -> None:
         run = self._run
@@ -60,20 +61,11 @@ class _Writer:
             self._write(f"configs/{name}", text.encode())
         for model, settings in run.config.models.items():
             indexes = run.index(model).output.indexes if settings.topk else {}
-            metrics = {
-                "format_version": METRICS_VERSION,
-                **run.train(model).output.metrics,
-                "evaluation": run.evaluate(model).output.model_dump(),
-                "topk": {
-                    name: {"method": "faiss", **indexes[name].model_dump(exclude={"files"})}
-                    if name in indexes
-                    else {"method": "exact"}
-                    for name in settings.topk
-                },
-            }
-            self._write(f"{model}/metrics.json", json_bytes(metrics))
+            self._write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))
             for path, data in weight_files(run, model):
                 self._write(path, data)
+            for name in (name for name, each in settings.topk.items() if each.fallback):
+                self._write(default_list_path(model, name), parquet_bytes(self._lists(model, name).default_list()))
             for name in (name for name in indexes if settings.topk[name].publish_index):
                 for number, file in enumerate(indexes[name].files):
                     self._write(
@@ -99,11 +91,12 @@ class _Writer:
             for name, each in settings.topk.items():
                 if each.from_ == kind and not settings.lists_next_items(each):
                     nodes = Nodes(kind, np.arange(chunk.start, chunk.stop), statuses, vectors)
-                    lists = make_lists(self._model(model, each.metric), name, ids, nodes)
+                    lists = self._lists(model, name).for_nodes(ids, nodes)
                     self._write_table(f"{model}/topk/{name}", chunk.number, lists)
 
     def write_session_batch(self, part: SessionBatch) -> None:
-        self._write_table(f"{part.model}/topk/{part.name}", part.number, self._next_items.lists(part))
+        lists = self._lists(part.model, part.name).for_sessions(*read_batch(self._run, part))
+        self._write_table(f"{part.model}/topk/{part.name}", part.number, lists)
 
     def write_carried(self, part: CarriedNodes) -> None:
         state, vectors = read_carried(self._run, part)

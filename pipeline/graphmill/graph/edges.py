@@ -39,6 +39,7 @@ def make_edges(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame
         "merge_edges",
         {"accepted_rows": scan_parts(session, run.validate.folder, validated.accepted, schema)},
         symmetric=[relation.symmetric for relation in relations],
+        learnt=[relation.learn for relation in relations],
         weighted=weighted,
         any_weighted=any(weighted),
         any_unweighted=not all(weighted),
@@ -86,7 +87,7 @@ def count_edges(session: SparkSession, edges: DataFrame, config: Config) -> Edge
             statuses[row.status] += row.num_edges
         else:
             kept[relation] = row.num_edges
-    for relation in (name for name, count in kept.items() if not count):
+    for relation in (name for name, count in kept.items() if not count and config.edges[name].learn):
         why = ", ".join(f"{count:,} {status}" for status, count in sorted(statuses.items()))
         raise InputError(
             f'relation "{relation}" has no edges left. Taken out of the graph: {why}.\n'

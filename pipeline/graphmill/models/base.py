@@ -29,10 +29,14 @@ class Inputs(NamedTuple):
     samples: Samples | None = None
     labels: bool = False
     start_from: str | None = None  # another model of the config
-    warm_share: float | None = (
-        None  # the share of the training to do when it starts from the previous version, if it may
-    )
+    warm_share: float | None = None  # of the training, when it starts from the previous version
     carry_days: int = 0  # how long it then keeps the nodes that have left the graph
+    members: tuple[str, ...] = ()  # other models, which are also trained without the latest period
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Those that must be trained before."""
+        return (self.start_from, *self.members) if self.start_from else self.members
 
 
 class Resources(NamedTuple):
@@ -58,6 +62,9 @@ class Algorithm(Section):
     """One entry of `models`. Its fields are its config keys."""
 
     engine: ClassVar[Literal["local", "distributed"]]
+    is_personal: ClassVar[bool] = True  # or else every node gets the same scores
+    # What `graphmill tune` tries: for each setting a list of values, or the ends of a range on a log scale.
+    SEARCH_SPACE: ClassVar[Mapping[str, list[Any] | tuple[float, float]]] = {}
 
     algorithm: str  #: The algorithm's name.
     topk: dict[Name, TopK] = {}  #: The lists to publish, by name.
@@ -82,6 +89,10 @@ class Algorithm(Section):
     def inputs(self) -> Inputs:
         return Inputs()
 
+    def among(self, models: Mapping[str, "Algorithm"], has_edges: bool) -> Self:
+        """With the defaults that follow from the config's other models."""
+        return self
+
     def lists_next_items(self, settings: TopK) -> bool:
         """Whether a list gives next items to sessions or users, and not neighbours to nodes."""
         return self.inputs().data == "sessions" and settings.from_ != settings.to
@@ -101,7 +112,8 @@ class Algorithm(Section):
 
     def training_settings(self) -> dict[str, Any]:
         """The settings that the fitted model depends on."""
-        return self.model_dump(mode="json")
+        rules = {"where", "max_per", "same", "fallback", "explain"}
+        return self.model_dump(mode="json", exclude={"topk": {"__all__": rules}})
 
     def table_shape(self, relations: list[str]) -> str:
         """Models can start from each other's tables if they agree on this."""
@@ -129,7 +141,7 @@ class DistributedAlgorithm(Algorithm):
 
     dim: int = Field(128, ge=2, le=4096)  #: The length of each vector.
     warm_start: bool = False  #: Start from the previous version's model.
-    warm_share: float = Field(0.33, gt=0, le=1)  #: The share of a full training that a warm start does.
+    warm_share: float = Field(0.33, gt=0, le=1)  #: The share of a full training that a warm start or a refit does.
     carry_days: int = Field(7, ge=0, le=700_000)  #: How long a warm model keeps a node that has left the graph.
     learning_rate: Amount
 

@@ -82,6 +82,8 @@ class Neural(DistributedAlgorithm):
 class Gnn(Neural):
     """A network on the graph."""
 
+    SEARCH_SPACE: ClassVar = {"learning_rate": (0.001, 0.3), "temperature": (0.04, 0.6), "epochs": [3, 6, 12, 24]}
+
     fanouts: Fanouts | None  #: How many neighbours to sample, with one entry for each layer.
     negatives: Repeats = 512  #: Negative samples, which many pairs share.
     temperature: Amount = 0.1  #: The softmax divides the cosines by this.

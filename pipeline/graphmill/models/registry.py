@@ -23,7 +23,11 @@ _BUILT_IN = {
     "gin": "graphmill.models.gin:Gin",
     "gatne": "graphmill.models.gatne:Gatne",
     "srgnn": "graphmill.models.srgnn:SrGnn",
+    "popular": "graphmill.models.popular:Popular",
     "item_knn": "graphmill.models.item_knn:ItemKnn",
+    "ease": "graphmill.models.ease:Ease",
+    "graph_filter": "graphmill.models.graph_filter:GraphFilter",
+    "blend": "graphmill.models.blend:Blend",
 }
 
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class SkipGram(DistributedAlgorithm):
+    SEARCH_SPACE: ClassVar = {"learning_rate": (0.01, 0.15), "negatives": [2, 5, 10, 20]}
+
     negatives: int = Field(5, ge=1, le=64)  #: Negative samples for each pair.
     learning_rate: Amount = 0.035  #: The first learning rate, which falls linearly to 0.
     weighted: bool = True  #: Follow the edges' weights. With false, every neighbour is equally likely.
@@ -67,6 +69,8 @@ class SkipGram(DistributedAlgorithm):
 
 
 class WalkModel(SkipGram):
+    SEARCH_SPACE: ClassVar = {**SkipGram.SEARCH_SPACE, "window": [1, 2, 3, 5, 10], "epochs": [1, 2, 4]}
+
     #: Walks from each node. With metapaths: for each one, from each node of its first type.
     walks_per_node: Repeats = 10
     walk_length: int = Field(40, ge=2, le=10_000)  #: Nodes in a walk. A dead end ends a walk early.

@@ -1,7 +1,7 @@
 """SR-GNN (Wu et al. 2019), by default with the changes of NISER (Gupta et al. 2019)."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -26,6 +26,7 @@ class SrGnn(Neural):
     """Predicts a session's next item from the graph of its clicks."""
 
     LARGEST_BATCH = 512
+    SEARCH_SPACE: ClassVar = {"learning_rate": (0.001, 0.03), "dropout": [0, 0.1, 0.25, 0.4], "epochs": [2, 3, 5, 8]}
 
     variant: Literal["niser", "paper"] = "niser"  #: `paper` is the model as first published, with its own defaults.
     dim: int = Field(100, ge=2, le=4096)

@@ -2,7 +2,7 @@
 
 from graphmill.export.configs import render_configs
 from graphmill.preflight.input_size import InputSize
-from graphmill.preflight.machine import require_devices
+from graphmill.preflight.machine import Devices, require_devices
 from graphmill.store.run import Run
 
 
@@ -11,4 +11,7 @@ def check_counts(run: Run) -> None:
     if not all(run.train(model).is_complete() for model in run.config.models):
         stats = run.graph.output.stats
         nodes, edges = ({name: each["count"] for name, each in stats[key].items()} for key in ("nodes", "edges"))
-        require_devices(run.config, InputSize(nodes, edges))
+        size, host = InputSize(nodes, edges), Devices(1, None, False, "")
+        for model in (model for model in run.config.models.values() if model.engine == "local"):
+            model.estimate(run.plan.config, size, host)  # which refuses a graph past the model's limit
+        require_devices(run.config, size)

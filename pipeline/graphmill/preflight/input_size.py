@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
+from graphmill.ingest.attributes import check_rules, read_attributes
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.measures import measure_rows
@@ -77,6 +78,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     for kind in config.delete:
         scanner.delete_list(kind)
     features = scanner.features()
+    check_rules(config, read_attributes(config, scanner.input.lists, scanner.input.integer_types))
     return InputSize(
         files=len(scanner.files),
         input_bytes=sum(file.size for file in scanner.files),

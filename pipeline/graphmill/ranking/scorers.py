@@ -1,5 +1,6 @@
 """How a model scores pairs of nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -25,6 +26,16 @@ class Nodes:
 
     def __getitem__(self, chosen: Array | slice) -> "Nodes":
         return Nodes(self.type, self.indices[chosen], self.statuses[chosen], self.vectors[chosen])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
+        columns = zip(*((part.indices, part.statuses, part.vectors) for part in parts), strict=True)
+        return cls(parts[0].type, *map(np.concatenate, columns))
+
+    @classmethod
+    def plain(cls, type: str, indices: Array) -> "Nodes":
+        """For a scorer that needs only their indices."""
+        return cls(type, indices, np.full(len(indices), Status.trained), np.empty((len(indices), 0), np.float32))
 
     @property
     def known(self) -> Array:
@@ -52,6 +63,17 @@ class SessionScorer(Scorer, Protocol):
 
     def sessions(self, clicks: Array, items: Nodes) -> Nodes:
         """Queries for sessions. Each row of `clicks` has places in `items`, oldest first, after a padding of -1."""
+
+
+@runtime_checkable
+class HistoryScorer(Scorer, Protocol):
+    """Knows which of a query's own items its scores come from. Items are indices within `type`."""
+
+    def history(self, queries: Nodes, type: str) -> Any:
+        """How much each query's own items count, as sparse rows."""
+
+    def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
+        """What having each of `items` does for each of `targets`, in the lists of the type `owners`."""
 
 
 @dataclass

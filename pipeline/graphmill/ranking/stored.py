@@ -38,6 +38,14 @@ class StoredModel(ABC):
     def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
         """A type's IDs and nodes in the order of their indices, a bounded part at a time."""
 
+    @abstractmethod
+    def sibling(self, name: str) -> "StoredModel":
+        """Another model of the same run or version. Its nodes have the same indices."""
+
+    def whole(self, type: str) -> tuple[pa.Array, Nodes]:
+        ids, parts = zip(*self.parts(type), strict=True)
+        return pa.concat_arrays(ids), Nodes.joined(parts)
+
     def look_up(self, type: str, ids: pa.Array) -> Nodes:
         """The node with each ID. One that the model lacks is cold, with the index -1."""
         found = None
@@ -60,10 +68,14 @@ class TrainedModel(StoredModel):
     def __init__(self, run: Run, name: str, metric: Metric | None = None) -> None:
         self.run, self.name, self._algorithm = run, name, run.config.models[name]
         super().__init__(run.train(name).folder, run.train(name).output.weights, metric or self._algorithm.metric)
+        self._bare_nodes = cache(lambda type: Nodes.joined([self.nodes(chunk) for chunk in self._chunks(type)]))
 
     @cached_property
     def scorer(self) -> Scorer:
         return self._algorithm.scorer(self)
+
+    def sibling(self, name: str) -> StoredModel:
+        return TrainedModel(self.run, name)
 
     def nodes(self, chunk: NodeChunk) -> Nodes:
         vectors, statuses = read_vectors(self.run, self.name, chunk)
@@ -73,7 +85,9 @@ class TrainedModel(StoredModel):
         return ((read_chunk_ids(self.run, chunk), self.nodes(chunk)) for chunk in self._chunks(type))
 
     def listable(self, type: str) -> Iterator[Nodes]:
-        """The nodes that a list may hold, in parts that are not empty."""
+        """The nodes that a list may hold, in parts that are not empty. Without vectors, they are one part."""
+        if not self._algorithm.vector_dim:
+            return filter(len, [(nodes := self._bare_nodes(type))[nodes.listable]])
         return filter(len, (part[part.listable] for part in map(self.nodes, self._chunks(type))))
 
     def _chunks(self, type: str) -> list[NodeChunk]:
@@ -84,7 +98,7 @@ class VersionModel(StoredModel):
     """A model of a published version. `relation` picks its vectors for one relation."""
 
     def __init__(self, folder: Location, manifest: VersionManifest, name: str, relation: str | None = None) -> None:
-        self._folder, self._name, self.published = folder, name, manifest.models[name]
+        self._folder, self._manifest, self._name, self.published = folder, manifest, name, manifest.models[name]
         # The first release stored this file only for a network.
         has_weights = any(file.path == Weights.path(name) for file in manifest.files)
         self._weights = Weights.of(folder, name) if has_weights else None
@@ -105,6 +119,9 @@ class VersionModel(StoredModel):
                 f'Model "{self._name}" in {self._folder} cannot score here: {error}\n'
                 "Install the package that has its algorithm, or read its published lists."
             ) from None
+
+    def sibling(self, name: str) -> StoredModel:
+        return VersionModel(self._folder, self._manifest, name)
 
     def tables(self, type: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return (read_table(self._folder, file, columns) for file in self._files if file.path.split("/")[-2] == type)

@@ -1,6 +1,6 @@
 """The best targets for some queries. The targets stream past, so memory does not grow with their number."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,14 @@ from scipy import sparse
 
 from graphmill.errors import InputError
 from graphmill.ranking.scorers import Nodes, Scorer
-from graphmill.ranking.sparse import keep_largest
+from graphmill.ranking.sparse import keep_largest, ranges, rows_of, without
 from graphmill.store.parts import Array
 
 BLOCK = 256  # queries that are scored at a time
+
+
+# From the places of some queries, rows among those and the indices of targets, to whether each pair is barred.
+Barred = Callable[[Array, Array, Array], Array]
 
 
 class Queries(NamedTuple):
@@ -21,6 +25,12 @@ class Queries(NamedTuple):
 
     def num_banned(self) -> Array:
         return np.bincount(self.banned >> 32, minlength=len(self.nodes))
+
+    def at(self, places: Array) -> "Queries":
+        """The queries at these ascending places."""
+        starts, stops = (np.searchsorted(self.banned, each << 32) for each in (places, places + 1))
+        targets = self.banned[ranges(starts, stops)] & (2**32 - 1)
+        return Queries(self.nodes[places], np.arange(len(places)).repeat(stops - starts) << 32 | targets)
 
 
 class TopKResult:
@@ -40,7 +50,12 @@ class TopKResult:
         return self.scores > -np.inf
 
     def as_table(self, ids: pa.Array, neighbors: pa.Array) -> pa.Table:
-        """The published form. `neighbors` are the IDs of `indices[filled]`."""
+        """The published form. `neighbors` are the IDs of `indices[filled]`.
+
+        Where a session's ID may be shared, `ids` is a struct of `id` and `user`, and the user is a column too.
+        """
+        if isinstance(ids, pa.StructArray):
+            return self.as_table(ids.field("id"), neighbors).append_column("user", ids.field("user"))
         offsets = np.concatenate([[0], self.filled.sum(1).cumsum()]).astype(np.int32)
         lists = (pa.ListArray.from_arrays(offsets, values) for values in (neighbors, self.scores[self.filled]))
         return pa.table([ids, *lists], ["id", "neighbors", "scores"])
@@ -58,37 +73,60 @@ def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
     )
 
 
-def search_exactly(scorer: Scorer, queries: Queries, targets: Iterable[Nodes], k: int) -> TopKResult:
-    """Each part of `targets` has ascending indices. Equal scores come in that order."""
+def search_exactly(
+    scorer: Scorer,
+    queries: Queries,
+    targets: Iterable[Nodes],
+    k: int,
+    groups: tuple[Array, Array] | None = None,
+    barred: Barred | None = None,
+) -> TopKResult:
+    """Each part of `targets` has ascending indices. Equal scores come in that order.
+
+    `groups` has a number for each query and for each target's index. A query then meets only targets with its own.
+    """
     best = TopKResult(len(queries.nodes), k)
-    for part in filter(len, targets):
-        for start in range(0, len(queries.nodes), BLOCK):
-            block = slice(start, start + BLOCK)
-            scores = score(scorer, queries.nodes[block], part)
-            banned = queries.banned[slice(*np.searchsorted(queries.banned, [start << 32, block.stop << 32]))]
-            columns = np.searchsorted(part.indices, banned & (2**32 - 1)).clip(max=len(part) - 1)
-            here = part.indices[columns] == banned & (2**32 - 1)
-            select = _select_sparse if sparse.issparse(scores) else _select_dense
-            values, top = select(scores, (banned[here] >> 32) - start, columns[here], min(k, len(part)))
-            best.offer(block, values, part.indices[top])
+    for whole in filter(len, targets):
+        for group, part in _meetings(len(queries.nodes), whole, groups):
+            for start in range(0, len(group), BLOCK):
+                block = queries.at(places := group[start : start + BLOCK])
+                scores, banned = score(scorer, block.nodes, part), block.banned & (2**32 - 1)
+                if barred and sparse.issparse(scores):
+                    scores.data[barred(places, rows_of(scores), part.indices[scores.indices])] = 0
+                elif barred:
+                    scores[barred(places, np.arange(len(places))[:, None], part.indices)] = -np.inf
+                columns = np.searchsorted(part.indices, banned).clip(max=len(part) - 1)
+                here = part.indices[columns] == banned
+                values, top = select(scores, block.banned[here] >> 32, columns[here], min(k, len(part)))
+                best.offer(places, values, part.indices[top])
     return best
 
 
-def _select_dense(scores: Array, rows: Array, columns: Array, k: int) -> tuple[Array, Array]:
-    """The `k` best of each row and their columns, ascending, but for the cells at `rows` and `columns`."""
-    scores[rows, columns] = -np.inf
-    top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:])
-    return np.take_along_axis(scores, top, 1), top
+def _meetings(num_queries: int, targets: Nodes, groups: tuple[Array, Array] | None) -> Iterator[tuple[Array, Nodes]]:
+    if groups is None:
+        yield np.arange(num_queries), targets
+        return
+    ours, theirs = _members(groups[0]), _members(groups[1][targets.indices])
+    yield from ((ours[number], targets[theirs[number]]) for number in ours if number >= 0 and number in theirs)
 
 
-def _select_sparse(scores: sparse.csr_array, rows: Array, columns: Array, k: int) -> tuple[Array, Array]:
-    scores.data[np.isin(_rows_of(scores) << 32 | scores.indices, rows << 32 | columns)] = 0
-    kept = keep_largest(scores, k).sorted_indices()
+def _members(numbers: Array) -> dict[int, Array]:
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def select(scores: Any, rows: Array, columns: Array, k: int) -> tuple[Array, Array]:
+    """The `k` best of each row and their columns, ascending, but for the cells at `rows` and `columns`.
+
+    It may overwrite those cells. An empty place has the score -inf.
+    """
+    if not sparse.issparse(scores):
+        scores[rows, columns] = -np.inf
+        top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:])
+        return np.take_along_axis(scores, top, 1), top
+    kept = keep_largest(without(scores, rows, columns), k).sorted_indices()
     values, top = np.full((kept.shape[0], k), -np.inf, np.float32), np.zeros((kept.shape[0], k), np.int64)
-    cells = (owners := _rows_of(kept)), np.arange(kept.nnz) - kept.indptr[owners]
+    cells = (owners := rows_of(kept)), np.arange(kept.nnz) - kept.indptr[owners]
     values[cells], top[cells] = kept.data, kept.indices
     return values, top
-
-
-def _rows_of(matrix: sparse.csr_array) -> Array:
-    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))

@@ -1,5 +1,6 @@
 """What a run's complete stages have found. Any of it can be absent, since a run can stop at any step."""
 
+import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -43,7 +44,8 @@ class Findings:
         self._run, self._version = run, version
         self.unreadable: list[str] = []
         self.validated = self._output(run.validate) or self._attempt("the validation results", self._stopped_validation)
-        self.graph: StoredGraph | None = self._output(run.graph)
+        self._built = run.final if self._output(run.final.graph) else run
+        self.graph: StoredGraph | None = self._output(self._built.graph)
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
         self.models = {name: self._model(name) for name in run.config.models}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
@@ -67,14 +69,20 @@ class Findings:
 
     def _degrees(self) -> list[Degrees]:
         title = "Nodes by degree" if self._run.config.edges else "Nodes by clicks"
-        return [measure_degrees(self._run.graph.folder, kind, title) for kind in self.graph.types] if self.graph else []
+        return (
+            [measure_degrees(self._built.graph.folder, kind, title) for kind in self.graph.types] if self.graph else []
+        )
 
     def _model(self, name: str) -> ModelFindings:
         run, version = self._run, self._version
-        found = ModelFindings(
-            self._output(run.train(name)), self._output(run.evaluate(name)), self._output(run.index(name))
-        )
-        if trained := found.trained:
+        trained, evaluated = self._output(run.train(name)), self._output(run.evaluate(name))
+        if trained and version and run.refits:  # which has the drift after the refit
+            file = run.versions.folder(version) / f"{name}/metrics.json"
+            published = self._attempt(f"the metrics of {name}", lambda: json.loads(file.read()))
+            trained = trained.model_copy(update={"metrics": published or trained.metrics})
+        found = ModelFindings(trained, evaluated, self._output(run.final.index(name)))
+        run = run.final if self._output(run.final.train(name)) else run
+        if trained:
             found.loss = self._attempt(f"the loss of {name}", lambda: loss_chart(trained.metrics.get("losses") or []))
             found.statuses = self._attempt(f"the statuses of {name}", lambda: count_statuses(run, name))
         if trained and trained.vectors:

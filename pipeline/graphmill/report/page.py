@@ -5,6 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from graphmill.lists.findings import BASELINES
 from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Findings
 from graphmill.report.summary import ledgers, notices
@@ -34,6 +35,7 @@ def _details(run: Run, version: str | None) -> dict[str, object]:
     to_home = "../" * page.url.removeprefix(f"{run.home}/").count("/")
     return {
         "found": found,
+        "baselines": BASELINES,
         "goes_live": version and (not found.live or order_of(version) >= order_of(found.live)),
         "notices": notices(run, found),
         "figures": key_figures(found.days, run.config),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS
+from graphmill.lists.findings import quality_warnings
 from graphmill.report.findings import Findings
 from graphmill.report.numbers import percent
 from graphmill.store.outputs import RowCounts, StoredGraph, Validated
@@ -17,7 +18,7 @@ _DAYS_NAMED = 7
 class Entry(NamedTuple):
     """A line of the row ledger."""
 
-    fate: str
+    status: str
     rows: int
     reasons: dict[str, int]
 
@@ -28,11 +29,11 @@ def ledgers(config: Config, validated: Validated | None, graph: StoredGraph | No
     if config.edges and graph:
         found["row"] = _rows(graph.stats)
     elif config.edges and validated:
-        found["row"] = _verdicts([each for name, each in validated.counts.items() if name in config.edges])
+        found["row"] = _validated_rows([each for name, each in validated.counts.items() if name in config.edges])
     if config.sessions and graph:
         found["click"] = _clicks(graph.stats[SESSIONS])
     elif config.sessions and validated:
-        found["click"] = _verdicts([validated.counts[SESSIONS]])
+        found["click"] = _validated_rows([validated.counts[SESSIONS]])
     return found
 
 
@@ -57,8 +58,8 @@ def _clicks(stats: dict[str, Any]) -> list[Entry]:
     ]
 
 
-def _verdicts(counts: list[RowCounts]) -> list[Entry]:
-    """Until there is a graph, only validation's verdicts are known."""
+def _validated_rows(counts: list[RowCounts]) -> list[Entry]:
+    """Until there is a graph, only validation's counts are known."""
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     return [
@@ -98,16 +99,10 @@ def _about_history(found: Findings) -> Iterator[str]:
 
 
 def _about_models(run: Run, found: Findings) -> Iterator[str]:
-    today = found.days[-1]
     for name, model in found.models.items():
         if run.config.models[name].inputs().warm_share and run.plan.previous and not run.parent_of(name):
             yield f"Model {name} started cold: version {run.plan.previous} has no tables that fit it."
         checks = model.evaluated.checks if model.evaluated else []
         if undecided := [check.measure for check in checks if check.passed is None]:
             yield f"The gate of model {name} is inconclusive on {', '.join(undecided)}: too little to judge by."
-        own = today.measure(name, "links", "model", "recall")
-        enough = (today.measure(name, "links", "cases") or 0) >= run.config.evaluate.min_cases
-        for table, baseline in (("popularity", "popularity alone"), ("item_knn", "item-kNN")):
-            other = today.measure(name, "links", table, "recall")
-            if enough and own is not None and other is not None and own < other:
-                yield f"Model {name} has a lower recall than {baseline}: {own:.3f} against {other:.3f}."
+        yield from quality_warnings(run.config, name, model.evaluated.metrics) if model.evaluated else ()

@@ -75,7 +75,7 @@ def _needs_replacing(versions: Versions, version: str) -> bool:
 
 def can_warm_start(config: Config, name: str, previous: VersionManifest) -> bool:
     model, before = config.models[name], previous.models.get(name)
-    shape, wanted = model.table_shape(config.relations), bool(model.inputs().warm_share)
+    shape, wanted = model.table_shape(sorted(config.learnt_edges)), bool(model.inputs().warm_share)
     fits = before is not None and before.table_shape == shape
     if wanted and not fits:
         why = f"its tables are {before.table_shape}, not {shape}" if before else "it has no such model"

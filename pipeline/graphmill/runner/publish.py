@@ -50,7 +50,7 @@ def _clear_old_files(run: Run, version: str) -> None:
 
 def _verify_shards(run: Run, version: str) -> None:
     """Go by the shards' manifests and files. A task's state in Airflow can be set by hand."""
-    problems, basis = [], run.basis()
+    problems, basis = [], run.final.basis()
     for shard in range(run.config.export.shards):
         stage = run.export(shard)
         if not stage.is_complete() or stage.is_stale(basis):
@@ -72,7 +72,7 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
             algorithm=model.algorithm,
             dim=model.vector_dim,
             metric=model.metric,
-            table_shape=model.table_shape(run.config.relations),
+            table_shape=model.table_shape(sorted(run.config.learnt_edges)),
             statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
         )
         for name, model in run.config.models.items()

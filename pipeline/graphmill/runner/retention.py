@@ -4,7 +4,7 @@ import datetime as dt
 import logging
 from itertools import product
 
-from graphmill.runner.stages import STAGES, stage_folders
+from graphmill.runner.stages import STAGES, stage_folders, steps_of
 from graphmill.store.history import order_of
 from graphmill.store.leases import Lease, read_leases
 from graphmill.store.location import Location
@@ -26,9 +26,17 @@ def renew_lease(run: Run) -> None:
         version_key=run.version_key,
         previous=run.plan.previous,
         stages=stage_folders(run),
-        checkpoints=[fingerprint(run.training_identity(model)) for model in run.config.models],
+        checkpoints=[
+            fingerprint(step.view_of(run).training_identity(str(step.model)))
+            for step in steps_of(run)
+            if STAGES[step.stage].runs_in == "hosts"
+        ],
     )
     _lease_file(run).write(lease.to_bytes())
+
+
+def end_lease(run: Run) -> None:
+    _lease_file(run).delete()
 
 
 def holds_lease(run: Run) -> bool:
@@ -38,7 +46,7 @@ def holds_lease(run: Run) -> bool:
 def apply_retention(run: Run, version: str) -> None:
     """End the lease of `run`, which has published `version`, and clear out the home."""
     home, versions = run.home, run.versions
-    _lease_file(run).delete()
+    end_lease(run)
     # Listed before the leases are read: whatever is listed was made under a lease that is there to be found.
     stages, folders = (home / "stages").children(), versions.stored()
     runs = [folder for day in (home / "runs").children() for folder in day.children()]

@@ -62,13 +62,13 @@ class Runner:
             self._lease_due = now + _LEASE_RENEWAL_SECONDS
 
     def _call(self, function: str, step: Step, *more: object) -> Any:
-        return resolve_name(f"graphmill.{function}")(self.run, *step.arguments, *more)
+        return resolve_name(f"graphmill.{function}")(step.view_of(self.run), *step.arguments, *more)
 
     def _is_complete(self, step: Step) -> bool:
-        if step.stage == "walks" and self._is_complete(step._replace(stage="train")):
+        if (later := STAGES[step.stage].only_for) and self._is_complete(step._replace(stage=later)):
             return True
         stored = step.stage_in(self.run)
-        if STAGES[step.stage].from_training and stored.is_stale(self.run.basis(step.model)):
+        if STAGES[step.stage].from_training and stored.is_stale(step.view_of(self.run).basis(step.model)):
             stored.discard()
         return stored.is_complete()
 
@@ -89,23 +89,26 @@ class Runner:
             self._wait_for_host_0(step)
             self._call(stage.work, step, self._host)
         else:
-            basis = self.run.basis(step.model) if stage.from_training else ""
+            basis = step.view_of(self.run).basis(step.model) if stage.from_training else ""
             stored.produce(lambda attempt: self._call(stage.work, step, attempt), basis)
 
     def _wait_for_host_0(self, step: Step) -> None:
         """Only host 0 prepares what the model needs."""
-        needs, seconds = {"graph", *STAGES[step.stage].needs}, self.run.config.train.join_seconds
+        stage, seconds = STAGES[step.stage], self.run.config.train.join_seconds
+        needs = {"inner_graph" if stage.role == "inner" else "graph", *stage.needs}
         deadline = time.monotonic() + seconds
         for each in steps_of(self.run) if self._host else ():
             while each.stage in needs and each.model in (None, step.model) and not self._is_complete(each):
                 if time.monotonic() > deadline:
                     raise GraphmillError(
-                        f"host 0 did not finish the walks within {seconds:g} s (train.join_seconds): "
+                        f"host 0 did not finish the {each.stage} stage within {seconds:g} s (train.join_seconds): "
                         f"no {each.stage_in(self.run).manifest_file}\n"
                         "Check that it runs, with the same config, data date, input files and workdir as this host."
                     )
-                progress.report(0, "waiting for host 0 to finish the walks")
+                progress.report(0, f"waiting for host 0 to finish the {each.stage} stage")
                 time.sleep(1)
+            if each == Step("evaluate", step.model) and each.stage in needs:
+                self._call(str(STAGES[each.stage].check), each)
 
     def _report_stop(self, error: str) -> str:
         """Write the report of a stopped run, and return the line that points to it."""

@@ -6,7 +6,8 @@ Work is named and not imported, so a host that only trains or exports needs no S
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from graphmill.store.run import Run
+from graphmill.config.schema import Config
+from graphmill.store.run import Role, Run
 from graphmill.store.stage import Stage
 
 
@@ -21,7 +22,10 @@ class StageType(NamedTuple):
     work: str  # "module:function", which also takes Spark if it runs there, and an attempt's name
     runs_in: Literal["process", "spark", "hosts"] = "process"  # on hosts, the work takes the host and commits by itself
     applies: Callable[..., bool] = lambda *_: True
+    in_config: Callable[[Config, Any], bool] = lambda *_: True  # as `applies`, where the DAG must know it too
+    role: Role = "train"  # the view of the run that its functions get
     check: str | None = None  # called after the step, even if it had no work
+    only_for: str | None = None  # it is not needed once this stage is complete
     reads_parent: bool = False
     from_training: bool = False  # it is stale once a model has been trained again
     kept_without: tuple[str, ...] | None = None  # retention keeps it for older versions, but for these folders
@@ -35,27 +39,67 @@ def _has_labels(run: Run) -> bool:
     return any(model.inputs().labels for model in run.config.models.values())
 
 
+def _has_rules(run: Run) -> bool:
+    return any(each.columns for model in run.config.models.values() for each in model.topk.values())
+
+
+def _inner(stage: StageType) -> StageType:
+    """The same work without the latest period, for the members of a blend."""
+    return stage._replace(
+        name=f"inner_{stage.name}",
+        check=None,
+        only_for=stage.only_for and "inner",
+        role="inner",
+        in_config=lambda config, model: model in config.members if model else bool(config.members),
+    )
+
+
+def _refit(stage: StageType) -> StageType:
+    """The same work with nothing held out."""
+    return stage._replace(
+        name=f"refit_{stage.name}",
+        only_for=stage.only_for and "refit",
+        role="refit",
+        applies=lambda run, *model: run.refits and stage.applies(run, *model),
+        in_config=lambda config, _: config.refits,
+    )
+
+
 # fmt: off
+# An older version keeps its quarantine and Data Docs, and its graph, which tells what it was trained on.
+_GRAPH = StageType("graph", "run", "graph", ("validate",), lambda run: run.graph, "graph.build:build_graph", "spark",
+                   check="preflight.counts:check_counts", kept_without=())
+_WALKS = StageType("walks", "model", "walks", ("graph",), Run.walks, "walks.generate:generate_walks", "spark",
+                   applies=_has_samples, only_for="train")
+_INHERIT = StageType("inherit", "model", "walks", ("graph",), Run.inherit, "graph.warm_start:map_to_parent", "spark",
+                     applies=lambda run, model: model in run.plan.warm_models, reads_parent=True)
+_LABELS = StageType("labels", "run", "walks", ("graph",), lambda run: run.labels, "ingest.labels:store_labels",
+                    applies=_has_labels)
+_TRAIN = StageType("train", "model", "train_{model}", ("walks", "inherit", "labels", "inner"), Run.train,
+                   "train.engines:train", "hosts", reads_parent=True)
 _TABLE = (
-    # An older version keeps its quarantine and Data Docs, and its graph, which tells what it was trained on.
     StageType("validate", "run", "validate", (), lambda run: run.validate, "ingest.validate:validate", "spark",
               kept_without=("accepted",)),
-    StageType("graph", "run", "graph", ("validate",), lambda run: run.graph, "graph.build:build_graph", "spark",
-              check="preflight.counts:check_counts", kept_without=()),
-    StageType("walks", "model", "walks", ("graph",), Run.walks, "walks.generate:generate_walks", "spark",
-              applies=_has_samples),
-    StageType("inherit", "model", "walks", ("graph",), Run.inherit, "graph.warm_start:map_to_parent", "spark",
-              applies=lambda run, model: model in run.plan.warm_models, reads_parent=True),
-    StageType("labels", "run", "walks", ("graph",), lambda run: run.labels, "ingest.labels:store_labels",
-              applies=_has_labels),
-    StageType("train", "model", "train_{model}", ("walks", "inherit", "labels"), Run.train, "train.engines:train",
-              "hosts", reads_parent=True),
+    StageType("attributes", "run", "graph", ("validate",), lambda run: run.attributes,
+              "ingest.attributes:store_attributes", "spark", applies=_has_rules,
+              check="ingest.attributes:check_stored_rules"),
+    # The last graph among a version's stages is the one that its models were trained on.
+    _inner(_GRAPH), _GRAPH, _refit(_GRAPH),
+    _WALKS, _inner(_WALKS), _refit(_WALKS),
+    _INHERIT, _refit(_INHERIT),
+    _LABELS, _inner(_LABELS), _refit(_LABELS),
+    _inner(_TRAIN)._replace(name="inner", task="inner_{model}", needs=("inner_walks", "inner_labels")),
+    _TRAIN,
     StageType("evaluate", "model", "evaluate_{model}", ("train",), Run.evaluate, "evaluate.scores:evaluate",
               check="evaluate.gate:enforce_gate", from_training=True),
-    StageType("index", "model", "plan_export", ("evaluate",), Run.index, "export.topk.index:build_indexes",
-              applies=lambda run, model: bool(run.config.models[model].topk), from_training=True),
+    StageType("handover", "model", "evaluate_{model}", ("train",), Run.handover, "export.handover:hand_over",
+              applies=lambda run, model: run.refits and run.config.models[model].engine == "distributed",
+              only_for="refit", from_training=True),
+    _refit(_TRAIN)._replace(name="refit", task="refit_{model}", needs=("evaluate", "handover")),
+    StageType("index", "model", "plan_export", ("evaluate", "refit"), Run.index, "export.topk.plan:plan_lists",
+              applies=lambda run, model: bool(run.config.models[model].topk), role="refit", from_training=True),
     StageType("export", "shard", "export", ("index",), Run.export, "export.shard:export_shard",
-              reads_parent=True, from_training=True),
+              role="refit", reads_parent=True, from_training=True),
     StageType("publish", "run", "publish", ("export",), None, "runner.publish:publish"),
 )
 # fmt: on
@@ -74,23 +118,30 @@ class Step(NamedTuple):
     def arguments(self) -> list[str | int]:
         return [each for each in (self.model, self.shard) if each is not None]
 
+    def view_of(self, run: Run) -> Run:
+        return run.view(STAGES[self.stage].role)
+
     def stage_in(self, run: Run) -> Stage[Any]:
         folder = STAGES[self.stage].folder
         assert folder
-        return folder(run, *self.arguments)
+        return folder(self.view_of(run), *self.arguments)
 
 
 def steps_of(run: Run, until: str = "publish") -> list[Step]:
     """The steps in order, up to the last stage with the name or the task `until`."""
-    models = sorted(run.config.models, key=lambda name: bool(run.config.models[name].inputs().start_from))
+    config = run.config
+    inputs = {name: model.inputs() for name, model in config.models.items()}
+    models = sorted(inputs, key=lambda name: (bool(inputs[name].members), bool(inputs[name].start_from)))
     scopes: dict[str, list[dict[str, Any]]] = {
         "run": [{}],
         "model": [{"model": model} for model in models],
-        "shard": [{"shard": shard} for shard in range(run.config.export.shards)],
+        "shard": [{"shard": shard} for shard in range(config.export.shards)],
     }
     last = max(number for number, stage in enumerate(_TABLE) if until in (stage.name, stage.task))
-    steps = (Step(stage.name, **scope) for stage in _TABLE[: last + 1] for scope in scopes[stage.scope])
-    return [step for step in steps if STAGES[step.stage].applies(run, *step.arguments)]
+    steps = ((stage, Step(stage.name, **scope)) for stage in _TABLE[: last + 1] for scope in scopes[stage.scope])
+    return [
+        step for stage, step in steps if stage.in_config(config, step.model) and stage.applies(run, *step.arguments)
+    ]
 
 
 def stored_stages(run: Run) -> dict[Step, Stage[Any]]:

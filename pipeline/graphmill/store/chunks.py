@@ -1,6 +1,6 @@
 """A run's nodes and trained vectors, read a bounded chunk at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -117,3 +117,15 @@ def class_probabilities(run: Run, model: str, vectors: Array) -> Array:
 def spread(count: int, most: int) -> Array:
     """At most so many indices, spread evenly over `count`, and so over the degrees too."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.int64))
+
+
+def describe_drift(cosines: dict[str, list[float]]) -> dict[str, Any]:
+    """From each type's cosines between the parent's vectors and today's."""
+    return {
+        kind: {
+            "median_cosine": round(float(np.median(values)), 4),
+            "p10_cosine": round(float(np.quantile(values, 0.1)), 4),
+        }
+        for kind, values in cosines.items()
+        if values
+    }

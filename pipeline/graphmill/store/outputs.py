@@ -98,7 +98,7 @@ class SessionSplit(IntEnum):
 
 
 class SessionPart(Part):
-    """Sessions in random order: id, user (on each user's latest only), use, and items (indices, oldest first)."""
+    """In random order: id, user (on each user's latest only), use, items (indices, oldest first), ending."""
 
     num_users: int
 
@@ -164,6 +164,13 @@ class WarmStartMap(Record):
     bequests: list[WarmStartPart]
 
 
+class Handover(Record):
+    """A gated model's tables in the layout of a version, so that its refit is a warm start."""
+
+    folder: str
+    map: WarmStartMap
+
+
 class Status(IntEnum):
     """Where a node's vector comes from. Its name is published, and its number is stored between stages."""
 
@@ -216,6 +223,11 @@ class Index(Record):
 
 class Indexed(Record):
     indexes: dict[str, Index]  # by list; one that is searched exactly has none
+    popularity: dict[str, StoredArray] = {}  # of the targets, by list with a fallback
+
+
+class Attributes(Record):
+    tables: dict[str, StoredFile]  # by node type: the ID, and then the columns that rules name, all as text
 
 
 class Exported(Record):

@@ -8,18 +8,21 @@ import datetime as dt
 import socket
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import ValidationInfo, field_validator
 
 from graphmill.config.base import optional
 from graphmill.config.schema import Config
+from graphmill.config.splits import with_more_held_out, without_holdout
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.outputs import (
+    Attributes,
     Evaluated,
     Exported,
+    Handover,
     Indexed,
     Labelled,
     StoredGraph,
@@ -35,6 +38,9 @@ from graphmill.store.versions import Versions
 # The keys of `sessions` that the graph stage applies, and validation does not depend on.
 _SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
 QUERY_BYTES = 1 << 40  # a query's result is taken to be large
+# A run trains without what is held out. It may also train a blend's members on less, and refit on everything.
+# Each role has a graph of its own, and has the name of the stage that trains on it.
+Role = Literal["train", "inner", "refit"]
 
 
 class Partition(Record):
@@ -90,6 +96,7 @@ def home_of(config: Config) -> Location:
 class Run:
     folder: Location  # <home>/runs/<date>/<fingerprint of the plan>
     plan: Plan
+    role: Role = "train"
     # A stage reads its manifest once, so each is made once.
     _stages: dict[str, Stage[Any]] = field(default_factory=dict, repr=False, compare=False)
 
@@ -118,9 +125,35 @@ class Run:
         """The run's folder, relative to the home."""
         return self.folder.url.removeprefix(f"{self.home}/")
 
-    @property
+    @cached_property
     def config(self) -> Config:
-        return self.plan.config
+        change = {"inner": with_more_held_out, "refit": without_holdout}.get(self.role)
+        return change(self.plan.config) if change else self.plan.config
+
+    @property
+    def refits(self) -> bool:
+        """A run that was begun under format 1 ends as it would have."""
+        return self.plan.format_version > 1 and self.plan.config.refits
+
+    def view(self, role: Role) -> "Run":
+        """The same run with the stages of another role. Without a refit, that role's are those of `train`."""
+        role = "train" if role == "refit" and not self.refits else role
+        return (
+            self if role == self.role else self._views.setdefault(role, Run(self.folder, self.plan, role, self._stages))
+        )
+
+    @cached_property
+    def _views(self) -> dict[Role, "Run"]:
+        return {}
+
+    @property
+    def gated(self) -> "Run":
+        return self.view("train")
+
+    @property
+    def final(self) -> "Run":
+        """The view whose models are published."""
+        return self.view("refit")
 
     def log_file(self, name: str) -> Location:
         return self.folder / f"logs/{name}-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S}.log"
@@ -154,12 +187,18 @@ class Run:
         settings = self.config.model_dump(include={"labels", "seed"})
         return self._stage("labels", Labelled, self.graph.folder.name, settings, self.plan.lists.get("labels"))
 
+    @cached_property
+    def attributes(self) -> Stage[Attributes]:
+        lists = (each for model in self.config.models.values() for each in model.topk.values())
+        columns = sorted({column for each in lists for column in each.columns})
+        return self._stage("attributes", Attributes, self.validate.folder.name, columns)
+
     def walks(self, model: str) -> Stage[Walks]:
         samples = self.config.models[model].inputs().samples
         return self._stage("walks", Walks, self.graph.folder.name, samples and samples.identity, self.config.seed)
 
     def parent_of(self, model: str) -> str | None:
-        return self.plan.previous if model in self.plan.warm_models else None
+        return self.plan.previous if model in self.plan.warm_models and self.role != "inner" else None
 
     def inherit(self, model: str) -> Stage[WarmStartMap]:
         carry = self.plan.date, self.config.models[model].inputs().carry_days
@@ -172,6 +211,11 @@ class Run:
         cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
         if inputs.labels:
             cold["labels"] = self.labels.folder.name
+        if self.role == "refit":
+            share = getattr(settings, "warm_share", None)
+            return cold | {"refit of": self.gated.train(model).folder.name, "warm_share": share}
+        if inputs.members:
+            cold["trained members"] = [self.view("inner").train(name).folder.name for name in inputs.members]
         if inputs.start_from and not self.parent_of(model):
             cold["init_from"] = self.train(inputs.start_from).folder.name
         return cold | warm if self.parent_of(model) else cold
@@ -179,13 +223,23 @@ class Run:
     def train(self, model: str) -> Stage[Trained]:
         return self._stage("train", Trained, self.training_identity(model))
 
+    def handover(self, model: str) -> Stage[Handover]:
+        return self._stage("handover", Handover, self.final.train(model).folder.name, model)
+
     def basis(self, model: str | None = None) -> str:
         """A fingerprint of the trained tables of one model, or of all. A stage made from other tables is stale."""
         models = [model] if model else self.config.models
         return fingerprint([self.train(each).output.tables.model_dump() for each in models])
 
     def evaluate(self, model: str) -> Stage[Evaluated]:
+        if self.role != "train":
+            return self.gated.evaluate(model)
         settings = self.config.model_dump(include={"evaluate", "labels"})
+        if self.plan.format_version > 1 and self.config.models[model].topk:
+            settings |= self.config.models[model].model_dump(include={"topk"}) | {"date": self.plan.date}
+        settings |= {
+            f"member {name}": self.train(name).folder.name for name in self.config.models[model].inputs().members
+        }
         held_out = self.config.evaluate.holdout or (self.config.sessions and self.config.sessions.has_test)
         against = held_out and self.plan.previous, self.plan.lists.get("labels")
         return self._stage("evaluate", Evaluated, self.train(model).folder.name, model, settings, against)
@@ -199,7 +253,8 @@ class Run:
         """The fingerprint of everything that goes into the version."""
         evaluated = {model: self.evaluate(model).folder.name for model in self.config.models}
         settings = self.config.model_dump(include={"models", "export", "propagate"})
-        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources, *filter(None, [self.plan.edition]))
+        more = filter(None, [self.plan.edition, "refit" * self.refits])
+        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources, *more)
 
     @property
     def stopped_validation_file(self) -> Location:

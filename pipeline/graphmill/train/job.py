@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Parent(Record):
-    """The version that a warm start begins from."""
+    """The version that a warm start begins from, or the gated model that a refit does."""
 
     version: str
     url: str
@@ -110,13 +110,16 @@ def make_job(run: Run, name: str) -> AnyJob:
         "graph_url": run.graph.folder.url,
         "features": graph.features,
     }
-    if version := run.parent_of(name):
+    if run.role == "refit":
+        url, handover = run.handover(name).folder.url, run.handover(name).output
+        fields["parent"] = Parent(version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url)
+    elif version := run.parent_of(name):
         url, stage = run.versions.folder(version).url, run.inherit(name)
         fields["parent"] = Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
     if not (inputs := model.inputs()).samples:
         if inputs.labels:
             fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}
-        if (start := inputs.start_from) and not version:
+        if (start := inputs.start_from) and "parent" not in fields:
             fields |= {"start": run.train(start).output, "start_url": run.train(start).folder.url}
         return GraphJob(**fields, graph=graph, directions=open_directions(config.edges))
     fields |= {"walks": run.walks(name).output, "walks_url": run.walks(name).folder.url}

@@ -11,6 +11,7 @@ from graphmill.config.base import NAME_PATTERN
 from graphmill.config.edges import directions_between
 from graphmill.errors import InputError
 from graphmill.models.base import Fitted, LocalAlgorithm
+from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.csr import read_arcs
@@ -24,14 +25,17 @@ from graphmill.store.weights import write_weights
 class FitContext:
     """What `fit` is given. Nodes are numbered from 0 within each type, and `counts` has each type's number."""
 
-    def __init__(self, run: Run) -> None:
-        self._graph, self._root = run.graph.output, run.graph.folder
-        self.config, self.seed, self.report = run.config, run.config.seed, progress.report
+    def __init__(self, run: Run, name: str) -> None:
+        self.run, self._graph, self._root = run, run.graph.output, run.graph.folder
+        self.config, self.seed, self.report = run.plan.config, run.config.seed, progress.report
+        # In a refit: the model as it passed the gate.
+        self.earlier = TrainedModel(run.gated, name) if run.role == "refit" else None
+        self.earlier_metrics = run.gated.train(name).output.metrics if self.earlier else {}
         self.counts = {kind.name: kind.count for kind in self._graph.types}
 
     def edges(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> sparse.csr_array:
         """The summed weights of the training edges between two types, in the given relations or in all."""
-        graph, chosen = self._graph, {name: self.config.edges[name] for name in relations or self.config.edges}
+        graph, chosen = self._graph, {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
         src, dst = graph.type_named(src_type), graph.type_named(dst_type)
         arcs = [(np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32))]
         for csr in (csr for way in directions_between(chosen, src_type, dst_type) for csr in graph.shards_of(way)):
@@ -44,7 +48,7 @@ class FitContext:
 
 def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
-    fitted = model.fit(context := FitContext(run))
+    fitted = model.fit(context := FitContext(run, name))
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
     if problem := _problem_with(fitted, context.counts, model.vector_dim):
         raise InputError(

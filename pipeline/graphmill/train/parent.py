@@ -1,7 +1,5 @@
 """The parent version's rows, as a warm start reads them."""
 
-from typing import Any
-
 import numpy as np
 
 from graphmill.kernels.sampling import Array
@@ -19,8 +17,8 @@ def read_links(parent: Parent, entry: WarmStartPart) -> dict[str, Array]:
 
 
 def mark_origins(origins: Array, links: dict[str, Array]) -> None:
-    """Give the linked rows the `Status` that they have before training."""
-    origins[links["row"]] = np.where(links["own"], Status.carried, Status.inferred)
+    """Give the linked rows the `Status` that they have before training. A refit's links bring their own."""
+    origins[links["row"]] = links.get("status", np.where(links["own"], Status.carried, Status.inferred))
 
 
 def read_shares(parent: Parent, entry: WarmStartPart, links: dict[str, Array], *tables: str) -> list[Array]:
@@ -32,15 +30,3 @@ def read_shares(parent: Parent, entry: WarmStartPart, links: dict[str, Array], *
         column = state[table] if table in state.column_names else read_table(folder, entry.embeddings)["vector"]
         shares.append(as_matrix(column)[links["place"]] * links["share"][:, None])
     return shares
-
-
-def describe_drift(cosines: dict[str, list[float]]) -> dict[str, Any]:
-    """From each type's cosines between the parent's vectors and today's."""
-    return {
-        kind: {
-            "median_cosine": round(float(np.median(values)), 4),
-            "p10_cosine": round(float(np.quantile(values, 0.1)), 4),
-        }
-        for kind, values in cosines.items()
-        if values
-    }

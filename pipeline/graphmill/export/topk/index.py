@@ -12,14 +12,15 @@ import numpy as np
 
 from graphmill.config.topk import TopK
 from graphmill.errors import InputError, require_extra
-from graphmill.export.topk.queries import make_queries
+from graphmill.lists.queries import make_queries
+from graphmill.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime import progress
 from graphmill.store.chunks import gather_vectors, spread
 from graphmill.store.location import Location
-from graphmill.store.outputs import Index, Indexed, Status
+from graphmill.store.outputs import Index, Status
 from graphmill.store.parts import Array
 from graphmill.store.records import StoredFile, read_file, write_file
 from graphmill.store.run import Run
@@ -32,13 +33,25 @@ _POINTS_PER_CENTROID = 40
 _RESULTS_PER_CALL = 1 << 22
 
 
-def build_indexes(run: Run, name: str, attempt: str) -> Indexed:
+class _AllowedNodes(TrainedModel):
+    """An index holds only the nodes that meet the list's `where`."""
+
+    def __init__(self, run: Run, name: str, settings: TopK) -> None:
+        super().__init__(run, name, settings.metric)
+        self._allowed = read_rules(run, settings).allowed
+
+    def listable(self, type: str) -> Iterator[Nodes]:
+        parts, allowed = super().listable(type), self._allowed
+        return parts if allowed is None else filter(len, (part[allowed[part.indices]] for part in parts))
+
+
+def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
     graph, algorithm, indexes = run.graph.output, run.config.models[name], {}
     for list_name, settings in algorithm.topk.items():
         if algorithm.lists_next_items(settings) or not algorithm.vector_dim:
             continue
         large = graph.type_named(settings.from_).count * graph.type_named(settings.to).count > MAX_EXACT_SCORES
-        model, asked = TrainedModel(run, name, settings.metric), settings.method == "faiss" or settings.publish_index
+        model, asked = _AllowedNodes(run, name, settings), settings.method == "faiss" or settings.publish_index
         if not isinstance(model.scorer, VectorScorer):
             if asked:
                 raise InputError(
@@ -48,7 +61,7 @@ def build_indexes(run: Run, name: str, attempt: str) -> Indexed:
             require_extra("faiss", "faiss")
             progress.report(0, f"indexing for {list_name}")
             indexes[list_name] = _build(model, model.scorer, settings, f"{attempt}/{list_name}")
-    return Indexed(indexes=indexes)
+    return indexes
 
 
 def _build(model: TrainedModel, scorer: VectorScorer, settings: TopK, folder: str) -> Index:

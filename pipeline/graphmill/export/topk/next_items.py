@@ -1,14 +1,11 @@
-"""The next-item lists of a session model: one for each session of the log, or for each user's latest."""
+"""Whom next-item lists are for: each session of the log, or each user's latest."""
 
-from functools import cache
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.sessions import USER
-from graphmill.ranking.stored import TrainedModel
-from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import chunk_rows
 from graphmill.store.outputs import SessionPart, SessionSplit
@@ -39,23 +36,18 @@ def session_batches(run: Run) -> list[SessionBatch]:
     return found
 
 
-class NextItems:
-    def __init__(self, run: Run) -> None:
-        self._run, self._recommender = run, cache(lambda model, items: Recommender(TrainedModel(run, model), items))
+def read_batch(run: Run, batch: SessionBatch) -> tuple[pa.Array, Clicks]:
+    """The IDs that get the lists, and their clicks."""
+    settings = run.config.models[batch.model].topk[batch.name]
+    column = "user" if settings.from_ == USER else "id"
+    served = pc.field(column).is_valid() & (pc.field("use") != int(SessionSplit.test_file))
+    sessions = read_table(run.graph.folder, batch.part).filter(served).slice(batch.start, chunk_rows(run))
 
-    def lists(self, batch: SessionBatch) -> pa.Table:
-        run, settings = self._run, self._run.config.models[batch.model].topk[batch.name]
-        column = "user" if settings.from_ == USER else "id"
-        served = pc.field(column).is_valid() & (pc.field("use") != int(SessionSplit.test_file))
-        sessions = read_table(run.graph.folder, batch.part).filter(served).slice(batch.start, chunk_rows(run))
+    def ids_in(column: str, kind: str) -> pa.Array:
+        is_integer = kind in run.validate.output.integer_types
+        return sessions[column].combine_chunks().cast(pa.int64() if is_integer else pa.string())
 
-        def ids_in(column: str, kind: str) -> pa.Array:
-            is_integer = kind in run.validate.output.integer_types
-            return sessions[column].combine_chunks().cast(pa.int64() if is_integer else pa.string())
-
-        ids = ids_in(column, settings.from_)
-        if column == "id" and "owner" in sessions.column_names:
-            ids = pa.StructArray.from_arrays([ids, ids_in("owner", USER)], ["id", "user"])
-        return self._recommender(batch.model, settings.to).lists(
-            ids, Clicks.of(sessions["items"]), settings.k, bool(settings.exclude)
-        )
+    ids = ids_in(column, settings.from_)
+    if column == "id" and "owner" in sessions.column_names:
+        ids = pa.StructArray.from_arrays([ids, ids_in("owner", USER)], ["id", "user"])
+    return ids, Clicks.of(sessions["items"])

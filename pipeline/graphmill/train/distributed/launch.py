@@ -29,7 +29,7 @@ def train(run: Run, model: str, host: int | None = None) -> None:
     if host is None and run.config.train.launch:
         _launch(run, model)
         return
-    supervise(make_job(run, model), host or 0, run.log_file(f"train-{model}-host{host or 0}"))
+    supervise(make_job(run, model), host or 0, run.log_file(f"{run.role}-{model}-host{host or 0}"))
 
 
 def _launch(run: Run, model: str) -> None:
@@ -52,7 +52,7 @@ def _launch_once(run: Run, model: str) -> list[tuple[int, str]]:
     with ExitStack() as stack:
         hosts: list[tuple[subprocess.Popen[Any], Path]] = []
         for host in range(settings.hosts):
-            task = task_command(run.folder.url, "train", model=model, host=host)
+            task = task_command(run.folder.url, run.role, model=model, host=host)
             command = [*settings.launch_command(host), settings.python or sys.executable, *task, LAUNCHED]
             path = stack.enter_context(local_log(run.log_file(f"launch-{model}-host{host}")))
             output = stack.enter_context(path.open("wb"))
@@ -60,7 +60,7 @@ def _launch_once(run: Run, model: str) -> list[tuple[int, str]]:
                 process = stack.enter_context(child(command, stdin=subprocess.PIPE, stdout=output, stderr=output))
             except OSError as error:
                 raise InputError(
-                    f'train.launch: cannot run "{command[0]}": {error.strerror}. Mend the command.'
+                    f'train.launch: cannot run "{command[0]}": {error.strerror}. Fix the command.'
                 ) from None
             hosts.append((process, path))
         _wait([process for process, _ in hosts], hosts[0][1])

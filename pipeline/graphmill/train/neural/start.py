@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.store.chunks import read_trained
+from graphmill.store.chunks import describe_drift, read_trained
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize, read_array
@@ -16,7 +16,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob, Job, Parent
 from graphmill.train.neural.inputs import Inputs
 from graphmill.train.neural.task import Embedded
-from graphmill.train.parent import describe_drift, mark_origins, read_links, read_shares
+from graphmill.train.parent import mark_origins, read_links, read_shares
 
 _CHUNK_ROWS = 1 << 17
 _DRIFT_SAMPLE = 50_000
@@ -81,7 +81,8 @@ class WarmStart:
             cold, trained = (embedded.statuses[rows] == status for status in (Status.cold, Status.trained))
             for vectors in (embedded.vectors, *embedded.by_relation.values()):
                 vectors[rows[cold]] = before[cold]
-            embedded.statuses[rows[cold]] = Status.carried
+            kept = rows[cold | (self.origins[rows] == Status.trained)]
+            embedded.statuses[kept] = self.origins[kept]
             similarity = (normalize(embedded.vectors[rows[trained]]) * normalize(before[trained])).sum(1)
             cosines[entry.type] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
             self._group.heartbeat.step()

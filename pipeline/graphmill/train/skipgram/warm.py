@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from graphmill.kernels.sampling import Array
-from graphmill.store.chunks import spread
+from graphmill.store.chunks import describe_drift, spread
 from graphmill.store.outputs import Status, WarmStartPart
 from graphmill.store.parts import normalize
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import Parent, WalkJob
-from graphmill.train.parent import describe_drift, mark_origins, read_links, read_shares
+from graphmill.train.parent import mark_origins, read_links, read_shares
 from graphmill.train.skipgram.partitions import Partitions
 
 _ANCHORS_PER_TYPE = 50_000
@@ -43,7 +43,7 @@ class WarmStart:
             self._group.heartbeat.step()
         self._anchors = []
         for each, visited in zip(self._components, visits, strict=True):
-            rows = each.own_sources(self._sample((self.origins == Status.carried) & visited))
+            rows = each.own_sources(self._sample((self.origins >= Status.carried) & visited))
             self._anchors.append((rows, each.read_sources(rows)))
 
     def align(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Embedder:
     def __init__(self, job: GraphJob, group: Group, features: Features | None, folder: Path) -> None:
         self.job, self._group, self._folder, model = job, group, folder, job.model
         self.channel = cache(self._load_channel)
-        self.directions = [each.direction for each in job.graph.adjacencies]
+        self.directions = [each.direction for each in job.graph.adjacencies if each.shards]
         self.relations = list(dict.fromkeys(way.relation for way in self.directions))
         num_arcs = 2 * job.graph.stats["num_edges"]
         require_table_fits(job, group, num_arcs, len(self.relations))

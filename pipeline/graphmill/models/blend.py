@@ -1,0 +1,119 @@
+"""Candidates from several recommenders, ranked by a small model that is learnt on the latest period."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import model_validator
+
+from graphmill.config.base import Name, OneOrMore
+from graphmill.config.sessions import SESSION
+from graphmill.errors import suggest
+from graphmill.models.base import Algorithm, Inputs
+from graphmill.models.collaborative import Arrays, CollaborativeFilter, Task
+
+if TYPE_CHECKING:
+    from graphmill.collaborative.log import Log
+    from graphmill.config.schema import Config
+    from graphmill.ranking.scorers import Scorer
+    from graphmill.ranking.stored import StoredModel
+    from graphmill.train.local import FitContext
+
+_RELATED_ITEMS = 100
+
+
+class Blend(CollaborativeFilter):
+    """Ranks what item-kNN, EASE, transitions, recent popularity and the user's own history propose."""
+
+    members: Annotated[list[Name], OneOrMore] = []  #: Other models of the config, to use beside its own members.
+    #: Learn from `sessions`. It is true by default with a session model in `members`, or with no `edges`.
+    next_items: bool | None = None
+
+    @model_validator(mode="after")
+    def _lists_fall_back(self) -> Self:
+        for name, each in self.topk.items():
+            if each.fallback is None:
+                self.topk[name] = each.model_copy(update={"fallback": "popular"})
+        return self
+
+    def among(self, models: Mapping[str, Algorithm], has_edges: bool) -> Self:
+        by_session = any(models[name].inputs().data == "sessions" for name in self.members if name in models)
+        return self.model_copy(update={"next_items": by_session or not has_edges}) if self.next_items is None else self
+
+    def inputs(self) -> Inputs:
+        return Inputs("sessions" if self.next_items else "edges", members=tuple(dict.fromkeys(self.members)))
+
+    def check(self, config: "Config") -> Iterator[str]:
+        others = {name: model for name, model in config.models.items() if not isinstance(model, Blend)}
+        for name in self.members:
+            if name not in others:
+                what = "a blend itself" if name in config.models else "no model of the config"
+                yield f'members has "{name}", which is {what}. {suggest(name, others)}'
+            elif (data := others[name].inputs().data) != self.inputs().data:
+                yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
+        if not self.next_items:
+            yield from super().check(config)
+        elif self.relations:
+            yield "relations is set, but a blend of next items learns from sessions. Remove it."
+
+    def stored_bytes(self, num_items: int) -> int:
+        from graphmill.collaborative.signals import MAX_EASE_ITEMS, MAX_NEIGHBORS
+
+        return 24 * MAX_NEIGHBORS * num_items + 8 * min(num_items, MAX_EASE_ITEMS) ** 2
+
+    def tasks(self, config: "Config") -> dict[tuple[str, str], Task]:
+        if not (self.next_items and config.sessions):
+            return super().tasks(config)
+        items = config.sessions.item_type
+        by_item = any(each.from_ == items for each in self.topk.values())
+        return {(items, items): Task(0, (), items, True, by_item)}
+
+    @staticmethod
+    def title_of(task: Task) -> str:
+        return CollaborativeFilter.title_of(task._replace(users=task.users or (SESSION,)))
+
+    def read_log(self, task: Task, context: "FitContext") -> "Log":
+        from graphmill.collaborative.sources import session_log
+
+        return session_log(context.run) if self.next_items else super().read_log(task, context)
+
+    def fit_log(self, log: "Log", task: Task, context: "FitContext") -> tuple[Arrays, dict[str, Any]]:
+        from graphmill.collaborative.signals import fit_signals
+        from graphmill.collaborative.similarity import cosines
+
+        arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if task.by_item else {}
+        if not task.by_history:
+            return arrays, {}
+        rankers, timed, found = self._rankers(log, task, context)
+        context.report(0.7, "fitting the members on everything")
+        arrays |= rankers | fit_signals(log, context.seed, timed)
+        if not self.next_items:
+            arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
+        return arrays, found
+
+    def _rankers(self, log: "Log", task: Task, context: "FitContext") -> tuple[Arrays, bool, dict[str, Any]]:
+        """A refit keeps the rankers that passed the gate."""
+        from graphmill.collaborative.blending import Rankers, learn_rankers
+        from graphmill.collaborative.members import edge_validation, session_validation
+        from graphmill.collaborative.scorers import task_arrays
+        from graphmill.collaborative.signals import Signals, fit_signals
+
+        if context.earlier:
+            before = task_arrays(context.earlier, task.number)
+            found = context.earlier_metrics["validation"][self.title_of(task)]
+            return Rankers.of(before).arrays(), "transitions" in before, found
+        members = list(self.inputs().members)
+        if self.next_items:
+            validation, others = session_validation(context.run, log, members)
+        else:
+            validation, others = edge_validation(context.run, log, task.users[0], task.items, task.repeats, members)
+        context.report(0.1, "fitting the members without the latest period")
+        signals = Signals(fit_signals(validation.past, context.seed, validation.past.is_timed), members)
+        context.report(0.4, "learning to rank their candidates")
+        rankers, found = learn_rankers(signals, validation, others, context.seed)
+        return rankers.arrays(), validation.past.is_timed, found
+
+    def scorer(self, stored: "StoredModel") -> "Scorer":
+        from graphmill.collaborative.blend_scorers import BlendScorer, NextItemScorer
+
+        longest = max((each.k for each in self.topk.values()), default=0)
+        return (NextItemScorer if self.next_items else BlendScorer)(stored, list(self.inputs().members), longest)

@@ -1,0 +1,41 @@
+"""EASE (Steck 2019)."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from graphmill.errors import InputError
+from graphmill.models.collaborative import Arrays, SelfTuning
+
+if TYPE_CHECKING:
+    from graphmill.collaborative.log import Log
+
+MAX_ITEMS = 15_000
+
+
+class Ease(SelfTuning):
+    """Predicts each item from all the others, by one ridge regression. It takes at most 15,000 items."""
+
+    CHOICES: ClassVar = {"penalty": (30, 10, 3, 100, 300)}  # times the root of an item's mean degree
+
+    def stored_bytes(self, num_items: int) -> int:
+        if num_items > MAX_ITEMS:
+            raise InputError(
+                f"ease holds a dense matrix of the items. There are {num_items:,}, and its limit is {MAX_ITEMS:,}.\n"
+                "Use blend or graph_filter, or drop rare items with graph.min_degree."
+            )
+        return 8 * num_items**2
+
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
+        from graphmill.collaborative.similarity import ease, ease_penalty, gram
+
+        @lru_cache(1)
+        def products(damped: bool) -> Any:
+            return gram(matrix := log.histories.matrix(damped), matrix)
+
+        @lru_cache(1)
+        def fit(penalty: float, damped: bool, half_life: float | None) -> Arrays:
+            lately = gram(log.histories.matrix(damped), log.histories.matrix(damped, half_life)) if half_life else None
+            return {"dense": ease(products(damped), ease_penalty(products(damped), penalty), lately)}
+
+        return lambda **settings: dict(fit(**settings))

@@ -1,0 +1,152 @@
+"""The recommenders' parts against their definitions, and what they learn from times. Needs no Spark."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from graphmill.collaborative import blending, similarity
+from graphmill.collaborative.log import Log
+from graphmill.collaborative.ranker import Ranker
+from graphmill.collaborative.scorers import apply_arrays
+from graphmill.collaborative.signals import Signals, fit_signals
+from graphmill.collaborative.validation import choose, hold_back
+from graphmill.errors import InputError
+from graphmill.models import registry
+from graphmill.models.collaborative import Task
+from graphmill.ranking.measures import measure_lists
+
+EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
+CONTEXT = SimpleNamespace(seed=0, report=lambda *_: None, earlier_metrics={})
+
+
+def log_of(events, shape):
+    users, items, times = np.array(events, np.int64).reshape(-1, 3).T
+    return Log(users.astype(np.int32), items.astype(np.int32), np.ones(len(users), np.float32), times, shape)
+
+
+def shop(again=0.0):
+    """Four communities of users. Each takes from a window of its own items, which moves with time."""
+    random, events, taken = np.random.default_rng(0), [], {}
+    for time in range(9000):
+        user = int(random.integers(400))
+        item = user % 4 + 4 * (time // 180 + int(random.integers(12)))
+        item = taken.setdefault(user, item) if random.random() < again else item
+        events.append((user, item, time))
+    return log_of(events, (400, 250))
+
+
+@given(EVENTS)
+def test_a_history_has_each_pairs_count_age_and_rank(events):
+    histories = log_of(events, (4, 5)).histories
+    last = {(user, item): time for user, item, time in sorted(events, key=lambda event: event[2])}
+    assert list(zip(*histories.weights.nonzero(), strict=True)) == sorted(last)
+    for (user, item), count, age, rank in zip(sorted(last), histories.weights.data, *histories[1:3], strict=True):
+        assert count == sum(event[:2] == (user, item) for event in events)
+        assert age == pytest.approx(np.mean([event[2] > last[user, item] for event in events]), abs=1e-6)
+        assert rank == sum(time > last[user, item] for (owner, _), time in last.items() if owner == user)
+
+
+@pytest.mark.parametrize(
+    ("times", "late"),
+    [(range(100), range(90, 100)), ([1] * 50 + [2] * 50, range(50, 100)), ([1] * 97 + [2] * 3, range(97, 100))],
+)
+def test_the_latest_period_keeps_equal_times_together(times, late):
+    log = log_of([(user, 0, time) for user, time in enumerate(times)], (100, 1))
+    assert np.flatnonzero(log.newest(0)).tolist() == list(late)
+
+
+def test_without_times_a_pair_is_held_back_whole():
+    log = log_of([(user, 0, 0) for user in range(500)] * 2, (500, 1))
+    first, second = log.newest(0).reshape(2, -1)
+    assert (first == second).all()
+    assert 25 < first.sum() < 75
+
+
+@pytest.mark.parametrize("lately", [False, True])
+def test_ease_is_each_items_ridge_regression_on_the_others(lately):
+    random = np.random.default_rng(0)
+    matrix = (random.random((40, 6)) < 0.4).astype(np.float32)
+    wanted = matrix * random.random((40, 6), np.float32) if lately else matrix
+    weights = similarity.ease(matrix.T @ matrix, 3, matrix.T @ wanted if lately else None)
+    for item in range(6):
+        others = np.delete(matrix, item, 1)
+        expected = np.linalg.solve(others.T @ others + 3 * np.eye(5), others.T @ wanted[:, item])
+        np.testing.assert_allclose(weights[:, item], np.insert(expected, item, 0), atol=1e-5)
+
+
+def test_the_singular_vectors_span_those_of_the_exact_decomposition():
+    matrix = similarity.normalized(shop().histories.matrix())
+    exact, found = np.linalg.svd(matrix.toarray())[2][:4].T, similarity.singular_vectors(matrix, 4, 0)
+    np.testing.assert_allclose(found @ found.T, exact @ exact.T, atol=1e-3)
+
+
+def test_recall_and_ndcg_by_hand():
+    truth = sparse.csr_array(np.array([[1, 0, 1, 1], [0, 1, 0, 0]]))
+    found = measure_lists(np.array([[1, 2], [1, -1]]), truth)
+    second = 1 / np.log2(3)
+    assert found.recall.tolist() == pytest.approx([1 / 3, 1])
+    assert found.ndcg.tolist() == pytest.approx([second / (1 + second), 1])
+
+
+def test_a_setting_changes_only_for_a_clear_gain():
+    chosen, quality = choose({"a": (0, 1, 2), "b": (0, 1)}, lambda a, b: (1, 3, 2)[a] + b / 1000)
+    assert (chosen, quality) == ({"a": 1, "b": 0}, 3)
+
+
+@pytest.mark.parametrize("algorithm", ["popular", "item_knn", "ease", "graph_filter"])
+def test_times_make_the_lists_better_where_tastes_move(algorithm):
+    log = shop()
+    future, model = hold_back(log, log.times >= 8600, False, 1000, 0), registry.parse({"algorithm": algorithm})
+
+    def quality(past):
+        arrays, _ = model.fit_log(past, Task(0, ("user",), "item", True, False, False), CONTEXT)
+        history = arrays.get("history", past.histories.weights)[future.users]
+        return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
+
+    past = future.past
+    assert quality(past) > 1.5 * quality(Log(past.users, past.items, past.weights, 0 * past.times, past.shape))
+
+
+def test_ease_refuses_a_catalogue_past_its_limit():
+    with pytest.raises(InputError, match=r"15,001, and its limit is 15,000.\nUse blend"):
+        registry.parse({"algorithm": "ease"}).stored_bytes(15_001)
+
+
+def blended(log, repeats, others=()):
+    validation = hold_back(log, log.newest(0), repeats, 1000, 0)
+    signals = Signals(fit_signals(validation.past, 0, True), [f"other {number}" for number in range(len(others))])
+    return blending.learn_rankers(signals, validation, lambda some: [each(validation)[some] for each in others], 0)[1]
+
+
+def test_the_blend_beats_its_members_and_learns_who_buys_again():
+    found = blended(shop(again=0.3), repeats=True)
+    assert found["ranked_by"] == "the learnt ranker"
+    assert found["ndcg"] > max(each["ndcg"] for each in found["members"].values())
+    assert found["members"]["own history"]["weight"] > 0.05
+    assert sum(each["weight"] for each in found["members"].values()) == pytest.approx(1, abs=0.01)
+
+
+def test_a_member_that_beats_the_ranker_is_used_alone(monkeypatch):
+    monkeypatch.setattr(blending, "fit_ranker", lambda features, *_: Ranker.of(-np.ones(features.shape[1])))
+    found = blended(shop(), repeats=False)
+    assert found["ndcg"] >= max(each["ndcg"] for each in found["members"].values()) > 0.1
+    assert found["ranked_by"] != "the learnt ranker"
+
+
+def test_another_model_gets_the_weight_that_it_earns():
+    noise = np.random.default_rng(0).random((400, 250), np.float32)
+    knowing = lambda validation: validation.truth.toarray() + noise[validation.users]  # noqa: E731
+    members = blended(shop(), False, [knowing, lambda validation: noise[::-1][validation.users]])["members"]
+    assert members["other 0"]["weight"] > 0.4 > 0.1 > members["other 1"]["weight"]
+
+
+def test_a_pairs_features_do_not_depend_on_which_items_are_allowed():
+    log = shop()
+    signals, histories = Signals(fit_signals(log, 0, True), []), log.histories.of(np.arange(20))
+    every, odd = (signals.candidates(histories, [], np.arange(250) % step == step - 1, 250) for step in (1, 2))
+    assert (odd.items % 2 == 1).all()
+    np.testing.assert_allclose(odd.features, every.features[every.items % 2 == 1], rtol=1e-5)
