@@ -2,11 +2,13 @@
 
 `format_1` has a walk model. `format_1_neural` has a graph neural network, and a session model of three sessions.
 `format_2` has a plan that read a Delta table, and a log that was lost and repaired.
+`format_2_recommenders` has item-kNN and a blend with a learnt ranker, for a small shop.
 """
 
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -58,6 +60,16 @@ def test_a_repaired_log_and_a_plan_with_a_table_open_whole():
         ["dt", "source", "target"],
         (("dt", "2026-03-04"),),
     )
+
+
+@pytest.mark.parametrize("name", ["knn", "main"])
+def test_a_stored_recommender_still_gives_the_scores_that_it_published(name):
+    """The next day's evaluation scores it from its arrays, so their meaning must not change."""
+    model = graphmill.load(Path(__file__).parent / "format_2_recommenders", name)
+    for user in ("u1", "u2", "u3"):
+        items, scores = zip(*model.get_list(user), strict=True)
+        nodes = (model._stored.look_up(kind, pa.array(ids)) for kind, ids in (("user", [user]), ("item", items)))
+        assert model._stored.scorer.score(*nodes).toarray()[0] == pytest.approx(scores, rel=1e-4)
 
 
 def test_work_that_the_first_release_left_unfinished_is_found_again():
