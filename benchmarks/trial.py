@@ -79,6 +79,6 @@ class Trial:
     def load(self, model: str = "main", relation: str | None = None) -> graphmill.Embeddings:
         return graphmill.load(self.home, model, relation=relation)
 
-    def lists(self, name: str) -> dict[str, list[str]]:
-        rows = pq.read_table(self.live / "main/topk" / name, columns=["id", "neighbors"]).to_pylist()
+    def lists(self, name: str, model: str = "main") -> dict[str, list[str]]:
+        rows = pq.read_table(self.live / model / "topk" / name, columns=["id", "neighbors"]).to_pylist()
         return {row["id"]: row["neighbors"] for row in rows}
