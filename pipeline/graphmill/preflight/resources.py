@@ -47,12 +47,14 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         for model, each in zip(models, needs, strict=True)
     )
     heap = driver_memory(QUERY_BYTES if config.has_queries else size.input_bytes)
+    # A refit, and the training of a blend's members, each have a graph, samples and models of their own.
+    stages = _graph_disk(size) + sum(samples.values()) + sum(each.disk for each in needs)
     return RunResources(
         spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
         train_memory=train_memory + _PROCESS_BYTES,
         advice=advice,
         device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
-        disk=_graph_disk(size) + sum(samples.values()) + sum(each.disk for each in needs) + exported,
+        disk=stages * (1 + config.refits + bool(config.members)) + exported,
         checkpoint_disk=2 * max(each.checkpoint for each in needs),
         temp_disk=max(each.temp_disk for each in needs),
     )
