@@ -1,5 +1,6 @@
 """The recommenders' parts against their definitions, and what they learn from times. Needs no Spark."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,13 +12,15 @@ from scipy import sparse
 from graphmill.collaborative import blending, similarity
 from graphmill.collaborative.log import Log
 from graphmill.collaborative.ranker import Ranker
-from graphmill.collaborative.scorers import apply_arrays
+from graphmill.collaborative.scorers import LinearScorer, apply_arrays
 from graphmill.collaborative.signals import Signals, fit_signals
 from graphmill.collaborative.validation import choose, hold_back
+from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.models import registry
 from graphmill.models.collaborative import Task
 from graphmill.ranking.measures import measure_lists
+from graphmill.ranking.scorers import Nodes
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
 CONTEXT = SimpleNamespace(seed=0, report=lambda *_: None, earlier_metrics={})
@@ -64,6 +67,40 @@ def test_without_times_a_pair_is_held_back_whole():
     first, second = log.newest(0).reshape(2, -1)
     assert (first == second).all()
     assert 25 < first.sum() < 75
+
+
+def test_an_undirected_edge_is_held_back_both_ways_and_no_node_loses_itself():
+    edges = [(node, other % 300, 0) for node in range(300) for other in (node + 1, node + 7)]
+    events = [*edges, *((other, node, 0) for node, other, _ in edges), *((node, node, 0) for node in range(300))]
+    late = replace(log_of(events, (300, 300)), is_one_type=True).newest(0)
+    assert (late[:600] == late[600:1200]).all()
+    assert (late[:600].any(), late[1200:].any()) == (True, False)
+
+
+def config_with(**models):
+    ends = {"path": "-", "src_type": "user", "dst_type": "item"}
+    return Config(name="job", edges={"click": ends, "bought": ends | {"learn": False}}, models=models)
+
+
+@pytest.mark.parametrize(("excluded", "repeats"), [([["click"]], False), ([["click"], []], True), ([["bought"]], True)])
+def test_repeats_are_learnt_if_any_list_may_hold_them(excluded, repeats):
+    lists = {f"l{number}": {"from": "user", "to": "item", "exclude": each} for number, each in enumerate(excluded)}
+    config = config_with(main={"algorithm": "blend", "topk": lists})
+    assert config.models["main"].tasks(config)["user", "item"].repeats == repeats
+
+
+def test_a_member_that_could_not_score_the_blends_lists_is_refused():
+    member = {"algorithm": "ease", "topk": {"similar": {"from": "item", "to": "item"}}}
+    with pytest.raises(ValueError, match='"other", which ranks no item for a user'):
+        config_with(main={"algorithm": "blend", "members": "other"}, other=member)
+
+
+def test_an_item_that_nothing_speaks_for_is_not_listed():
+    arrays = {"task-user-item": np.array([0, 1]), "0-dense": np.array([[0, 0, 0], [0, 0, 2], [0, 2, 0]], np.float32)}
+    arrays["0-history"] = sparse.csr_array(np.eye(2, 3, dtype=np.float32))
+    scorer = LinearScorer(SimpleNamespace(array_names=arrays, array=arrays.get))
+    scores = scorer.score(Nodes.plain("user", np.arange(2)), Nodes.plain("item", np.arange(3)))
+    assert np.argwhere(scores > -np.inf).tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize("lately", [False, True])

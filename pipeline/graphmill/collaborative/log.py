@@ -4,7 +4,7 @@ Time is measured by the log itself: an event's age is the share of the events th
 and one wrong date changes nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,16 +54,16 @@ class Log:
     times: Array
     shape: tuple[int, int]
     is_ordered: bool = False  # a user's events with equal times came in the order of the arrays
+    is_one_type: bool = False  # the users are the items
 
     @classmethod
-    def of(cls, events: Events, shape: tuple[int, int]) -> "Log":
+    def of(cls, events: Events, shape: tuple[int, int], is_one_type: bool) -> "Log":
         weights = events.weights / np.median(events.weights) if len(events.weights) else events.weights
-        return cls(events.sources, events.targets, weights.clip(1e-6, 1e9).astype(np.float32), events.times, shape)
+        weights = weights.clip(1e-6, 1e9).astype(np.float32)
+        return cls(events.sources, events.targets, weights, events.times, shape, is_one_type=is_one_type)
 
     def only(self, kept: Array) -> "Log":
-        return Log(
-            self.users[kept], self.items[kept], self.weights[kept], self.times[kept], self.shape, self.is_ordered
-        )
+        return replace(self, **{name: getattr(self, name)[kept] for name in ("users", "items", "weights", "times")})
 
     @cached_property
     def is_timed(self) -> bool:
@@ -110,5 +110,8 @@ class Log:
             for late in (self.times >= cut, self.times > cut):
                 if 0 < late.mean() <= _MAX_VALIDATION_SHARE:
                     return np.asarray(late)
-        pairs, places = np.unique(self.keys, return_inverse=True)
-        return (np.random.default_rng(seed).random(len(pairs)) < VALIDATION_SHARE)[places]
+        keys, itself = self.keys, (self.users == self.items) & self.is_one_type
+        if self.is_one_type:  # or an edge's other direction would give it away
+            keys = np.minimum(keys, self.items.astype(np.int64) << 32 | self.users)
+        pairs, places = np.unique(keys, return_inverse=True)
+        return np.asarray((np.random.default_rng(seed).random(len(pairs)) < VALIDATION_SHARE)[places] & ~itself)

@@ -10,13 +10,14 @@ from scipy import sparse
 
 from graphmill.collaborative.log import VALIDATION_SHARE, Histories, Log
 from graphmill.collaborative.validation import Validation, hold_back
+from graphmill.config.edges import directions_between
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import score
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import read_ids
-from graphmill.store.events import read_events
+from graphmill.store.events import pairs_among
 from graphmill.store.parts import Array, indices_in
 from graphmill.store.run import Run
 
@@ -59,11 +60,9 @@ def edge_validation(
         for kind in (users, items)
     }
     nodes = [(model.look_up(users, ids[users]), model.look_up(items, ids[items])) for model in models]
-    seen, (its_users, its_items) = read_events(inner, users, items), nodes[0]
-    keys = its_users.indices[log.users] << 32 | its_items.indices[log.items]
-    late = ~np.isin(keys, seen.sources.astype(np.int64) << 32 | seen.targets) & (
-        (log.users != log.items) | (users != items)
-    )
+    keys = nodes[0][0].indices[log.users] << 32 | nodes[0][1].indices[log.items]
+    ways = directions_between(run.config.learnt_edges, users, items)
+    late = np.isin(keys, np.concatenate([pairs_among(inner, way, inner.graph.output.held_out) for way in ways]))
     if log.is_timed and late.any():  # a holdout keeps a pair whole, and so leaves the late repeats in
         after = log.times >= log.times[late].min()
         late |= after & np.isin(keys, keys[~after])

@@ -74,9 +74,13 @@ class LinearScorer:
         if not arrays:
             return sparse.csr_array((len(queries), len(targets)))
         if by_history:
-            return self.score_users(arrays, queries, targets)
-        related = {"similar": arrays["related"]} if "related" in arrays else arrays
-        return self._score_items(related, queries.indices, targets.indices)
+            scores = self.score_users(arrays, queries, targets)
+        else:
+            related = {"similar": arrays["related"]} if "related" in arrays else arrays
+            scores = self._score_items(related, queries.indices, targets.indices)
+        if not sparse.issparse(scores):
+            scores[scores == 0] = -np.inf  # nothing speaks for these, as for the empty cells of sparse scores
+        return scores
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
         history = self.history(users, targets.type)

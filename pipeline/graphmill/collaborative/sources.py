@@ -25,7 +25,7 @@ def stacked_log(run: Run, users: Sequence[str], items: str, relations: Sequence[
             parts.append(Events(start + nodes, nodes, np.full(len(nodes), weight), np.full(len(nodes), time)))
         start += graph.type_named(kind).count
     events = parts[0] if len(parts) == 1 else Events(*map(np.concatenate, zip(*parts, strict=True)))
-    return Log.of(events, (start, graph.type_named(items).count))
+    return Log.of(events, (start, graph.type_named(items).count), list(users) == [items])
 
 
 def session_log(run: Run) -> Log:

@@ -50,6 +50,10 @@ class Blend(CollaborativeFilter):
                 yield f'members has "{name}", which is {what}. {suggest(name, others)}'
             elif (data := others[name].inputs().data) != self.inputs().data:
                 yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
+            elif isinstance(member := others[name], CollaborativeFilter):
+                ranked = {pair for pair, task in self.tasks(config).items() if task.users == pair[:1]}
+                for source, target in sorted(ranked - member.tasks(config).keys()):
+                    yield f'members has "{name}", which ranks no {target} for a {source}. Give it such a list.'
         if not self.next_items:
             yield from super().check(config)
         elif self.relations:

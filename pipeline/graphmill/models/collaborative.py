@@ -35,7 +35,7 @@ class Task(NamedTuple):
     items: str
     by_history: bool = False  # whether a list ranks items for a user
     by_item: bool = False  # whether one ranks them for another item
-    repeats: bool = True  # whether every list for users may hold the user's own items
+    repeats: bool = True  # whether some list for users may hold the user's own items
 
 
 class CollaborativeFilter(LocalAlgorithm):
@@ -107,7 +107,8 @@ class CollaborativeFilter(LocalAlgorithm):
             sources = [source for (source, _), log in logs.items() if log == (users, items)]
             lists = [each for each in self.topk.values() if ((each.from_,), each.to) == (users, items)]
             by_history = [(source,) == users for source in sources]
-            repeats = bool(lists) and not any(each.exclude for each in lists)
+            learnt = directions_between({name: config.edges[name] for name in self._learnt(config)}, users[0], items)
+            repeats = any(way.relation not in each.exclude for each in lists for way in learnt)
             task = Task(number, users, items, any(by_history), not all(by_history), repeats)
             tasks |= {(source, items): task for source in sources}
         return tasks

@@ -64,7 +64,8 @@ def _read_log(run: Run, name: str, path: str) -> pa.Table:
     for split in source.sources:
         for batch in split.read(source.integer_types):
             batch = audit.apply_rules(split.origin, batch, rules)
-            batches.append(batch.select(["src", "dst"]).filter(batch["reason"].is_null()))
+            batches.append(ends := batch.select(["src", "dst"]).filter(batch["reason"].is_null()))
+            batches += [ends.select(["dst", "src"]).rename_columns(["src", "dst"])] * relation.symmetric
     return pa.Table.from_batches(batches, pa.schema({"src": pa.string(), "dst": pa.string()}))
 
 

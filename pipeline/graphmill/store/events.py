@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from graphmill.config.edges import Direction, directions_between
 from graphmill.store.csr import read_arcs
+from graphmill.store.outputs import Adjacency
 from graphmill.store.parts import Array, indices_in, read_table
 from graphmill.store.run import Run
 
@@ -32,7 +33,7 @@ def read_events(run: Run, src_type: str, dst_type: str, relations: Sequence[str]
         )
         for kind in {src_type, dst_type}
     }
-    hidden = {way: _hidden_pairs(run, way) for way in ways}
+    hidden = {way: pairs_among(run, way, run.graph.output.held_out, run.graph.output.pruned) for way in ways}
     found = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float64), np.empty(0, np.int64))]
     for part in run.validate.output.accepted if ways else ():
         table = read_table(run.validate.folder, part)
@@ -47,10 +48,9 @@ def read_events(run: Run, src_type: str, dst_type: str, relations: Sequence[str]
     return Events(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _hidden_pairs(run: Run, way: Direction) -> Array:
+def pairs_among(run: Run, way: Direction, *kinds: list[Adjacency]) -> Array:
+    """All of a direction's edges of these kinds, as the source's index << 32 | the target's."""
     graph = run.graph.output
     src, dst = (graph.type_named(kind).first_row for kind in (way.src_type, way.dst_type))
-    arcs = (
-        read_arcs(run.graph.folder, csr, graph.num_shards) for csr in graph.shards_of(way, graph.held_out, graph.pruned)
-    )
+    arcs = (read_arcs(run.graph.folder, csr, graph.num_shards) for csr in graph.shards_of(way, *kinds))
     return np.concatenate([np.empty(0, np.int64), *((rows - src) << 32 | (others - dst) for rows, others in arcs)])
