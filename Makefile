@@ -24,8 +24,9 @@ ui: install ## Start Airflow for the example, on 127.0.0.1 (PORT=8080)
 test test-quick test-old-spark: export PYTHONDONTWRITEBYTECODE :=
 
 # Three workers for two cores, since many tests wait for a server or a timeout.
+# xdist would put the files with the fewest tests last, and those are the longest.
 test: install lint compose-check .tools/hdfs/.installed ## Run every check and every test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Airflow
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"

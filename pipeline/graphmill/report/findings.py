@@ -76,7 +76,9 @@ class Findings:
     def _model(self, name: str) -> ModelFindings:
         run, version = self._run, self._version
         trained, evaluated = self._output(run.train(name)), self._output(run.evaluate(name))
-        if trained and version and run.refits:  # which has the drift after the refit
+        if (
+            trained and version and run.refits and run.final.train(name).is_complete()
+        ):  # which has the drift after the refit
             file = run.versions.folder(version) / f"{name}/metrics.json"
             published = self._attempt(f"the metrics of {name}", lambda: json.loads(file.read()))
             trained = trained.model_copy(update={"metrics": published or trained.metrics})
