@@ -27,8 +27,10 @@ _SOURCES_READ = 20 * MAX_USERS  # most have no edge that is held out or new
 def score_lists(run: Run, model: str) -> dict[str, Any]:
     """Under each list's rules. Held-out edges are new pairs, so the owner's own items never compete."""
     holdout, graph, found = run.config.evaluate.holdout, run.graph.output, {}
-    parent = previous_graph(run, previous_version(run, model)) if learnt_from_previous(run, model) else None
-    if not holdout or (learnt_from_previous(run, model) and not parent):
+    if not (holdout and run.config.models[model].topk):
+        return {}
+    parent = None
+    if learnt_from_previous(run, model) and not (parent := previous_graph(run, previous_version(run, model))):
         return {}
     for name, settings in run.config.models[model].topk.items():
         pairs = _sample_edges(run, settings, [holdout], parent, True, graph.held_out)
