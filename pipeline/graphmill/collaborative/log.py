@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from graphmill.config.splits import VALIDATION_SHARE
 from graphmill.ranking.sparse import ranges, with_data
 from graphmill.store.events import Events
 from graphmill.store.parts import Array
 
 RECENT = 0.1  # the half-life of "lately", as an age
-VALIDATION_SHARE = 0.1
 _MAX_VALIDATION_SHARE = 0.6  # equal times can make the newest period larger than was asked
 
 

@@ -8,9 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from graphmill.collaborative.log import VALIDATION_SHARE, Histories, Log
+from graphmill.collaborative.log import Histories, Log
 from graphmill.collaborative.validation import Validation, hold_back
 from graphmill.config.edges import directions_between
+from graphmill.config.splits import VALIDATION_SHARE
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import score

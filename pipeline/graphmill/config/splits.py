@@ -4,7 +4,7 @@ from typing import Any
 
 from graphmill.config.schema import Config
 
-INNER_SHARE = 0.1
+VALIDATION_SHARE = 0.1  # of the training data, which is set aside as the latest period
 
 
 def _with_split(config: Config, evaluate: dict[str, Any], sessions: dict[str, Any]) -> Config:
@@ -22,11 +22,11 @@ def with_more_held_out(config: Config) -> Config:
     learnt = {config.models[name].inputs().data for name in config.members or config.models}
     of_edges: dict[str, Any] = {}
     if "edges" in learnt:
-        fraction = INNER_SHARE + (gates.fraction if gates.holdout else 0)
+        fraction = VALIDATION_SHARE + (gates.fraction if gates.holdout else 0)
         of_edges = {"holdout": gates.holdout or _listed_relation(config), "fraction": fraction}
     of_sessions: dict[str, Any] = {}
     if sessions and "sessions" in learnt:
-        fraction = INNER_SHARE + (sessions.test_fraction or 0)
+        fraction = VALIDATION_SHARE + (sessions.test_fraction or 0)
         of_sessions = {"test_days": 2 * sessions.test_days} if sessions.test_days else {"test_fraction": fraction}
     return _with_split(config, of_edges, of_sessions)
 
