@@ -1,5 +1,6 @@
 """A public graph on which graphmill meets its peers, and how anyone's vectors of it are scored."""
 
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,9 @@ class Contest:
         np.savetxt(self.edges, pairs, "%d", "\t")
 
     def configure(self, model: dict[str, Any]) -> Trial:
-        trial = Trial(self.folder)
-        trial.configure({"main": model}, edges={"link": {"path": self.edges.name}}, train={"device": "cpu"})
+        """In a workdir of its own, so that it finds no stage done."""
+        trial = Trial(Path(tempfile.mkdtemp(dir=self.folder)))
+        trial.configure({"main": model}, edges={"link": {"path": str(self.edges)}}, train={"device": "cpu"})
         return trial
 
     def write_corpus(self, run: Run) -> Path:

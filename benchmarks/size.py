@@ -1,4 +1,4 @@
-"""The whole pipeline at 8 and 13 million nodes. `python -m benchmarks.size [line metapath]`
+"""The whole pipeline at 8 and 13 million nodes. `python -m benchmarks.size [line metapath fastrp]`
 
 `line` runs at a tenth of its size first, to show how each stage grows. The scratch folder needs 60 GB.
 """
@@ -22,7 +22,8 @@ from graphmill.store.parts import as_matrix
 from graphmill.store.tables import read_rows
 
 _CHECKPOINT_SECONDS = 60  # at full size, until the kill
-_FORETOLD = r"memory about (.+?) to train and up to (.+?) for a local Spark.*?disk about (.+?) for a run"
+_FORETOLD = r"memory about (.+?) to train and up to (.+?) for a .*?disk about (.+?) for a run.*?scratch about (.+?) for"
+_STAGES = ("validate", "graph", "walks", "train", "evaluate", "export", "publish")
 _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
 
@@ -56,6 +57,16 @@ def metapath(trial: Trial, scale: float) -> Watchdog:
     return watch
 
 
+def fastrp(trial: Trial, scale: float) -> Watchdog:
+    """On the graph of `line`."""
+    num_nodes = round(8_428_196 * scale)
+    write_edges(trial.folder / "link", num_nodes, num_nodes, round(40_000_000 * scale), 0)
+    trial.configure({"main": {"algorithm": "fastrp"}}, edges={"link": {"path": "link"}}, max_id=num_nodes - 1)
+    (watch := Watchdog(trial)).run()
+    _require_whole(trial, {"node": num_nodes})
+    return watch
+
+
 def _require(holds: bool, otherwise: str) -> None:
     if not holds:
         sys.exit(f"failed: {otherwise}")
@@ -70,7 +81,7 @@ def _require_whole(trial: Trial, counts: dict[str, int]) -> None:
         row, ids = kind.first_row, []
         for path in sorted((trial.live / "main/embeddings" / kind.name).glob("*.parquet")):
             part = pq.read_table(path)
-            saved = read_rows(trained.folder, trained.output.tables, "input", row, row + len(part))
+            saved = read_rows(trained.folder, trained.output.tables, *trained.output.vectors, row, row + len(part))
             _require(np.array_equal(as_matrix(part["vector"]), saved), f"{path} differs from the trained table")
             row += len(part)
             ids.append(part["id"].to_numpy())
@@ -89,15 +100,17 @@ def _compile_kernels() -> None:
     """Otherwise the run at a tenth would pay for compiling them, and every stage would seem to grow less."""
     with tempfile.TemporaryDirectory() as folder:
         write_edges(Path(folder) / "link", 1000, 1000, 5000, 0)
-        Trial(Path(folder), ranks=2).run({"main": {"algorithm": "line"}}, edges={"link": {"path": "link"}})
+        Trial(Path(folder), ranks=2).run(
+            {"main": {"algorithm": "line"}, "other": {"algorithm": "fastrp"}}, edges={"link": {"path": "link"}}
+        )
 
 
 def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         trial, whole = Trial(Path(folder)), Cost()
-        costs = {"line": line, "metapath": metapath}[name](trial, scale).costs
+        costs = {"line": line, "metapath": metapath, "fastrp": fastrp}[name](trial, scale).costs
         stats, stored = trial.stats(), sum(path.stat().st_size for path in trial.home.rglob("*"))
-        train_memory, spark_memory, disk = _foretold(trial)
+        train_memory, spark_memory, disk, scratch_disk = _foretold(trial)
         metrics = trial.metrics()
     for cost in costs.values():
         whole.include(cost)
@@ -111,6 +124,8 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
         "export": costs["export"].memory,
         "stored": stored,
         "stored, foretold": disk,
+        "scratch, peak": max(each.scratch for each in in_spark),
+        "scratch, foretold": scratch_disk,
         "disk, peak in Spark": max(each.disk for each in in_spark),
         "disk, peak": whole.disk,
     }
@@ -118,14 +133,16 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
         "run": name,
         "nodes": stats["num_nodes"],
         "rows": stats["rows"]["read"],
-        "million pairs": round(metrics["pairs"] / 1e6),
-        **{f"seconds, {stage}": round(cost.seconds, 1) for stage, cost in {**costs, "all": whole}.items()},
+        "million pairs": round(metrics.get("pairs", 0) / 1e6),
+        "seconds, the fit alone": round(metrics["seconds"]),
+        **{f"seconds, {stage}": round(costs[stage].seconds, 1) for stage in _STAGES},
+        "seconds, all": round(whole.seconds),
         **{f"GB, {what}": round(size / 1e9, 2) for what, size in sizes.items()},
     }
 
 
 def main() -> None:
-    runs = {"line": (0.1, 1), "metapath": (1,)}
+    runs = {"line": (0.1, 1), "metapath": (1,), "fastrp": (1,)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=list(runs), help=" or ".join(runs))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the nodes and the rows")

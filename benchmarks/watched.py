@@ -26,10 +26,11 @@ class Cost:
     memory: int = 0  # of all processes together
     own_memory: int = 0  # of the command's Python process, which is Spark's driver and does the export
     disk: int = 0  # on the scratch folder's file system, since the watch began
+    scratch: int = 0  # of which in Spark's local folder
 
     def include(self, other: "Cost") -> None:
         self.seconds += other.seconds
-        for name in ("memory", "own_memory", "disk"):
+        for name in ("memory", "own_memory", "disk", "scratch"):
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
@@ -49,10 +50,11 @@ class Watchdog:
 
         def sample() -> None:
             nonlocal killed
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, FileNotFoundError):
                 top = psutil.Process(process.pid)
                 sizes = [each.memory_info().rss for each in (top, *top.children(recursive=True))]
                 current.include(Cost(0, sum(sizes), sizes[0], shutil.disk_usage(scratch).used - self._used))
+                current.include(Cost(scratch=sum(file.stat().st_blocks * 512 for file in scratch.rglob("*"))))
             if not killed and kill_when():
                 killed = True
                 kill_tree(process.pid)
@@ -65,7 +67,7 @@ class Watchdog:
 
         with (
             subprocess.Popen(command, env=environment, stdout=sys.stderr, stderr=subprocess.PIPE, text=True) as process,
-            repeating(sample, 0.25),
+            repeating(sample, 0.5),
         ):
             for line in process.stderr or ():
                 print(line, end="", file=sys.stderr)

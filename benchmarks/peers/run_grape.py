@@ -50,8 +50,7 @@ def train(threads: int, edges: str, walks_per_node: int, walk_length: int, windo
     vectors = model.fit_transform(graph)[0]
     seconds = time.monotonic() - started
     np.savez(out, ids=np.array(graph.get_node_names(), int), vectors=vectors)
-    per_walk = sum(min(walk_length, step + fixed) - max(0, step - fixed) - 1 for step in range(walk_length))
-    return {"seconds": seconds, "pairs": per_walk * walks_per_node * len(vectors)}
+    return {"seconds": seconds}
 
 
 if __name__ == "__main__":

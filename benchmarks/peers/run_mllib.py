@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 
 import numpy as np
 from pyspark.ml.feature import Word2Vec
@@ -15,12 +16,14 @@ def train(threads: int, corpus: str, window: int, out: str) -> dict[str, float]:
     conf = {"spark.driver.memory": "12g", "spark.driver.maxResultSize": "0", "spark.ui.enabled": "false"}
     session = SparkSession.builder.master(f"local[{threads}]").config(map=conf).getOrCreate()
     walks = session.read.text(corpus).select(split("value", " ").alias("walk"))
+    started = time.monotonic()
     model = Word2Vec(vectorSize=128, minCount=0, numPartitions=threads, windowSize=window, inputCol="walk").fit(walks)
+    seconds = time.monotonic() - started
     model.save(folder := f"{out}.model")
     table = session.read.parquet(f"{folder}/data").toArrow()
     vectors = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
     np.savez(out, ids=np.array(table["word"].to_pylist(), int), vectors=vectors)
-    return {}
+    return {"seconds": seconds}
 
 
 if __name__ == "__main__":

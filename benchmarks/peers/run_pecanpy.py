@@ -1,4 +1,4 @@
-"""PecanPy in the mode that it recommends for large sparse graphs. Its threads are set by NUMBA_NUM_THREADS."""
+"""PecanPy in the modes that it recommends for large sparse graphs. Its threads are set by NUMBA_NUM_THREADS."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 from numba_progress import ProgressBar
-from pecanpy.pecanpy import SparseOTF
+from pecanpy.pecanpy import FirstOrderUnweighted, SparseOTF
 
 
 def _read(threads: int, edges: str, p: float, q: float) -> SparseOTF:
@@ -28,14 +28,16 @@ def walk(threads: int, edges: str, p: float, q: float, num_walks: int, walk_leng
     return {"seconds": min(times[1:]), "steps": num_walks * (walk_length - 1)}
 
 
-def embed(
-    threads: int, edges: str, p: float, q: float, walks_per_node: int, walk_length: int, window: int, out: str
-) -> dict[str, float]:
-    graph = _read(threads, edges, p, q)
+def train(threads: int, edges: str, walks_per_node: int, walk_length: int, window: int, out: str) -> dict[str, float]:
+    """DeepWalk, in PecanPy's own mode for it. It trains with gensim, and the seconds include the walks."""
+    graph = FirstOrderUnweighted(workers=threads, random_state=0)
+    graph.read_edg(edges, weighted=False, directed=False)
+    started = time.monotonic()
     vectors = graph.embed(128, walks_per_node, walk_length - 1, window)
+    seconds = time.monotonic() - started
     np.savez(out, ids=np.array(graph.nodes, int), vectors=vectors)
-    return {}
+    return {"seconds": seconds}
 
 
 if __name__ == "__main__":
-    print(json.dumps({"walk": walk, "embed": embed}[sys.argv[1]](**json.loads(sys.argv[2]))))
+    print(json.dumps({"walk": walk, "train": train}[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -17,6 +17,7 @@ from graphmill.runtime import progress
 from graphmill.runtime.processes import die_with_parent, die_with_stdin
 from graphmill.runtime.task_command import ERROR_PREFIX, LAUNCHED
 from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS, printable_lines
+from graphmill.runtime.usage import limit_threads
 from graphmill.store.run import Run
 
 log = logging.getLogger("graphmill")
@@ -51,6 +52,7 @@ def main() -> int:
     parser.add_argument(LAUNCHED, action="store_true")
     arguments = parser.parse_args()
     die_with_stdin() if arguments.launched else die_with_parent()
+    limit_threads()
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(_Formatter())
     log.addHandler(handler)

@@ -12,37 +12,40 @@ from graphmill.spark.session import spark_conf
 
 pytestmark = pytest.mark.slow
 
-ENDS = {"src_type": [0], "dst_type": [0], "symmetric": [True]}
+LINKS = {"max_neighbors": 1}
 
 
-def frames(session, on_read=lambda: None):
-    def rows(_):
-        on_read()
-        yield pa.RecordBatch.from_pylist([{"relation": 0, "src": "a", "dst": "b", "weight": 1.0, "time": 0}])
-
+def views(session, on_read=lambda: None):
     def nodes(_):
+        on_read()
         yield pa.record_batch({"type": [0, 0], "id": ["a", "b"], "row": [0, 1]})
 
-    accepted = scan(session, [0], rows, "relation long, src string, dst string, weight double, time long")
-    accepted = accepted.withColumn("relation", accepted["relation"].cast("int"))
-    kinds = {"symmetric": [True], "learnt": [True], "weighted": [False], "any_weighted": False, "any_unweighted": True}
-    edges = query(session, "merge_edges", {"accepted_rows": accepted}, **kinds)
-    return edges, scan(session, [0], nodes, "type long, id string, row long")
+    frames = {"nodes": scan(session, [0], nodes, "type long, id string, row long")}
+    constants = {
+        "parent_nodes": "0 AS part, 0 AS place, 0 AS type, 'a' AS id, true AS can_be_carried",
+        "arcs": "1 AS src, 0 AS dst",
+        "deleted": "0 AS type, 'z' AS id",
+    }
+    for name, columns in constants.items():
+        constant = session.sql(f"SELECT {columns}")
+        frames[name] = constant.mapInArrow(lambda batches: batches, constant.schema)
+    return frames
 
 
 def test_a_kept_frame_is_computed_once_though_its_readers_have_with_clauses_too(spark):
     reads = spark.session.sparkContext.accumulator(0)
-    edges, nodes = frames(spark.session, lambda: reads.add(1))
+    links = query(spark.session, "link_to_parent", views(spark.session, lambda: reads.add(1)), **LINKS)
     with ExitStack() as cleanup:
-        assert len(persist_to_disk(edges, cleanup).collect()) == 1
-        assert query(spark.session, "number_arcs", {"edges": edges, "nodes": nodes}, **ENDS).count() == 2
-    assert reads.value == 1
+        assert len(persist_to_disk(links, cleanup).collect()) == 2
+        before = reads.value
+        links.createTempView("kept_links")
+        assert spark.session.sql("WITH every AS (SELECT * FROM kept_links) SELECT * FROM every").count() == 2
+    assert reads.value == before > 0
 
 
 def test_no_table_is_broadcast_before_its_size_is_known(spark):
-    edges, nodes = frames(spark.session)
-    arcs = query(spark.session, "number_arcs", {"edges": edges, "nodes": nodes}, **ENDS)
-    plan = arcs._jdf.queryExecution().executedPlan().toString()
+    links = query(spark.session, "link_to_parent", views(spark.session), **LINKS)
+    plan = links._jdf.queryExecution().executedPlan().toString()
     assert "Join" in plan
     assert "Broadcast" not in plan
 

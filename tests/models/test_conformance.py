@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 SETTINGS = {
     **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "graphsage", "gat", "gin", "gatne", "srgnn")},
     "metapath2vec": {"dim": 16, "metapaths": ["user -> item -> user", "item -> user -> item"]},
+    "prone": {"dim": 8},
     "line": {"dim": 16, "order": 1, "epochs": 200},
 }
 NUM_USERS, NUM_ITEMS, NUM_COMMUNITIES, K = 160, 80, 4, 5

@@ -109,9 +109,7 @@ def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):
     ]
     writer = TableWriter(Location(str(tmp_path)), "features")
     writer.add(pa.record_batch(list(zip(*rows, strict=True)), ["row", "name", "dense", "tokens", "values"]))
-    features = load_features(
-        job.model_copy(update={"features": writer.close(), "graph_url": str(tmp_path)}), lambda: None
-    )
+    features = load_features(Location(str(tmp_path)), writer.close(), job.num_nodes, lambda: None)
     assert features.tokens.tolist() == [10, 11, 50, 70]
     assert np.flatnonzero(features.present).tolist() == [0, 3]
     np.testing.assert_allclose(
@@ -119,15 +117,13 @@ def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):
     )
 
 
-def test_inferred_vectors_are_the_ridge_solution(job, tmp_path):
+def test_inferred_vectors_are_the_ridge_solution(job):
     random = np.random.default_rng(0)
     inputs = (random.random((NUM_ITEMS, 9)) < 0.4).astype(np.float32)
     inputs[:, 0], inputs[-1] = 1, 0  # the last node has no features
     vectors, trained = random.normal(3, 1, (NUM_ITEMS, 4)).astype(np.float32), np.arange(NUM_ITEMS) < 50
     features = Features(sparse.csr_array(inputs), np.arange(9))
-    [(rows, inferred)] = infer_vectors(
-        features, job.types, trained, np.copy, vectors.__getitem__, lone_group(job, tmp_path)
-    )
+    [(rows, inferred)] = infer_vectors(features, job.types, trained, np.copy, vectors.__getitem__, np.copy)
     known, mean = inputs[:50], vectors[:50].mean(0)
     weights = np.linalg.solve(known.T @ known + 2 * np.eye(9), known.T @ (vectors[:50] - mean))
     assert rows.tolist() == list(range(50, NUM_ITEMS - 1))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from graphmill.train.skipgram.backend import Routing
+from graphmill.train.skipgram.backend import Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
 from graphmill.train.skipgram.reference import train_tile
@@ -17,9 +17,11 @@ def assert_matches_reference(sources, targets, pairs, negatives, rate=0.001):
     before = sources.copy(), targets.copy()
     theirs = [torch.tensor(sources)]
     theirs.append(theirs[0] if targets is sources else torch.tensor(targets))
+    factors = np.random.default_rng(1).uniform(0.2, 1.5, (2, len(sources))).astype(np.float32)
+    rates = Rates(rate, *torch.tensor(factors))
     tiles = zip(torch.tensor(pairs).split(TILE), torch.tensor(negatives), strict=True)
-    losses = [float(train_tile(*theirs, tile, shared, rate)) for tile, shared in tiles]
-    assert train_pairs(sources, targets, pairs, negatives, rate) == pytest.approx(
+    losses = [float(train_tile(*theirs, tile, shared, rates)) for tile, shared in tiles]
+    assert train_pairs((sources, targets), factors, pairs, negatives, rate) == pytest.approx(
         (losses[0], min(TILE, len(pairs))), rel=1e-4
     )
     for start, ours, expected in zip(before, (sources, targets), theirs, strict=True):
@@ -43,7 +45,9 @@ def test_a_pair_that_repeats_in_a_tile_does_not_feed_on_its_own_step():
     random = np.random.default_rng(0)
     hub, leaves = random.normal(0, 3, (1, 16)).astype(np.float32), np.zeros((2, 16), np.float32)
     before = hub.copy()
-    train_pairs(hub, leaves, np.zeros((TILE, 2), np.int32), np.ones((1, 5), np.int32), 0.05)
+    train_pairs(
+        (hub, leaves), np.ones((2, 2), np.float32), np.zeros((TILE, 2), np.int32), np.ones((1, 5), np.int32), 0.05
+    )
     assert np.array_equal(hub, before)  # the leaves were zero when the scores were taken
     assert leaves[0] == pytest.approx(TILE * 0.05 * 0.5 * before[0], rel=1e-4)
 

@@ -16,7 +16,7 @@ from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
 
 from graphmill.train.skipgram import gpu, gpu_kernel
-from graphmill.train.skipgram.backend import Negatives
+from graphmill.train.skipgram.backend import Negatives, Rates
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +62,9 @@ def compile_kernels(architecture: int, width: int, num_negatives: int) -> list[A
         patch.setattr(gpu, "row_rates", lambda *_: torch.zeros(1))  # the negatives are never drawn
         for start, count, key in [(0, 1, 0), (1, 16, 1), (2, 37, 1 << 61)]:
             some = numbers[start : start + count]
-            gpu.GpuBackend(table.device).train(table, table, some, Negatives(some, start, num_negatives, key), 0.1)
+            gpu.GpuBackend(table.device).train(
+                table, table, some, Negatives(some, start, num_negatives, key), Rates(0.1, *torch.ones(2, 1))
+            )
     assert [len(each.variants) for each in launches.values()] == [1, 1]
     return [each.compile() for each in launches.values()]
 

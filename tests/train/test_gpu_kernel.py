@@ -26,7 +26,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram import cpu_kernel, gpu
-from graphmill.train.skipgram.backend import Backend, Negatives
+from graphmill.train.skipgram.backend import Backend, Negatives, Rates
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.cpu_kernel import TILE
 from graphmill.train.skipgram.gpu_kernel import STEP_PAIRS
@@ -69,6 +69,11 @@ class Block(NamedTuple):
     aliases: Array
     num_negatives: int
     rate: float
+    factors: Array | None = None  # for each table and row
+
+    def rates(self, device="cpu"):
+        factors = torch.ones(self.tables.shape[:2]) if self.factors is None else torch.tensor(self.factors)
+        return Rates(self.rate, factors[0].to(device), factors[-1].to(device))
 
     def negatives(self) -> Array:
         drawn = np.empty((math.ceil(len(self.pairs) / TILE), self.num_negatives), np.int32)
@@ -95,7 +100,7 @@ def make_block(
 def kernel_change(device: str, block: Block) -> tuple[Array, float, float]:
     tables, pairs, aliases = (torch.tensor(each, device=device) for each in block[:3])
     backend = gpu.GpuBackend(torch.device(device))
-    backend.train(tables[0], tables[-1], pairs, Negatives(aliases, 0, block.num_negatives, KEY), block.rate)
+    backend.train(tables[0], tables[-1], pairs, Negatives(aliases, 0, block.num_negatives, KEY), block.rates(device))
     loss, num_scored = backend.take_loss()
     assert backend.take_loss() == (0, 0)
     return tables.cpu().numpy() - block.tables, loss, num_scored
@@ -108,7 +113,7 @@ class ReferenceBackend(CpuBackend):
         super().__init__(threads=1)
         self.loss = 0.0
 
-    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rates: Rates) -> None:
         drawn = np.empty((math.ceil(len(pairs) / TILE), negatives.per_tile), np.int32)
         cpu_kernel.draw_negatives(negatives.aliases.numpy(), negatives.first_row, negatives.key, drawn)
         tables = [sources] if sources.data_ptr() == targets.data_ptr() else [sources, targets]
@@ -116,7 +121,7 @@ class ReferenceBackend(CpuBackend):
             if number * TILE % STEP_PAIRS == 0:
                 before = torch.stack(tables).double()
             after = before.clone()
-            self.loss += float(train_tile(after[0], after[-1], tile, torch.tensor(drawn[number]), rate))
+            self.loss += float(train_tile(after[0], after[-1], tile, torch.tensor(drawn[number]), rates))
             for table, change in zip(tables, after - before, strict=True):
                 table += change
 
@@ -124,7 +129,7 @@ class ReferenceBackend(CpuBackend):
 def reference_change(block: Block) -> tuple[Array, float]:
     tables, pairs, aliases = (torch.tensor(each) for each in block[:3])
     tables, backend = tables.double(), ReferenceBackend()
-    backend.train(tables[0], tables[-1], pairs, Negatives(aliases, 0, block.num_negatives, KEY), block.rate)
+    backend.train(tables[0], tables[-1], pairs, Negatives(aliases, 0, block.num_negatives, KEY), block.rates())
     return tables.numpy() - block.tables, backend.loss
 
 
@@ -152,6 +157,7 @@ def relative_error(actual: Array, expected: Array) -> float:
 )
 def test_the_kernel_computes_what_the_reference_does(device: Device, shape: dict[str, int]) -> None:
     block = make_block(**shape)
+    block = block._replace(factors=np.random.default_rng(0).uniform(0.2, 1, block.tables.shape[:2]).astype(np.float32))
     change, loss, num_scored = device.call(kernel_change, block)
     expected, expected_loss = reference_change(block)
     for table in range(len(change)):
@@ -199,7 +205,7 @@ def test_a_row_is_slowed_by_its_share_of_every_role() -> None:
     random = torch.Generator().manual_seed(0)
     shares = torch.tensor([[0.5, 0.25, 0.249, 0.001, 0], [0.5, 0, 0, 0, 0.5]])
     roles = torch.multinomial(shares, 1_000_000, replacement=True, generator=random)
-    rates = gpu.row_rates(6, list(roles.int()), 1000, 0.035)
+    rates = gpu.row_rates(torch.full((6,), 0.035), list(roles.int()), 1000)
     expected = [gpu.MAX_RATE_IN_FLIGHT / count for count in (1000, 250, 249)]
     assert rates.tolist() == pytest.approx([*expected, 0.035, gpu.MAX_RATE_IN_FLIGHT / 500, 0.035], rel=0.02)
 
@@ -263,7 +269,8 @@ def test_rows_past_two_to_the_31_cells_are_reached() -> None:
     pairs, aliases = (torch.tensor(each, device="cuda") for each in (block.pairs, block.aliases))
     aliases[:, 1] += first_row
     negatives = Negatives(aliases, first_row, block.num_negatives, KEY)
-    gpu.GpuBackend(table.device).train(table, table, pairs + first_row, negatives, block.rate)
+    rates = Rates(block.rate, *torch.ones((2, len(table)), device="cuda"))
+    gpu.GpuBackend(table.device).train(table, table, pairs + first_row, negatives, rates)
     change = table[first_row:].cpu().numpy() - block.tables
     del table
     torch.cuda.empty_cache()  # later tests plan by the card's free memory

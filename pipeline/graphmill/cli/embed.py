@@ -17,13 +17,14 @@ from graphmill.errors import InputError
 NAME = "embeddings"
 _HEADING = "# Written by `graphmill embed`. Remove this line to keep your edits, and use `graphmill run`.\n"
 
+_Algorithm = Literal["deepwalk", "node2vec", "line", "prone", "fastrp"]
 _COLUMN = "column, by name or 0-based position."
 
 
 def embed(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Edge lists: files, folders, globs or URLs.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the config and the results.")],
-    algorithm: Annotated[Literal["deepwalk", "node2vec", "line"], typer.Option(help="What to train.")] = "deepwalk",
+    algorithm: Annotated[_Algorithm, typer.Option(help="What to train.")] = "deepwalk",
     dim: Annotated[int | None, typer.Option(help="The length of each vector. [default: 128]")] = None,
     max_id: Annotated[int | None, typer.Option(help="IDs are integers from 0 to this, inclusive.")] = None,
     src: Annotated[str | None, typer.Option(help=f"The source {_COLUMN} [default: 0]")] = None,

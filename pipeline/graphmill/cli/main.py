@@ -22,6 +22,7 @@ from graphmill.cli.tune import tune
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
 from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS
+from graphmill.runtime.usage import limit_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run, embed, check, inspect, similar, recommend, score, tune, versions, rollback, verify, repair):
@@ -49,6 +50,7 @@ def _options(
 
 def main() -> None:
     show_log()
+    limit_threads()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         app(prog_name="graphmill")

@@ -2,62 +2,59 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from contextlib import ExitStack
 
-from graphmill.config.edges import directions
-from graphmill.graph.edges import ID_LIST, count_edges, end_types, make_edges
-from graphmill.graph.nodes import FEATURE_ROWS, read_nodes, write_features, write_nodes
-from graphmill.graph.sessions import make_clicks, write_sessions
+import pyarrow as pa
+
+from graphmill.graph.edges import count_edges, merge_edges
+from graphmill.graph.filters import filter_edges
+from graphmill.graph.nodes import write_features
+from graphmill.graph.numbering import number_nodes
+from graphmill.graph.sessions import list_items, make_clicks, write_sessions
 from graphmill.graph.shards import ARCS_PER_SHARD, write_shards
 from graphmill.graph.stats import make_stats
-from graphmill.spark.jobs import query, scan_parts
+from graphmill.graph.workspace import NodeList, Workspace
 from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import StoredGraph
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)
 
+_BYTES_PER_ROW = 12  # as accepted. A row with longer IDs counts as several
+
 
 def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
-    config, root, validated, session = run.config, run.graph.folder, run.validate.output, spark.session
-    ends, symmetric = end_types(config), [config.edges[name].symmetric for name in config.relations]
-    spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
+    config, source, validated = run.config, run.validate.folder, run.validate.output
+    if config.sessions or validated.features:
+        spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
+    exchange, space = spark.exchange, _workspace(run, spark, attempt)
     with ExitStack() as cleanup:
-        edges = make_edges(session, run, cleanup)
-        kept, statuses, excluded_max_ids = count_edges(session, edges, config)
-        listed, deleted = (
-            scan_parts(session, run.validate.folder, parts, ID_LIST) for parts in (validated.listed, validated.deleted)
+        cleanup.callback((space.root / space.scratch).delete)
+        deleted = [NodeList(source, part, deletes=True) for part in validated.deleted]
+        blocks = merge_edges(exchange, space, source, validated.accepted, timed=bool(config.evaluate.holdout))
+        blocks = filter_edges(exchange, space, config, blocks, deleted)
+        kept, statuses = count_edges(space, blocks)
+        lists = deleted + [NodeList(source, part) for part in validated.listed + validated.features]
+        clicks = make_clicks(spark.session, run, cleanup) if config.sessions else None
+        numbering = number_nodes(exchange, space, blocks, lists + (list_items(run, clicks, space) if clicks else []))
+        types = numbering.types(validated.integer_types)
+        num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + statuses.total()) / ARCS_PER_SHARD) or 1
+        trained, held_out, pruned = write_shards(exchange, blocks, numbering, types, num_shards)
+        features = write_features(spark.session, run, types, attempt) if validated.features else []
+        sessions, session_stats, clicked = (
+            write_sessions(spark.session, run, clicks, types, attempt) if clicks else ([], {}, [])
         )
-        clicks = make_clicks(session, run, deleted, cleanup)
-        features = scan_parts(session, run.validate.folder, validated.features, FEATURE_ROWS)
-        views = {
-            "edges": edges,
-            "clicks": clicks,
-            "listed": listed.union(features.select("type", "id")),
-            "deleted": deleted,
-        }
-        item_type = config.node_types.index(config.sessions.item_type) if config.sessions else -1
-        ordered = query(session, "order_nodes", views, item_type=item_type, **ends)
-        types, max_ids = write_nodes(ordered, root, attempt, config.node_types, validated.integer_types)
-        nodes = read_nodes(session, root, types)
-        arcs = query(session, "number_arcs", {"edges": edges, "nodes": nodes}, symmetric=symmetric, **ends)
-        by_key = {
-            (number, direction.backward): (direction, types[config.node_types.index(direction.src_type)])
-            for number, name in enumerate(config.relations)
-            for direction in directions(name, config.edges[name])
-        }
-        num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + statuses.total()) / ARCS_PER_SHARD)
-        trained, held_out, pruned = write_shards(arcs, root, attempt, by_key, num_shards) if by_key else ([], [], [])
-        feature_parts = write_features(session, features, nodes, root, attempt) if validated.features else []
-        session_parts, session_stats, clicked_max_ids = write_sessions(session, run, clicks, nodes, types, attempt)
     if statuses["max_degree"]:
         log.warning("graph.max_degree took %d edges from the busiest nodes", statuses["max_degree"])
-    for kind, largest in excluded_max_ids + clicked_max_ids:
-        number = config.node_types.index(kind)
-        current = max_ids[number]
-        max_ids[number] = None if largest is None or current is None else max(largest, current)
-    counts = [validated.counts[name] for name in config.relations]
-    stats = make_stats(types, max_ids, kept, statuses, counts) | session_stats
+    # An ID that is held out or pruned still counts towards max_id.
+    largest = [pair for each in numbering.ranges for pair in each.max_ids] + clicked
+    largest += [pair for each in blocks for pair in each.max_ids]
+    max_ids = [
+        _max_id(each for kind, each in largest if kind == n) if types[n].count else None for n in range(len(types))
+    ]
+    stats = make_stats(types, max_ids, kept, statuses, [validated.counts[name] for name in config.relations])
+    stats |= session_stats
     stats["missing_days"] = {
         name: days
         for name, partitions in run.plan.inputs.items()
@@ -66,10 +63,28 @@ def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
     return StoredGraph(
         stats=stats,
         types=types,
-        num_shards=max(1, num_shards),
+        num_shards=num_shards,
         adjacencies=trained,
         held_out=held_out,
         pruned=pruned,
-        sessions=session_parts,
-        features=feature_parts,
+        sessions=sessions,
+        features=features,
     )
+
+
+def _workspace(run: Run, spark: LazySpark, attempt: str) -> Workspace:
+    config, validated = run.config, run.validate.output
+    parts = validated.accepted + validated.listed + validated.features + validated.clicks
+    return Workspace(
+        root=run.graph.folder,
+        attempt=attempt,
+        node_types=config.node_types,
+        relations={name: config.edges[name] for name in config.relations},
+        id_type=pa.int64() if set(config.node_types) <= set(validated.integer_types) else pa.large_string(),
+        num_tasks=spark.count_tasks(sum(max(part.rows, part.size // _BYTES_PER_ROW) for part in parts)),
+    )
+
+
+def _max_id(largest: Iterable[int | None]) -> int | None:
+    values = list(largest)
+    return None if None in values else max(filter(None, values), default=0)

@@ -14,11 +14,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.errors import InputError
+from graphmill.graph.nodes import ID_LIST, read_nodes
+from graphmill.graph.workspace import NodeList, Workspace
 from graphmill.spark.jobs import Batches, collect, consume, persist_to_disk, query, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
 from graphmill.store.location import Location
-from graphmill.store.outputs import NodeType, SessionPart, SessionSplit
-from graphmill.store.parts import Array, parquet_bytes
+from graphmill.store.outputs import NodeType, Part, SessionPart, SessionSplit
+from graphmill.store.parts import Array, TableWriter, parquet_bytes
 from graphmill.store.records import Record, write_file
 from graphmill.store.run import Run
 
@@ -40,14 +42,14 @@ class _WrittenSessions(Record):
     longest: int
 
 
-def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: ExitStack) -> DataFrame:
+def make_clicks(session: SparkSession, run: Run, cleanup: ExitStack) -> DataFrame:
     """Each click with its session, and a status that is null if it is trained on."""
     config, validated = run.config, run.validate.output
-    if not (settings := config.sessions):
-        return scan_parts(session, run.validate.folder, [], "item string, status string")
+    settings = config.sessions
+    assert settings
     views = {
         "accepted_clicks": scan_parts(session, run.validate.folder, validated.clicks, _ACCEPTED),
-        "deleted": deleted,
+        "deleted": scan_parts(session, run.validate.folder, validated.deleted, ID_LIST),
     }
     types = {"item_type": settings.item_type, "user_type": USER}
     numbers = {key: config.id_types.index(kind) if kind in config.id_types else -1 for key, kind in types.items()}
@@ -60,6 +62,23 @@ def make_clicks(session: SparkSession, run: Run, deleted: DataFrame, cleanup: Ex
         cutoff = _test_cutoff(session, clicks, settings, validated.counts[SESSIONS].accepted)
         clicks = persist_to_disk(query(session, "split_sessions", {"clicks": clicks}, **cutoff), cleanup)
     return clicks
+
+
+def list_items(run: Run, clicks: DataFrame, space: Workspace) -> list[NodeList]:
+    """The items that are trained on. Their clicks count as edges."""
+    assert run.config.sessions
+    kind = run.config.node_types.index(run.config.sessions.item_type)
+
+    def write(batches: Batches) -> list[Part]:
+        writer = TableWriter(space.root, f"{space.scratch}/items-{task_name()}")
+        for batch in batches:
+            writer.add(
+                pa.record_batch({"type": np.full(len(batch), kind), "id": batch["item"], "degree": batch["count"]})
+            )
+        return writer.close()
+
+    parts = consume(clicks.where("status IS NULL").groupBy("item").count(), write, Part)
+    return [NodeList(space.root, part, has_degrees=True) for part in parts]
 
 
 def _test_cutoff(session: SparkSession, clicks: DataFrame, settings: Sessions, count: int) -> dict[str, int]:
@@ -78,11 +97,11 @@ def _test_cutoff(session: SparkSession, clicks: DataFrame, settings: Sessions, c
 
 
 def write_sessions(
-    session: SparkSession, run: Run, clicks: DataFrame, nodes: DataFrame, types: list[NodeType], attempt: str
-) -> tuple[list[SessionPart], dict[str, Any], list[tuple[str, int | None]]]:
+    session: SparkSession, run: Run, clicks: DataFrame, types: list[NodeType], attempt: str
+) -> tuple[list[SessionPart], dict[str, Any], list[tuple[int, int | None]]]:
     """Return the parts, what they add to the stats, and the largest item of each status, with its type."""
-    if not (settings := run.config.sessions):
-        return [], {}, []
+    settings, nodes = run.config.sessions, read_nodes(session, run.graph.folder, types)
+    assert settings
     counts, item_type = run.validate.output.counts[SESSIONS], run.config.node_types.index(settings.item_type)
     by_status = collect(query(session, "count_clicks", {"clicks": clicks}))
     statuses = Counter({row.status: row.num_clicks for row in by_status if row.status not in (None, "held_out")})
@@ -122,7 +141,7 @@ def write_sessions(
         "dropped_by_reason": dict(sorted(statuses.items())),
     }
     largest = [None if row.max_item is None else int(row.max_item) for row in by_status if row.status != "deleted"]
-    return [each.part for each in written], {"sessions": stats}, [(settings.item_type, each) for each in largest]
+    return [each.part for each in written], {"sessions": stats}, [(item_type, each) for each in largest]
 
 
 def _write(batches: Batches, root: Location, attempt: str, every_prefix: bool) -> Iterator[_WrittenSessions]:

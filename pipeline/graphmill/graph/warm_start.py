@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
-from graphmill.graph.edges import ID_LIST
-from graphmill.graph.nodes import read_nodes
+from graphmill.graph.nodes import ID_LIST, read_nodes
 from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task_name
 from graphmill.spark.partitioning import repartition_by_id
 from graphmill.spark.session import LazySpark
@@ -44,7 +43,8 @@ def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmS
     views = {
         "parent_nodes": _parent_nodes(session, run, model, parts),
         "nodes": read_nodes(session, run.graph.folder, graph.types),
-        "arcs": _arcs(session, run),
+        # A model that is fitted afresh does not start a new node from its neighbours.
+        "arcs": _arcs(session, run).limit(0) if run.config.models[model].engine == "local" else _arcs(session, run),
         "deleted": scan_parts(session, run.validate.folder, run.validate.output.deleted, ID_LIST),
     }
     links = query(session, "link_to_parent", views, max_neighbors=_MAX_NEIGHBORS)

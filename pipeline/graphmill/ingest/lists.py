@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from graphmill.config.features import FeatureColumn
 from graphmill.errors import InputError
@@ -16,7 +15,8 @@ from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
-from graphmill.spark.jobs import for_each, task_name
+from graphmill.spark.exchange import Exchange
+from graphmill.spark.jobs import task_name
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part
 from graphmill.store.parts import PART_BYTES, TableWriter
@@ -39,7 +39,7 @@ class _Stored(Record):
 
 
 def store_lists(
-    run: Run, session: SparkSession, attempt: str, section: str, rules: Mapping[str, TypeRule], audit: Audit
+    run: Run, exchange: Exchange, attempt: str, section: str, rules: Mapping[str, TypeRule], audit: Audit
 ) -> list[Part]:
     """Store the config's `nodes`, `delete` or `features` section, with IDs spelt as the edges spell them."""
     config, lists = run.config, []
@@ -54,7 +54,7 @@ def store_lists(
         rule = rules[kind].for_deleting() if section == "delete" else rules[kind]
         lists += [_List(key, split, config.id_types.index(kind), rule, features) for split in splits]
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/{section}")
-    stored = for_each(session, list(enumerate(lists)), store, _Stored)
+    stored = exchange.for_each(list(enumerate(lists)), store, _Stored)
     audit.merge(each.audit for each in stored)
     _check_widths(stored)
     return [part for each in stored for part in each.parts]

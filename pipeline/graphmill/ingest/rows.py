@@ -45,22 +45,26 @@ class RowWriter:
         return [self._write(((origin, origin.conform(batch)) for batch in batches), f"query-{task_name()}")]
 
     def _write(self, batches: Iterable[tuple[Origin, pa.RecordBatch]], name: str) -> WrittenRows:
-        accepted, clicks, rejected = (
-            TableWriter(self.root, f"{self.attempt}/{folder}/part-{name}")
-            for folder in ("accepted", "accepted/clicks", "rejected")
-        )
-        audit = Audit()
+        def writer(folder: str) -> TableWriter:
+            return TableWriter(self.root, f"{self.attempt}/{folder}/part-{name}")
+
+        accepted: dict[int, TableWriter] = {}  # by relation, since some may have integer IDs and others text
+        clicks, rejected, audit = writer("accepted/clicks"), writer("rejected"), Audit()
         for origin, raw in batches:
             batch = audit.apply_rules(origin, raw, self.rules)
             is_accepted = batch["reason"].is_null()
             if isinstance(origin.settings, Relation):
-                accepted.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(is_accepted))
+                own = accepted.setdefault(origin.relation_number, writer(f"accepted/{origin.relation_number}"))
+                own.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(is_accepted))
             else:
                 clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(is_accepted)
+                clicked = clicked.set_column(0, "src", clicked["src"].cast(pa.string()))
+                clicked = clicked.set_column(2, "dst", clicked["dst"].cast(pa.string()))
                 clicked = clicked.append_column("in_test_file", pa.repeat(origin.in_test_file, len(clicked)))
                 clicks.add(clicked.rename_columns({"src": "session", "dst": "item"}))
             is_not_rejected = pc.or_(is_accepted, pc.is_in(batch["reason"], pa.array(self.dropped)))
             if len(bad := batch.select(["line", "reason", "value"]).filter(pc.invert(is_not_rejected))):
                 named = {"relation": pa.repeat(origin.relation, len(bad)), "file": pa.repeat(origin.url, len(bad))}
                 rejected.add(pa.record_batch(named | dict(zip(bad.schema.names, bad.columns, strict=True))))
-        return WrittenRows(accepted=accepted.close(), clicks=clicks.close(), rejected=rejected.close(), audit=audit)
+        parts = [part for each in accepted.values() for part in each.close()]
+        return WrittenRows(accepted=parts, clicks=clicks.close(), rejected=rejected.close(), audit=audit)

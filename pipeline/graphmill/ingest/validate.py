@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
@@ -20,7 +20,8 @@ from graphmill.ingest.read import count_lines
 from graphmill.ingest.rows import RowWriter, WrittenRows
 from graphmill.ingest.sources import Origin, RunInput, number_lines
 from graphmill.runtime import progress
-from graphmill.spark.jobs import consume, for_each
+from graphmill.spark.exchange import Exchange
+from graphmill.spark.jobs import consume
 from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import Validated
 from graphmill.store.run import Run
@@ -37,19 +38,19 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
         background.submit(importlib.import_module, "graphmill.ingest.expectations")
-        session = spark.session
+        exchange = spark.exchange
     from graphmill.ingest.expectations import run_expectations
 
-    queries = _open_queries(session, inputs)
+    queries = _open_queries(spark, inputs)
     rules = type_rules(inputs)
     writer = RowWriter(root, attempt, rules, drop_reasons(config.validation))
-    results = _write_files(session, inputs, writer)
+    results = _write_files(exchange, inputs, writer)
     for origin, frame in queries:
         results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()
     audit.merge(result.audit for result in results)
     sections = "features", "nodes", "delete"
-    features, listed, deleted = (store_lists(run, session, attempt, section, rules, audit) for section in sections)
+    features, listed, deleted = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
 
     progress.report(1, "checking expectations")
     counts = audit.counts(inputs)
@@ -79,23 +80,23 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     return validated
 
 
-def _open_queries(session: SparkSession, inputs: RunInput) -> list[tuple[Origin, DataFrame]]:
+def _open_queries(spark: LazySpark, inputs: RunInput) -> list[tuple[Origin, DataFrame]]:
     queries = []
     for origin in inputs.origins:
         if isinstance(origin.settings, Relation) and origin.settings.sql:
-            frame, integer_roles = query_rows(session, origin.relation, origin.settings, origin.date)
+            frame, integer_roles = query_rows(spark.session, origin.relation, origin.settings, origin.date)
             inputs.infer_id_types(origin.settings, integer_roles)
             queries.append((origin, frame))
     return queries
 
 
-def _write_files(session: SparkSession, inputs: RunInput, writer: RowWriter) -> list[WrittenRows]:
+def _write_files(exchange: Exchange, inputs: RunInput, writer: RowWriter) -> list[WrittenRows]:
     """A task reads consecutive splits and writes their rows itself, so they never pass through the JVM."""
-    sources = number_lines(inputs.sources, lambda splits: for_each(session, splits, count_lines, int))
-    num_tasks = min(len(sources), _TASKS_PER_CORE * session.sparkContext.defaultParallelism)
+    sources = number_lines(inputs.sources, lambda splits: exchange.for_each(splits, count_lines, int))
+    num_tasks = min(len(sources), _TASKS_PER_CORE * exchange.num_cores)
     bounds = [len(sources) * task // num_tasks for task in range(num_tasks)] + [len(sources)]
     groups = [sources[start:stop] for start, stop in pairwise(bounds)]
-    return for_each(session, list(enumerate(groups)), writer.write_files, WrittenRows)
+    return exchange.for_each(list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
 def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, audit: Audit) -> None:

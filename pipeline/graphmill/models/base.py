@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
     from graphmill.store.outputs import Trained
+    from graphmill.train.context import FitContext
     from graphmill.train.distributed.group import Group
-    from graphmill.train.local import FitContext
 
 
 class Inputs(NamedTuple):
@@ -124,6 +124,9 @@ class LocalAlgorithm(Algorithm):
     """Is fitted in one process, with no ranks and no checkpoints."""
 
     engine = "local"
+
+    def prepare(self) -> None:
+        """Import and compile what `fit` needs. This is start-up, and is not counted in the model's `seconds`."""
 
     @abstractmethod
     def fit(self, context: "FitContext") -> Fitted: ...

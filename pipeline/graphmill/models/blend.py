@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from graphmill.config.schema import Config
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
-    from graphmill.train.local import FitContext
+    from graphmill.train.context import FitContext
 
 _RELATED_ITEMS = 100
 

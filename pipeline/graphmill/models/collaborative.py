@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from graphmill.preflight.machine import Devices
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
-    from graphmill.train.local import FitContext
+    from graphmill.train.context import FitContext
 
 Arrays = dict[str, Any]
 

@@ -10,7 +10,7 @@ from graphmill.models.collaborative import Arrays, SelfTuning, Task
 
 if TYPE_CHECKING:
     from graphmill.collaborative.log import Log
-    from graphmill.train.local import FitContext
+    from graphmill.train.context import FitContext
 
 
 class ItemKnn(SelfTuning):

@@ -12,6 +12,7 @@ from graphmill.config.base import Amount, Count, Name, OneOrMore, Repeats
 from graphmill.errors import InputError, suggest
 from graphmill.models.base import DistributedAlgorithm, Inputs, Resources
 from graphmill.models.skipgram import SkipGram
+from graphmill.models.spectral import Spectral
 from graphmill.runtime.usage import format_bytes
 
 if TYPE_CHECKING:
@@ -88,7 +89,9 @@ class Gnn(Neural):
     negatives: Repeats = 512  #: Negative samples, which many pairs share.
     temperature: Amount = 0.1  #: The softmax divides the cosines by this.
     weighted: bool = True  #: Let the edges' weights shape the means, the attention and the sampling.
-    init_from: Name | None = None  #: A walk model of the config, with the same `dim`, to start from.
+    init_from: Name | None = (
+        None  #: A walk model, `prone` or `fastrp` of the config, with the same `dim`, to start from.
+    )
 
     @abstractmethod
     def network(self, embedder: "Embedder") -> "Network": ...
@@ -105,9 +108,9 @@ class Gnn(Neural):
         return super().inputs()._replace(start_from=self.init_from)
 
     def check(self, config: "Config") -> Iterator[str]:
-        dims = {name: each.dim for name, each in config.models.items() if isinstance(each, SkipGram)}
+        dims = {name: each.dim for name, each in config.models.items() if isinstance(each, SkipGram | Spectral)}
         if (start := self.init_from) and start not in dims:
-            yield f'init_from is "{start}", which is no walk model. {suggest(start, dims)}'
+            yield f'init_from is "{start}", which is no walk model, prone or fastrp. {suggest(start, dims)}'
         elif start and dims[start] != self.dim:
             yield f'dim is {self.dim}, but it starts from "{start}", whose dim is {dims[start]}. Make them equal.'
 

@@ -17,6 +17,8 @@ _BUILT_IN = {
     "node2vec": "graphmill.models.node2vec:Node2Vec",
     "metapath2vec": "graphmill.models.metapath2vec:Metapath2Vec",
     "line": "graphmill.models.line:Line",
+    "prone": "graphmill.models.prone:ProNe",
+    "fastrp": "graphmill.models.fastrp:FastRp",
     "lightgcn": "graphmill.models.lightgcn:LightGcn",
     "graphsage": "graphmill.models.graphsage:GraphSage",
     "gat": "graphmill.models.gat:Gat",

@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from threadpoolctl import threadpool_limits
+
+CGROUP = Path("/sys/fs/cgroup")
 
 
 @dataclass
@@ -54,20 +57,30 @@ def measure_usage() -> Iterator[Usage]:
     usage.seconds = round(time.monotonic() - started, 2)
 
 
-def _container_limit(name: str) -> list[int]:
-    with suppress(OSError, ValueError):  # no cgroup v2, or "max"
-        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+def _container_limit(*files: str) -> list[int]:
+    """The numbers in some files of the container's cgroup. There are none if it sets no limit."""
+    with suppress(OSError, ValueError):  # the other version of cgroups, or "max"
+        numbers = [int(word) for name in files for word in (CGROUP / name).read_text().split()]
+        return numbers if min(numbers) > 0 else []
     return []
 
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _container_limit("cpu.max")
+    quota = _container_limit("cpu.max") or _container_limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
     return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
 
 
 def usable_memory() -> int:
-    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+    limits = _container_limit("memory.max") or _container_limit("memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *limits])
+
+
+def limit_threads() -> None:
+    """BLAS, OpenMP and Arrow start a thread for each of the host's cores, whatever the container's quota."""
+    if "OMP_NUM_THREADS" not in os.environ and (cores := usable_cores()) < (os.cpu_count() or 1):
+        os.environ["OMP_NUM_THREADS"] = str(cores)  # for the libraries that are not loaded yet
+        threadpool_limits(cores)
 
 
 def format_bytes(count: float) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
 from graphmill.spark.jobs import Batches, Item, Result, consume, for_each, scan, transform
@@ -40,6 +41,8 @@ class ExchangeStep(NamedTuple):
 
 
 class Exchange:
+    """Runs tasks on Spark's executors."""
+
     def __init__(self, session: SparkSession) -> None:
         self._session = session
 
@@ -47,9 +50,21 @@ class Exchange:
     def num_cores(self) -> int:
         return self._session.sparkContext.defaultParallelism
 
+    @property
+    def conf(self) -> list[tuple[str, str]]:
+        return self._session.sparkContext.getConf().getAll()
+
+    @property
+    def local_folder(self) -> Callable[[], str]:
+        """Tells a task its executor's own folder, which is removed in the end."""
+        return SparkFiles.getRootDirectory
+
+    def for_each(self, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]) -> list[Result]:
+        """Call `work` for each item on the executors, and collect the results in order."""
+        return for_each(self._session, items, work, kind)
+
     def call(self, work: Callable[[], Result], kind: type[Result]) -> Result:
-        """Call `work` on an executor."""
-        return for_each(self._session, [None], lambda _: work(), kind)[0]
+        return self.for_each([None], lambda _: work(), kind)[0]
 
     def run(
         self,
@@ -61,6 +76,8 @@ class Exchange:
         kind: type[Result],
     ) -> list[Result]:
         """Send each item's rows through the steps. `end` gets all the rows of each last task that has any."""
+        if not items:
+            return []
         frame = scan(self._session, items, lambda item: pack(start(item)), _SCHEMA)
         for step in steps:
             frame = transform(repartition_by_id(frame, step.num_tasks, frame["task"]), partial(forward, step), _SCHEMA)
@@ -82,10 +99,10 @@ def _configured(session: SparkSession, settings: dict[str, str]) -> Iterator[Non
 
 def pack(outgoing: Addressed) -> Iterator[pa.RecordBatch]:
     for rows, destinations in outgoing:
-        order = np.argsort(destinations, kind="stable")
-        tasks, starts, counts = np.unique(destinations[order], return_index=True, return_counts=True)
-        ordered = rows.take(order)
-        payloads = [_serialize(ordered.slice(start, count)) for start, count in zip(starts, counts, strict=True)]
+        narrow = destinations.astype(np.min_scalar_type(destinations.max(initial=0)))  # so that NumPy sorts by radix
+        ordered, counts = rows.take(np.argsort(narrow, kind="stable")), np.bincount(narrow)
+        tasks, starts = np.flatnonzero(counts), counts.cumsum() - counts
+        payloads = [serialize(ordered.slice(starts[task], counts[task])) for task in tasks]
         yield pa.record_batch({"task": pa.array(tasks, pa.int32()), "batch": pa.array(payloads, pa.binary())})
 
 
@@ -98,7 +115,7 @@ def deliver(end: Callable[[int, pa.RecordBatch], Result], packed: Batches) -> li
     return [end(task, pa.concat_batches(list(batches))) for task, batches in _received(packed)]
 
 
-def _serialize(rows: pa.RecordBatch) -> bytes:
+def serialize(rows: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as writer:
         writer.write_batch(rows)

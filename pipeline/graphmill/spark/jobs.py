@@ -130,5 +130,4 @@ def for_each(
 def task_name() -> str:
     """A name of this task attempt's own, so that a retry never writes to another attempt's file."""
     context = TaskContext.get()
-    assert context is not None
-    return f"{context.partitionId():05d}-{context.taskAttemptId()}"
+    return f"{context.partitionId():05d}-{context.taskAttemptId()}" if context else uuid.uuid4().hex[:8]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,10 @@ from graphmill.store.log_files import local_log
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from graphmill.spark.exchange import Exchange
+
 _SMALL_INPUT_BYTES = 4 << 20
+_PARTITIONS = "spark.sql.shuffle.partitions"
 _LOCAL_TASK_ATTEMPTS = 2
 _HASH_JOIN_HEAP = 1 << 30  # for each core
 
@@ -94,12 +98,24 @@ class LazySpark:
             self._session = self._start()
         return self._session
 
-    def size_shuffles(self, rows: int) -> None:
-        """Choose the number of shuffle partitions for so many rows, unless the config has."""
-        key = "spark.sql.shuffle.partitions"
-        cores = self.session.sparkContext.defaultParallelism
+    @property
+    def exchange(self) -> "Exchange":
+        """For work that needs no SQL. It starts no Java for small input, unless the config says how to run Spark."""
+        from graphmill.spark.exchange import Exchange
+        from graphmill.spark.threads import ThreadExchange
+
+        if self._input_bytes < _SMALL_INPUT_BYTES and self.settings == SparkSettings():
+            return ThreadExchange(self._cleanup.enter_context(TemporaryDirectory(prefix="graphmill-")))
+        return Exchange(self.session)
+
+    def count_tasks(self, rows: int) -> int:
+        """The number of shuffle partitions for so many rows, unless the config has one."""
+        cores = self.exchange.num_cores
         fitting = max(min(cores, 1 + rows // 50_000), cores * round(rows / 2_000_000 / cores))
-        self.session.conf.set(key, int(expand(str(self.settings.conf.get(key, fitting)), f"spark.conf.{key}")))
+        return int(expand(str(self.settings.conf.get(_PARTITIONS, fitting)), f"spark.conf.{_PARTITIONS}"))
+
+    def size_shuffles(self, rows: int) -> None:
+        self.session.conf.set(_PARTITIONS, self.count_tasks(rows))
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:

@@ -47,7 +47,7 @@ class Check(Record):
 
 
 class Validated(Record):
-    accepted: list[Part]  # relation (its number), src, dst, weight, time
+    accepted: list[Part]  # relation (its number), src and dst (text, or int64 if they are integers), weight, time
     rejected: list[Part]  # relation, file, line, reason, value
     counts: dict[str, RowCounts]
     listed: list[Part]  # type (its number), id

@@ -43,7 +43,8 @@ def as_matrix(lists: pa.ChunkedArray) -> Array:
 
 def indices_in(ids: pa.Array, among: pa.Array | pa.ChunkedArray) -> Array:
     """Where each ID stands in `among`, or -1. An integer matches its text."""
-    indices: Array = pc.index_in(ids.cast(pa.string()), among.cast(pa.string())).fill_null(-1).to_numpy()
+    common = ids.type if ids.type == among.type else pa.string()
+    indices: Array = pc.index_in(ids.cast(common), among.cast(common)).fill_null(-1).to_numpy()
     return indices
 
 

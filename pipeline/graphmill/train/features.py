@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
-from graphmill.store.parts import read_table
-from graphmill.train.job import Job
+from graphmill.store.outputs import Part
+from graphmill.store.parts import Array, read_table
 
 
 class Features(NamedTuple):
@@ -27,17 +26,17 @@ class Features(NamedTuple):
         return present
 
 
-def load_features(job: Job, tick: Callable[[], None]) -> Features | None:
+def load_features(root: Location, parts: list[Part], num_nodes: int, tick: Callable[[], None]) -> Features | None:
     by_name: dict[int, list[pa.Table]] = {}
-    for part in job.features:
-        table = read_table(Location(job.graph_url), part)
+    for part in parts:
+        table = read_table(root, part)
         for name in table["name"].unique().to_pylist():
             by_name.setdefault(name, []).append(table.filter(pc.field("name") == name))
         tick()
     columns = []
     for name in sorted(by_name):
         table = pa.concat_tables(by_name.pop(name)).sort_by("row")
-        columns.append((_dense if table["dense"][0].as_py() else _categorical)(table, job.num_nodes))
+        columns.append((_dense if table["dense"][0].as_py() else _categorical)(table, num_nodes))
         tick()
     if not columns:
         return None

@@ -96,6 +96,13 @@ def read_job(folder: Path) -> AnyJob:
     return TypeAdapter[AnyJob](AnyJob).validate_json((folder / "job.json").read_bytes())
 
 
+def parent_version(run: Run, name: str) -> Parent | None:
+    if not (version := run.parent_of(name)):
+        return None
+    url, stage = run.versions.folder(version).url, run.inherit(name)
+    return Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
+
+
 def make_job(run: Run, name: str) -> AnyJob:
     config, model, graph = run.config, run.config.models[name], run.graph.output
     fields: dict[str, Any] = {
@@ -113,9 +120,8 @@ def make_job(run: Run, name: str) -> AnyJob:
     if run.role == "refit":
         url, handover = run.handover(name).folder.url, run.handover(name).output
         fields["parent"] = Parent(version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url)
-    elif version := run.parent_of(name):
-        url, stage = run.versions.folder(version).url, run.inherit(name)
-        fields["parent"] = Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
+    elif parent := parent_version(run, name):
+        fields["parent"] = parent
     if not (inputs := model.inputs()).samples:
         if inputs.labels:
             fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}

@@ -2,51 +2,27 @@
 
 import re
 import time
-from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from graphmill.config.base import NAME_PATTERN
-from graphmill.config.edges import directions_between
 from graphmill.errors import InputError
 from graphmill.models.base import Fitted, LocalAlgorithm
-from graphmill.ranking.stored import TrainedModel
-from graphmill.runtime import progress
 from graphmill.store.chunks import chunks_of, read_degrees
-from graphmill.store.csr import read_arcs
 from graphmill.store.outputs import Status, Tables, Trained
-from graphmill.store.parts import Array, read_array
+from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
 from graphmill.store.weights import write_weights
-
-
-class FitContext:
-    """What `fit` is given. Nodes are numbered from 0 within each type, and `counts` has each type's number."""
-
-    def __init__(self, run: Run, name: str) -> None:
-        self.run, self._graph, self._root = run, run.graph.output, run.graph.folder
-        self.config, self.seed, self.report = run.plan.config, run.config.seed, progress.report
-        # In a refit: the model as it passed the gate.
-        self.earlier = TrainedModel(run.gated, name) if run.role == "refit" else None
-        self.earlier_metrics = run.gated.train(name).output.metrics if self.earlier else {}
-        self.counts = {kind.name: kind.count for kind in self._graph.types}
-
-    def edges(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> sparse.csr_array:
-        """The summed weights of the training edges between two types, in the given relations or in all."""
-        graph, chosen = self._graph, {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
-        src, dst = graph.type_named(src_type), graph.type_named(dst_type)
-        arcs = [(np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32))]
-        for csr in (csr for way in directions_between(chosen, src_type, dst_type) for csr in graph.shards_of(way)):
-            sources, targets = read_arcs(self._root, csr, graph.num_shards)
-            weights = read_array(self._root, csr.weights) if csr.weights else np.ones(len(targets), np.float32)
-            arcs.append((weights, (sources - src.first_row).astype(np.int32), targets - dst.first_row))
-        weights, rows, columns = map(np.concatenate, zip(*arcs, strict=True))
-        return sparse.csr_array((weights.astype(np.float32), (rows, columns)), (src.count, dst.count))
+from graphmill.train.alignment import align
+from graphmill.train.cold_start import infer_vectors
+from graphmill.train.context import FitContext
+from graphmill.train.features import load_features
+from graphmill.train.job import parent_version
 
 
 def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
+    model.prepare()
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
     fitted = model.fit(context := FitContext(run, name))
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
@@ -55,8 +31,13 @@ def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Tra
             f'The fit of algorithm "{model.algorithm}" returned {problem}. Fix {type(model).__name__}.fit.'
         )
     tables = _node_tables(run, fitted, model.vector_dim)
+    parent = parent_version(run, name)
+    drift = align(tables["vector"], tables["status"], parent, context.counts) if parent else {}
+    if model.vector_dim and run.graph.output.features:
+        _infer_from_features(run, tables["vector"], tables["status"])
     partitions = [write_partition(root, attempt, table, 0, 1, rows, lambda: None) for table, rows in tables.items()]
-    fixed = {"ranks": 1, "hosts": 1, "device": "cpu", "resumes": 0, "losses": [], "parent": None, "drift": {}}
+    fixed = {"ranks": 1, "hosts": 1, "device": "cpu", "resumes": 0, "losses": []}
+    fixed |= {"parent": parent and parent.version, "drift": drift}
     return Trained(
         tables=Tables(num_partitions=1, partitions=partitions),
         vectors=["vector"] if model.vector_dim else [],
@@ -86,7 +67,16 @@ def _node_tables(run: Run, fitted: Fitted, dim: int) -> dict[str, Array]:
     for kind in (kind for kind in graph.types if kind.count and (not dim or kind.name in fitted.vectors)):
         if (known := fitted.known.get(kind.name)) is None:
             known = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, kind)])
-        indices = np.flatnonzero(known)
-        statuses[kind.first_row + indices] = Status.trained
-        vectors[kind.first_row + indices] = fitted.vectors[kind.name][indices] if dim else 0
+        rows, known = slice(kind.first_row, kind.stop_row), np.asarray(known, bool)
+        statuses[rows][known] = Status.trained
+        np.copyto(vectors[rows], fitted.vectors[kind.name] if dim else 0, where=known[:, None])
     return {"status": statuses} | ({"vector": vectors} if dim else {})
+
+
+def _infer_from_features(run: Run, vectors: Array, statuses: Array) -> None:
+    graph, trained = run.graph.output, statuses == Status.trained
+    if features := load_features(run.graph.folder, graph.features, graph.num_nodes, lambda: None):
+        for rows, inferred in infer_vectors(
+            features, graph.types, trained, np.asarray, vectors.__getitem__, np.asarray
+        ):
+            vectors[rows], statuses[rows] = inferred, Status.inferred

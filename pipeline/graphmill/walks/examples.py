@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.sessions.stored import Clicks
-from graphmill.spark.jobs import for_each, task_name
-from graphmill.spark.session import LazySpark
+from graphmill.spark.exchange import Exchange
+from graphmill.spark.jobs import task_name
 from graphmill.store.outputs import SessionSplit, StoredArray, Walks
 from graphmill.store.parts import read_table, write_array
 from graphmill.store.run import Run
@@ -15,7 +15,7 @@ _COLUMNS_PER_TASK = 128  # the width of an example, times the parts of sessions 
 _PART_BYTES = 4 << 20  # the trainer holds one part at a time
 
 
-def generate_examples(run: Run, model_name: str, max_clicks: int, spark: LazySpark, attempt: str) -> Walks:
+def generate_examples(run: Run, model_name: str, max_clicks: int, exchange: Exchange, attempt: str) -> Walks:
     settings, graph = run.config.sessions, run.graph.output
     assert settings
     root, graph_root, seed = run.walks(model_name).folder, run.graph.folder, run.config.seed
@@ -32,6 +32,6 @@ def generate_examples(run: Run, model_name: str, max_clicks: int, spark: LazySpa
         stem = f"{attempt}/examples-{start:08d}-{task_name()}"
         return write_array(root, stem, examples[order].astype(np.int32), _PART_BYTES)
 
-    written = for_each(spark.session, range(0, len(graph.sessions), step), write, StoredArray)
+    written = exchange.for_each(range(0, len(graph.sessions), step), write, StoredArray)
     stored = StoredArray.joined(written)
     return Walks(walks=stored, per_epoch=stored.rows, short=0)

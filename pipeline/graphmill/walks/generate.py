@@ -4,12 +4,10 @@ import logging
 from pathlib import Path
 
 import numpy as np
-from pyspark import SparkFiles
 
 from graphmill.errors import InputError
 from graphmill.kernels.arcs import Arcs
-from graphmill.spark.exchange import Exchange
-from graphmill.spark.jobs import for_each, task_name
+from graphmill.spark.jobs import task_name
 from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import StoredArray, Walks
 from graphmill.store.parts import write_array
@@ -34,21 +32,20 @@ class _Written(Record):
 
 
 def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
-    samples, graph, session = run.config.models[model_name].inputs().samples, run.graph.output, spark.session
+    samples, graph, exchange = run.config.models[model_name].inputs().samples, run.graph.output, spark.exchange
     assert samples
     if samples.kind == "sessions":
-        return generate_examples(run, model_name, samples.max_clicks, spark, attempt)
+        return generate_examples(run, model_name, samples.max_clicks, exchange, attempt)
     sampler = Sampler(samples, make_routes(run.config, samples, graph), graph, run.config.seed)
-    root, graph_root = run.walks(model_name).folder, run.graph.folder
+    root, graph_root, local_folder = run.walks(model_name).folder, run.graph.folder, exchange.local_folder
 
     shuffled = None
-    if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, session.sparkContext.getConf().getAll())):
+    if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, exchange.conf)):
         scratch = root / f"{attempt}/legs"
-        shuffled = sample_by_shuffles(Exchange(session), sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
+        shuffled = sample_by_shuffles(exchange, sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
 
     def arcs() -> Arcs:
-        # Spark gives each executor this folder, and removes it when the application ends.
-        return sampler.load(Path(SparkFiles.getRootDirectory(), f"{root.name}-{attempt}"), graph_root)
+        return sampler.load(Path(local_folder(), f"{root.name}-{attempt}"), graph_root)
 
     def write(places: range) -> _Written:
         walks, routes = shuffled.read(places) if shuffled else sampler.sample(arcs(), places.start, places.stop)
@@ -63,12 +60,12 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
         per_epoch = shuffled.per_epoch
     elif samples.kind == "edges":
         # Only a look at the arcs tells how many of them two relations have in common.
-        [per_epoch] = for_each(session, [None], lambda _: len(arcs().neighbors), int)
+        per_epoch = exchange.call(lambda: len(arcs().neighbors), int)
     else:
         per_epoch = samples.walks_per_node * sum(route.num_starts for route in sampler.routes)
     count, step = sampler.count(per_epoch), NODES_PER_PART // sampler.length
     parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
-    written = for_each(session, parts, write, _Written)
+    written = exchange.for_each(parts, write, _Written)
     if shuffled:
         shuffled.discard()
 

@@ -43,9 +43,11 @@ def largest_ids(batch: pa.RecordBatch, first: FirstRow) -> list[int]:
     below = pc.greater(batch["line"], first.line)
     largest = []
     for ids in (batch["src"], batch["dst"]):
-        is_number = pc.and_(pc.ascii_is_decimal(ids), pc.less(pc.binary_length(ids), 19))
+        is_number = pa.types.is_integer(ids.type) or pc.and_(
+            pc.ascii_is_decimal(ids), pc.less(pc.binary_length(ids), 19)
+        )
         top = pc.max(ids.filter(pc.and_(below, is_number)).cast(pa.int64())).as_py()
-        largest.append(-1 if top is None else top)
+        largest.append(-1 if top is None else max(top, -1))
     return largest
 
 

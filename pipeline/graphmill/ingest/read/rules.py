@@ -23,7 +23,7 @@ class IdRule(NamedTuple):
 def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.RecordBatch:
     """Add each row's `reason` to be rejected or dropped, null if there is none, and the `value` at fault.
 
-    `ids` has a rule for `src` and `dst`, or is empty. An integer ID gets its canonical form, so that 07 and 7 are one
+    `ids` has a rule for `src` and `dst`, or is empty. Integer IDs become int64, so that 07 and 7 are one
     node, and `weight` becomes a number, multiplied by any `factor`.
     """
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -37,8 +37,7 @@ def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.Record
             cells = [columns[role].fill_null("") for role in shown if role in columns] or [""]
             reasons = pc.if_else(first, reason, reasons)
             values = pc.if_else(first, pc.binary_join_element_wise(*cells, ","), values)
-    spelt = {role: pc.coalesce(number.cast(pa.string()), columns[role]) for role, number in numbers.items()}
-    return pa.record_batch(columns | spelt | {"weight": product, "reason": reasons, "value": values})
+    return pa.record_batch(columns | numbers | {"weight": product, "reason": reasons, "value": values})
 
 
 def _violations(

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from graphmill.config.train import Train
 from graphmill.runtime.usage import usable_cores
+from graphmill.store.parts import Array
 from graphmill.train.distributed.heartbeat import Heartbeat, LostPeerError
 
 Result = TypeVar("Result")
@@ -72,6 +73,11 @@ class Group:
     def sum(self, values: Tensor) -> Tensor:
         """Add up `values` over the ranks, in place."""
         return self._reduce(values, dist.ReduceOp.SUM)
+
+    def sum_array(self, values: Array) -> Array:
+        """This also counts as progress."""
+        self.heartbeat.step()
+        return self.sum(torch.from_numpy(np.ascontiguousarray(values))).numpy()
 
     def maximum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.MAX)

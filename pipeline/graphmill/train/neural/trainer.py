@@ -37,7 +37,7 @@ def train_neural(
     torch.set_num_threads(group.threads)
     torch.set_flush_denormal(True)  # a softmax's tiny odds would otherwise slow its products tenfold
     torch.manual_seed(random_key(job.seed))
-    task = make_task(load_features(job, group.heartbeat.step))
+    task = make_task(load_features(Location(job.graph_url), job.features, job.num_nodes, group.heartbeat.step))
     group.join()
     return Trainer(job, group, task, folder).run()
 
@@ -170,7 +170,13 @@ class Trainer:
         group, known = self.group, embedded.statuses != Status.cold
         for vectors in (embedded.vectors, *embedded.by_relation.values()):
             for rows, inferred in infer_vectors(
-                features, self.job.types, known, lambda rows: rows[group.rank :: group.size], vectors.__getitem__, group
+                features,
+                self.job.types,
+                known,
+                lambda rows: rows[group.rank :: group.size],
+                vectors.__getitem__,
+                group.sum_array,
+                group.size,
             ):
                 vectors[rows], embedded.statuses[rows] = inferred, Status.inferred
 

@@ -20,6 +20,14 @@ class Routing(NamedTuple):
         return self.num_partitions**2 * len(self.type_stops)
 
 
+class Rates(NamedTuple):
+    """A row moves at `rate` times its factor."""
+
+    rate: float
+    source_factors: Tensor
+    target_factors: Tensor
+
+
 class Negatives(NamedTuple):
     aliases: Tensor  # [rows, 2], int32
     first_row: int
@@ -35,7 +43,7 @@ class Backend(Protocol):
         one edge, from source to target.
         """
 
-    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rates: Rates) -> None:
         """Train two partitions on the pairs between them, whose targets are all of one type."""
 
     def take_loss(self) -> tuple[float, float]:

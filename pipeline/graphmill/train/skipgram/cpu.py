@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphmill.kernels.sampling import Array, kernel
-from graphmill.train.skipgram.backend import Negatives, Routing
+from graphmill.train.skipgram.backend import Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
 
 _PAIRS_PER_CALL = 1 << 16  # small enough to keep the threads evenly busy
@@ -72,14 +72,15 @@ class CpuBackend:
         sort(counts.T.cumsum().reshape(-1, self._threads).T - counts, pairs)
         return torch.from_numpy(pairs), torch.from_numpy(counts.sum(0))
 
-    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rates: Rates) -> None:
         tables, aliases, every = (sources.numpy(), targets.numpy()), negatives.aliases.numpy(), pairs.numpy()
+        factors = rates.source_factors.numpy(), rates.target_factors.numpy()
 
         def work(start: int) -> tuple[float, int]:
             own = every[start : start + _PAIRS_PER_CALL]
             drawn = np.empty((-(len(own) // -TILE), negatives.per_tile), np.int32)
             draw_negatives(aliases, negatives.first_row, negatives.key + start, drawn)
-            return train_pairs(*tables, own, drawn, rate)
+            return train_pairs(tables, factors, own, drawn, rates.rate)
 
         starts = range(0, len(every), _PAIRS_PER_CALL)
         for result in self._pool.map(work, starts) if self._threads > 1 else map(work, starts):

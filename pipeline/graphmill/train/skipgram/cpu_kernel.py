@@ -42,20 +42,24 @@ def _groups(count: int, size: int) -> list[range]:
 class _Tile:
     """The rows of one tile: its sources x, its targets y, and the negatives that they share.
 
-    Its scores and its steps are lines of eight: line 0 for the pairs themselves, and line 1 + k for negative k.
+    Its scores are lines of eight: line 0 for the pairs themselves, and line 1 + k for negative k. Each line has two of
+    steps, one at the sources' rates and one at the other rows'.
     """
 
     xs: list[Memory]
     ys: list[Memory]
     negatives: list[Memory]
+    x_rates: Vector
+    rates: list[Vector]  # for each line, those of the rows that the sources meet there
+    rate_cells: list[Memory]
     counts: list[Any]  # for each line, a mask: not past the last pair, and no pair against its own target
     width: int
 
 
 def _locate(builder: Any, arrays: Sequence[Any], tile: Any, width: int, num_negatives: int) -> _Tile:
-    sources, targets, pairs, negatives = (Memory(builder, array.data) for array in arrays[:4])
+    sources, targets, x_rates, y_rates, pairs, negatives = (Memory(builder, array.data) for array in arrays[:6])
     index = tile.type
-    num_pairs, first = builder.extract_value(arrays[2].shape, 0), builder.mul(tile, index(TILE))
+    num_pairs, first = builder.extract_value(arrays[4].shape, 0), builder.mul(tile, index(TILE))
     places = [builder.add(first, index(pair)) for pair in range(TILE)]
     own = [pairs.row(builder.select(builder.icmp_signed("<", place, num_pairs), place, first), 2) for place in places]
     y_numbers = [pair.at(1).scalar() for pair in own]
@@ -63,10 +67,20 @@ def _locate(builder: Any, arrays: Sequence[Any], tile: Any, width: int, num_nega
     lanes, left = pack(builder, [index(pair) for pair in range(TILE)]), builder.sub(num_pairs, first)
     is_live = builder.icmp_signed("<", lanes, splat(builder, left, TILE))
     differs = [builder.icmp_signed("!=", pack(builder, y_numbers), splat(builder, each, TILE)) for each in numbers]
+
+    def gather(rates: Memory, rows: list[Any]) -> Vector:
+        return Vector(builder, pack(builder, [rates.row(row, 1).scalar() for row in rows]))
+
     return _Tile(
         xs=[sources.row(pair.scalar(), width) for pair in own],
         ys=[targets.row(number, width) for number in y_numbers],
         negatives=[targets.row(number, width) for number in numbers],
+        x_rates=gather(x_rates, [pair.scalar() for pair in own]),
+        rates=[gather(y_rates, y_numbers), *(y_rates.row(number, 1).broadcast(TILE) for number in numbers)],
+        rate_cells=[
+            *(x_rates.row(pair.scalar(), 1) for pair in own),
+            *(y_rates.row(n, 1) for n in y_numbers + numbers),
+        ],
         counts=[is_live, *(builder.and_(is_live, each) for each in differs)],
         width=width,
     )
@@ -99,12 +113,15 @@ def _emit_update(builder: Any, tile: _Tile, steps: Memory, column: Any, lanes: i
     def move(row: Memory, change: Vector) -> None:
         row.at(column).store(change + load(row))
 
-    def step(line: int, pair: int) -> Vector:
-        return steps.at(line * TILE + pair).broadcast(lanes)
+    def x_step(line: int, pair: int) -> Vector:
+        return steps.at(2 * line * TILE + pair).broadcast(lanes)
 
-    pulls = [step(0, pair) * load(y) for pair, y in enumerate(tile.ys)]
+    def step(line: int, pair: int) -> Vector:
+        return steps.at((2 * line + 1) * TILE + pair).broadcast(lanes)
+
+    pulls = [x_step(0, pair) * load(y) for pair, y in enumerate(tile.ys)]
     for k, negative in enumerate(map(load, tile.negatives)):
-        pulls = [step(1 + k, pair) * negative + pull for pair, pull in enumerate(pulls)]
+        pulls = [x_step(1 + k, pair) * negative + pull for pair, pull in enumerate(pulls)]
     for pair, (x, y) in enumerate(zip(tile.xs, tile.ys, strict=True)):
         move(y, step(0, pair) * load(x))
     for ks in _groups(len(tile.negatives), _NEGATIVES_TOGETHER):
@@ -118,16 +135,19 @@ def _emit_update(builder: Any, tile: _Tile, steps: Memory, column: Any, lanes: i
 
 
 def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    arrays = [context.make_array(signature.args[index])(context, builder, arguments[index]) for index in range(6)]
-    scores, steps = (Memory(builder, array.data) for array in arrays[4:])
-    width, num_negatives = (each.literal_value for each in signature.args[9:])
-    tile, upcoming = (_locate(builder, arrays, number, width, num_negatives) for number in arguments[6:8])
-    descent, lanes = Vector(builder, splat(builder, builder.fneg(arguments[8]), TILE)), register_lanes(context)
+    arrays = [context.make_array(signature.args[index])(context, builder, arguments[index]) for index in range(8)]
+    scores, steps = (Memory(builder, array.data) for array in arrays[6:])
+    width, num_negatives = (each.literal_value for each in signature.args[11:])
+    tile, upcoming = (_locate(builder, arrays, number, width, num_negatives) for number in arguments[8:10])
+    descent, lanes = Vector(builder, splat(builder, builder.fneg(arguments[10]), TILE)), register_lanes(context)
     for lines in _groups(1 + num_negatives, _LINES_TOGETHER):
         for line, score in zip(lines, _emit_scores(builder, tile, upcoming, lines, lanes), strict=True):
             scores.at(line * TILE).store(score)
             error = _centered_sigmoid(score) + (0.5 if line else -0.5)
-            steps.at(line * TILE).store((error * descent).where(tile.counts[line]))
+            for side, rates in enumerate((tile.x_rates, tile.rates[line])):
+                steps.at((2 * line + side) * TILE).store((error * descent).where(tile.counts[line]) * rates)
+    for cell in upcoming.rate_cells:
+        cell.prefetch(to_write=False)
     # A CPU with registers of sixteen lanes also has twice as many, and takes two for each row.
     stride = lanes * lanes // 8
     whole = width - width % stride
@@ -144,6 +164,8 @@ def _train_tile(
     typing_context: Any,
     sources: Any,
     targets: Any,
+    x_rates: Any,
+    y_rates: Any,
     pairs: Any,
     negatives: Any,
     scores: Any,
@@ -154,7 +176,7 @@ def _train_tile(
     width: Any,
     num_negatives: Any,
 ) -> Any:
-    arrays = (sources, targets, pairs, negatives, scores, steps)
+    arrays = (sources, targets, x_rates, y_rates, pairs, negatives, scores, steps)
     if any(array.layout != "C" or array.dtype.bitwidth != 32 for array in arrays):
         return None
     return types.void(*arrays, types.int64, types.int64, types.float32, width, num_negatives), _emit_tile
@@ -162,13 +184,29 @@ def _train_tile(
 
 @cache
 def _kernel_for(width: int, num_negatives: int) -> Callable[..., tuple[float, int]]:
-    def train(sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float) -> tuple[float, int]:
+    def train(
+        sources: Array, targets: Array, x_rates: Array, y_rates: Array, pairs: Array, negatives: Array, rate: float
+    ) -> tuple[float, int]:
         scores = np.empty((1 + num_negatives, TILE), np.float32)
-        steps = np.empty_like(scores)
+        steps = np.empty((1 + num_negatives, 2, TILE), np.float32)
         loss, num_scored, stride = 0.0, 0, max(16, len(negatives) // _LOSS_TILES)
         for tile in range(len(negatives)):
             upcoming = min(tile + 1, len(negatives) - 1)
-            _train_tile(sources, targets, pairs, negatives, scores, steps, tile, upcoming, rate, width, num_negatives)
+            _train_tile(
+                sources,
+                targets,
+                x_rates,
+                y_rates,
+                pairs,
+                negatives,
+                scores,
+                steps,
+                tile,
+                upcoming,
+                rate,
+                width,
+                num_negatives,
+            )
             if tile % stride == 0:
                 for lane in range(min(TILE, len(pairs) - tile * TILE)):
                     num_scored += 1
@@ -183,12 +221,15 @@ def _kernel_for(width: int, num_negatives: int) -> Callable[..., tuple[float, in
     return kernel(train)
 
 
-def train_pairs(sources: Array, targets: Array, pairs: Array, negatives: Array, rate: float) -> tuple[float, int]:
+def train_pairs(
+    tables: Sequence[Array], factors: Sequence[Array], pairs: Array, negatives: Array, rate: float
+) -> tuple[float, int]:
     """Take one SGD step for each tile of `pairs`, against its row of `negatives`.
 
-    The tables' width is a multiple of COLUMNS. Returns the summed loss of a sample of the pairs, and their number.
+    `tables` are the sources and the targets, whose width is a multiple of COLUMNS. A row moves at `rate` times its
+    entry in `factors`. Returns the summed loss of a sample of the pairs, and their number.
     """
-    return _kernel_for(sources.shape[1], negatives.shape[1])(sources, targets, pairs, negatives, rate)
+    return _kernel_for(tables[0].shape[1], negatives.shape[1])(*tables, *factors, pairs, negatives, rate)
 
 
 @kernel

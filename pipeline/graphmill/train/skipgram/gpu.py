@@ -11,7 +11,7 @@ from torch import Tensor
 
 from graphmill.errors import InputError
 from graphmill.train.skipgram import gpu_pairs
-from graphmill.train.skipgram.backend import Negatives, Routing
+from graphmill.train.skipgram.backend import Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu_kernel import TILE
 
 try:
@@ -31,16 +31,16 @@ def count_programs(num_pairs: int, max_programs: int) -> int:
     return max(1, min(max_programs, num_pairs // (_MIN_STEPS * gpu_kernel.STEP_PAIRS)))
 
 
-def row_rates(num_rows: int, roles: list[Tensor], in_flight: int, rate: float) -> Tensor:
-    """Each row's rate, where `in_flight` updates at a time go to rows like those in each of `roles`.
+def row_rates(wanted: Tensor, roles: list[Tensor], in_flight: int) -> Tensor:
+    """Each row's rate, up to the `wanted` one, where `in_flight` updates at a time go to rows like each role's.
 
     All of a row's updates are scaled alike, so it settles where it would have at the full rate.
     """
-    expected = torch.zeros(num_rows, device=roles[0].device)
+    expected = torch.zeros_like(wanted)
     for rows in roles:
         sample = rows[:: len(rows) // _MAX_SAMPLES + 1]
         expected.index_add_(0, sample, expected.new_full(sample.shape, in_flight / len(sample)))
-    return expected.reciprocal_().mul_(MAX_RATE_IN_FLIGHT).clamp_(max=rate)
+    return expected.reciprocal_().mul_(MAX_RATE_IN_FLIGHT).clamp_(max=wanted)
 
 
 def draw_negatives(negatives: Negatives, num_tiles: int) -> Tensor:
@@ -61,7 +61,7 @@ class GpuBackend:
     def make_pairs(self, walks: Tensor, reach: Tensor | None, routing: Routing) -> tuple[Tensor, Tensor]:
         return gpu_pairs.make_pairs(walks, reach, routing)
 
-    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rate: float) -> None:
+    def train(self, sources: Tensor, targets: Tensor, pairs: Tensor, negatives: Negatives, rates: Rates) -> None:
         if not len(pairs):
             return
         drawn = draw_negatives(negatives, math.ceil(len(pairs) / TILE))
@@ -70,17 +70,17 @@ class GpuBackend:
         # A pair's negatives together push about as hard as its target pulls, so one stands for them all.
         as_source, as_target = [pairs[:, 0]], [pairs[:, 1], drawn[:, 0]]
         if sources.data_ptr() == targets.data_ptr():
-            rates = [row_rates(len(sources), as_source + as_target, in_flight, rate)] * 2
+            by_row = [row_rates(rates.rate * rates.source_factors, as_source + as_target, in_flight)] * 2
         else:
-            rates = [
-                row_rates(len(sources), as_source, in_flight, rate),
-                row_rates(len(targets), as_target, in_flight, rate),
+            by_row = [
+                row_rates(rates.rate * rates.source_factors, as_source, in_flight),
+                row_rates(rates.rate * rates.target_factors, as_target, in_flight),
             ]
         shapes = gpu_kernel.shapes_for(sources.shape[1], negatives.per_tile)
         gpu_kernel.train_pairs[(num_programs,)](
             sources,
             targets,
-            *rates,
+            *by_row,
             pairs,
             drawn,
             self._loss,

@@ -72,7 +72,7 @@ def plan_layout(
     """Use the fewest partitions that fit `device_memory`, which is for one rank. None is no limit."""
     components = model.components
     one_table = any(component.sources == component.targets for component in components)
-    row_bytes = max(4 * component.width + 16 for component in components)  # with its two alias entries
+    row_bytes = max(4 * component.width + 20 for component in components)  # with its factor and alias entries
     share = sum(len(component.tables) for component in components) * row_bytes * num_nodes / num_ranks
     # A tournament needs two teams on each rank, and a GPU needs a partition to train while another travels.
     unit = 2 if num_ranks > 1 and (one_table or on_gpu) else 1

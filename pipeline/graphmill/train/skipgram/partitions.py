@@ -21,6 +21,7 @@ _CHUNK_ROWS = 1 << 16
 
 class Partition(NamedTuple):
     rows: Tensor  # [rows, width]
+    factors: Tensor  # [rows]: of the learning rate
     aliases: Tensor  # for drawing negatives, and so empty in a table that holds only sources
 
 
@@ -64,6 +65,11 @@ class Partitions:
             if table == self.component.targets:
                 aliases = alias_table(self.pools[number], frequencies[number :: self.count])
                 partition.aliases.copy_(torch.from_numpy(aliases))
+
+    def set_factors(self, table: str, factors: Array) -> None:
+        for slot, partition in self._held.items():
+            if slot.table == table:
+                partition.factors.copy_(torch.from_numpy(factors[slot.partition :: self.count]))
 
     def initialize(self, key: int) -> None:
         stride, dim = self.count, self.component.dim
@@ -179,9 +185,10 @@ class Partitions:
         num_rows = len(range(slot.partition, self._num_nodes, stride))
         num_aliases = table_size(self.pools[slot.partition]) if slot.table == self.component.targets else 0
         aliases = torch.zeros((num_aliases, 2), dtype=torch.int32, device=self._home)
+        factors = torch.zeros(num_rows, device=self._home)
         if self._home.type == "cuda":
-            return Partition(torch.zeros((num_rows, width), device=self._home), aliases)
-        return Partition(_aligned_zeros(num_rows, width), aliases)
+            return Partition(torch.zeros((num_rows, width), device=self._home), factors, aliases)
+        return Partition(_aligned_zeros(num_rows, width), factors, aliases)
 
     def _finish_moves(self) -> None:
         self._group.finish_transfers(self._requests)

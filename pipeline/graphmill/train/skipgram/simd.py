@@ -80,12 +80,12 @@ class Memory:
     def broadcast(self, lanes: int) -> Vector:
         return Vector(self.builder, splat(self.builder, self.scalar(), lanes))
 
-    def prefetch(self) -> None:
-        """Fetch the line as one to be written, so that the write need not take it from another core again."""
+    def prefetch(self, to_write: bool = True) -> None:
+        """A line that is fetched to be written need not be taken from another core again."""
         address = self.builder.bitcast(self.pointer, cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(self.builder.module, signature, "llvm.prefetch.p0")
-        self.builder.call(function, [address, _INT(1), _INT(3), _INT(1)])  # write, keep close, data
+        self.builder.call(function, [address, _INT(int(to_write)), _INT(3), _INT(1)])  # keep close, data
 
     def _as_vector(self, lanes: int) -> Any:
         return self.builder.bitcast(self.pointer, ir.VectorType(_FLOAT, lanes).as_pointer())

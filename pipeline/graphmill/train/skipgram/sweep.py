@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
-from graphmill.train.skipgram.backend import Backend, Negatives
+from graphmill.train.skipgram.backend import Backend, Negatives, Rates
 from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import deal_pairs, make_routing
 from graphmill.train.skipgram.schedule import Block
@@ -49,4 +49,4 @@ class Sweeper:
         source, target = partitions.for_block(block)
         pool = partitions.pools[block.target.partition][kind]
         negatives = Negatives(target.aliases[pool.start : pool.stop], pool.first_row, self._job.model.negatives, key)
-        self._backend.train(source.rows, target.rows, pairs, negatives, rate)
+        self._backend.train(source.rows, target.rows, pairs, negatives, Rates(rate, source.factors, target.factors))

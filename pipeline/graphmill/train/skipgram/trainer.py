@@ -16,10 +16,11 @@ from graphmill.train.devices import device_memory
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import load_features
 from graphmill.train.job import WalkJob
-from graphmill.train.skipgram.backend import Backend, Negatives, Routing
+from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
+from graphmill.train.skipgram.rates import rate_factors
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
@@ -49,7 +50,9 @@ def _compile(backend: Backend, job: WalkJob, device: torch.device) -> None:
     zeros = torch.zeros((1, 2), dtype=torch.int32, device=device)
     pairs, _ = backend.make_pairs(zeros, None, Routing(zeros[:, :1].contiguous(), zeros[0, :1] + 1))
     table = torch.zeros((1, job.model.components[0].width), device=device)
-    backend.train(table, table, pairs, Negatives(zeros, 0, job.model.negatives, 0), 0.0)
+    backend.train(
+        table, table, pairs, Negatives(zeros, 0, job.model.negatives, 0), Rates(0.0, table[0, :1], table[0, :1])
+    )
     backend.take_loss()
 
 
@@ -64,7 +67,7 @@ class Trainer:
 
     def run(self) -> Trained:
         job, group, state = self.job, self.group, self.state
-        visits = self._prepare_negatives()
+        visits = self._use_counts()
         self._start(visits)
         sweeper = Sweeper(job, group, self.backend, self.components)
         step = math.ceil(self.layout.sweep_pairs * group.size / self.pairs_per_walk)
@@ -95,14 +98,24 @@ class Trainer:
         require_host_memory(job.model, job.num_nodes, layout, group.local_size)
         return layout
 
-    def _prepare_negatives(self) -> list[Array]:
-        """Return, for each component, which rows training will touch."""
+    def _use_counts(self) -> list[Array]:
+        """Set the negatives and the rows' rates. Returns, for each component, which rows training will touch."""
+        job, stored, visits = self.job, self.job.walks.walks, []
         self.group.heartbeat.set_progress(0, "counting visits")
-        as_source, as_target = count_visits(self.job, self.group)
+        as_source, as_target = count_visits(job, self.group)
+        # The pairs are those of a cold start, so that a warm one does not undo its shortness with longer steps.
+        passes = job.num_walks / job.share / max(1, min(job.num_walks, stored.rows))
+        pairs_per_visit = passes * (self.pairs_per_walk / stored.row_shape[0] if job.model.context_window else 1)
         for each in self.components:
+            sources, targets = each.component.sources, each.component.targets
+            counts = (
+                {sources: as_source + as_target} if sources == targets else {sources: as_source, targets: as_target}
+            )
             each.set_frequencies(as_target)
-        one_table = [each.component.sources == each.component.targets for each in self.components]
-        return [(as_source + as_target * shared) > 0 for shared in one_table]
+            for table, count in counts.items():
+                each.set_factors(table, rate_factors(count * pairs_per_visit, job.model.learning_rate))
+            visits.append(counts[sources] > 0)
+        return visits
 
     def _start(self, visits: list[Array]) -> None:
         def begin() -> None:
@@ -123,12 +136,13 @@ class Trainer:
         self.state.require_sound(all(each.is_finite() for each in self.components))
 
     def _fill_in_from_features(self, statuses: Array) -> None:
-        if not (features := load_features(self.job, self.group.heartbeat.step)):
+        job, group = self.job, self.group
+        if not (features := load_features(Location(job.graph_url), job.features, job.num_nodes, group.heartbeat.step)):
             return
         trained = statuses == Status.trained
         for each in self.components:
             for rows, vectors in infer_vectors(
-                features, self.job.types, trained, each.own_sources, each.read_sources, self.group
+                features, job.types, trained, each.own_sources, each.read_sources, group.sum_array, group.size
             ):
                 each.write_sources(rows, vectors)
                 statuses[rows] = Status.inferred

@@ -9,12 +9,11 @@ from graphmill.kernels.sampling import Array
 from graphmill.store.chunks import describe_drift, spread
 from graphmill.store.outputs import Status, WarmStartPart
 from graphmill.store.parts import normalize
+from graphmill.train.alignment import ANCHORS_PER_TYPE, best_rotation
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import Parent, WalkJob
 from graphmill.train.parent import mark_origins, read_links, read_shares
 from graphmill.train.skipgram.partitions import Partitions
-
-_ANCHORS_PER_TYPE = 50_000
 
 
 class WarmStart:
@@ -47,18 +46,12 @@ class WarmStart:
             self._anchors.append((rows, each.read_sources(rows)))
 
     def align(self) -> dict[str, Any]:
-        """Turn the tables, all types alike, to lie closest to the parent's. Returns what drift is left.
-
-        The rotation is the orthogonal Procrustes solution. It changes no dot product.
-        """
+        """Turn the tables, all types alike, to lie closest to the parent's. Returns what drift is left."""
         cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
         for each, (rows, before) in zip(self._components, self._anchors, strict=True):
             now, before = normalize(each.read_sources(rows)), normalize(before)
             overlap = self._group.sum(torch.from_numpy(now.T.astype(np.float64) @ before)).numpy()
-            # The ridge leaves alone the directions that few anchors say nothing about.
-            left, _, right = np.linalg.svd(overlap + 1e-3 * np.eye(len(overlap)))
-            rotation = (left @ right).astype(np.float32)
-            each.rotate(rotation)
+            each.rotate(rotation := best_rotation(overlap))
             similarity = (now @ rotation * before).sum(1).round(4)
             for kind in self._job.types:
                 cosines[kind.name] += similarity[(rows >= kind.first_row) & (rows < kind.stop_row)].tolist()
@@ -67,7 +60,7 @@ class WarmStart:
 
     def _sample(self, usable: Array) -> Array:
         by_type = [kind.first_row + np.flatnonzero(usable[kind.first_row : kind.stop_row]) for kind in self._job.types]
-        return np.concatenate([rows[spread(len(rows), _ANCHORS_PER_TYPE)] for rows in by_type])
+        return np.concatenate([rows[spread(len(rows), ANCHORS_PER_TYPE)] for rows in by_type])
 
     def _read(self, entry: WarmStartPart) -> tuple[Array, dict[str, Array]]:
         links = read_links(self._parent, entry)

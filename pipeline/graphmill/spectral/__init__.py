@@ -1,0 +1,1 @@
+"""Embeddings from a few sparse products: ProNE and FastRP."""
