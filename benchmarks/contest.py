@@ -69,7 +69,7 @@ class Contest:
             fit, test = np.array_split(np.random.default_rng(seed).permutation(len(truth)), 2)
             with warnings.catch_warnings(action="ignore"):
                 probe = OneVsRestClassifier(LogisticRegression(solver="liblinear")).fit(features[fit], truth[fit])
-                odds = probe.decision_function(features[test])
+                odds = probe.predict_proba(features[test])
                 cutoffs = np.take_along_axis(np.sort(odds), -truth[test].sum(1, keepdims=True), 1)
                 scores.append([f1_score(truth[test], odds >= cutoffs, average=how) for how in ("micro", "macro")])
         return dict(zip(("micro-F1", "macro-F1"), np.mean(scores, 0), strict=True))

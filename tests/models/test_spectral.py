@@ -29,8 +29,8 @@ def test_the_principal_axes_are_the_svds():
 
 
 def test_a_nodes_random_vector_follows_its_key():
-    signs = random_signs(np.array([5, 9, 5], np.uint64), 200, np.array([1, 1, 2]))
-    assert (signs[2] == 2 * signs[0]).all()
+    signs = random_signs(np.array([5, 9, 5], np.uint64), 200)
+    assert (signs[2] == signs[0]).all()
     assert abs(signs[0] @ signs[1]) < 50
 
 

@@ -14,9 +14,13 @@ FROZEN = Path(__file__).parent / "format_1_checkpoints"
 
 
 @pytest.mark.parametrize("kind", ["walks", "graph", "sessions"])
-def test_training_goes_on_from_a_released_checkpoint_to_the_released_result(kind, tmp_path):
+def test_training_goes_on_from_a_released_checkpoint_to_the_released_result(kind, tmp_path, monkeypatch):
     shutil.copytree(FROZEN / kind / "checkpoints", tmp_path / "checkpoints")
     if kind == "walks":
+        # The rates and the embedding of the first release.
+        monkeypatch.setattr("graphmill.train.skipgram.rates.MAX_FACTOR", 1)
+        monkeypatch.setattr("graphmill.train.skipgram.trainer.CONTEXT_RATE", 1)
+        monkeypatch.setattr("graphmill.models.skipgram.WalkModel.context_share", 0)
         model = {"algorithm": "deepwalk", "dim": 4, "walks_per_node": 2, "walk_length": 10}
         job, _ = synthetic.make_job(tmp_path, model, {}, 40)
     else:

@@ -126,6 +126,13 @@ def _check_disks(checklist: _Checklist, config: Config, needs: "RunResources") -
         )
         if free is not None and needs.disk > free:
             raise InputError("Make room, or move workdir.")
+    with checklist.item("scratch") as found:
+        folder, free = machine.free_spark_disk(config)
+        is_local = config.spark.master.startswith("local")
+        where = f"in {folder}, of {format_bytes(free)} free" if is_local else "on all executors together"
+        found.append(f"about {format_bytes(needs.spark_disk)} for Spark's shuffles and walks {where}")
+        if is_local and needs.spark_disk > free:
+            raise InputError("Make room, or point spark.local.dir, under spark.conf, at a larger disk.")
     if not needs.temp_disk:
         return
     with checklist.item("temp") as found:

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 class FastRp(Spectral):
     """Averages random vectors over each node's surroundings."""
 
-    SEARCH_SPACE: ClassVar = {"step_weights": [[1, 1], [0, 1, 1], [0, 1, 1, 1, 1], [0, 0, 0, 1, 1, 1, 1]]}
+    SEARCH_SPACE: ClassVar = {"step_weights": [[1, 1], [0, 1, 1], [0, 1, 2, 1], [0, 1, 1, 1, 1], [0, 0, 0, 1, 1, 1, 1]]}
 
     #: How much the nodes count that a walk reaches in one step, in two, and so on.
-    step_weights: list[Annotated[float, Field(ge=0, le=1e9)]] = Field([0.0, 1.0, 1.0, 1.0, 1.0], max_length=64)
+    step_weights: list[Annotated[float, Field(ge=0, le=1e9)]] = Field([0.0, 1.0, 1.0], max_length=64)
 
     @field_validator("step_weights")
     @classmethod

@@ -42,6 +42,11 @@ class SkipGram(DistributedAlgorithm):
         return None
 
     @property
+    def context_share(self) -> float:
+        """How much of a node's context vector is added to its input vector, to make its embedding."""
+        return 0
+
+    @property
     def components(self) -> list[Component]:
         return [Component("input", "context", self.dim)]
 
@@ -79,6 +84,10 @@ class WalkModel(SkipGram):
     @property
     def context_window(self) -> int:
         return self.window
+
+    @property
+    def context_share(self) -> float:
+        return 0.5
 
     def samples(self) -> Samples:
         """A subclass changes the walks by having a setting of `Samples`, such as `p`."""

@@ -1,13 +1,16 @@
 """What can be found wrong with a machine and its storage before a run starts."""
 
+import os
 import shutil
 import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from graphmill.config.schema import Config
+from graphmill.config.variables import expand
 from graphmill.errors import InputError, require_extra
 from graphmill.runtime.usage import format_bytes, usable_cores
 from graphmill.spark.installation import require_java, require_spark
@@ -91,7 +94,18 @@ def free_temp_disk() -> tuple[str, int]:
     return folder, shutil.disk_usage(folder).free
 
 
+def free_spark_disk(config: Config) -> tuple[str, int]:
+    """The scratch folders of a local Spark. Its JVM does not follow TMPDIR."""
+    named = os.environ.get("SPARK_LOCAL_DIRS") or str(config.spark.conf.get("spark.local.dir", "/tmp"))
+    folders = [_nearest(Path(each).absolute()) for each in expand(named, "spark.conf.spark.local.dir").split(",")]
+    return named, sum({each.stat().st_dev: shutil.disk_usage(each).free for each in folders}.values())
+
+
+def _nearest(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 def free_disk(config: Config) -> int | None:
     """None where the workdir is not local."""
     path = home_of(config).local_path
-    return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free if path else None
+    return shutil.disk_usage(_nearest(path)).free if path else None

@@ -73,6 +73,7 @@ def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
             dim=model.vector_dim,
             metric=model.metric,
             table_shape=model.table_shape(sorted(run.config.learnt_edges)),
+            context_share=run.final.train(name).output.context_share,
             statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
         )
         for name, model in run.config.models.items()

@@ -57,23 +57,23 @@ def multiply(matrix: sparse.csr_array, right: Array, out: Array, keep: float = 0
 
 
 @kernel
-def _fill_signs(keys: Array, scales: Array, out: Array) -> None:
+def _fill_signs(keys: Array, out: Array) -> None:
     for row in range(len(out)):
         for first in range(0, out.shape[1], 64):
             bits = mix(keys[row], first)
             for place in range(min(64, out.shape[1] - first)):
-                out[row, first + place] = scales[row] * (np.float32(bits >> np.uint64(place) & np.uint64(1)) * 2 - 1)
+                out[row, first + place] = np.float32(bits >> np.uint64(place) & np.uint64(1)) * 2 - 1
 
 
-def random_signs(keys: Array, width: int, scales: Array) -> Array:
-    """A row of plus or minus its scale for each key. It depends on that key alone."""
-    out, scales = np.empty((len(keys), width), np.float32), scales.astype(np.float32)
-    by_rows(len(out), lambda rows: _fill_signs(keys[rows], scales[rows], out[rows]))
+def random_signs(keys: Array, width: int) -> Array:
+    """A row of 1 and -1 for each key. It depends on that key alone."""
+    out = np.empty((len(keys), width), np.float32)
+    by_rows(len(out), lambda rows: _fill_signs(keys[rows], out[rows]))
     return out
 
 
 def compile_kernels() -> None:
-    one = random_signs(np.ones(1, np.uint64), 1, np.ones(1))
+    one = random_signs(np.ones(1, np.uint64), 1)
     multiply(sparse.csr_array((1, 1), dtype=np.float32), one, one.copy())
     normalize_rows(one)
 
@@ -94,8 +94,13 @@ def normalize_rows(matrix: Array) -> Array:
     return matrix
 
 
-def add(total: Array, matrix: Array, weight: float) -> None:
-    by_rows(len(total), lambda rows: np.add(total[rows], weight * matrix[rows], out=total[rows]).size)
+def add_normalized(total: Array, matrix: Array, weight: float) -> None:
+    def work(rows: slice) -> None:
+        _normalize(chunk := matrix[rows].copy())
+        chunk *= weight
+        total[rows] += chunk
+
+    by_rows(len(total), work)
 
 
 def turn(matrix: Array, small: Array) -> Array:

@@ -7,10 +7,9 @@ from scipy import sparse
 
 from graphmill.ranking.sparse import scaled
 from graphmill.runtime import progress
-from graphmill.spectral.linalg import add, multiply, normalize_rows, principal_axes, random_signs
+from graphmill.spectral.linalg import add_normalized, multiply, normalize_rows, principal_axes, random_signs
 from graphmill.store.parts import Array
 
-_DEGREE_POWER = -0.5  # of a node's random vector, so that a hub does not drown its neighbours' others
 # ProNE's Gaussian filter with the paper's mu = 0.2 and theta = 0.5, cut after two Chebyshev terms, has the gain
 # _PEAK - (_CENTRE - x)^2 at the eigenvalue x of the transition matrix. More terms gain no quality.
 _CENTRE = 0.8
@@ -23,14 +22,13 @@ def _transitions(matrix: sparse.csr_array) -> sparse.csr_array:
 
 def fast_random_projection(matrix: sparse.csr_array, keys: Array, dim: int, weights: Sequence[float]) -> Array:
     """Average random vectors over 1, 2, 3... steps, and add up the steps' results at unit length."""
-    steps, degrees = _transitions(matrix), np.bincount(matrix.indices, minlength=len(keys))
-    current = random_signs(keys, dim, np.maximum(degrees, 1) ** _DEGREE_POWER)
+    steps, current = _transitions(matrix), random_signs(keys, dim)
     spare, total = np.empty_like(current), np.zeros(current.shape, np.float32)
     for number, weight in enumerate(weights):
         progress.report(number / len(weights), f"step {number + 1} of {len(weights)}")
-        current, spare = normalize_rows(multiply(steps, current, spare)), current
+        current, spare = multiply(steps, current, spare), current
         if weight:
-            add(total, current, weight / max(weights))
+            add_normalized(total, current, weight / max(weights))
     return normalize_rows(total)
 
 
@@ -41,7 +39,7 @@ def prone(matrix: sparse.csr_array, keys: Array, dim: int, iterations: int) -> A
     odds.data = np.log(
         np.maximum(odds.data, 1e-30) * popularity.sum() / np.maximum(popularity, 1e-30)[odds.indices]
     ).astype(np.float32)
-    transposed, basis = odds.T.tocsr(), random_signs(keys, dim, np.ones(len(keys)))
+    transposed, basis = odds.T.tocsr(), random_signs(keys, dim)
     factors = np.empty_like(basis)
     for number in range(iterations):
         progress.report(number / (iterations + 2), f"iteration {number + 1} of {iterations}")
@@ -54,4 +52,4 @@ def prone(matrix: sparse.csr_array, keys: Array, dim: int, iterations: int) -> A
     looped = matrix / np.float32(matrix.data.mean()) + identity
     shifted = np.float32(_CENTRE) * identity - _transitions(looped)
     multiply(shifted, multiply(shifted, factors, basis), factors, keep=-_PEAK)
-    return normalize_rows(principal_axes(multiply(looped, factors, basis), 1))
+    return normalize_rows(principal_axes(multiply(looped, factors, basis), 0.5))

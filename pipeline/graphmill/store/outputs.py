@@ -202,6 +202,7 @@ class Trained(Record):
     metrics: dict[str, Any]
     weights: dict[str, StoredArray] = {}  # what is learnt beside the tables
     relations: list[str] = []  # those with vectors of their own, in the table `relation_table(name)`
+    context_share: float = 0  # how much of the context table a walk model's `input` holds
 
 
 def relation_table(relation: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import model_validator
 
+from graphmill.config.base import optional
 from graphmill.config.topk import Metric
 from graphmill.errors import InputError, suggest
 from graphmill.store.history import Action, History, LogRecord, is_version, order_of
@@ -27,6 +28,7 @@ class PublishedModel(Record):
     table_shape: str
     statuses: dict[str, int]
     metric: Metric  # what its vectors are best compared by
+    context_share: float = optional(0)  # how much of the context table a walk model's embeddings hold
 
     @model_validator(mode="before")
     @classmethod

@@ -27,6 +27,7 @@ class Parent(Record):
     url: str
     map: WarmStartMap
     map_url: str
+    context_share: float = 0  # of a walk model: how much of the context table its embeddings hold
 
 
 class Job(Document):
@@ -100,7 +101,8 @@ def parent_version(run: Run, name: str) -> Parent | None:
     if not (version := run.parent_of(name)):
         return None
     url, stage = run.versions.folder(version).url, run.inherit(name)
-    return Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url)
+    share = run.versions.manifest(version).models[name].context_share
+    return Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url, context_share=share)
 
 
 def make_job(run: Run, name: str) -> AnyJob:
@@ -119,7 +121,10 @@ def make_job(run: Run, name: str) -> AnyJob:
     }
     if run.role == "refit":
         url, handover = run.handover(name).folder.url, run.handover(name).output
-        fields["parent"] = Parent(version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url)
+        share = run.gated.train(name).output.context_share
+        fields["parent"] = Parent(
+            version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url, context_share=share
+        )
     elif parent := parent_version(run, name):
         fields["parent"] = parent
     if not (inputs := model.inputs()).samples:

@@ -26,12 +26,12 @@ class Partition(NamedTuple):
 
 
 @kernel
-def _starting_rows(key: int, first_row: int, stride: int, out: Array) -> None:
-    """Small random values that depend on the row alone, however the table is cut."""
+def _starting_rows(key: int, first_row: int, stride: int, bound: float, out: Array) -> None:
+    """Random values that depend on the row alone, however the table is cut."""
     for place in range(len(out)):
         row_key = mix(key, first_row + place * stride)
         for column in range(out.shape[1]):
-            out[place, column] = (2 * fraction(mix(row_key, column)) - 1) / out.shape[1]
+            out[place, column] = (2 * fraction(mix(row_key, column)) - 1) * bound
 
 
 def _aligned_zeros(num_rows: int, width: int) -> Tensor:
@@ -71,13 +71,15 @@ class Partitions:
             if slot.table == table:
                 partition.factors.copy_(torch.from_numpy(factors[slot.partition :: self.count]))
 
-    def initialize(self, key: int) -> None:
+    def initialize(self, key: int, length: float) -> None:
+        """With a `length`, a node's rows start equal in all tables. Without, sources are tiny and targets zero."""
         stride, dim = self.count, self.component.dim
+        bound, filled = max(1 / dim, length * (3 / dim) ** 0.5), self.component.tables[: None if length else 1]
         for (table, number), partition in self._held.items():
             partition.rows.zero_()
-            for start in range(0, len(partition.rows), _CHUNK_ROWS) if table == self.component.sources else ():
+            for start in range(0, len(partition.rows), _CHUNK_ROWS) if table in filled else ():
                 chunk = np.empty((min(_CHUNK_ROWS, len(partition.rows) - start), dim), np.float32)
-                _starting_rows(key, number + start * stride, stride, chunk)
+                _starting_rows(key, number + start * stride, stride, bound, chunk)
                 partition.rows[start : start + len(chunk), :dim] = torch.from_numpy(chunk)
                 self._group.heartbeat.step()
 
@@ -114,10 +116,16 @@ class Partitions:
         self._group.synchronize()
         self._send_home(list(self._visiting))
 
-    def clear_sources(self, which: Array) -> None:
-        """Zero the source rows for which `which`, an array over all rows, is true."""
-        for number, rows in self._table(self.component.sources).items():
+    def clear(self, table: str, which: Array) -> None:
+        """Zero the rows for which `which`, an array over all rows, is true."""
+        for number, rows in self._table(table).items():
             rows[torch.from_numpy(which[number :: self.count].copy())] = 0
+
+    def add_targets_to_sources(self, share: float) -> None:
+        """Between sweeps, a rank holds the same partitions of both tables."""
+        for number, rows in self._table(self.component.sources).items() if share else ():
+            rows.add_(self._table(self.component.targets)[number], alpha=share)
+            self._group.heartbeat.step()
 
     def own_sources(self, rows: Array) -> Array:
         """Those of `rows` whose source this rank holds."""

@@ -1,4 +1,4 @@
-"""Each row's learning rate, as a multiple of the model's.
+"""How the rows start, and how fast each learns.
 
 At one rate for all, a row that is seldom met is still near its random start when training ends. Adagrad cures that
 too, but it also slows the frequent rows, which costs accuracy in node classification. The walks are counted before
@@ -12,6 +12,11 @@ from graphmill.kernels.sampling import Array
 ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains nothing from a higher rate
 MAX_FACTOR = 5.0
 MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` leaves less room
+# Of a walk model. The pairs that share a negative all push it the same way, so its steps are noisier than a source's.
+CONTEXT_RATE = 0.4
+
+_LONGEST_START = 1.5
+_NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
 
 
 def rate_factors(pairs: Array, learning_rate: float) -> Array:
@@ -19,3 +24,13 @@ def rate_factors(pairs: Array, learning_rate: float) -> Array:
     most = np.clip(MAX_RAISED_RATE / learning_rate, 1, MAX_FACTOR)
     factors: Array = np.clip(ENOUGH_PAIRS / np.maximum(pairs, 1), 1, most).astype(np.float32)
     return factors
+
+
+def start_length(num_nodes: int, dim: int) -> float:
+    """The length of a walk model's random starting vectors, or 0 for word2vec's tiny ones.
+
+    From a tiny start, SGD spends the dimensions on the largest communities, and a large graph then has none left to
+    tell the nodes within one apart. Long starts are signatures that neighbours take up from each other, as in a random
+    projection. A small graph has dimensions enough, and there they are only noise.
+    """
+    return float(np.interp(np.log(num_nodes / dim), np.log(_NODES_PER_DIMENSION), (0, _LONGEST_START)))

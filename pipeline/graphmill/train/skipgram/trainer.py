@@ -20,7 +20,7 @@ from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
-from graphmill.train.skipgram.rates import rate_factors
+from graphmill.train.skipgram.rates import CONTEXT_RATE, rate_factors, start_length
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
@@ -113,14 +113,16 @@ class Trainer:
             )
             each.set_frequencies(as_target)
             for table, count in counts.items():
-                each.set_factors(table, rate_factors(count * pairs_per_visit, job.model.learning_rate))
+                scale = CONTEXT_RATE if job.model.context_window and table != sources else 1
+                each.set_factors(table, scale * rate_factors(count * pairs_per_visit, job.model.learning_rate))
             visits.append(counts[sources] > 0)
         return visits
 
     def _start(self, visits: list[Array]) -> None:
         def begin() -> None:
+            length = start_length(self.job.num_nodes, self.job.model.dim) if self.job.model.context_window else 0
             for number, each in enumerate(self.components):
-                each.initialize(random_key(self.job.seed, number))
+                each.initialize(random_key(self.job.seed, number), length)
             if self.warm:
                 self.warm.copy(visits)
 
@@ -153,10 +155,15 @@ class Trainer:
     def _finish(self, visits: list[Array]) -> Trained:
         group, stride, stage = self.group, self.layout.num_partitions, Location(self.job.stage_url)
         group.heartbeat.set_progress(1, "writing the tables")
+        # A lineage keeps its share, or the vectors would leave their space.
+        context_share = (self.job.parent or self.job.model).context_share
+        for each in self.components:
+            each.add_targets_to_sources(context_share)
         drift = self.warm.align() if self.warm else {}
         origins = self.warm.origins if self.warm else np.zeros(self.job.num_nodes, np.uint8)
         for each, visited in zip(self.components, visits, strict=True):
-            each.clear_sources(~visited & (origins == Status.cold))  # these still hold their random start
+            for table in each.component.tables if self.job.model.context_window else [each.component.sources]:
+                each.clear(table, ~visited & (origins == Status.cold))  # these still hold their random start
         statuses = np.where(np.any(visits, axis=0), Status.trained, origins).astype(np.uint8)
         self._fill_in_from_features(statuses)
 
@@ -174,4 +181,5 @@ class Trainer:
             "table_bytes_per_rank": max(group.gather(sum(each.num_bytes for each in self.components))),
             "drift": drift,
         }
-        return Trained(tables=tables, vectors=[each.component.sources for each in self.components], metrics=metrics)
+        vectors = [each.component.sources for each in self.components]
+        return Trained(tables=tables, vectors=vectors, metrics=metrics, context_share=context_share)

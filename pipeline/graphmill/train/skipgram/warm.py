@@ -33,7 +33,8 @@ class WarmStart:
         """Overwrite the rows that the parent has, or whose neighbours it has."""
         self._group.heartbeat.set_progress(0, "copying the parent's vectors")
         for each in self._components:
-            each.clear_sources(self.origins > 0)
+            for table in each.component.tables:
+                each.clear(table, self.origins > 0)
         for turn in range(-(len(self._parent.map.bequests) // -self._group.size)):
             rows, values = self._read(self._mine[turn]) if turn < len(self._mine) else (np.empty(0, np.int64), {})
             for each in self._components:
@@ -44,6 +45,7 @@ class WarmStart:
         for each, visited in zip(self._components, visits, strict=True):
             rows = each.own_sources(self._sample((self.origins >= Status.carried) & visited))
             self._anchors.append((rows, each.read_sources(rows)))
+            each.add_targets_to_sources(-self._parent.context_share)
 
     def align(self) -> dict[str, Any]:
         """Turn the tables, all types alike, to lie closest to the parent's. Returns what drift is left."""
