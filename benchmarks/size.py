@@ -89,7 +89,7 @@ def _require_whole(trial: Trial, counts: dict[str, int]) -> None:
 
 
 def _foretold(trial: Trial) -> list[float]:
-    said = subprocess.run(trial.command("check", f"--date={DATE}"), capture_output=True, text=True).stdout
+    said = subprocess.run(trial.command("check", f"--date={DATE}"), stdout=subprocess.PIPE, text=True).stdout
     print(said, file=sys.stderr)
     found = re.search(_FORETOLD, " ".join(said.split()))
     assert found, said

@@ -1,11 +1,13 @@
 """A container's limits, as each version of cgroups shows them on a host with 64 cores."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphmill.runtime import usage
+from graphmill.train.neural import threads
 
 
 @pytest.fixture
@@ -50,3 +52,18 @@ def test_libraries_are_held_to_the_quota(cgroup, monkeypatch):
         usage.limit_threads()
         assert {each["num_threads"] for each in threadpool_info()} == {1}
     assert os.environ == {"OMP_NUM_THREADS": "1"}
+
+
+def test_torch_takes_only_the_cores_that_others_leave(monkeypatch):
+    clock, chosen = SimpleNamespace(now=0, busy=0, own=0), []
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: clock.own))
+    monkeypatch.setattr(threads, "torch", SimpleNamespace(get_num_threads=lambda: 0, set_num_threads=chosen.append))
+    monkeypatch.setattr(threads.psutil.Process, "cpu_affinity", lambda _: range(8))
+    monkeypatch.setattr(
+        threads.psutil, "cpu_times", lambda percpu: [SimpleNamespace(user=clock.busy / 8, system=0)] * 8
+    )
+    budget = threads.ThreadBudget(6, 1)
+    for busy, own in [(6, 6), (8, 4), (8, 0.2), (1, 1)]:
+        clock.now, clock.busy, clock.own = clock.now + 1, clock.busy + busy, clock.own + own
+        budget.adjust()
+    assert chosen == [6, 4, 1, 6]

@@ -215,7 +215,7 @@ class _InputScanner:
         return _Sample(splits, partial(self.audit.read_list, key, rule))
 
     def _see(self, kind: str, ids: pa.Array) -> Array:
-        hashes = hashes_of(ids)
+        hashes = hashes_of(ids := ids.cast(pa.large_string()))
         self.nodes[kind].add(hashes)
         self.id_bytes += pc.sum(pc.binary_length(ids)).as_py() or 0
         self.num_ids += len(ids)

@@ -22,6 +22,7 @@ from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
 from graphmill.train.neural.task import Embedded, Task
+from graphmill.train.neural.threads import ThreadBudget
 from graphmill.train.state import TrainingState, random_key
 
 _MAX_LOSS = 1e4
@@ -61,7 +62,9 @@ class Trainer:
         self.task.prepare()
         self._begin()
         self.state.resume(self._load, self._begin)
+        threads = ThreadBudget(self.group.threads, self.group.local_size)
         for step in range(self.state.progress.position, self.task.steps.total):
+            threads.adjust()
             if self._step(step) and step + 1 < self.task.steps.total:
                 self._require_bounded()
                 self.state.save(1, partial(self._write, _on_host(self._state())))
