@@ -40,6 +40,7 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run make .env}@postgres/airflow
   GRAPHMILL_CONFIGS: /opt/graphmill/configs
+  SINK_PASSWORD: ${SINK_PASSWORD:?run make .env}
 
 x-airflow: &airflow
   <<: *graphmill
@@ -104,6 +105,37 @@ services:
     healthcheck:
       <<: *health
       test: wget -q -O /dev/null http://127.0.0.1:8333/healthz
+
+  # The shop's own servers, apart from Airflow's.
+  sink-postgres:
+    image: pgvector/pgvector:0.8.1-pg16
+    profiles: [sinks]
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: shop
+      POSTGRES_PASSWORD: ${SINK_PASSWORD:?run make .env}
+    ports:
+      - 127.0.0.1:15432:5432
+    volumes:
+      - sink-postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *health
+      test: pg_isready --host 127.0.0.1 --username shop
+
+  sink-redis:
+    image: redis:7.2.10-bookworm
+    profiles: [sinks]
+    restart: unless-stopped
+    command: [redis-server, --requirepass, "${SINK_PASSWORD:?run make .env}"]
+    environment:
+      REDISCLI_AUTH: ${SINK_PASSWORD:?run make .env}
+    ports:
+      - 127.0.0.1:16379:6379
+    volumes:
+      - sink-redis:/data
+    healthcheck:
+      <<: *health
+      test: redis-cli ping | grep -q PONG
 
   # Makes the database's tables, the bucket and the example's input, and ends.
   setup:
@@ -213,3 +245,5 @@ volumes:
   data:
   postgres:
   s3:
+  sink-postgres:
+  sink-redis:

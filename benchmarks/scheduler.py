@@ -21,8 +21,8 @@ import yaml
 from scripts.local_airflow import AIRFLOW, api_settings, environment, free_port, is_healthy
 
 import graphmill
-from benchmarks.postgres import postgres
 from benchmarks.results import report
+from benchmarks.servers import postgres
 from graphmill.runtime.processes import child
 
 _NAME = "scheduled"

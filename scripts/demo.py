@@ -91,7 +91,8 @@ def show_result(versions: Versions) -> None:
 
 
 def main() -> None:
-    config, yesterday = load_config(CONFIG), data_date(None)
+    config = load_config(CONFIG)
+    yesterday = data_date(None, config.timezone)
     generate_data()
     with console.status("setting up Airflow's database"):
         migrate()

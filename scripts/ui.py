@@ -96,7 +96,8 @@ def serve(port: int) -> None:
         watch(processes, until=lambda: is_healthy(port, "dag_processor"))
         processes["scheduler"] = start(port, "scheduler", "--skip-serve-logs")
         watch(processes, until=lambda: is_healthy(port, "scheduler"))
-        print(f"\n  http://{HOST}:{port}/dags/shop\n  user: admin\n  password: {password}\n")
+        print(f"\n  http://{HOST}:{port}/dags/shop\n  http://{HOST}:{port}/graphmill/shop/")
+        print(f"  user: admin\n  password: {password}\n")
         print(f"Logs are in {short(HOME)}/logs/. Ctrl-C stops Airflow.", flush=True)
         watch(processes, until=lambda: False)
     finally:

@@ -1,7 +1,7 @@
 # A synthetic shop. `make demo` generates data/ with shop_data.py, and runs this config as an Airflow DAG.
 name: shop
 workdir: work
-schedule: "0 2 * * *" # in UTC. The run reads the day that has just ended
+schedule: "0 2 * * *" # in UTC, unless `timezone` is set. The run reads the day that has just ended
 window_days: 7
 
 edges:
@@ -23,9 +23,9 @@ edges:
     src_type: item
     dst_type: brand
 
-# The catalog's columns are what the rules of a list can name.
+# The catalog's columns are what the rules of a list can name. The home page shows the titles.
 nodes:
-  item: {path: "data/catalog/dt={date}/", id: sku}
+  item: {path: "data/catalog/dt={date}/", id: sku, title: title}
 
 # The run stops, and yesterday's version stays live, if the day's row count is unusual or the model has learnt nothing.
 validation: {max_volume_change: 0.4}

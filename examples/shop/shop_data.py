@@ -90,8 +90,8 @@ def clicks(day: dt.date, seed: int = 0) -> list[Click]:
 def write_day(folder: Path, day: dt.date, seed: int = 0) -> None:
     """Write `logs/dt=<day>/` and `catalog/dt=<day>/` under `folder`."""
     _write_csv(folder / f"logs/dt={day}/clicks.csv", Click._fields, clicks(day, seed))
-    products = (product[:3] for product in catalog(day, seed))
-    _write_csv(folder / f"catalog/dt={day}/products.csv", Product._fields[:3], products)
+    products = ((*each[:3], each.sku.replace("-", " ").title()) for each in catalog(day, seed))
+    _write_csv(folder / f"catalog/dt={day}/products.csv", (*Product._fields[:3], "title"), products)
 
 
 def _random(*key: object) -> random.Random:

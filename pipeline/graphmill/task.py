@@ -11,8 +11,9 @@ import time
 from urllib.parse import unquote
 
 from graphmill.errors import GraphmillError
+from graphmill.runner.results import describe_step
 from graphmill.runner.runner import Runner
-from graphmill.runner.stages import steps_of
+from graphmill.runner.stages import Step, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.processes import die_with_parent, die_with_stdin
 from graphmill.runtime.task_command import ERROR_PREFIX, LAUNCHED
@@ -22,24 +23,19 @@ from graphmill.store.run import Run
 
 log = logging.getLogger("graphmill")
 
-_PROGRESS_SECONDS = 15
-
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return printable_lines(super().format(record))
 
 
-def _log_progress() -> progress.Listener:
-    logged_at = time.monotonic()
-
-    def listener(fraction: float, note: str) -> None:
-        nonlocal logged_at
-        if time.monotonic() - logged_at > _PROGRESS_SECONDS:
-            logged_at = time.monotonic()
-            log.info("%.0f%%, %s", 100 * fraction, note)
-
-    return listener
+def _execute(runner: Runner, step: Step) -> None:
+    started = time.monotonic()
+    with progress.in_lines(str(step), log.info):
+        worked = runner.execute(step)
+    log.info("%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete")
+    for line in describe_step(runner.run, step):
+        log.info("  %s", line)
 
 
 def main() -> int:
@@ -59,14 +55,11 @@ def main() -> int:
     log.setLevel(logging.INFO)
     try:
         run = Run.open(arguments.run)
-        with Runner(run, arguments.host, launched=arguments.launched) as runner, progress.listening(_log_progress()):
+        with Runner(run, arguments.host, launched=arguments.launched) as runner:
             for step in steps_of(run):
                 chosen = arguments.model in (None, step.model) and arguments.shard in (None, step.shard)
                 if chosen and step.stage in arguments.stages:
-                    started, worked = time.monotonic(), runner.execute(step)
-                    log.info(
-                        "%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete"
-                    )
+                    _execute(runner, step)
     except GraphmillError as error:
         print(f"{ERROR_PREFIX}{printable_lines(str(error))}", flush=True)
         return error.exit_code

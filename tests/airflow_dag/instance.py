@@ -18,7 +18,7 @@ class Airflow:
     def __init__(self, folder: Path) -> None:
         self.folder, self.configs = folder, folder / "configs"
         self.configs.mkdir()
-        self._env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
             "AIRFLOW_HOME": str(folder / "home"),
             "AIRFLOW__CORE__DAGS_FOLDER": str(DAGS),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -55,7 +55,7 @@ class Airflow:
     def _python(self, *arguments: str, expect: int = 0) -> str:
         done = subprocess.run(
             [sys.executable, *arguments],
-            env=self._env,
+            env=self.env,
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

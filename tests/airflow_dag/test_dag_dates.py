@@ -1,10 +1,12 @@
 """Which day each way of starting a run reads. The clock stands at 09:30 UTC on 10 March."""
 
+import datetime as dt
 from typing import Any
 
 import pytest
 
 from airflow_dag.instance import Airflow
+from graphmill.config.dates import data_date
 
 pytestmark = pytest.mark.slow
 
@@ -32,3 +34,8 @@ def planned(airflow: Airflow) -> Any:
 )
 def test_a_run_reads_the_given_date_or_else_the_day_before_its_time(planned: Any, way: str, date: str) -> None:
     assert planned[way] == date
+
+
+@pytest.mark.parametrize(("zone", "day"), [("UTC", 9), ("Asia/Shanghai", 10), ("America/Los_Angeles", 9)])
+def test_the_day_that_ended_last_is_the_time_zones(zone: str, day: int) -> None:
+    assert data_date(None, zone, dt.datetime(2026, 3, 10, 18, tzinfo=dt.UTC)) == dt.date(2026, 3, day)

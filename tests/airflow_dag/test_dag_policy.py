@@ -30,6 +30,12 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow.add_config("blended.yaml", models=blend, evaluate={"holdout": "link"}, train={"hosts": 2})
     airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
     airflow.add_config("hadoop.yaml", workdir="hdfs:///work")
+    lists = {"main": {"algorithm": "popular", "topk": {"similar": {"k": 7}}}}
+    delivery = {
+        "sinks": {"a": {"url": "${NOT_SET_HERE}"}, "b": {"url": "redis://cache"}},
+        "alerts": {"to": "${NOR_THIS}"},
+    }
+    airflow.add_config("served.yaml", models=lists, timezone="Asia/Shanghai", train={"queue": "gpu"}, **delivery)
     airflow.add_config("twin.yaml", name="plain")
     airflow.add_config("bad_cron.yaml", schedule="nightly")
     airflow.add_config("bad_key.yaml", window_day=3)
@@ -47,7 +53,9 @@ def by_task(parsed: Any, dag_id: str, key: str) -> dict[str, Any]:
 
 def test_each_config_at_the_top_of_the_folder_is_a_dag(parsed: Any) -> None:
     assert parsed["errors"] == {}
-    assert sorted(parsed["dags"]) == sorted([*VALID, *BROKEN])
+    assert sorted(parsed["dags"]) == sorted(
+        [*BROKEN, *(name + end for name in (*VALID, "served") for end in ("", ".monitor"))]
+    )
 
 
 def test_stages_follow_each_other_and_models_train_side_by_side(parsed: Any) -> None:
@@ -115,6 +123,42 @@ def test_runs_neither_overlap_nor_catch_up(parsed: Any, dag_id: str) -> None:
 def test_the_config_sets_schedule_and_retries(parsed: Any, dag_id: str, cron: str | None, retries: int) -> None:
     assert parsed["dags"][dag_id]["cron"] == cron
     assert {task["retries"] for task in parsed["dags"][dag_id]["tasks"].values()} == {retries}
+
+
+def test_every_task_has_a_time_limit(parsed: Any) -> None:
+    assert {task["hours"] for dag_id in VALID for task in parsed["dags"][dag_id]["tasks"].values()} == {24}
+
+
+def test_each_sink_is_a_task_after_publish(parsed: Any) -> None:
+    upstream = by_task(parsed, "served", "upstream")
+    assert (sorted(parsed["dags"]["served"]["leaves"]), upstream["sink_a"]) == (["sink_a", "sink_b"], ["publish"])
+
+
+def test_the_schedule_is_in_the_configs_time_zone(parsed: Any) -> None:
+    assert parsed["dags"]["served"]["timezone"] == "Asia/Shanghai"
+
+
+def test_the_dags_docs_say_what_it_does(parsed: Any) -> None:
+    page = parsed["dags"]["served"]["page"].replace("\\", "")
+    words = (
+        "(/graphmill/served/)",
+        "input/{date}",
+        "is popular",
+        "the best 7",
+        "rejected",
+        "Sink b serves main.similar",
+    )
+    assert [each for each in words if each not in page] == []
+
+
+def test_arguments_reach_each_kind_of_task_and_callbacks_keep_the_alert(parsed: Any) -> None:
+    tasks = parsed["custom"]["tasks"]
+    assert parsed["custom"]["tags"] == ["graphmill", "ours"]
+    assert {(task["owner"], task["retries"]) for task in tasks.values()} == {("recs", 2)}
+    assert {name for name, task in tasks.items() if task["pool"] == "spark"} == {"validate", "graph", "walks"}
+    assert {name for name, task in tasks.items() if task["executor_config"]} == {"plan_export", "export"}
+    assert (tasks["plan"]["queue"], tasks["train_main"]["queue"]) == ("small", "gpu")
+    assert (tasks["plan"]["on_failure"], tasks["export"]["on_failure"]) == (["alert", "print"], ["alert", "repr"])
 
 
 def test_only_publish_updates_the_asset(parsed: Any) -> None:

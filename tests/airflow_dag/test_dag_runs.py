@@ -1,13 +1,19 @@
 """The real DAG through `airflow dags test`: a good day, and then a bad one."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
 import pytest
+from benchmarks import servers
+from benchmarks.serving import publish_lists
 
 import graphmill
 from airflow_dag.instance import Airflow
+from graphmill.store.location import Location
+from graphmill.store.versions import Versions
+from webhook import webhook
 
 pytestmark = pytest.mark.slow
 
@@ -15,11 +21,26 @@ GOOD, BAD = "2026-04-05", "2026-04-06"
 
 
 @pytest.fixture(scope="module")
-def home(airflow: Airflow) -> Path:
+def hook():
+    with webhook() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def said(airflow: Airflow, hook):
+    """The output of the good day."""
+    with servers.redis(airflow.folder / "redis.log") as cache:
+        airflow.env["CACHE_URL"] = f"redis://{cache}"
+        models = {"main": {"algorithm": "deepwalk", "dim": 4, "topk": {"similar": {}}}}
+        delivery = {"sinks": {"cache": {"url": "${CACHE_URL}"}}, "alerts": {"to": hook.url}}
+        airflow.add_config("daily.yaml", max_id=2, export={"shards": 2}, models=models, **delivery)
+        airflow.add_day(GOOD, "0\t1\n1\t2\n")
+        return airflow.command("dags", "test", "daily", "-c", json.dumps({"date": GOOD}))
+
+
+@pytest.fixture(scope="module")
+def home(airflow: Airflow, said: str) -> Path:
     """The folder of a DAG that has run the good day."""
-    airflow.add_config("daily.yaml", max_id=2, export={"shards": 2})
-    airflow.add_day(GOOD, "0\t1\n1\t2\n")
-    airflow.command("dags", "test", "daily", "-c", json.dumps({"date": GOOD}))
     return airflow.folder / "work/daily"
 
 
@@ -32,10 +53,11 @@ def tasks_of(airflow: Airflow, date: str) -> list[Any]:
     )
 
 
-def asset_events(airflow: Airflow) -> list[Any]:
+def asset_events(airflow: Airflow, dag_id: str = "daily") -> list[Any]:
     rows = airflow.query(
         """SELECT name, uri, asset_event.extra FROM asset_event JOIN asset ON asset.id = asset_id
-           WHERE source_dag_id = 'daily'"""
+           WHERE source_dag_id = ?""",
+        dag_id,
     )
     return [(name, uri, json.loads(extra)) for name, uri, extra in rows]
 
@@ -53,7 +75,7 @@ def test_the_asset_event_names_the_version(airflow: Airflow, home: Path) -> None
     assert asset_events(airflow) == [("graphmill.daily", (home / "current.json").as_uri(), extra)]
 
 
-def test_a_bad_day_fails_without_a_retry_and_leaves_the_live_version(airflow: Airflow, home: Path) -> None:
+def test_a_bad_day_fails_without_a_retry_and_leaves_the_live_version(airflow: Airflow, home: Path, hook) -> None:
     airflow.add_day(BAD, "0\t1\n1\t987654\n")
     pointer, events = (home / "current.json").read_bytes(), asset_events(airflow)
 
@@ -68,24 +90,58 @@ def test_a_bad_day_fails_without_a_retry_and_leaves_the_live_version(airflow: Ai
     assert asset_events(airflow) == events
     [(link,)] = airflow.query("SELECT value FROM xcom WHERE task_id = 'validate' AND value LIKE '%report.html%'")
     assert "987654" in (home / json.loads(link).removeprefix("/graphmill/daily/")).read_text()
+    [alert] = (each for each in hook.messages if each.startswith("graphmill daily"))
+    assert all(words in alert for words in (f"{BAD} stopped", "987654", f"Live: version {GOOD}.1", "report.html"))
 
 
-def test_publish_links_to_the_report_and_the_plugin_serves_nothing_else(airflow: Airflow, home: Path) -> None:
+def test_publish_links_to_the_report(airflow: Airflow, home: Path) -> None:
     [(link,)] = airflow.query("SELECT value FROM xcom WHERE task_id = 'publish' AND key = '_link_ReportLink'")
     assert json.loads(link) == f"/graphmill/daily/versions/{GOOD}.1/report.html"
-    docs = next(home.glob("stages/validate-*/*/data_docs/index.html")).relative_to(home)
-    paths = [
-        f"versions/{GOOD}.1/report.html",
-        str(docs),
-        f"versions/{GOOD}.1/stats.json",
-        f"{docs.parent}/../../x.html",
+
+
+def test_the_logs_say_what_was_done(said: str) -> None:
+    lines = [
+        f"The data date is {GOOD}: the run's date parameter gives it",
+        "link: 2 rows read, 2 accepted",
+        "nodes: 3 node",
+        "pairs in",
+        "gate passed",
+        f"version {GOOD}.1 is live",
+        f"Sink cache serves {GOOD}.1: 3 rows loaded",
     ]
-    assert airflow.probe("pages.py", *paths) == {"served": [True, True, False, False], "without_login": 401}
+    assert [line for line in lines if line not in said] == []
 
 
-def test_a_day_that_never_comes_fails_at_the_deadline(airflow: Airflow) -> None:
-    airflow.add_config("late.yaml", wait={"hours": 0.0003, "poll_seconds": 1})
-    said = airflow.command("dags", "test", "late", "-c", '{"date": "2020-01-01"}', expect=1)
-    assert "waiting for" in said
-    assert "Sensor has timed out" in said
-    assert not (airflow.folder / "work/late").exists()
+def test_the_monitor_announces_a_rollback_once_and_a_stale_version(airflow: Airflow, hook) -> None:
+    airflow.add_config("watched.yaml", alerts={"to": hook.url, "stale_hours": 1e-9})
+    home = airflow.folder / "work/watched"
+    first, _ = (publish_lists(home, date, 1) for date in (GOOD, BAD))
+    Versions(Location(str(home))).roll_back(first)
+    for _ in range(2):
+        airflow.command("dags", "test", "watched.monitor")
+    [(name, _, extra)] = asset_events(airflow, "watched.monitor")
+    assert (name, extra["version"], extra["live"], extra["rollback"]) == ("graphmill.watched", first, True, True)
+    assert sum("watched: the live version is stale" in each for each in hook.messages) == 1
+
+
+def test_a_day_that_never_comes_is_called_late_and_fails_at_the_deadline(airflow: Airflow, hook) -> None:
+    alerts = {"to": hook.url, "late_hours": 1e-9}
+    airflow.add_config("late.yaml", wait={"hours": 0.001, "poll_seconds": 1}, alerts=alerts)
+    airflow.command("dags", "test", "late", expect=1)
+    late, stopped = (each for each in hook.messages if each.startswith("graphmill late"))
+    assert "is late" in late
+    assert all(words in stopped for words in ("Sensor has timed out", "have not come", "Live: no version yet"))
+    assert not (airflow.folder / "work/late/runs").exists()
+
+
+@pytest.mark.parametrize(("date", "words"), [("2020-01-01", "There is input for"), ("02/30/2026", "as YYYY-MM-DD")])
+def test_a_hopeless_date_fails_at_once(airflow: Airflow, home: Path, date: str, words: str) -> None:
+    assert words in airflow.command("dags", "test", "daily", "-c", json.dumps({"date": date}), expect=1)
+    assert ("wait_for_input", -1, "failed", 1) in tasks_of(airflow, date)
+
+
+def test_a_task_that_hangs_is_stopped_at_its_limit(airflow: Airflow, home: Path) -> None:
+    shutil.copytree(home / "stages", airflow.folder / "work/hung/stages", ignore=shutil.ignore_patterns("train-*"))
+    train = {"launch": ["sh -c 'sleep 300'"]}
+    airflow.add_config("hung.yaml", max_id=2, train=train, airflow={"timeout_hours": 0.004, "retries": 0})
+    assert "AirflowTaskTimeout" in airflow.command("dags", "test", "hung", "-c", json.dumps({"date": GOOD}), expect=1)

@@ -15,7 +15,8 @@ import pytest
 from graphmill.errors import InputError
 from graphmill.ingest.measures import VOLUME
 from graphmill.report import render_report
-from graphmill.report.trends import Day, earlier_days, model_trends
+from graphmill.report.findings import Findings
+from graphmill.report.trends import Day, model_trends
 from graphmill.store.outputs import (
     Check,
     Evaluated,
@@ -78,7 +79,7 @@ def complete_two_nodes(run, vectors, status, stats=(), record=(), scores=None):
 
 def test_a_run_that_stopped_before_any_stage(run):
     page = Page(render_report(run, error="<b>bad</b> file \udcff"))
-    assert "Stopped: nothing was published No version is live." in page.text
+    assert "Stopped: nothing was published No version was live." in page.text
     assert "<b>bad</b> file ?" in page.text
     assert "validate no result" in page.text
 
@@ -148,10 +149,14 @@ def test_earlier_days_are_good_versions_of_earlier_dates(run):
     run.versions.expire("2026-02-27.1")
     publish(f"{DATE}.1", '{"num_nodes": 5}')
     publish("2026-03-06.1", '{"num_nodes": 6}')
-    assert [(day.date.day, day.stat("num_nodes")) for day in earlier_days(run)] == [(28, None), (1, None), (2, 3)]
+    assert [(day.date.day, day.stat("num_nodes")) for day in Findings(run, None).days[:-1]] == [
+        (28, None),
+        (1, None),
+        (2, 3),
+    ]
     complete_two_nodes(run, [[1, 0], [0, 1]], Status.trained)
     text = Page(render_report(run, f"{DATE}.2")).text
-    assert "Version 2026-03-06.1 is newer, and stays live." in text
+    assert "Version 2026-03-06.1 was newer, and stayed live." in text
     assert "Nodes 2 \N{MINUS SIGN}33.3% since 03-02" in text
 
 
@@ -261,7 +266,7 @@ def test_a_published_page_has_the_versions_values(shop):
         return " ".join(f"{links[table][name]:.3f}" for name in ("recall", "mrr", "auc", "matched_auc"))
 
     for words in (
-        f"Published as {DATE}.1 It goes live. Cold start",
+        f"Published as {DATE}.1 It went live when it was published. Cold start",
         "lacks 1 of the window's 2 days: 2026-03-04.",
         f"edges in the graph {stats['num_edges']} ",
         "merged as duplicates 1 ",
@@ -299,7 +304,7 @@ def stopped_report(shop, **change):
         other.run()
     file = Path(str(caught.value).rpartition("Report: ")[2])
     page = Page(file.read_text())
-    assert f"Stopped: nothing was published Version {DATE}.1 stays live." in page.text
+    assert f"Stopped: nothing was published Version {DATE}.1 stayed live." in page.text
     assert [(file.parent / link).is_file() for link in page.links if not link.startswith("#")] == [True]
     return page.text
 

@@ -9,7 +9,7 @@ edges:
   made_by: {path: "/data/shop/catalog/dt={date}/", src: sku, dst: brand, src_type: item, dst_type: brand}
 
 nodes:
-  item: {path: "/data/shop/catalog/dt={date}/", id: sku}
+  item: {path: "/data/shop/catalog/dt={date}/", id: sku, title: title}
 
 models:
   lists:
@@ -31,3 +31,8 @@ spark:
 
 # With `docker compose --profile gpu up`, this sends training to the GPU worker:
 # train: {queue: gpu}
+
+# With `docker compose --profile sinks up`, this serves the lists from Postgres and Redis:
+# sinks:
+#   database: {url: "postgresql://shop:${SINK_PASSWORD}@sink-postgres/shop", vectors: [walks.item]}
+#   cache: {url: "redis://:${SINK_PASSWORD}@sink-redis:6379/0"}

@@ -2,23 +2,30 @@
 
 import datetime as dt
 import os
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, task
+from airflow.sdk import DAG, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, WaitForInput
+from graphmill.airflow.links import asset_of, home_url
+from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, SyncSink, WaitForInput, alert_on_failure
+from graphmill.config.description import describe_config
 from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
-from graphmill.errors import InputError
+from graphmill.errors import InputError, suggest
 from graphmill.runner.stages import STAGES, StageType
 from graphmill.runtime.terminal import printable_lines
-from graphmill.store.run import home_of
 
-_PAGE = """
-Turns the inputs **{relations}** into the embeddings **{models}**, and publishes them.
+TaskArgs = Mapping[str, Mapping[str, Any]]
+
+_KINDS = ("wait", "plan", "spark", "train", "evaluate", "export", "publish", "sink")
+_TASKS = """
+### Tasks
 
 | task | does |
 | --- | --- |
@@ -32,6 +39,7 @@ Turns the inputs **{relations}** into the embeddings **{models}**, and publishes
 | `refit_<model>` | Lets the model learn from what was held out, before it is published |
 | `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |
+| `sink_<name>` | Brings one Postgres or Redis server to the live version |
 
 The **Report** button of `publish`, or of the task that failed, opens the run's report.
 A task whose work is done already ends at once, so it is always safe to clear one or to trigger a date again.
@@ -39,36 +47,44 @@ After changing the config or the input, trigger a new run, or clear this one fro
 """
 
 
-def make_dags(folder: str | os.PathLike[str]) -> list[DAG]:
-    """Make a DAG for each YAML file in `folder`.
+def make_dags(folder: str | os.PathLike[str], *, task_args: TaskArgs | None = None, **dag_args: Any) -> list[DAG]:
+    """Make a DAG for each YAML file in `folder`, with the arguments of `make_dag`.
 
     A file that is not a valid config gets a DAG tagged `broken`, which shows the error and fails daily. The others
     keep running.
     """
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder. Set GRAPHMILL_CONFIGS to the folder of your configs.")
+    _check_kinds(task_args or {})
     dags: dict[str, DAG] = {}
     for path in config_files(folder):
         try:
-            dag = make_dag(path)
+            dag = make_dag(path, task_args=task_args, **dag_args)
             if dag.dag_id in dags:
                 raise InputError(f'{path}: another config has the name "{dag.dag_id}". Give each its own.')
         except InputError as error:
-            dag = _broken_dag(path, printable_lines(str(error)))
+            dag = _broken_dag(path, printable_lines(str(error)), dag_args)
         dags[dag.dag_id] = dag
     return list(dags.values())
 
 
-def make_dag(config_file: str | os.PathLike[str]) -> DAG:
-    """Make the DAG of one config. Its id is the config's `name`."""
+def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None = None, **dag_args: Any) -> DAG:
+    """Make the DAG of one config. Its id is the config's `name`.
+
+    `dag_args` go to Airflow's `DAG`. Its `tags`, `params` and `default_args` are added to graphmill's own.
+    `task_args` has operator arguments for each kind of task: `wait`, `plan`, `spark`, `train`, `evaluate`, `export`,
+    `publish` and `sink`.
+    """
+    _check_kinds(task_args := task_args or {})
     path = Path(config_file).absolute()
     config = load_config(path)
+    # As plain text, since the form's date picker sends an impossible date as no date at all.
     date = Param(
         None,
         type=["null", "string"],
-        format="date",
         title="Data date",
-        description="The day whose data to read. Left empty, it is the day before the logical date, in UTC.",
+        description="The day whose data to read, written as YYYY-MM-DD. "
+        f"Left empty, it is the day before the logical date, in {config.timezone}.",
     )
     accept_volume = Param(
         None,
@@ -76,43 +92,73 @@ def make_dag(config_file: str | os.PathLike[str]) -> DAG:
         title="Accept an unusual volume",
         description="A reason lets the day past the volume gate, and is recorded with the version.",
     )
-    dag = DAG(
-        config.name,
-        schedule=_timetable(path, config.schedule),
-        start_date=dt.datetime(2000, 1, 1, tzinfo=dt.UTC),
-        catchup=False,
-        max_active_runs=1,
-        params={"date": date, "accept_volume": accept_volume},
-        default_args={"retries": config.airflow.retries, "retry_delay": dt.timedelta(minutes=1)},
-        tags={"graphmill"},
-        description=f"Graph embeddings: {', '.join(config.models)}",
-        doc_md=_PAGE.format(relations=", ".join(config.inputs), models=", ".join(config.models)),
-        auto_register=False,
-    )
-    with dag:
-        _wire(config, str(path))
+    defaults = {
+        "retries": config.airflow.retries,
+        "retry_delay": dt.timedelta(minutes=1),
+        "execution_timeout": dt.timedelta(hours=config.airflow.timeout_hours),
+        **dag_args.get("default_args", {}),
+    }
+    settings = {
+        "schedule": _timetable(path, config),
+        "start_date": dt.datetime(2000, 1, 1, tzinfo=dt.UTC),
+        "catchup": False,
+        "max_active_runs": 1,
+        "description": f"Makes {', '.join(config.lists or config.models)} from {', '.join(config.inputs)}",
+        "doc_md": _page(config),
+        "auto_register": False,
+        **dag_args,
+        "params": {"date": date, "accept_volume": accept_volume, **dag_args.get("params", {})},
+        "default_args": defaults,
+        "tags": {"graphmill", *dag_args.get("tags", ())},
+    }
+    with DAG(config.name, **settings) as dag:
+        _wire(config, str(path), partial(_arguments, config, defaults, task_args))
     return dag
 
 
-def _timetable(path: Path, schedule: str | None) -> CronTriggerTimetable | None:
+def _check_kinds(task_args: TaskArgs) -> None:
+    for kind in (kind for kind in task_args if kind not in _KINDS):
+        raise InputError(f'task_args: there is no kind of task "{kind}". {suggest(kind, _KINDS)}')
+
+
+def _arguments(config: Config, defaults: dict[str, Any], task_args: TaskArgs, kind: str) -> dict[str, Any]:
+    placed = config.train.model_dump(include={"queue", "pool"}, exclude_none=True) if kind == "train" else {}
+    arguments = {**placed, **task_args.get(kind, {})}
+    if config.alerts.to:
+        own = (defaults | arguments).get("on_failure_callback") or []
+
+        def alert(context: Any) -> None:
+            alert_on_failure(config, context)
+
+        arguments["on_failure_callback"] = [alert, *([own] if callable(own) else own)]
+    return arguments
+
+
+def _page(config: Config) -> str:
+    lines = [
+        f"[The pipeline's home page]({home_url(config.name)}) has what is live, each version's report, and a look-up."
+    ]
+    for heading, sentences in describe_config(config).items():
+        escaped = (re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(each.split())) for each in sentences)
+        lines += ["", f"### {heading}", "", *(f"- {each}" for each in escaped)]
+    return "\n".join([*lines, _TASKS])
+
+
+def _timetable(path: Path, config: Config) -> CronTriggerTimetable | None:
     # Named outright, since Airflow's own settings can give a cron string data intervals, and so another date.
-    if schedule is None:
+    if (schedule := config.schedule) is None:
         return None
     from croniter import croniter
 
     if not croniter.is_valid(schedule):
         raise InputError(f'{path}: schedule "{schedule}" is not a cron expression. Write it like "0 2 * * *", or null.')
-    return CronTriggerTimetable(schedule, timezone="UTC")
+    return CronTriggerTimetable(schedule, timezone=config.timezone)
 
 
-def _wire(config: Config, config_file: str) -> None:
-    wait = WaitForInput(
-        config_file=config_file,
-        task_id="wait_for_input",
-        poke_interval=config.wait.poll_seconds,
-        timeout=config.wait.hours * 3600,
-    )
-    plan = Plan(config_file=config_file, task_id="plan")
+def _wire(config: Config, config_file: str, arguments: Callable[[str], dict[str, Any]]) -> None:
+    waiting: dict[str, Any] = {"poke_interval": config.wait.poll_seconds, "timeout": config.wait.hours * 3600}
+    wait = WaitForInput(config_file=config_file, task_id="wait_for_input", **waiting | arguments("wait"))
+    plan = Plan(config_file=config_file, task_id="plan", **arguments("plan"))
     wait >> plan
     tasks: dict[str, dict[str | None, Any]] = {}  # by stage, and then by model if each has a task of its own
     for task_id, rows in groupby(STAGES.values(), lambda stage: stage.task):
@@ -124,40 +170,41 @@ def _wire(config: Config, config_file: str) -> None:
             before = dict.fromkeys(
                 task for each in upstream for task in ([each[model]] if model in each else each.values())
             )
-            made[model] = _task(config, stages, model, plan.output, next(iter(before)))
+            settings = {"run": plan.output, **arguments(_kind_of(stages[0]))}
+            made[model] = _task(config, config_file, stages, model, next(iter(before)), settings)
             made[model].set_upstream(list(before))
         tasks |= {stage.name: made for stage in stages}
-    for model, settings in config.models.items():
-        for stage, earlier in product(("inner", "train"), settings.inputs().models):
+    for model, algorithm in config.models.items():
+        for stage, earlier in product(("inner", "train"), algorithm.inputs().models):
             if model in tasks[stage]:
                 tasks[stage][earlier] >> tasks[stage][model]
+    for sink in config.sinks:
+        tasks["publish"][None] >> SyncSink(
+            config_file=config_file, sink=sink, task_id=f"sink_{sink}", **arguments("sink")
+        )
 
 
-def _task(config: Config, stages: list[StageType], model: str | None, run: Any, before: Any) -> Any:
+def _kind_of(stage: StageType) -> str:
+    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name.replace("index", "export")
+
+
+def _task(
+    config: Config, config_file: str, stages: list[StageType], model: str | None, before: Any, settings: dict[str, Any]
+) -> Any:
     stage, train = stages[0], config.train
-    settings = {"task_id": stage.task.format(model=model), "run": run, "stages": ",".join(each.name for each in stages)}
+    settings |= {"task_id": stage.task.format(model=model), "stages": ",".join(each.name for each in stages)}
     if stage.scope == "shard":
         return Steps.partial(**settings).expand(shard=before.output)
-    if stage.runs_in == "hosts":
-        settings |= train.model_dump(include={"queue", "pool"}, exclude_none=True)
-        if train.hosts > 1 and not train.launch and config.models[str(model)].engine == "distributed":
-            return Steps.partial(**settings, model=model).expand(host=list(range(train.hosts)))
+    is_spread = stage.runs_in == "hosts" and train.hosts > 1 and not train.launch
+    if is_spread and config.models[str(model)].engine == "distributed":
+        return Steps.partial(**settings, model=model).expand(host=list(range(train.hosts)))
     if not stage.folder:
-        return Publish(**settings, outlets=[_asset(config)])
+        outlets = [asset_of(config), *settings.pop("outlets", ())]
+        return Publish(**settings, config_file=config_file, outlets=outlets)
     return (PlanExport if stage.task == "plan_export" else Steps)(**settings, model=model)
 
 
-def _asset(config: Config) -> Asset:
-    # Airflow's HDFS provider refuses a URL with no host, and "default" is Hadoop's name for that.
-    home = home_of(config).url.replace("hdfs:///", "hdfs://default/", 1)
-    uri = f"{home if '://' in home else Path(home).as_uri()}/current.json"
-    try:
-        return Asset(name=f"graphmill.{config.name}", uri=uri)
-    except ValueError as error:
-        raise InputError(f'workdir "{config.workdir}" is not a URL that Airflow accepts: {error}.') from None
-
-
-def _broken_dag(path: Path, message: str) -> DAG:
+def _broken_dag(path: Path, message: str, dag_args: dict[str, Any]) -> DAG:
     def report_error() -> None:
         raise AirflowFailException(message)
 
@@ -167,9 +214,10 @@ def _broken_dag(path: Path, message: str) -> DAG:
         f"broken_{name}",
         schedule="@daily",
         is_paused_upon_creation=False,  # paused, it would hide that the real DAG no longer runs
-        tags={"graphmill", "broken"},
+        tags={"graphmill", "broken", *dag_args.get("tags", ())},
         doc_md=page,
         auto_register=False,
+        **{key: dag_args[key] for key in ("default_args", "on_failure_callback", "access_control") if key in dag_args},
     ) as dag:
         task(report_error)()
     return dag

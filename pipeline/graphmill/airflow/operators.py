@@ -5,34 +5,94 @@ from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator
+from airflow.sdk.exceptions import AirflowSensorTimeout
 
 from graphmill.airflow.child import no_retry_on_bad_input, run_step
-from graphmill.airflow.plugin import report_url
+from graphmill.airflow.links import announce, report_url, whole_url
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.config.schema import Config
+from graphmill.errors import GraphmillError, InputError
+from graphmill.runner.alerts import Alerter
+from graphmill.runtime import progress
+from graphmill.runtime.usage import format_bytes
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.run import Run
 
+_AWAITED_DAYS = 3  # the data of an older date is not on its way
 
-def run_date(context: Any) -> dt.date:
+
+def run_date(config: Config, context: Any) -> dt.date:
     """The `date` parameter, or else the day before the run's time. A manual run may have no logical date."""
-    dag_run = context["dag_run"]
-    return data_date(context["params"].get("date"), dag_run.logical_date or dag_run.run_after)
+    dag_run, given = context["dag_run"], context["params"].get("date")
+    return data_date(given and given.strip(), config.timezone, dag_run.logical_date or dag_run.run_after)
+
+
+def alerter_of(config: Config) -> Alerter:
+    return Alerter(config, lambda folder: whole_url(report_url(config.name, folder)))
+
+
+def alert_on_failure(config: Config, context: Any) -> None:
+    """Airflow calls this once a task has no retry left."""
+    task, dag_run, run = context["ti"], context["dag_run"], None
+    date: object = context["params"].get("date")
+    with suppress(Exception):  # either may be what has failed
+        date = run_date(config, context)
+        run = Run.open(task.xcom_pull("plan"))
+    cause = f"Task {task.task_id} failed: {context.get('exception') or 'its worker was lost, or it was stopped.'}"
+    is_sink = task.task_id.startswith("sink_")
+    once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), is_sink and task.task_id
+    alerter_of(config).stopped(date, cause, run, once_for)
 
 
 class WaitForInput(BaseSensorOperator):
     def __init__(self, *, config_file: str, **settings: Any) -> None:
         super().__init__(mode="reschedule", **settings)  # so that no worker is held between looks
         self.config_file = config_file
+        self._missing: list[str] = []
+
+    def execute(self, context: Any) -> Any:
+        try:
+            return super().execute(context)
+        except AirflowSensorTimeout as error:
+            raise AirflowSensorTimeout(f"{error} These have not come: {', '.join(self._missing)}") from None
 
     def poke(self, context: Any) -> bool:
         from graphmill.ingest.partitions import missing_inputs
 
         with no_retry_on_bad_input():
-            missing = missing_inputs(load_config(self.config_file), run_date(context))
-        for path in missing:
+            date = run_date(config := load_config(self.config_file), context)
+            self.log.info("The data date is %s: %s.", date, _source_of_date(config, context))
+            self._missing = missing_inputs(config, date)
+            if not self._missing:
+                self.log.info("Its input is there.")
+                return True
+            _require_awaitable(config, date, self._missing[0])
+        for path in self._missing:
             self.log.info("waiting for %s", path)
-        return not missing
+        if since := context["ti"].get_first_reschedule_date(context):
+            alerter_of(config).late(date, self._missing, (dt.datetime.now(dt.UTC) - since) / dt.timedelta(hours=1))
+        return False
+
+
+def _source_of_date(config: Config, context: Any) -> str:
+    if (context["params"].get("date") or "").strip():
+        return "the run's date parameter gives it"
+    time = "logical date" if context["dag_run"].logical_date else "start"
+    return f"the date parameter is empty, so it is the day before the run's {time}, in {config.timezone}"
+
+
+def _require_awaitable(config: Config, date: dt.date, missing: str) -> None:
+    from graphmill.ingest.partitions import dates_with_input
+
+    age, waits = (data_date(None, config.timezone) - date).days + 1, config.wait.hours / 24
+    if not -1 - waits <= age <= _AWAITED_DAYS + waits:
+        dates = dates_with_input(config)
+        known = f"There is input for {len(dates)} dates from {dates[0]} to {dates[-1]}. The latest: " if dates else ""
+        raise InputError(
+            f"{missing} is not there, and {date} is too far from today to wait for.\n"
+            f"{known}{', '.join(dates[-7:]) or 'No date was found beside it. Check the path'}."
+        )
 
 
 class Plan(BaseOperator):
@@ -44,8 +104,13 @@ class Plan(BaseOperator):
         from graphmill.runner.plan import start_run
 
         with no_retry_on_bad_input():
-            reason = context["params"].get("accept_volume")
-            return start_run(load_config(self.config_file), run_date(context), reason).folder.url
+            config = load_config(self.config_file)
+            run = start_run(config, run_date(config, context), context["params"].get("accept_volume"))
+        for name, partitions in run.plan.inputs.items():
+            sizes = [file.size for each in partitions for file in each.files]
+            self.log.info("%s for %s: %d files of %s", name, run.plan.date, len(sizes), format_bytes(sum(sizes)))
+        self.log.info("The previous version is %s. The run's folder: %s", run.plan.previous or "none", run.folder)
+        return run.folder.url
 
 
 class ReportLink(BaseOperatorLink):
@@ -88,20 +153,37 @@ class PlanExport(Steps):
 
     def execute(self, context: Any) -> list[int]:
         config = Run.open(self.run).config
-        if any(model.topk for model in config.models.values()):
+        if config.lists:
             super().execute(context)
+        self.log.info("The export has %d shards, and %d lists.", config.export.shards, len(config.lists))
         return list(range(config.export.shards))
 
 
 class Publish(Steps):
+    def __init__(self, *, config_file: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.config_file = config_file
+
     def execute(self, context: Any) -> str:
         super().execute(context)
         run = Run.open(self.run)
-        version = run.published_version() or ""
-        context["outlet_events"][context["outlets"][0]].extra = {
-            "version": version,
-            "date": str(run.plan.date),
-            "url": run.versions.folder(version).url,
-            "live": run.versions.live() == version,
-        }
+        announce(context, run.versions, version := run.published_version() or "")
+        with suppress(GraphmillError):  # a config that was broken since the plan
+            alerter_of(load_config(self.config_file)).after_publishing(run)
         return version
+
+
+class SyncSink(BaseOperator):
+    """Brings a sink to the live version, whichever that is by now."""
+
+    def __init__(self, *, config_file: str, sink: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.config_file, self.sink = config_file, sink
+
+    def execute(self, context: Any) -> None:
+        from graphmill.sinks.sync import sync_sink
+
+        with no_retry_on_bad_input(), progress.in_lines(f"sink {self.sink}", self.log.info):
+            if self.sink not in (config := load_config(self.config_file)).sinks:
+                raise InputError(f'{self.config_file} no longer has the sink "{self.sink}".')
+            self.log.info("%s", sync_sink(config, self.sink))

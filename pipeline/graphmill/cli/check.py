@@ -12,8 +12,9 @@ from graphmill.cli.output import results
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
-from graphmill.errors import InputError
+from graphmill.errors import GraphmillError, InputError
 from graphmill.preflight import machine
+from graphmill.runner.alerts import open_channels
 from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
@@ -50,6 +51,12 @@ def check(config: ConfigFile, date: Date = None) -> None:
     with checklist.item("storage") as found:
         found.append(machine.check_storage(settings))
         Versions(home_of(settings)).history()  # which refuses a log that has lost records
+    for name in settings.sinks:
+        with checklist.item("sink") as found:
+            found.append(_describe_sink(settings, name))
+    if settings.alerts.to:
+        with checklist.item("alerts") as found:
+            found.append(f"Apprise accepts {len(open_channels(settings.alerts))} URLs. Nothing was sent")
     installed = False
     with checklist.item("packages") as found:
         found.append(machine.check_packages())
@@ -58,6 +65,16 @@ def check(config: ConfigFile, date: Date = None) -> None:
         _check_sizes(checklist, settings, date)
     if checklist.failed:
         raise typer.Exit(InputError.exit_code)
+
+
+def _describe_sink(config: Config, name: str) -> str:
+    from graphmill.sinks.sync import connected
+
+    try:
+        with connected(config, name) as server:
+            return f"{name} answers, and serves {serving[0] if (serving := server.serving()) else 'nothing yet'}"
+    except GraphmillError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _sections(config: Config) -> Iterator[str]:
@@ -95,7 +112,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
     with checklist.item("input") as found:
         for entry in config.propagate:
             read_source(entry.source)
-        surveyed = measure_input(config, data_date(date))
+        surveyed = measure_input(config, data_date(date, config.timezone))
         found += [*_describe(config, surveyed), *(f"warning: {warning}" for warning in surveyed.warnings)]
         if surveyed.failures:
             raise InputError("\n".join(surveyed.failures))

@@ -18,6 +18,7 @@ from graphmill.cli.repair import repair
 from graphmill.cli.run import run
 from graphmill.cli.score import score
 from graphmill.cli.similar import similar
+from graphmill.cli.sync import sync
 from graphmill.cli.tune import tune
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
@@ -25,7 +26,7 @@ from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS
 from graphmill.runtime.usage import limit_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar, recommend, score, tune, versions, rollback, verify, repair):
+for command in (run, embed, check, inspect, similar, recommend, score, tune, versions, rollback, sync, verify, repair):
     app.command()(command)
 app.add_typer(imports, name="import")
 

@@ -6,4 +6,6 @@ from typing import Annotated
 import typer
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A graphmill config.", show_default=False)]
-Date = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The data date. [default: yesterday in UTC]")]
+Date = Annotated[
+    str | None, typer.Option(metavar="YYYY-MM-DD", help="The data date. [default: yesterday, in the config's timezone]")
+]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
+from graphmill.cli.sync import sync_sinks
 from graphmill.config.loader import load_config
 from graphmill.export.configs import deliver_configs
 from graphmill.store.history import order_of
@@ -31,7 +32,10 @@ def repair(config: ConfigFile) -> None:
     outcome = "The log is repaired." if done.changed else f"Nothing to repair in {store.home}."
     results.print(outcome, f"{live} is live." if live else "No version is live. Run the pipeline to publish one.")
     if live:
-        deliver_configs(settings, store.folder(live), again=f"graphmill repair {config}")
+        try:
+            deliver_configs(settings, store.folder(live), again=f"graphmill repair {config}")
+        finally:
+            sync_sinks(settings)
 
 
 def _rows(done: Repair) -> Iterator[tuple[str, str]]:

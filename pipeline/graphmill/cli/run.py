@@ -5,15 +5,17 @@ from itertools import groupby
 from typing import Annotated, Literal
 
 import typer
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from graphmill.cli.bars import showing_progress
 from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import notes, results
 from graphmill.cli.summary import summarize
+from graphmill.cli.sync import sync_sinks
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.runner.alerts import Alerter
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
@@ -42,7 +44,7 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
 
     if host >= config.train.hosts:
         raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
-    this = start_run(config, data_date(date), accept_volume)
+    this = start_run(config, data_date(date, config.timezone), accept_volume)
     shared = [name for name, model in config.models.items() if model.engine == "distributed"]
     steps = [step for step in steps_of(this) if STAGES[step.stage].runs_in == "hosts" and step.model in shared]
     with Runner(this, host) as runner:
@@ -53,44 +55,36 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
     from graphmill.preflight.machine import require_devices
     from graphmill.runner.plan import start_run
 
-    started = time.monotonic()
-    this = start_run(config, data_date(date), accept_volume)
-    steps = steps_of(this, until)
-    if any(step.stage == "train" for step in steps) and not this.published_version():
-        require_devices(config)
-    with Runner(this) as runner:
-        worked = execute_steps(runner, steps)
-    if until == "publish":
+    started, day, this = time.monotonic(), data_date(date, config.timezone), None
+    try:
+        this = start_run(config, day, accept_volume)
+        steps = steps_of(this, until)
+        if any(step.stage == "train" for step in steps) and not this.published_version():
+            require_devices(config)
+        with Runner(this) as runner:
+            worked = execute_steps(runner, steps)
+        if until != "publish":
+            results.print(f"Stopped after {until}, as asked. Nothing was published.")
+            return
         summarize(this, worked, time.monotonic() - started)
-    else:
-        results.print(f"Stopped after {until}, as asked. Nothing was published.")
+        Alerter(config).after_publishing(this)
+        sync_sinks(config)
+    except Exception as error:
+        Alerter(config).stopped(day, error, this)
+        raise
 
 
 def execute_steps(runner: Runner, steps: list[Step]) -> bool:
-    """Show a bar for each stage and model. Returns whether any step had work to do."""
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
-    )
+    """Show the progress of each stage and model. Returns whether any step had work to do."""
     labels = {step: str(step._replace(shard=None)) for step in steps}
     width, worked = max(map(len, labels.values()), default=0), False
     for label, group in groupby(steps, labels.__getitem__):
-        started = time.monotonic()
-        with Progress(*columns, console=notes, transient=True, disable=not notes.is_terminal) as bars:
-            had_work = _execute_group(runner, list(group), bars, label)
+        started, own, had_work = time.monotonic(), list(group), False
+        with showing_progress(label):
+            for done, step in enumerate(own):
+                with progress.part(done / len(own), (done + 1) / len(own)):
+                    had_work |= runner.execute(step)
         outcome = f"{time.monotonic() - started:6.1f} s" if had_work else "already complete"
         notes.print(f"{label:{width}}  {outcome}", style=None if had_work else "dim")
         worked |= had_work
     return worked
-
-
-def _execute_group(runner: Runner, steps: list[Step], bars: Progress, label: str) -> bool:
-    bar = bars.add_task(label, total=len(steps) + 1e-9, note="")  # never quite full, so the clock runs on
-    done: list[bool] = []
-    with progress.listening(lambda fraction, note: bars.update(bar, completed=len(done) + fraction, note=note)):
-        for step in steps:
-            done.append(runner.execute(step))
-    return any(done)

@@ -25,7 +25,7 @@ def tune(
 
     settings = load_config(config)
     name = model or next(iter(settings.models))
-    trials = tune(settings, name, data_date(date), 60 * minutes, execute_steps)
+    trials = tune(settings, name, data_date(date, settings.timezone), 60 * minutes, execute_steps)
     first, best = trials[0], max(trials, key=lambda trial: trial.value)
     notes.print(f"\nThe best of {len(trials)} trials has {best.measure} {best.value:.4f}. Now: {first.value:.4f}.")
     chosen = {"algorithm": settings.models[name].algorithm, **best.settings}

@@ -6,6 +6,7 @@ import typer
 
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
+from graphmill.cli.sync import sync_sinks
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.export.configs import deliver_configs
@@ -62,8 +63,11 @@ def rollback(
         raise GraphmillError(
             f"{error}\nThe rollback may be half done. Finish it with: rollback --to {target}"
         ) from None
-    deliver_configs(settings, store.folder(target), again=f"graphmill rollback {config} --to {target}")
     results.print(f"{target} is live.")
+    try:
+        deliver_configs(settings, store.folder(target), again=f"graphmill rollback {config} --to {target}")
+    finally:
+        sync_sinks(settings)
 
 
 def verify(

@@ -4,11 +4,11 @@ import codecs
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from graphmill.config.base import OneOrMore, Section
+from graphmill.config.dates import TimeZone
 
 EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 SEPARATOR_NAMES = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -58,7 +58,7 @@ class FileOptions(Section):
     decimal: Literal["auto", ".", ","] = "auto"  #: The decimal mark in weights.
     #: A `strptime` pattern, or an epoch unit: `seconds`, `milliseconds`, `microseconds` or `nanoseconds`.
     time_format: str = "auto"
-    timezone: str = "UTC"  #: The IANA time zone of times that do not name one.
+    timezone: TimeZone = "UTC"  #: The IANA time zone of times that do not name one.
     #: Read only the rows that have these values in these columns, as in `{event: [view, click]}`.
     where: dict[str, Cells] = {}  # JSON has only text for keys, so a position is held as its digits
 
@@ -97,14 +97,4 @@ class FileOptions(Section):
             datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(value), value)
         except re.error:
             raise ValueError("give each field once: %m is the month, and %M the minute") from None
-        return value
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, value: str) -> str:
-        if value != "UTC":
-            try:
-                ZoneInfo(value)
-            except (KeyError, OSError, ValueError):
-                raise ValueError("give an IANA time zone, such as UTC or Asia/Shanghai") from None
         return value

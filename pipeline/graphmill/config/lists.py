@@ -9,6 +9,8 @@ class NodeList(FileOptions):
     #: The files or lake table to read. `{date}` is the data date, or under `delete` each day of the window.
     path: Paths
     id: Column | None = None  #: The column of IDs. It may be left out if the file has only one column.
+    #: Under `nodes`: the column with each node's title, which the pipeline's home page shows beside its ID.
+    title: str | None = optional(None)
 
 
 class Labels(FileOptions):

@@ -44,7 +44,7 @@ def _anchored(config: Config, folder: Path) -> Config:
     def anchor(path: str) -> str:
         return path if "://" in path else os.path.normpath(folder / os.path.expanduser(path))
 
-    settings = config.model_dump()
+    settings: dict[str, Any] = config.model_dump() | {"sinks": config.sinks, "alerts": config.alerts}
     settings["workdir"] = anchor(config.workdir)
     inputs = [
         each for section in ("edges", "nodes", "delete", "features") for each in settings.get(section, {}).values()

@@ -91,7 +91,7 @@ def _shown(detail: ErrorDetails) -> str:
         return "nothing"
     if isinstance(value, bytes | dict | list | set | tuple):
         return {bytes: "binary data", dict: "a mapping"}.get(type(value), "a list")
-    is_private = path[:2] == ["spark", "conf"] or any(map(SECRET_NAME.search, path))
+    is_private = path[:2] in (["spark", "conf"], ["alerts", "to"]) or any(map(SECRET_NAME.search, path))
     if is_private or (isinstance(value, str) and re.search(r"[=:]", value)):
         return "text" if isinstance(value, str) else "a value"
     return repr(value)[:80]

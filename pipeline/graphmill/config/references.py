@@ -1,7 +1,9 @@
 """What a model asks of the rest of the config. Each function returns what is wrong, or nothing."""
 
+import re
 from typing import TYPE_CHECKING
 
+from graphmill.config.delivery import Sink
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.config.topk import TopK
 from graphmill.errors import suggest
@@ -69,4 +71,19 @@ def _problem_with_next_items(sessions: Sessions, model: "Algorithm", settings: T
         return f'exclude has "{others[0]}", but a next-item list can leave out only its own clicks: [{SESSIONS}].'
     if _needs_vectors(model, settings):
         return "a next-item list has the model's own scores for every item. Remove metric, method and publish_index."
+    return None
+
+
+def problem_with_sink(config: "Config", sink: Sink) -> str | None:
+    """It starts with the rest of the key."""
+    tables = [f"{name}.{kind}" for name, each in config.models.items() if each.vector_dim for kind in config.node_types]
+    for key, named, known in (("lists", sink.lists or [], config.lists), ("vectors", sink.vectors, tables)):
+        for each in (each for each in named if each not in known):
+            return f'.{key}: the config publishes no "{each}". {suggest(each, known)}'
+    if not (sink.vectors or (config.lists if sink.lists is None else sink.lists)):
+        return ": it has nothing to serve. Give a model a topk list, or name vectors."
+    if not re.match(r"(postgres(ql)?|rediss?)://|\$\{", sink.url):
+        return ".url: it must start with postgresql://, redis:// or rediss://."
+    if sink.vectors and sink.url.startswith("redis"):
+        return ".vectors: only Postgres takes vectors. Remove the key."
     return None

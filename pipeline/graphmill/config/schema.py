@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_validator, model_validator
 
 from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word, optional
+from graphmill.config.dates import TimeZone
+from graphmill.config.delivery import Alerts, Sink
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
 from graphmill.config.lists import Labels, NodeList
-from graphmill.config.references import problem_with_inputs, problem_with_list
+from graphmill.config.references import problem_with_inputs, problem_with_list, problem_with_sink
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
 from graphmill.config.validation import Validation
@@ -74,6 +76,8 @@ class Spark(Section):
 class Airflow(Section):
     #: How many times Airflow retries a task. A fault in the config or the data is never retried.
     retries: int = Field(2, ge=0, le=1_000_000_000)
+    #: How long one attempt at a task may take. It is then stopped, and retried like any other failure.
+    timeout_hours: Annotated[float, Field(gt=0, le=1_000_000)] = optional(24)
 
 
 class Propagation(Section):
@@ -105,8 +109,9 @@ class Propagation(Section):
 class Config(Section):
     name: Name  #: The id of the Airflow DAG, and the folder under `workdir`. It may have letters, digits, `_` and `-`.
     workdir: str = "work"  #: Where runs and published versions are stored: a path, or any fsspec URL.
-    #: When Airflow runs the DAG, as a cron expression in UTC. With `null` it runs only when triggered.
+    #: When Airflow runs the DAG, as a cron expression. With `null` it runs only when triggered.
     schedule: str | None = "0 2 * * *"
+    timezone: TimeZone = optional("UTC")  #: The IANA time zone of the schedule and of the data date.
     seed: int = Field(0, ge=0, le=MAX_INT64)  #: The random seed for walks, training and the holdout.
     #: Accept only integer IDs from 0 to this, inclusive. Give one number, or one for each node type.
     max_id: MaxId | dict[Word, MaxId] | None = None
@@ -134,6 +139,9 @@ class Config(Section):
     airflow: Airflow = Airflow()  #: Settings of the Airflow DAG.
     #: Configs of other systems that get the run's counts. The results are in the version's `configs/` folder.
     propagate: list[Propagation] = []
+    #: Postgres and Redis servers that are kept on the live version, by name. No run stores this section.
+    sinks: dict[Name, Sink] = Field({}, exclude=True, repr=False)
+    alerts: Alerts = Field(Alerts(), exclude=True)  #: Who is told of trouble. No run stores this section.
 
     @property
     def node_types(self) -> list[str]:
@@ -161,6 +169,11 @@ class Config(Section):
         """The models that another learns to combine, and those that they start from."""
         named = [member for model in self.models.values() for member in model.inputs().members]
         return list(dict.fromkeys([*filter(None, (self.models[name].inputs().start_from for name in named)), *named]))
+
+    @property
+    def lists(self) -> list[str]:
+        """Every list, as `model.list`."""
+        return [f"{name}.{each}" for name, model in self.models.items() for each in model.topk]
 
     @property
     def refits(self) -> bool:
@@ -261,6 +274,13 @@ class Config(Section):
                     raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
             if problem := next(iter(model.check(self)), None):
                 raise ValueError(f"models.{name}: {problem}")
+        return self
+
+    @model_validator(mode="after")
+    def _sinks_fit(self) -> Self:
+        for name, sink in self.sinks.items():
+            if problem := problem_with_sink(self, sink):
+                raise ValueError(f"sinks.{name}{problem}")
         return self
 
     @model_validator(mode="after")

@@ -45,6 +45,9 @@ def expand_document(document: Any, source: str, path: _Path = ()) -> Any:
         return document
     if path[:1] == ("propagate",) and path[2:3] == ("set",):
         text = document  # another system's config, with variables of its own
+    elif path[:2] == ("alerts", "to") or (path[:1], path[2:]) == (("sinks",), ("url",)):
+        refuse_literal_secret(document, where)
+        return document  # only the process that connects needs its variables
     elif spark_key and not _LAUNCH_KEY.match(spark_key):
         text = document
         expand(text, where)  # only to refuse an unset variable now, and not hours later
@@ -77,6 +80,12 @@ def expand_url(url: str) -> str:
         return _value(found[1], url) if _in_query(before) else found[0]
 
     return VARIABLE.sub(fill, url)
+
+
+def expand_secret_url(url: str, where: str) -> str:
+    """Like `expand_url`, where a variable may stand for any part, or for the whole."""
+    expand(url, where)  # so that an unset variable is named by its key
+    return expand(expand_url(url), where)
 
 
 def has_variables(text: str) -> bool:

@@ -19,12 +19,10 @@ def enforce_gate(run: Run, model: str, warn: bool = True) -> None:
         )
     for warning in quality_warnings(run.config, model, evaluated.metrics) if warn else ():
         log.warning("%s", warning)
-    if warn and (
-        undecided := [each.measure for each in evaluated.checks if each.passed is None and each.measure != "spread"]
-    ):
+    if warn and evaluated.undecided:
         log.warning(
             'the gate of model "%s" is inconclusive on %s: there are fewer cases than evaluate.min_cases (%d)',
             model,
-            ", ".join(undecided),
+            ", ".join(evaluated.undecided),
             run.config.evaluate.min_cases,
         )

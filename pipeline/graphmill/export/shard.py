@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.export.configs import render_configs
+from graphmill.export.directory import directories
 from graphmill.export.formats import encode_part, status_names
 from graphmill.export.metrics import model_metrics
 from graphmill.export.networks import predictions, relation_vectors, weight_files
@@ -59,6 +60,8 @@ class _Writer:
         self._write("stats.json", json_bytes(run.graph.output.stats))
         for name, text in render_configs(run).items():
             self._write(f"configs/{name}", text.encode())
+        for path, data in directories(run):
+            self._write(path, data)
         for model, settings in run.config.models.items():
             indexes = run.index(model).output.indexes if settings.topk else {}
             self._write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))

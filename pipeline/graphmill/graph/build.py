@@ -15,6 +15,7 @@ from graphmill.graph.sessions import list_items, make_clicks, write_sessions
 from graphmill.graph.shards import ARCS_PER_SHARD, write_shards
 from graphmill.graph.stats import make_stats
 from graphmill.graph.workspace import NodeList, Workspace
+from graphmill.runtime import progress
 from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import StoredGraph
 from graphmill.store.run import Run
@@ -32,19 +33,26 @@ def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
     with ExitStack() as cleanup:
         cleanup.callback((space.root / space.scratch).delete)
         deleted = [NodeList(source, part, deletes=True) for part in validated.deleted]
-        blocks = merge_edges(exchange, space, source, validated.accepted, timed=bool(config.evaluate.holdout))
-        blocks = filter_edges(exchange, space, config, blocks, deleted)
+        with progress.part(0, 0.3, passes=2):
+            blocks = merge_edges(exchange, space, source, validated.accepted, timed=bool(config.evaluate.holdout))
+        with progress.part(0.3, 0.35, passes=4):
+            blocks = filter_edges(exchange, space, config, blocks, deleted)
         kept, statuses = count_edges(space, blocks)
         lists = deleted + [NodeList(source, part) for part in validated.listed + validated.features]
-        clicks = make_clicks(spark.session, run, cleanup) if config.sessions else None
-        numbering = number_nodes(exchange, space, blocks, lists + (list_items(run, clicks, space) if clicks else []))
+        with progress.part(0.35, 0.4, passes=8):
+            clicks = make_clicks(spark.session, run, cleanup) if config.sessions else None
+            lists += list_items(run, clicks, space) if clicks else []
+        with progress.part(0.4, 0.65, passes=4):
+            numbering = number_nodes(exchange, space, blocks, lists)
         types = numbering.types(validated.integer_types)
         num_shards = config.graph.shards or math.ceil(2 * (sum(kept.values()) + statuses.total()) / ARCS_PER_SHARD) or 1
-        trained, held_out, pruned = write_shards(exchange, blocks, numbering, types, num_shards)
-        features = write_features(spark.session, run, types, attempt) if validated.features else []
-        sessions, session_stats, clicked = (
-            write_sessions(spark.session, run, clicks, types, attempt) if clicks else ([], {}, [])
-        )
+        with progress.part(0.65, 0.95, passes=4):
+            trained, held_out, pruned = write_shards(exchange, blocks, numbering, types, num_shards)
+        with progress.part(0.95, 1, passes=8):
+            features = write_features(spark.session, run, types, attempt) if validated.features else []
+            sessions, session_stats, clicked = (
+                write_sessions(spark.session, run, clicks, types, attempt) if clicks else ([], {}, [])
+            )
     if statuses["max_degree"]:
         log.warning("graph.max_degree took %d edges from the busiest nodes", statuses["max_degree"])
     # An ID that is held out or pruned still counts towards max_id.

@@ -1,4 +1,4 @@
-"""The columns of `nodes` that the lists' rules name. Needs no Spark."""
+"""The columns of `nodes` that the lists' rules name, and the titles. Needs no Spark."""
 
 from collections.abc import Collection, Mapping
 
@@ -36,6 +36,9 @@ def read_attributes(
 ) -> dict[str, pa.Table]:
     """For each type, one row a node: `id`, and each column as `column <name>`."""
     roles: dict[str, dict[str, str]] = {}  # by type and column: the key that messages call it by
+    for kind, listed in config.nodes.items():
+        if listed.title:
+            roles[kind] = {listed.title: f"nodes.{kind}.title"}
     for name, model in config.models.items():
         for list_name, each in model.topk.items():
             for (kind, column), key in each.columns.items():
@@ -59,7 +62,7 @@ def _read(config: Config, kind: str, files: list[InputFile], roles: dict[str, st
         name = next(name for name in names if first[name] != second[name])
         raise InputError(
             f'nodes.{kind} ({files[0].url}) has "{twice}" with two values of {name}: {first[name]!r} and '
-            f"{second[name]!r}, and a rule needs one.\n"
+            f"{second[name]!r}, and a rule or a title needs one.\n"
             f"Keep one row for each {kind}, or pick the rows with nodes.{kind}.where."
         )
     return table

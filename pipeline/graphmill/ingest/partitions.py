@@ -10,6 +10,7 @@ from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
 from graphmill.ingest.read import Lister
 from graphmill.store.inputs import InputFile
+from graphmill.store.location import Location
 from graphmill.store.run import Partition
 
 log = logging.getLogger(__name__)
@@ -127,3 +128,13 @@ def _find_list(
 
 def _files(lister: Lister, paths: list[str]) -> list[InputFile]:
     return list({file.url: file for path in dict.fromkeys(paths) for file in lister.find(path).files}.values())
+
+
+def dates_with_input(config: Config) -> list[str]:
+    """The dates in the names beside each daily input's own, which all of them have. Only one folder each is listed."""
+    found = []
+    for path in (path for each in config.inputs.values() for path in each.path):
+        if dated := re.match(r"(.*?)/([^/]*)\{date\}", path):
+            names = (child.name.removeprefix(dated[2]) for child in Location(dated[1]).children())
+            found.append({date[0] for name in names if (date := re.match(r"\d{4}-\d\d-\d\d", name))})
+    return sorted(set.intersection(*found)) if found else []

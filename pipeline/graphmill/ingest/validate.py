@@ -23,7 +23,7 @@ from graphmill.runtime import progress
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import consume
 from graphmill.spark.session import LazySpark
-from graphmill.store.outputs import Validated
+from graphmill.store.outputs import Validated, ValidationResults
 from graphmill.store.run import Run
 from graphmill.store.stage import StageManifest
 
@@ -44,21 +44,24 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     queries = _open_queries(spark, inputs)
     rules = type_rules(inputs)
     writer = RowWriter(root, attempt, rules, drop_reasons(config.validation))
-    results = _write_files(exchange, inputs, writer)
+    with progress.part(0, 0.9):
+        results = _write_files(exchange, inputs, writer)
     for origin, frame in queries:
         results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()
     audit.merge(result.audit for result in results)
     sections = "features", "nodes", "delete"
-    features, listed, deleted = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
+    with progress.part(0.9, 0.95):
+        features, listed, deleted = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
 
-    progress.report(1, "checking expectations")
+    progress.report(0.95, "checking expectations")
     counts = audit.counts(inputs)
     measures = {
         name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name], name in config.edges)
         for name in counts
     }
     checks = run_expectations(measures, root / f"{attempt}/data_docs")
+    (root / f"{attempt}/data_docs/results.json").write(ValidationResults(checks=checks).to_bytes())
     unusual = any(check.measure == VOLUME and not check.passed for check in checks)
     validated = Validated(
         accepted=[part for result in results for part in result.accepted],
@@ -92,11 +95,13 @@ def _open_queries(spark: LazySpark, inputs: RunInput) -> list[tuple[Origin, Data
 
 def _write_files(exchange: Exchange, inputs: RunInput, writer: RowWriter) -> list[WrittenRows]:
     """A task reads consecutive splits and writes their rows itself, so they never pass through the JVM."""
-    sources = number_lines(inputs.sources, lambda splits: exchange.for_each(splits, count_lines, int))
+    with progress.part(0, 0.1):
+        sources = number_lines(inputs.sources, lambda splits: exchange.for_each(splits, count_lines, int))
     num_tasks = min(len(sources), _TASKS_PER_CORE * exchange.num_cores)
     bounds = [len(sources) * task // num_tasks for task in range(num_tasks)] + [len(sources)]
     groups = [sources[start:stop] for start, stop in pairwise(bounds)]
-    return exchange.for_each(list(enumerate(groups)), writer.write_files, WrittenRows)
+    with progress.part(0.1, 1):
+        return exchange.for_each(list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
 def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, audit: Audit) -> None:

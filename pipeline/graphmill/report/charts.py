@@ -38,6 +38,8 @@ class Chart:
     lines: list[Line]
     bar_width: float = 0  # above 0, the marks are the tops of bars
     dots: bool = False
+    x_title: str = ""
+    y_title: str = ""
 
 
 def round_ticks(low: float, high: float) -> list[float]:
@@ -99,7 +101,7 @@ def trend_chart(title: str, series: dict[str, dict[dt.date, float | None]]) -> C
     return Chart(title, [Tick(across(day), f"{day:%m-%d}") for day in labelled], _y_axis(ticks), lines, dots=True)
 
 
-def degree_chart(title: str, bins: Sequence[int]) -> Chart:
+def degree_chart(title: str, bins: Sequence[int], unit: str = "degree") -> Chart:
     """Bin 0 counts the nodes of degree 0, and bin n those from 2^(n-1) to 2^n - 1. Both axes are logarithmic."""
     first = next((number for number, nodes in enumerate(bins) if nodes), 0)
     width, decades = (RIGHT - LEFT) / max(len(bins) - first, 1), len(str(max(bins, default=0)))
@@ -114,4 +116,12 @@ def degree_chart(title: str, bins: Sequence[int]) -> Chart:
             marks.append(Mark(x, _height(math.log10(nodes), span), f"degree {degrees}: {nodes:,}"))
     powers = range(0, decades + 1, math.ceil(decades / _MOST_TICKS))
     y_ticks = [Tick(_height(power, span), short(10**power)) for power in powers]
-    return Chart(title, x_ticks, y_ticks, [Line("nodes", marks)], bar_width=round(min(width * 0.8, 40), 1))
+    return Chart(
+        title,
+        x_ticks,
+        y_ticks,
+        [Line("nodes", marks)],
+        bar_width=round(min(width * 0.8, 40), 1),
+        x_title=f"{unit} of a node (log scale)",
+        y_title="nodes (log scale)",
+    )

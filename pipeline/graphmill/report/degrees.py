@@ -24,7 +24,7 @@ class Degrees:
     chart: Chart
 
 
-def measure_degrees(root: Location, kind: NodeType, title: str = "Nodes by degree") -> Degrees:
+def measure_degrees(root: Location, kind: NodeType, unit: str = "degree") -> Degrees:
     """One part at a time. A type's rows go by falling degree, so the hubs and the median have fixed places."""
     bins, largest, total, median, start = np.zeros(65, np.int64), list[int](), 0, 0, 0
     for part in kind.parts:
@@ -42,5 +42,5 @@ def measure_degrees(root: Location, kind: NodeType, title: str = "Nodes by degre
         mean=round(total / max(kind.count, 1), 1),
         isolated=int(bins[0]),
         hubs=[(str(each), degree) for each, degree in zip(ids, largest, strict=True)],
-        chart=degree_chart(f"{title}: {kind.name}", np.trim_zeros(bins, "b").tolist()),
+        chart=degree_chart(f"Nodes by {unit}: {kind.name}", np.trim_zeros(bins, "b").tolist(), unit),
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
-from graphmill.report.trends import Day, earlier_days
+from graphmill.report.trends import Day, read_days
 from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
 from graphmill.runner.stages import Step, stored_stages
 from graphmill.store.outputs import Evaluated, Indexed, StoredGraph, Trained, Validated
@@ -49,7 +49,7 @@ class Findings:
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
         self.models = {name: self._model(name) for name in run.config.models}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
-        self.days = [*(self._attempt("the earlier days", lambda: earlier_days(run)) or []), self._today()]
+        self.days = [*(self._attempt("the earlier days", self._earlier_days) or []), self._today()]
         self.costs = self._attempt("the stages' times", self._costs) or []
 
     def _attempt(self, what: str, read: Callable[[], Value]) -> Value | None:
@@ -68,9 +68,9 @@ class Findings:
         return Validated.model_validate(manifest.output) if manifest else None
 
     def _degrees(self) -> list[Degrees]:
-        title = "Nodes by degree" if self._run.config.edges else "Nodes by clicks"
+        unit = "degree" if self._run.config.edges else "clicks"
         return (
-            [measure_degrees(self._built.graph.folder, kind, title) for kind in self.graph.types] if self.graph else []
+            [measure_degrees(self._built.graph.folder, kind, unit) for kind in self.graph.types] if self.graph else []
         )
 
     def _model(self, name: str) -> ModelFindings:
@@ -92,6 +92,10 @@ class Findings:
         if version:
             found.lists = self._attempt(f"the lists of {name}", lambda: sample_lists(run, name, version)) or []
         return found
+
+    def _earlier_days(self) -> list[Day]:
+        run = self._run
+        return read_days(run.versions, run.versions.history().good_by_date(run.plan.date), list(run.config.models))
 
     def _today(self) -> Day:
         metrics = {

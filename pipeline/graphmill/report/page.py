@@ -9,7 +9,7 @@ from graphmill.lists.findings import BASELINES
 from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Findings
 from graphmill.report.summary import ledgers, notices
-from graphmill.report.trends import graph_trends, key_figures, model_trends
+from graphmill.report.trends import direction, graph_trends, key_figures, model_trends
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.history import order_of
 from graphmill.store.run import Run
@@ -21,12 +21,15 @@ def render_report(run: Run, version: str | None = None, error: str | None = None
     """The page of a run that is about to publish `version`, or that has stopped with `error`."""
     outcome = {"config": run.config, "plan": run.plan, "version": version, "error": error}
     try:
-        page = _templates().get_template("report.html").render(outcome | _details(run, version))
+        return render("report.html", **outcome, **_details(run, version))
     except Exception as failure:  # the report must never be what keeps a good version from being published
         log.warning("the report holds only the outcome: %r", failure)
-        page = _templates().get_template("outcome.html").render(outcome)
+        return render("outcome.html", **outcome)
+
+
+def render(template: str, /, **values: object) -> str:
     # An error can quote a file name that is not valid Unicode.
-    return page.encode(errors="replace").decode()
+    return _templates().get_template(template).render(values).encode(errors="replace").decode()
 
 
 def _details(run: Run, version: str | None) -> dict[str, object]:
@@ -41,6 +44,8 @@ def _details(run: Run, version: str | None) -> dict[str, object]:
         "figures": key_figures(found.days, run.config),
         "ledgers": ledgers(run.config, found.validated, found.graph),
         "data_docs": found.validated and f"{to_home}stages/{run.validate.folder.name}/{found.validated.data_docs}",
+        "to_home": to_home,
+        "directions": {name: direction(found.days, name) for name in run.config.models},
         "graph_trends": graph_trends(found.days, run.config),
         "model_trends": {name: model_trends(found.days, name, types) for name in run.config.models},
     }

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
+from graphmill.lists.findings import BASELINES
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
 from graphmill.store.location import Location
-from graphmill.store.run import Run
+from graphmill.store.versions import Versions
 
 _DAYS = 30
 _ROWS, _EDGES = ("rows", "read"), ("num_edges",)
@@ -30,6 +31,12 @@ class Day:
     def measure(self, model: str, *keys: str) -> float | None:
         return number_at(self.metrics, model, "evaluation", "metrics", *keys)
 
+    def measures(self, model: str, kind: str) -> dict[str, Any]:
+        found = self.metrics
+        for key in (model, "evaluation", "metrics", kind):
+            found = found[key] if isinstance(found.get(key), dict) else {}
+        return found
+
 
 class Figure(NamedTuple):
     """One of the numbers at the top of the page."""
@@ -39,13 +46,12 @@ class Figure(NamedTuple):
     note: str
 
 
-def earlier_days(run: Run) -> list[Day]:
-    """Oldest first."""
-    by_date = run.versions.history().good_by_date(before=run.plan.date)
+def read_days(versions: Versions, by_date: dict[dt.date, str], models: list[str]) -> list[Day]:
+    """The latest of these versions, oldest first."""
 
     def read(date: dt.date) -> Day:
-        folder = run.versions.folder(by_date[date])
-        metrics = {model: _read_json(folder / f"{model}/metrics.json") for model in run.config.models}
+        folder = versions.folder(by_date[date])
+        metrics = {model: _read_json(folder / f"{model}/metrics.json") for model in models}
         return Day(date, _read_json(folder / "stats.json"), metrics)
 
     with ThreadPoolExecutor(8) as pool:
@@ -78,10 +84,16 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
     """The last day is this run's. Scores on another relation are left out, and so is recall at another K."""
 
     def links(day: Day) -> Any:
-        found = day.metrics
-        for key in (model, "evaluation", "metrics", "links"):
-            found = found[key] if isinstance(found, dict) and isinstance(found.get(key), dict) else {}
-        return found
+        return day.measures(model, "links")
+
+    def list_quality(name: str) -> Chart | None:
+        k = days[-1].measure(model, "lists", name, "k")
+        alike = [day for day in days if day.measure(model, "lists", name, "k") == k]
+        series = {
+            label: {day.date: day.measure(model, "lists", name, table, "ndcg") for day in alike}
+            for table, label in {"model": "model", **BASELINES}.items()
+        }
+        return trend_chart(f"NDCG@{k} of the list {name} by day", series)
 
     def held_out(name: str, *settings: str) -> dict[str, dict[dt.date, float | None]]:
         alike = [day for day in days if all(links(day).get(key) == links(days[-1]).get(key) for key in settings)]
@@ -102,6 +114,7 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
         for kind in types
     }
     charts = [
+        *map(list_quality, days[-1].measures(model, "lists")),
         trend_chart(f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "k")),
         trend_chart(f"MRR@{links(days[-1]).get('k')} by day", held_out("mrr", "relation", "k"))
         if _is_next_item(days[-1], model)
@@ -110,6 +123,25 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
         trend_chart("Cosine to the parent", drift),
     ]
     return [chart for chart in charts if chart]
+
+
+def direction(days: list[Day], model: str) -> str:
+    """Which way the last day's quality has moved. Only scores on the same cases can tell."""
+    today = days[-1]
+    now, before = (today.measure(model, "links", table, "recall") for table in ("model", "previous"))
+    links, cases = today.measures(model, "links"), today.measure(model, "links", "cases")
+    if now is None or not cases:
+        return "Its recall was not measured, so which way it moves is not known."
+    if before is None:
+        return f"Recall@{links.get('k')} is {score(now)}. No earlier version could be scored on the same cases."
+    noise = 1.96 * ((now * (1 - now) + before * (1 - before)) / cases) ** 0.5
+    verdict = "about the same as" if abs(now - before) <= noise else "better than" if now > before else "worse than"
+    moved = "rose" if now > before else "fell" if now < before else "went"
+    return (
+        f"It is {verdict} version {links.get('previous_version')}: on the same {amount(cases)} cases, "
+        f"Recall@{links.get('k')} {moved} from {score(before)} to {score(now)}, and up to {score(noise)} may be noise. "
+        "That version was scored again on these newer cases, so its figure differs from its own point in the chart."
+    )
 
 
 def _is_next_item(day: Day, model: str) -> bool:

@@ -39,8 +39,9 @@ def _has_labels(run: Run) -> bool:
     return any(model.inputs().labels for model in run.config.models.values())
 
 
-def _has_rules(run: Run) -> bool:
-    return any(each.columns for model in run.config.models.values() for each in model.topk.values())
+def _reads_columns(run: Run) -> bool:
+    has_rules = any(each.columns for model in run.config.models.values() for each in model.topk.values())
+    return has_rules or any(each.title for each in run.config.nodes.values())
 
 
 def _inner(stage: StageType) -> StageType:
@@ -81,7 +82,7 @@ _TABLE = (
     StageType("validate", "run", "validate", (), lambda run: run.validate, "ingest.validate:validate", "spark",
               kept_without=("accepted",)),
     StageType("attributes", "run", "graph", ("validate",), lambda run: run.attributes,
-              "ingest.attributes:store_attributes", "spark", applies=_has_rules,
+              "ingest.attributes:store_attributes", "spark", applies=_reads_columns,
               check="ingest.attributes:check_stored_rules"),
     # The last graph among a version's stages is the one that its models were trained on.
     _inner(_GRAPH), _GRAPH, _refit(_GRAPH),

@@ -64,6 +64,10 @@ class Log:
         history.length = last
         return lost
 
+    def rollbacks(self) -> list[LogRecord]:
+        """Among the records that were replayed, oldest first."""
+        return [record for _, record in sorted(self._records.items()) if record.action == "rollback"]
+
     def write_copies(self, history: History) -> None:
         if history.length and self.copy() != history:
             (self.home / "history.json").write(HistoryCopy(history=history).to_bytes())

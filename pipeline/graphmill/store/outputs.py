@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Any
 
 from graphmill.config.edges import Direction
-from graphmill.store.records import Record, StoredFile
+from graphmill.store.records import Document, Record, StoredFile
 
 
 class Part(StoredFile):
@@ -209,9 +209,20 @@ def relation_table(relation: str) -> str:
     return f"relation-{relation}"
 
 
+class ValidationResults(Document):
+    """Stored among the Data Docs, whose own pages show nothing without scripts."""
+
+    checks: list[Check]
+
+
 class Evaluated(Record):
     metrics: dict[str, Any]
     checks: list[Check]
+
+    @property
+    def undecided(self) -> list[str]:
+        """The measures that had too few held-out cases."""
+        return [each.measure for each in self.checks if each.passed is None and each.measure != "spread"]
 
 
 class Index(Record):

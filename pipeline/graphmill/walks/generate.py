@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmill.errors import InputError
 from graphmill.kernels.arcs import Arcs
+from graphmill.runtime import progress
 from graphmill.spark.jobs import task_name
 from graphmill.spark.session import LazySpark
 from graphmill.store.outputs import StoredArray, Walks
@@ -42,7 +43,8 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
     shuffled = None
     if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, exchange.conf)):
         scratch = root / f"{attempt}/legs"
-        shuffled = sample_by_shuffles(exchange, sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
+        with progress.part(0, 0.9, passes=sampler.length):
+            shuffled = sample_by_shuffles(exchange, sampler, graph_root, scratch, NODES_PER_PART // sampler.length)
 
     def arcs() -> Arcs:
         return sampler.load(Path(local_folder(), f"{root.name}-{attempt}"), graph_root)
@@ -65,7 +67,8 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
         per_epoch = samples.walks_per_node * sum(route.num_starts for route in sampler.routes)
     count, step = sampler.count(per_epoch), NODES_PER_PART // sampler.length
     parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
-    written = exchange.for_each(parts, write, _Written)
+    with progress.part(0.9 if shuffled else 0, 1):
+        written = exchange.for_each(parts, write, _Written)
     if shuffled:
         shuffled.discard()
 

@@ -1,12 +1,15 @@
 """Parse the DAG folder as Airflow does, and describe what came of it."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
+
+from graphmill.airflow import make_dag
 
 
 def describe_task(task: Any) -> dict[str, Any]:
@@ -16,6 +19,10 @@ def describe_task(task: Any) -> dict[str, Any]:
         "mapped": {name: over if isinstance(over, list) else over.operator.task_id for name, over in mapped.items()},
         "queue": task.queue,
         "pool": task.pool,
+        "hours": task.execution_timeout and task.execution_timeout.total_seconds() / 3600,
+        "owner": task.owner,
+        "executor_config": task.executor_config,
+        "on_failure": [each.__name__ for each in task.on_failure_callback or ()],
         "retries": task.retries,
         "sensor": [task.mode, task.timeout] if hasattr(task, "poke") else None,
         "trigger_rule": task.trigger_rule.value,
@@ -29,6 +36,7 @@ def describe(dag: Any) -> dict[str, Any]:
         "tasks": {task.task_id: describe_task(task) for task in dag.tasks},
         "leaves": [task.task_id for task in dag.leaves],
         "cron": getattr(dag.timetable, "expression", None),
+        "timezone": str(getattr(dag.timetable, "timezone", None)),
         "catchup": dag.catchup,
         "max_active_runs": dag.max_active_runs,
         "starts_paused": dag.is_paused_upon_creation,
@@ -39,7 +47,14 @@ def describe(dag: Any) -> dict[str, Any]:
 
 if __name__ == "__main__":
     bag = DagBag()
+    custom = make_dag(
+        Path(os.environ["GRAPHMILL_CONFIGS"], "served.yaml"),
+        tags=["ours"],
+        default_args={"owner": "recs", "queue": "small", "on_failure_callback": print},
+        task_args={"spark": {"pool": "spark"}, "export": {"executor_config": {"a": 1}, "on_failure_callback": [repr]}},
+    )
     result = {
+        "custom": describe(custom),
         "errors": bag.import_errors,
         "dags": {dag_id: describe(dag) for dag_id, dag in bag.dags.items()},
         "modules": sorted(sys.modules),

@@ -1,4 +1,4 @@
-"""A throwaway Postgres on loopback."""
+"""A throwaway Postgres and Redis on loopback."""
 
 import os
 import secrets
@@ -48,3 +48,19 @@ def postgres(log: Path) -> Iterator[str]:
                 yield f"airflow:{password}@{HOST}:{port}/postgres"
             finally:
                 server.send_signal(signal.SIGINT)
+
+
+@contextmanager
+def redis(log: Path) -> Iterator[str]:
+    """Yield the part of the server's URL that follows the scheme."""
+    port, password = free_port(), secrets.token_hex(16)
+    command = ["redis-server", "--bind", HOST, "--port", str(port), "--save", "", "--requirepass", password]
+    with log.open("wb") as output, subprocess.Popen(command, cwd=log.parent, stdout=output) as server:
+        try:
+            while b"Ready to accept" not in log.read_bytes():
+                if server.poll() is not None:
+                    sys.exit(f"error: Redis has stopped. See {log}")
+                time.sleep(0.1)
+            yield f":{password}@{HOST}:{port}/0"
+        finally:
+            server.terminate()

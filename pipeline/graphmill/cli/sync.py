@@ -1,0 +1,32 @@
+"""`graphmill sync`, and the same after any command that changes the live version."""
+
+from graphmill.cli.bars import showing_progress
+from graphmill.cli.options import ConfigFile
+from graphmill.cli.output import results
+from graphmill.config.loader import load_config
+from graphmill.config.schema import Config
+from graphmill.errors import GraphmillError, InputError
+
+
+def sync(config: ConfigFile) -> None:
+    """Bring every sink to the live version. One that has it already is left as it is."""
+    if not (settings := load_config(config)).sinks:
+        raise InputError(f"{config} has no sinks. Add one, as in sinks: {{cache: {{url: redis://cache:6379/0}}}}.")
+    sync_sinks(settings)
+
+
+def sync_sinks(config: Config) -> None:
+    """One that fails does not hold up the others."""
+    failures: list[GraphmillError] = []
+    for name in config.sinks:
+        from graphmill.sinks.sync import sync_sink
+
+        try:
+            with showing_progress(f"sink {name}"):
+                outcome = sync_sink(config, name)
+            results.print(outcome)
+        except GraphmillError as error:
+            failures.append(error)
+    if failures:
+        kind = InputError if all(isinstance(each, InputError) for each in failures) else GraphmillError
+        raise kind("\n".join(dict.fromkeys(map(str, failures))))

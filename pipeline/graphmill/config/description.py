@@ -1,0 +1,69 @@
+"""What a config does, in plain sentences, for the DAG's docs and the pipeline's home page."""
+
+from collections.abc import Iterator
+
+from graphmill.config.schema import Config
+from graphmill.config.topk import TopK
+
+_GATES = {
+    "min_matched_auc": "its matched AUC is below",
+    "min_auc": "its AUC is below",
+    "min_recall": "its recall is below",
+    "min_mrr": "its MRR is below",
+    "min_accuracy": "its accuracy on the labels is below",
+    "max_recall_drop": "its recall falls short of the previous version's by a share of more than",
+}
+
+
+def describe_config(config: Config) -> dict[str, list[str]]:
+    """The sentences under each heading."""
+    sections = {"Input": _inputs, "Models and lists": _models, "Gates": _gates, "Output": _outputs}
+    return {heading: list(describe(config)) for heading, describe in sections.items()}
+
+
+def _inputs(config: Config) -> Iterator[str]:
+    when = f'on the schedule "{config.schedule}" ({config.timezone})' if config.schedule else "only when triggered"
+    days = f"the {config.window_days} days up to its data date" if config.window_days > 1 else "its data date"
+    yield f"It runs {when}, and a run reads {days}."
+    for name, each in config.edges.items():
+        yield f"Relation {name}, from {each.src_type} to {each.dst_type}: {', '.join(each.path) or 'a Spark query'}"
+    if config.sessions:
+        yield f"Sessions: {', '.join(config.sessions.path)}"
+    for title, section in (("Catalogue", config.nodes), ("Features", config.features), ("Deleted IDs", config.delete)):
+        yield from (f"{title} of {name}: {', '.join(each.path)}" for name, each in section.items())
+
+
+def _models(config: Config) -> Iterator[str]:
+    for name, model in config.models.items():
+        vectors = f"vectors of {model.vector_dim} dimensions" if model.vector_dim else "no vectors"
+        yield f"Model {name} is {model.algorithm}, with {vectors}."
+        yield from (f"List {name}.{key} has {', '.join(_rules(each))}." for key, each in model.topk.items())
+
+
+def _rules(topk: TopK) -> Iterator[str]:
+    yield f"the best {topk.k} of type {topk.to} for each {topk.from_}"
+    yield from (f"without those that it has in {relation}" for relation in topk.exclude)
+    yield from (f"only where {column} is {' or '.join(values)}" for column, values in topk.where.items())
+    yield from (f"at most {count} for each {column}" for column, count in topk.max_per.items())
+    yield from (f"of the same {column}" for column in topk.same)
+
+
+def _gates(config: Config) -> Iterator[str]:
+    checks, gates = config.validation, config.evaluate
+    share = checks.max_rejected_fraction
+    yield f"A run stops if {f'more than {100 * share:g}%' if share else 'any'} of an input's rows are rejected."
+    if checks.max_volume_change is not None:
+        yield f"It stops if the day's rows differ from the usual number by more than {checks.max_volume_change:.0%}."
+    if gates.holdout:
+        yield f"Models are tested on the {100 * gates.fraction:g}% of {gates.holdout} that is held out."
+    elif not (config.sessions and config.sessions.has_test):
+        yield "Nothing is held out, so the quality of lists is not checked."
+        gates = gates.model_copy(update={"min_matched_auc": None})
+    limits = {text: limit for key, text in _GATES.items() if (limit := getattr(gates, key)) is not None}
+    yield from (f"A model stops the run if {text} {limit:g}." for text, limit in limits.items())
+
+
+def _outputs(config: Config) -> Iterator[str]:
+    yield f"Versions and their reports are in {config.workdir}/{config.name}/versions."
+    for name, sink in config.sinks.items():
+        yield f"Sink {name} serves {', '.join([*(config.lists if sink.lists is None else sink.lists), *sink.vectors])}."

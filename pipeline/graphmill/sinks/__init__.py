@@ -1,0 +1,1 @@
+"""Keeping Postgres and Redis on the live version."""

@@ -1,0 +1,57 @@
+"""A version's IDs in order, each with its title and the number of its part files, so that one is found at once."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from graphmill.store.location import Location
+from graphmill.store.versions import VersionManifest
+
+_FILE_ROWS, _GROUP_ROWS = 1 << 19, 1 << 12
+_TITLE_LENGTH = 100
+
+
+class Entry(NamedTuple):
+    part: int
+    title: str | None
+
+
+def directory_files(kind: str, ids: pa.ChunkedArray, part_rows: int, titles: pa.Array) -> Iterator[tuple[str, bytes]]:
+    """`ids` and `titles` go by the nodes' indices."""
+    ids = ids.cast(pa.large_string()).combine_chunks()
+    order = pc.sort_indices(ids)
+    for number, start in enumerate(range(0, len(ids), _FILE_ROWS)):
+        rows, file = order[start : start + _FILE_ROWS], pa.BufferOutputStream()
+        columns = {"id": ids.take(rows), "part": pc.divide(rows, part_rows).cast(pa.int32())}
+        table = pa.table(columns | {"title": pc.utf8_slice_codeunits(titles.take(rows), 0, _TITLE_LENGTH)})
+        pq.write_table(table, file, _GROUP_ROWS, compression="zstd", use_dictionary=False, write_statistics=["id"])
+        yield f"nodes.sorted/{kind}/part-{number:05d}.parquet", file.getvalue().to_pybytes()
+
+
+def find_entries(
+    folder: Location, manifest: VersionManifest, kind: str, ids: Collection[str]
+) -> dict[str, Entry] | None:
+    """The entries of the IDs that are there, or None if the version has no directory of the type."""
+    files = [file for file in manifest.files if file.path.startswith(f"nodes.sorted/{kind}/")]
+    wanted, found = sorted(ids), dict[str, Entry]()
+    for file in files if wanted else ():
+        with closing((folder / file.path).open()) as stream:
+            parquet = pq.ParquetFile(stream)
+            groups = [
+                each for each in range(parquet.num_row_groups) if _may_hold(parquet.metadata.row_group(each), wanted)
+            ]
+            rows = parquet.read_row_groups(groups).filter(pc.field("id").isin(wanted)).to_pylist()
+            found |= {row["id"]: Entry(row["part"], row["title"]) for row in rows}
+    return found if files else None
+
+
+def _may_hold(group: pq.RowGroupMetaData, wanted: list[str]) -> bool:
+    if not (bounds := group.column(0).statistics) or not bounds.has_min_max:  # as with very long IDs
+        return True
+    place = bisect_left(wanted, bounds.min)
+    return place < len(wanted) and wanted[place] <= bounds.max

@@ -1,0 +1,72 @@
+import datetime as dt
+import logging
+
+import pytest
+from benchmarks.serving import publish_lists
+
+from graphmill.config.loader import load_config
+from graphmill.runner.alerts import Alerter
+from webhook import webhook
+
+DAY = dt.date(2026, 3, 6)
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    with webhook() as server:
+        monkeypatch.setenv("HOOK_URL", server.url)
+        yield server
+
+
+def alerter(project, **settings):
+    return Alerter(load_config(project.configure(alerts={"to": "${HOOK_URL}", **settings}).config_file))
+
+
+@pytest.mark.slow
+def test_a_good_run_is_silent_and_the_others_say_why_what_is_live_and_where_the_report_is(project, hook):
+    project.write("edges.csv", "".join(f"{a},{b}\n" for a in range(12) for b in range(a)))
+    project.configure(models={"main": {"algorithm": "fastrp"}}, max_id=20, alerts={"to": ["${HOOK_URL}"]})
+    assert project.command("run", "job.yaml", "--date=2026-03-04").returncode == 0
+    assert hook.messages == []
+    project.configure(evaluate={"holdout": "link"})
+    assert project.command("run", "job.yaml", "--date=2026-03-05").returncode == 0
+    project.write("edges.csv", "1,2\n2,987654\n")
+    assert project.command("run", "job.yaml", "--date=2026-03-06").returncode == 2
+
+    unsure, stopped = hook.messages
+    assert "2026-03-05.1 was published on an inconclusive gate" in unsure
+    assert unsure.endswith(f"Report: {project.live}/report.html")
+    assert all(words in stopped for words in ("the run for 2026-03-06 stopped", "987654", "Live: version 2026-03-05.1"))
+    assert stopped.endswith(f"Report: {next(project.home.glob('runs/2026-03-06/*/report.html'))}")
+    assert not any(b"canary" in path.read_bytes() for path in project.home.rglob("*") if path.is_file())
+
+
+def test_a_stale_version_and_a_late_day_are_each_said_once(project, hook):
+    publish_lists(project.home, "2026-03-01", 1)
+    for settings in ({}, {"stale_hours": None}):
+        alerter(project, **settings).if_stale()
+        alerter(project, **settings).late(DAY, ["in/2026-03-06"], 0.9)
+    assert hook.messages == []
+    for _ in range(2):
+        alerter(project, stale_hours=1e-9).if_stale()
+        alerter(project).late(DAY, ["in/2026-03-06"], 1.1)
+    stale, late = hook.messages
+    assert "the live version is stale" in stale
+    assert all(words in late for words in ("is late", "in/2026-03-06", "Live: version 2026-03-01.1"))
+
+
+def test_an_alert_that_fails_raises_nothing_shows_no_secret_and_is_tried_again(project, hook, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("graphmill"), "propagate", True)
+    hook.status, urls = 500, ["nonsense://canary", "${NOT_SET}", "${HOOK_URL}"]
+    alerter(project, to=urls).late(DAY, [], 2)
+    assert caplog.text.count("was not sent") == 3
+    assert "canary" not in caplog.text
+    hook.status = 200
+    alerter(project, to=urls).late(DAY, [], 2)
+    assert len(hook.messages) == 1
+
+
+def test_an_alert_goes_out_though_the_workdir_is_the_trouble(project, hook):
+    project.write("work", "a file, and no folder")
+    alerter(project).stopped(DAY, OSError("the disk is gone"), None, "once")
+    assert "the disk is gone" in hook.messages[0]
