@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help install demo ui test test-quick test-old-spark lint style docs compose-check peers constraints clean
+.PHONY: help install demo ui test test-quick test-old-spark test-gpu lint style docs compose-check peers constraints clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -35,6 +35,11 @@ test-quick: style ## Run ruff, and the tests that start no Spark, torchrun or Ai
 test-old-spark: install .tools/.installed ## Run the Spark tests on Spark 3.5 and 4.0
 	scripts/test_on_spark.sh 3.5
 	scripts/test_on_spark.sh 4.0
+
+test-gpu: ## On a GPU host, with its own Python: run the GPU tests and the GPU benchmark
+	$(PYTHON) -m pip install --quiet --editable ".[train]" pytest pytest-timeout torch-geometric
+	$(PYTHON) -m pytest -m gpu
+	$(PYTHON) -m benchmarks.gpu
 
 lint: style ## Run ruff, mypy and the import rules
 	$(BIN)/mypy

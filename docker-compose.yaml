@@ -40,7 +40,9 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run make .env}@postgres/airflow
   GRAPHMILL_CONFIGS: /opt/graphmill/configs
-  SINK_PASSWORD: ${SINK_PASSWORD:?run make .env}
+  # For the URLs of sinks.
+  POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
+  REDIS_PASSWORD: ${REDIS_PASSWORD:?run make .env}
 
 x-airflow: &airflow
   <<: *graphmill
@@ -113,7 +115,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: shop
-      POSTGRES_PASSWORD: ${SINK_PASSWORD:?run make .env}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
     ports:
       - 127.0.0.1:15432:5432
     volumes:
@@ -126,9 +128,9 @@ services:
     image: redis:7.2.10-bookworm
     profiles: [sinks]
     restart: unless-stopped
-    command: [redis-server, --requirepass, "${SINK_PASSWORD:?run make .env}"]
+    command: [redis-server, --requirepass, "${REDIS_PASSWORD:?run make .env}"]
     environment:
-      REDISCLI_AUTH: ${SINK_PASSWORD:?run make .env}
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?run make .env}
     ports:
       - 127.0.0.1:16379:6379
     volumes:

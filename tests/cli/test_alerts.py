@@ -1,5 +1,7 @@
 import datetime as dt
 import logging
+import subprocess
+import sys
 
 import pytest
 from benchmarks.serving import publish_lists
@@ -70,3 +72,19 @@ def test_an_alert_goes_out_though_the_workdir_is_the_trouble(project, hook):
     project.write("work", "a file, and no folder")
     alerter(project).stopped(DAY, OSError("the disk is gone"), None, "once")
     assert "the disk is gone" in hook.messages[0]
+
+
+@pytest.mark.slow
+def test_a_broken_config_and_a_terminated_run_are_both_told(project, hook):
+    project.configure(alerts={"to": "${HOOK_URL}"}, window_day=3)
+    assert project.command("run", "job.yaml").returncode == 2
+    del project.settings["window_day"]
+    project.configure().write("edges.csv", "1,2\n")
+    command = [sys.executable, "-m", "graphmill", "run", project.config_file]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline() == "validate: started\n"
+        process.terminate()
+        assert process.stderr.read().splitlines()[-1].startswith("error: interrupted")
+    broken, terminated = hook.messages
+    assert "window_days" in broken
+    assert "SIGTERM" in terminated

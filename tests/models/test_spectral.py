@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-from benchmarks import synthetic
 from scipy import sparse
 
 import graphmill
 from graphmill.errors import InputError
+from graphmill.selftest import synthetic
 from graphmill.spectral.linalg import multiply, principal_axes, random_signs
 from graphmill.store.parts import normalize
 

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from benchmarks import synthetic
 
+from graphmill.selftest import synthetic
 from neural.jobs import MODELS, make_job, quality
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]

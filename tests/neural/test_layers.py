@@ -82,7 +82,7 @@ def test_lightgcn_and_its_gradient_equal_pytorch_geometrics(tmp_path, fanouts, d
     layers = [embedder.inputs.ids.values.clone().requires_grad_()]
     for _ in range(3):
         layers.append(LGConv()(layers[-1], torch.cat([arcs, arcs.flip(0)], 1), weights.repeat(2)))
-    ours, theirs = embedder.batch(ROWS, 0), torch.stack(layers).mean(0)
+    ours, theirs = embedder.batch(ROWS, embedder.sample(ROWS, 0)), torch.stack(layers).mean(0)
     torch.testing.assert_close(ours, theirs)
     (ours.sin().sum() + theirs.sin().sum()).backward()
     torch.testing.assert_close(embedder.inputs.ids._taken[1].grad, layers[0].grad)
@@ -96,7 +96,7 @@ def test_a_layer_at_a_time_in_small_chunks_gives_what_one_batch_does(tmp_path, m
     with torch.no_grad():
         chunked = embedder.everything(lambda width: np.zeros((len(ROWS), width), np.float32))
         assert len(embedder._chunks()) > 4
-        np.testing.assert_allclose(chunked, embedder.batch(ROWS, 0), atol=1e-5)
+        np.testing.assert_allclose(chunked, embedder.batch(ROWS, embedder.sample(ROWS, 0)), atol=1e-5)
 
 
 def test_a_busy_node_has_its_neighbours_drawn_by_weight_whatever_the_batch(tmp_path):

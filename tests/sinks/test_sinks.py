@@ -277,3 +277,31 @@ def test_a_mistake_is_named_before_any_run(project, sink, said):
     with pytest.raises(InputError, match=said) as caught:
         load_config(project.configure(models=MODELS, sinks={"sink": sink}).config_file)
     assert "canary" not in str(caught.value)
+
+
+@pytest.mark.parametrize("policy", ["noeviction", "allkeys-random"])
+def test_a_full_redis_is_not_switched_and_is_not_left_full(project, shops, policy):
+    shop, first = shops["Redis"], publish_lists(project.home, "2026-03-01", 10)
+    shop.client.flushall()
+    sync(project, shop)
+    publish_lists(project.home, "2026-03-02", 50_000)
+    shop.client.config_set("maxmemory", shop.client.info()["used_memory"] + 4_000_000, "maxmemory-policy", policy)
+    try:
+        with pytest.raises(GraphmillError, match=r"memory for two versions"):
+            sync(project, shop)
+    finally:
+        shop.client.config_set("maxmemory", 0, "maxmemory-policy", "noeviction")
+    assert shop.version() in (first, None)
+    assert policy != "noeviction" or (shop.version(), shop.is_loading()) == (first, False)
+
+
+def test_postgres_keeps_its_readers_when_the_ids_change_their_type(project, shops):
+    shop = shops["Postgres"]
+    project.write("edges.csv", "1,2\n2,3\n")
+    for day, id_type in ((1, "int"), (2, "string")):
+        project.run(date=f"2026-03-0{day}", id_type=id_type)
+        sync(project, shop)
+        if day == 1:
+            shop.client.execute(f"GRANT SELECT ON {shop.name}.main_similar TO PUBLIC")
+    assert shop.lists() == published(project)
+    assert shop.ask("SELECT has_table_privilege('pg_monitor', 'shop.main_similar', 'SELECT')") == [(True,)]

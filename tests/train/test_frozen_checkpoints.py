@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from benchmarks import synthetic
 
+from graphmill.selftest import synthetic
 from neural.jobs import make_job, vectors_of
 from shortcuts import train_here
 
@@ -14,7 +14,7 @@ FROZEN = Path(__file__).parent / "format_1_checkpoints"
 
 
 @pytest.mark.parametrize("kind", ["walks", "graph", "sessions"])
-def test_training_goes_on_from_a_released_checkpoint_to_the_released_result(kind, tmp_path, monkeypatch):
+def test_a_released_checkpoint_and_the_released_rates_give_the_released_result(kind, tmp_path, monkeypatch):
     shutil.copytree(FROZEN / kind / "checkpoints", tmp_path / "checkpoints")
     if kind == "walks":
         # The rates and the embedding of the first release.

@@ -18,10 +18,9 @@ from torch import Tensor
 
 pytest.importorskip("triton")
 
-from benchmarks import synthetic
-
 from graphmill.errors import InputError
 from graphmill.kernels.sampling import Array, fill_alias
+from graphmill.selftest import synthetic
 from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import WalkJob

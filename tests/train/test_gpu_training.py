@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pytest
 import torch
-from benchmarks import synthetic
 
+from graphmill.selftest import synthetic
 from graphmill.train.job import WalkJob
 
 pytestmark = [

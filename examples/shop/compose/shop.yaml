@@ -34,5 +34,5 @@ spark:
 
 # With `docker compose --profile sinks up`, this serves the lists from Postgres and Redis:
 # sinks:
-#   database: {url: "postgresql://shop:${SINK_PASSWORD}@sink-postgres/shop", vectors: [walks.item]}
-#   cache: {url: "redis://:${SINK_PASSWORD}@sink-redis:6379/0"}
+#   database: {url: "postgresql://shop:${POSTGRES_PASSWORD}@sink-postgres/shop", vectors: [walks.item]}
+#   cache: {url: "redis://:${REDIS_PASSWORD}@sink-redis:6379/0"}

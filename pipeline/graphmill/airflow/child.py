@@ -27,8 +27,12 @@ def no_retry_on_bad_input() -> Iterator[None]:
 
 
 def run_step(run_url: str, stage: str, **options: object) -> None:
-    """Copy the step's output into the task's log, and fail as it fails."""
-    command = [sys.executable, "-u", *task_command(run_url, stage, **options)]
+    run_python(task_command(run_url, stage, **options), stage)
+
+
+def run_python(arguments: list[str], name: str) -> None:
+    """Copy the process's output into the task's log, and fail as it fails."""
+    command = [sys.executable, "-u", *arguments]
     tail: deque[str] = deque(maxlen=100)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with child(command, os.environ, text=True, errors="replace", **streams) as process:
@@ -39,4 +43,4 @@ def run_step(run_url: str, stage: str, **options: object) -> None:
     if status == InputError.exit_code:
         raise AirflowFailException(last_error("".join(tail)))
     if status:
-        raise AirflowException(last_error("".join(tail)) if status > 0 else f"{stage} was killed by signal {-status}")
+        raise AirflowException(last_error("".join(tail)) if status > 0 else f"{name} was killed by signal {-status}")

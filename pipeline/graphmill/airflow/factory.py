@@ -13,11 +13,21 @@ from airflow.sdk import DAG, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from graphmill.airflow.links import asset_of, home_url
-from graphmill.airflow.operators import Plan, PlanExport, Publish, Steps, SyncSink, WaitForInput, alert_on_failure
+from graphmill.airflow.operators import (
+    Plan,
+    PlanExport,
+    Publish,
+    Steps,
+    SyncSink,
+    WaitForInput,
+    alert_on_failure,
+    alert_on_timeout,
+)
 from graphmill.config.description import describe_config
 from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, suggest
+from graphmill.runner.alerts import alert_on_broken_config
 from graphmill.runner.stages import STAGES, StageType
 from graphmill.runtime.terminal import printable_lines
 
@@ -111,6 +121,12 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
         "default_args": defaults,
         "tags": {"graphmill", *dag_args.get("tags", ())},
     }
+    if config.alerts.to and settings.get("dagrun_timeout"):  # which skips the tasks, so that none fails
+
+        def alert(context: Any) -> None:
+            alert_on_timeout(config, context)
+
+        settings["on_failure_callback"] = [alert, *_callbacks(settings)]
     with DAG(config.name, **settings) as dag:
         _wire(config, str(path), partial(_arguments, config, defaults, task_args))
     return dag
@@ -125,13 +141,17 @@ def _arguments(config: Config, defaults: dict[str, Any], task_args: TaskArgs, ki
     placed = config.train.model_dump(include={"queue", "pool"}, exclude_none=True) if kind == "train" else {}
     arguments = {**placed, **task_args.get(kind, {})}
     if config.alerts.to:
-        own = (defaults | arguments).get("on_failure_callback") or []
 
         def alert(context: Any) -> None:
             alert_on_failure(config, context)
 
-        arguments["on_failure_callback"] = [alert, *([own] if callable(own) else own)]
+        arguments["on_failure_callback"] = [alert, *_callbacks(defaults | arguments)]
     return arguments
+
+
+def _callbacks(arguments: dict[str, Any]) -> list[Any]:
+    given = arguments.get("on_failure_callback") or []
+    return [given] if callable(given) else list(given)
 
 
 def _page(config: Config) -> str:
@@ -206,6 +226,7 @@ def _task(
 
 def _broken_dag(path: Path, message: str, dag_args: dict[str, Any]) -> DAG:
     def report_error() -> None:
+        alert_on_broken_config(path, message)
         raise AirflowFailException(message)
 
     name = "".join(char if char.isalnum() else "_" for char in path.name)

@@ -7,14 +7,13 @@ from typing import Any
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator
 from airflow.sdk.exceptions import AirflowSensorTimeout
 
-from graphmill.airflow.child import no_retry_on_bad_input, run_step
+from graphmill.airflow.child import no_retry_on_bad_input, run_python, run_step
 from graphmill.airflow.links import announce, report_url, whole_url
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import Alerter
-from graphmill.runtime import progress
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.run import Run
@@ -43,6 +42,11 @@ def alert_on_failure(config: Config, context: Any) -> None:
     is_sink = task.task_id.startswith("sink_")
     once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), is_sink and task.task_id
     alerter_of(config).stopped(date, cause, run, once_for)
+
+
+def alert_on_timeout(config: Config, context: Any) -> None:
+    if context.get("reason") == "timed_out":
+        alerter_of(config).stopped(context["dag_run"].run_id, "It took longer than the DAG's dagrun_timeout.", None)
 
 
 class WaitForInput(BaseSensorOperator):
@@ -181,9 +185,4 @@ class SyncSink(BaseOperator):
         self.config_file, self.sink = config_file, sink
 
     def execute(self, context: Any) -> None:
-        from graphmill.sinks.sync import sync_sink
-
-        with no_retry_on_bad_input(), progress.in_lines(f"sink {self.sink}", self.log.info):
-            if self.sink not in (config := load_config(self.config_file)).sinks:
-                raise InputError(f'{self.config_file} no longer has the sink "{self.sink}".')
-            self.log.info("%s", sync_sink(config, self.sink))
+        run_python(["-m", "graphmill", "sync", self.config_file, f"--sink={self.sink}"], self.task_id)

@@ -17,16 +17,32 @@ from graphmill.cli.recommend import recommend
 from graphmill.cli.repair import repair
 from graphmill.cli.run import run
 from graphmill.cli.score import score
+from graphmill.cli.selftest import selftest
 from graphmill.cli.similar import similar
 from graphmill.cli.sync import sync
 from graphmill.cli.tune import tune
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
-from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS
+from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS, terminate
 from graphmill.runtime.usage import limit_threads
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (run, embed, check, inspect, similar, recommend, score, tune, versions, rollback, sync, verify, repair):
+for command in (
+    run,
+    embed,
+    check,
+    selftest,
+    inspect,
+    similar,
+    recommend,
+    score,
+    tune,
+    versions,
+    rollback,
+    sync,
+    verify,
+    repair,
+):
     app.command()(command)
 app.add_typer(imports, name="import")
 
@@ -52,7 +68,7 @@ def _options(
 def main() -> None:
     show_log()
     limit_threads()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    signal.signal(signal.SIGTERM, terminate)
     try:
         app(prog_name="graphmill")
     except SystemExit as stop:

@@ -14,11 +14,12 @@ from graphmill.cli.sync import sync_sinks
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
-from graphmill.errors import InputError
-from graphmill.runner.alerts import Alerter
+from graphmill.errors import GraphmillError, InputError
+from graphmill.runner.alerts import Alerter, alert_on_broken_config
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
+from graphmill.runtime.terminal import Terminated
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
 
@@ -35,8 +36,13 @@ def run(
     """Run the pipeline for one data date. Stages that are complete are skipped."""
     if host:
         _join(load_config(config), date, host, accept_volume)
-    else:
-        run_config(load_config(config), date, until, accept_volume)
+        return
+    try:
+        settings = load_config(config)
+    except InputError as error:
+        alert_on_broken_config(config, error)
+        raise
+    run_config(settings, date, until, accept_volume)
 
 
 def _join(config: Config, date: str | None, host: int, accept_volume: str | None) -> None:
@@ -61,15 +67,20 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
         steps = steps_of(this, until)
         if any(step.stage == "train" for step in steps) and not this.published_version():
             require_devices(config)
-        with Runner(this) as runner:
-            worked = execute_steps(runner, steps)
+        try:
+            with Runner(this) as runner:
+                worked = execute_steps(runner, steps)
+        except GraphmillError:
+            if config.sinks and this.published_version():  # it has failed after the switch
+                sync_sinks(config)
+            raise
         if until != "publish":
             results.print(f"Stopped after {until}, as asked. Nothing was published.")
             return
         summarize(this, worked, time.monotonic() - started)
         Alerter(config).after_publishing(this)
         sync_sinks(config)
-    except Exception as error:
+    except (Exception, Terminated) as error:
         Alerter(config).stopped(day, error, this)
         raise
 

@@ -1,6 +1,7 @@
 """From a YAML file to a checked config with absolute paths."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,16 @@ def config_files(folder: str | os.PathLike[str]) -> list[Path]:
 def load_config(path: str | Path) -> Config:
     path = Path(path).expanduser()
     return make_config(read_config_file(path, "graphmill"), path.absolute().parent, str(path), path)
+
+
+def load_for_alerts(path: str | Path) -> Config | None:
+    """Of a config that may not be valid: a stand-in with its name, workdir and alerts, if those can be read."""
+    with suppress(InputError):
+        if isinstance(document := read_config_file(file := Path(path).expanduser(), "graphmill"), dict):
+            kept = {key: document.get(key) for key in ("name", "workdir", "alerts")}
+            unused = {"edges": {"link": {"path": "unused"}}, "models": {"main": {"algorithm": "deepwalk"}}}
+            return make_config(kept | unused, file.absolute().parent, str(path))
+    return None
 
 
 def make_config(document: Any, folder: Path, source: str, config_file: Path | None = None) -> Config:

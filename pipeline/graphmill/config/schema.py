@@ -281,6 +281,8 @@ class Config(Section):
         for name, sink in self.sinks.items():
             if problem := problem_with_sink(self, sink):
                 raise ValueError(f"sinks.{name}{problem}")
+            if (first := next(key for key, each in self.sinks.items() if each.url == sink.url)) != name:
+                raise ValueError(f'sinks.{name} has the URL of "{first}", and each would undo the other. Merge them.')
         return self
 
     @model_validator(mode="after")

@@ -72,7 +72,7 @@ class Neural(DistributedAlgorithm):
         tables = row_bytes * (size.num_nodes + size.features.tokens)
         on_device = held + row_bytes * size.features.tokens + _BATCH_COPIES * 4 * self.batch_floats(size)
         return Resources(
-            memory=tables if devices.on_gpu else on_device,  # a GPU's tables are written from a copy on the host
+            memory=tables if devices.on_gpu else on_device,  # the final vectors come to the host
             disk=4 * size.num_nodes * self.dim + 2 * tables,  # as trained, and again in the version
             advice="Lower dim or train.processes: every rank holds all of a neural model's table.",
             device_memory=on_device,

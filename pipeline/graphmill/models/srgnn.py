@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from graphmill.train.job import SessionJob
 
 
+_FULL_SOFTMAX_COPIES = 6  # every row is taken, normalised and picked, and each of those has a gradient
+
+
 class SrGnn(Neural):
     """Predicts a session's next item from the graph of its clicks."""
 
@@ -53,9 +56,17 @@ class SrGnn(Neural):
     def table_shape(self, relations: list[str]) -> str:
         return f"srgnn ({self.variant}) x {self.dim}"
 
+    def device_bytes(self, num_nodes: int, num_arcs: int, num_relations: int) -> int:
+        table = super().device_bytes(num_nodes, num_arcs, num_relations)
+        return table * (1 + _FULL_SOFTMAX_COPIES * (self.negatives == "all"))
+
+    def require_room(self, num_nodes: int, needed: int, free: int | None, other_fix: str = "") -> None:
+        super().require_room(num_nodes, needed, free, "set negatives to a number, " * (self.negatives == "all"))
+
     def batch_floats(self, size: "InputSize") -> int:
         scored = size.clicks.items if self.negatives == "all" else min(self.negatives, size.clicks.items)
-        return (self.batch_size or self.LARGEST_BATCH) * (scored + self.max_clicks * self.dim) + scored * self.dim
+        candidates = 0 if self.negatives == "all" else scored * self.dim  # or else they are in `device_bytes`
+        return (self.batch_size or self.LARGEST_BATCH) * (scored + self.max_clicks * self.dim) + candidates
 
     def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
         return (

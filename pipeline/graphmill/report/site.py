@@ -14,6 +14,7 @@ from graphmill.store.history import order_of
 from graphmill.store.lists import first_ids
 from graphmill.store.location import Location
 from graphmill.store.outputs import Validated, ValidationResults
+from graphmill.store.records import DamagedError
 from graphmill.store.run import home_of
 from graphmill.store.sinks import SinkState
 from graphmill.store.stage import StageManifest
@@ -61,8 +62,13 @@ class Site:
         config, versions, history = self.config, self.versions, self.versions.history()
         good = [each for each in history.good() if history.live and order_of(each) <= order_of(history.live)]
         days = read_days(versions, {order_of(each)[0]: each for each in good}, list(config.models))
-        manifest = versions.usable(history.live) if history.live else None
+        examples, damage = [], None
+        try:
+            examples = first_ids(versions.folder(history.live), versions.manifest(history.live)) if history.live else []
+        except DamagedError as error:
+            damage = str(error)
         return {
+            "damage": damage,
             "history": history,
             "published": sorted(history.published, key=order_of, reverse=True),
             "rollbacks": versions.log.rollbacks()[::-1],
@@ -73,7 +79,7 @@ class Site:
             "model_trends": {model: model_trends(days, model, config.node_types) for model in config.models if days},
             "graph_trends": graph_trends(days, config),
             "sinks": {name: SinkState.find_intact(SinkState.file(versions.home, name)) for name in config.sinks},
-            "examples": first_ids(versions.folder(manifest.version), manifest) if manifest else [],
+            "examples": examples,
         }
 
     def _stopped_runs(self, live: str | None) -> list[str]:

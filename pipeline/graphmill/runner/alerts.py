@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 from graphmill.config.delivery import Alerts
+from graphmill.config.loader import load_for_alerts
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand_secret_url
 from graphmill.errors import GraphmillError, InputError, require_extra
@@ -63,6 +65,11 @@ def _safe(error: Exception) -> str:
     return str(error) if isinstance(error, GraphmillError) else type(error).__name__
 
 
+def alert_on_broken_config(path: str | Path, cause: object) -> None:
+    if config := load_for_alerts(path):
+        Alerter(config).broken(cause)
+
+
 class Alerter:
     """`link` gives the address of the report in a folder of the home, where there is a better one than its file."""
 
@@ -80,6 +87,10 @@ class Alerter:
                 folder = run.path
         text = str(cause).rpartition("\nReport: ")[0] or str(cause) or repr(cause)
         self._send(title, text, folder, once_for)
+
+    @_harmless
+    def broken(self, cause: object) -> None:
+        self._send("its config is not valid, so nothing runs", str(cause), None, None)
 
     @_harmless
     def late(self, date: dt.date, missing: list[str], hours: float) -> None:

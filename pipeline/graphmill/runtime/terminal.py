@@ -6,6 +6,14 @@ INTERRUPTED = "interrupted. Finished stages are kept, so the same command goes o
 INTERRUPTED_STATUS = 130
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM. It cleans up as Ctrl-C does, but nobody is watching."""
+
+
+def terminate(*_: object) -> None:
+    raise Terminated("It was ended by SIGTERM, as by a time limit or a shutdown.")
+
+
 def printable_lines(message: str) -> str:
     """Spell out every control character but the message's own line breaks."""
     return "\n".join(map(printable, message.split("\n")))

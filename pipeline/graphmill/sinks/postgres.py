@@ -22,18 +22,23 @@ from graphmill.sinks.delivery import Delivery, Table
 from graphmill.store.parts import as_matrix
 from graphmill.store.stage import new_attempt
 
+_DEFAULTS = {"application_name": "graphmill", "connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 120_000}
 _NAME_BYTES = 63
 _INDEXED_DIM = 2000  # pgvector's limit for HNSW
 SWITCH_SECONDS = 300
 # Readers queue behind a lock that is waited for. This is also below deadlock_timeout, so no reader is chosen to fail.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '100ms'"
+_READERS = """
+SELECT rolname FROM pg_class, aclexplode(relacl) LEFT JOIN pg_roles ON pg_roles.oid = grantee
+WHERE pg_class.oid = {}::regclass AND privilege_type = 'SELECT'
+"""
 _REFUSALS = (errors.DataError, errors.ProgrammingError, errors.NotSupportedError, errors.IntegrityError)
 
 
 @contextmanager
 def connect(url: str, name: str) -> Iterator["Postgres"]:
     try:
-        settings: dict[str, Any] = {"connect_timeout": 10, "application_name": "graphmill", **conninfo_to_dict(url)}
+        settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
     except psycopg.Error:  # its message quotes the URL
         raise InputError("libpq cannot read its URL. Write it like postgresql://app:${PASSWORD}@db/shop.") from None
     try:
@@ -123,12 +128,19 @@ class Postgres:
                     with self._connection.transaction():
                         self._run("CREATE OR REPLACE VIEW {} AS {}", self._named(view), query)
                 except errors.InvalidTableDefinition:  # the IDs or the vectors have another type now
-                    self._run("DROP VIEW {}", self._named(view))
-                    self._run("CREATE VIEW {} AS {}", self._named(view), query)
+                    self._recreate(view, query)
             for view in sorted(set(old_views) - set(queries)):
                 self._run("DROP VIEW IF EXISTS {}", self._named(view))
             for table in old_tables:
                 self._run("DROP TABLE IF EXISTS {}", self._named(table))
+
+    def _recreate(self, view: str, query: Composable) -> None:
+        name = self._named(view)
+        readers = self._run(_READERS, Literal(name.as_string())).fetchall()
+        self._run("DROP VIEW {}", name)
+        self._run("CREATE VIEW {} AS {}", name, query)
+        for (role,) in readers:
+            self._run("GRANT SELECT ON {} TO {}", name, Identifier(role or "public"))
 
     def _named(self, name: str) -> Identifier:
         return Identifier(self._schema, name)

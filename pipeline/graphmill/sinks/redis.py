@@ -19,6 +19,7 @@ from graphmill.sinks.delivery import Delivery, Table
 GRACE_SECONDS = 300  # for a reader that has just read the old version's name
 LOCK_SECONDS = 15  # without a sign of life, after which another process may take over
 _KEYS_PER_COMMAND = 500
+_MAKE_ROOM = "Give it the memory for two versions."
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -34,6 +35,8 @@ def connect(url: str, name: str) -> Iterator["Redis"]:
     try:
         with client, ExitStack() as cleanup:
             yield Redis(client, name, cleanup)
+    except redis.OutOfMemoryError:
+        raise GraphmillError(f"Redis is full. {_MAKE_ROOM}") from None
     except redis.RedisError as error:
         # An error in a pipeline starts by quoting the whole command.
         raise GraphmillError(str(error).rpartition("of pipeline caused error: ")[2]) from None
@@ -58,21 +61,38 @@ class Redis:
     def serve(self, delivery: Delivery) -> None:
         if any(each.kind == "vectors" for each in delivery.tables):
             raise InputError("only Postgres takes vectors. Remove the key.")
-        client, loaded = self._client, f"{self._name}:loaded"
-        prefixes = [f"{self._name}:{delivery.version}:{each.model}:{each.name}" for each in delivery.tables]
-        if (serving := self.serving()) != (delivery.version, delivery.signature):
-            # First, what failed loads have left, which may be why the server is full.
-            for prefix in client.smembers(loaded):
-                if not (serving and prefix.startswith(f"{self._name}:{serving[0]}:")):
-                    self._expire(prefix)
-            for table, prefix in zip(delivery.tables, prefixes, strict=True):
-                client.sadd(loaded, prefix)
-                self._load(delivery, table, prefix)
+        name, serving = self._name, self.serving()
+        prefixes = [f"{name}:{delivery.version}:{each.model}:{each.name}" for each in delivery.tables]
+        if serving != (delivery.version, delivery.signature):
+            self._remove_unserved()
+            evicted = self._evicted()
+            try:
+                for table, prefix in zip(delivery.tables, prefixes, strict=True):
+                    self._client.sadd(f"{name}:loaded", prefix)
+                    self._load(delivery, table, prefix)
+                if self._evicted() > evicted:
+                    raise GraphmillError(f"Redis evicted keys during the load. {_MAKE_ROOM}")
+            except (GraphmillError, redis.ResponseError):
+                self._quietly(self._remove_unserved)  # or a full server would stay full
+                raise
             self._lock.reacquire()  # which fails if it was lost
-            client.mset({f"{self._name}:current": delivery.version, f"{self._name}:signature": delivery.signature})
+            self._client.mset({f"{name}:current": delivery.version, f"{name}:signature": delivery.signature})
         progress.report(1, "clearing the old version")
-        for prefix in client.smembers(loaded) - set(prefixes):
-            self._expire(prefix)
+        for prefix in self._client.smembers(f"{name}:loaded") - set(prefixes):
+            self._remove(prefix, GRACE_SECONDS)
+
+    def _evicted(self) -> int:
+        """Under other policies, Redis evicts only keys that expire."""
+        with suppress(redis.ResponseError):  # a role need not be allowed to ask
+            if (info := self._client.info()).get("maxmemory_policy", "").startswith("allkeys"):
+                return int(info["evicted_keys"])
+        return 0
+
+    def _remove_unserved(self) -> None:
+        served = f"{self._name}:{self._client.get(f'{self._name}:current')}:"
+        for prefix in self._client.smembers(f"{self._name}:loaded"):
+            if not prefix.startswith(served):
+                self._remove(prefix, 0)
 
     def _load(self, delivery: Delivery, table: Table, prefix: str) -> None:
         for batch in delivery.batches(table):
@@ -86,14 +106,13 @@ class Redis:
                     pipeline.mset(dict(entries[start : start + _KEYS_PER_COMMAND]))  # this also ends an expiry
                 pipeline.execute()
 
-    def _expire(self, prefix: str) -> None:
+    def _remove(self, prefix: str, after_seconds: int) -> None:
         cursor = None
         while cursor != 0:
             cursor, keys = self._client.scan(cursor or 0, f"{prefix}:*", 5000)
-            self._lock.reacquire()
             with self._client.pipeline(transaction=False) as pipeline:
                 for key in (prefix, *keys):
-                    pipeline.expire(key, GRACE_SECONDS)
+                    pipeline.expire(key, after_seconds)
                 pipeline.execute()
         self._client.srem(f"{self._name}:loaded", prefix)
 

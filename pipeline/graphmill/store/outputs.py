@@ -127,6 +127,13 @@ class StoredGraph(Record):
         return [csr for each in adjacencies if each.direction == direction for csr in each.shards]
 
 
+class Visits(Record):
+    """How often some consecutive walks meet each row: one column, or for LINE one as a source and one as a target."""
+
+    num_walks: int
+    counts: StoredArray
+
+
 class Walks(Record):
     """Walks in shuffled order, as rows padded with -1. LINE's samples are walks of two nodes.
 
@@ -136,6 +143,7 @@ class Walks(Record):
     walks: StoredArray
     per_epoch: int
     short: int  # how many met a dead end
+    visits: list[Visits] = []  # from the first walk on. The trainer counts whatever they leave out
 
 
 class LabelSplit(IntEnum):

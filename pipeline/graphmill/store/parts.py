@@ -1,8 +1,9 @@
 """Arrays (npy) and tables (Parquet), stored as parts of bounded size and read by row range."""
 
 import io
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,14 @@ from graphmill.store.records import DamagedError, StoredFile, read_file, write_f
 PART_BYTES = 64 << 20
 
 Array = NDArray[Any]
+
+
+class Rows(Protocol):
+    """What gives its rows as an array, a slice at a time."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> Array: ...
 
 
 def npy_bytes(array: Array) -> memoryview:
@@ -56,19 +65,20 @@ def normalize(vectors: Array) -> Array:
 def write_array(
     root: Location,
     stem: str,
-    array: Array,
+    array: Rows,
     part_bytes: int = PART_BYTES,
     tick: Callable[[], None] = lambda: None,
 ) -> StoredArray:
     """Write the parts, and call `tick` after each."""
-    step = max(1, part_bytes // max(1, array[:1].nbytes))
+    first = array[:1]
+    step = max(1, part_bytes // max(1, first.nbytes))
     parts = []
     for number, start in enumerate(range(0, len(array), step)):
         rows = array[start : start + step]
         file = write_file(root, f"{stem}-{number:05d}.npy", npy_bytes(rows))
         parts.append(Part(**dict(file), rows=len(rows)))
         tick()
-    return StoredArray(dtype=array.dtype.str, row_shape=array.shape[1:], parts=parts)
+    return StoredArray(dtype=first.dtype.str, row_shape=first.shape[1:], parts=parts)
 
 
 def read_array(
@@ -76,20 +86,25 @@ def read_array(
 ) -> Array:
     """Read rows `start:stop`. To `verify` a part against its checksum, all of it has to be read."""
     stop = stored.rows if stop is None else stop
-    result = np.empty((stop - start, *stored.row_shape), stored.dtype)
-    row_bytes, filled = result[:1].nbytes, 0
+    result, filled = np.empty((stop - start, *stored.row_shape), stored.dtype), 0
     for part, first, last in overlapping(stored.parts, start, stop):
-        header = part.size - part.rows * row_bytes
-        begin, end = header + first * row_bytes, header + last * row_bytes
-        if verify or last - first == part.rows:
-            data = memoryview(read_file(root, part))[begin:end]
+        rows = result[filled : filled + last - first]
+        if verify:
+            rows[:] = read_part(root, stored, part)[first:last]
         else:
-            data = memoryview((root / part.path).read(begin, end))
-            if len(data) != (last - first) * row_bytes:
+            begin = part.size - (part.rows - first) * rows[:1].nbytes
+            if len(data := (root / part.path).read(begin, begin + rows.nbytes)) != rows.nbytes:
                 raise DamagedError(f"{root / part.path} is shorter than its manifest says.")
-        result[filled : filled + last - first] = np.frombuffer(data, stored.dtype).reshape(-1, *stored.row_shape)
+            rows[:] = np.frombuffer(data, stored.dtype).reshape(rows.shape)
         filled += last - first
     return result
+
+
+def read_part(root: Location, stored: StoredArray, part: Part) -> Array:
+    """One whole part, with no copy made. It cannot be changed."""
+    count = part.rows * math.prod(stored.row_shape)
+    header = part.size - count * np.dtype(stored.dtype).itemsize
+    return np.frombuffer(read_file(root, part), stored.dtype, count, header).reshape(part.rows, *stored.row_shape)
 
 
 def overlapping(parts: Sequence[Part], start: int, stop: int) -> Iterator[tuple[Part, int, int]]:

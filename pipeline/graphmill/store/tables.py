@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, TablePartition, Tables
-from graphmill.store.parts import PART_BYTES, Array, read_array, write_array
+from graphmill.store.parts import PART_BYTES, Array, Rows, read_array, write_array
 
 
 def rows_in(partition: int, num_partitions: int, start: int, stop: int) -> range:
@@ -20,7 +20,7 @@ def write_partition(
     table: str,
     partition: int,
     num_partitions: int,
-    rows: Array,
+    rows: Rows,
     tick: Callable[[], None],
 ) -> TablePartition:
     # A range of rows lies in every partition, so the more there are, the smaller their parts.

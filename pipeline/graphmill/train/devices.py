@@ -1,9 +1,13 @@
 """Which devices a host trains on, and how much of their memory is free."""
 
+import re
+from typing import Any
+
 import torch
 
 from graphmill.config.train import Train
 from graphmill.errors import InputError
+from graphmill.store.parts import Array
 
 # What CUDA's allocator and NCCL's buffers need beside the tables.
 _USABLE_SHARE = 0.9
@@ -29,9 +33,35 @@ def choose_devices(settings: Train) -> list[torch.device]:
     return [torch.device("cuda", card) for card in cards]
 
 
+def describe_torch() -> dict[str, Any]:
+    cards = [
+        torch.cuda.get_device_properties(card) for card in range(torch.cuda.device_count() * torch.cuda.is_available())
+    ]
+    oldest = min((int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()), default=0)
+    return {
+        "torch": str(torch.__version__),
+        "cuda": torch.version.cuda,
+        "cards": [card.name for card in cards],
+        "unsupported": [card.name for card in cards if 10 * card.major + card.minor < oldest],
+    }
+
+
 def device_memory(settings: Train, device: torch.device) -> int | None:
     """The bytes that one rank may fill on its device. None means that it trains where its tables are."""
     limits = [int(settings.memory_gb * 1e9)] if settings.memory_gb else []
     if device.type == "cuda":
         limits.append(int(torch.cuda.mem_get_info(device)[0] * _USABLE_SHARE))
     return min(limits, default=None)
+
+
+class HostRows:
+    """A tensor on any device, which comes to the host only a slice at a time, and only if it is read."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = tensor.detach()
+
+    def __len__(self) -> int:
+        return len(self._tensor)
+
+    def __getitem__(self, span: slice) -> Array:
+        return self._tensor[span].cpu().numpy()

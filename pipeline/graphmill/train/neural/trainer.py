@@ -12,10 +12,12 @@ from torch import Tensor
 from graphmill.kernels.sampling import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
+from graphmill.store.parts import Rows
 from graphmill.store.tables import read_partitions, write_partition
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
+from graphmill.train.devices import HostRows
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features, load_features
 from graphmill.train.job import GraphJob, SessionJob
@@ -117,7 +119,7 @@ class Trainer:
         ]
         self.state.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
-    def _write(self, arrays: dict[str, Array], root: Location, folder: str) -> list[TablePartition]:
+    def _write(self, arrays: dict[str, Rows], root: Location, folder: str) -> list[TablePartition]:
         mine = list(arrays.items())[self.group.rank :: self.group.size]
         return [write_partition(root, folder, name, 0, 1, rows, self.group.heartbeat.step) for name, rows in mine]
 
@@ -148,7 +150,7 @@ class Trainer:
                 TOKEN_HASHES: inputs.features.tokens,
                 **_on_host({TOKEN_VECTORS: inputs.tables["tokens"].values}),
             }
-        arrays = {
+        arrays: dict[str, Rows] = {
             "vector": embedded.vectors,
             **_on_host({"input": inputs.ids.values}),
             "status": embedded.statuses.astype(np.uint8),
@@ -184,5 +186,5 @@ class Trainer:
                 vectors[rows], embedded.statuses[rows] = inferred, Status.inferred
 
 
-def _on_host(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
-    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+def _on_host(tensors: Mapping[str, Tensor]) -> dict[str, Rows]:
+    return {name: HostRows(tensor) for name, tensor in tensors.items()}

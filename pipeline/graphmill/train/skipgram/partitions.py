@@ -11,6 +11,7 @@ from graphmill.kernels.sampling import Array, fraction, kernel, mix
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
+from graphmill.train.devices import HostRows
 from graphmill.train.distributed.group import Group
 from graphmill.train.skipgram.layout import Component, Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
@@ -171,7 +172,7 @@ class Partitions:
 
     def write(self, root: Location, folder: str) -> list[TablePartition]:
         return [
-            write_partition(root, folder, table, number, self.count, rows.cpu().numpy(), self._group.heartbeat.step)
+            write_partition(root, folder, table, number, self.count, HostRows(rows), self._group.heartbeat.step)
             for table in self.component.tables
             for number, rows in self._table(table).items()
         ]

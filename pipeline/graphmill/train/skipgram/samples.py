@@ -1,22 +1,25 @@
 """From stored walks to the pairs of each block, on the rank that will train it."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.kernels.sampling import Array, kernel
+from graphmill.kernels.sampling import Array
+from graphmill.kernels.visits import count_rows
 from graphmill.store.location import Location
-from graphmill.store.outputs import NodeType
-from graphmill.store.parts import read_array
+from graphmill.store.outputs import NodeType, Part
+from graphmill.store.parts import overlapping, read_part
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
 from graphmill.train.skipgram.schedule import Schedule
+
+_MAX_READERS = 8
 
 
 def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
@@ -25,46 +28,46 @@ def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
 
 
 def read_sweeps(job: WalkJob, group: Group, position: int, step: int) -> Iterator[tuple[range, Tensor]]:
-    """Yield each sweep's positions with this rank's share of its walks. The next is read meanwhile."""
+    """Yield each sweep's positions with this rank's share of its walks.
+
+    Threads read and verify the next sweep's parts meanwhile. A part that several sweeps need is read once.
+    """
     root, stored = Location(job.walks_url), job.walks.walks
 
-    def read(positions: range) -> Tensor:
-        start, stop = _share(positions.start, positions.stop, group)
-        pieces = [np.empty((0, *stored.row_shape), np.int32)]
-        while start < stop:  # later epochs go round the stored walks again
-            first = start % stored.rows
-            pieces.append(read_array(root, stored, first, min(stored.rows, first + stop - start), verify=False))
-            start += len(pieces[-1])
-        return torch.from_numpy(np.concatenate(pieces))
+    def spans_of(positions: range) -> list[tuple[Part, int, int]]:
+        (start, stop), spans = _share(positions.start, positions.stop, group), list[tuple[Part, int, int]]()
+        for epoch in range(start // stored.rows, stop // stored.rows + 1):  # later ones go round the walks again
+            spans += overlapping(stored.parts, start - epoch * stored.rows, stop - epoch * stored.rows)
+        return spans
 
     sweeps = [range(*bounds) for bounds in pairwise([*range(position, job.num_walks, step), job.num_walks])]
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = [reader.submit(read, positions) for positions in sweeps[:1]]
-        for index, positions in enumerate(sweeps):
-            walks = upcoming[0].result()
-            upcoming = [reader.submit(read, positions) for positions in sweeps[index + 1 : index + 2]]
-            yield positions, walks
-
-
-@kernel
-def _count(walks: Array, counts: Array) -> None:
-    for walk in walks:
-        if walk[1] >= 0:  # a walk of one node makes no pair
-            for step, row in enumerate(walk):
-                if row >= 0:
-                    counts[step % len(counts), row] += 1
+    reads: dict[Part, Future[Array]] = {}
+    with ThreadPoolExecutor(min(group.threads, _MAX_READERS)) as readers:
+        for positions, (spans, upcoming) in zip(sweeps, pairwise([*map(spans_of, sweeps), []]), strict=True):
+            wanted = dict.fromkeys(part for part, _, _ in spans + upcoming)
+            reads = {part: reads.get(part) or readers.submit(read_part, root, stored, part) for part in wanted}
+            pieces = [reads[part].result()[first:last] for part, first, last in spans]
+            yield positions, torch.from_numpy(np.concatenate([np.empty((0, *stored.row_shape), np.int32), *pieces]))
 
 
 def count_visits(job: WalkJob, group: Group) -> tuple[Array, Array]:
-    """How often each row is met as a source, and as a target. This pass also verifies the stored walks."""
+    """How often each row is met as a source, and as a target. The walks stage has counted most, if not all."""
     root, stored = Location(job.walks_url), job.walks.walks
-    counts = np.zeros((1 if job.model.context_window else 2, job.num_nodes), np.int64)
-    bounds = np.unique(np.cumsum([0, *(part.rows for part in stored.parts)]).clip(max=job.num_walks)).tolist()
-    for start, stop in list(pairwise(bounds))[group.rank :: group.size]:
-        _count(read_array(root, stored, start, stop), counts)
+    counts = np.zeros((job.num_nodes, 1 if job.model.context_window else 2), np.int64)
+    stops = accumulate(each.num_walks for each in job.walks.visits)
+    counted = [each for each, stop in zip(job.walks.visits, stops, strict=True) if stop <= job.num_walks]
+    for each in counted[group.rank :: group.size]:
+        for part, first in zip(
+            each.counts.parts, accumulate((p.rows for p in each.counts.parts), initial=0), strict=False
+        ):
+            counts[first : first + part.rows] += read_part(root, each.counts, part)
+            group.heartbeat.step()
+    rest = overlapping(stored.parts, sum(each.num_walks for each in counted), job.num_walks)
+    for part, first, last in list(rest)[group.rank :: group.size]:
+        count_rows(read_part(root, stored, part)[first:last], counts)
         group.heartbeat.step()
     group.sum(torch.from_numpy(counts))
-    return counts[0], counts[-1]
+    return counts[:, 0], counts[:, -1]
 
 
 def make_routing(schedule: Schedule, types: list[NodeType], num_partitions: int, group: Group) -> Routing:

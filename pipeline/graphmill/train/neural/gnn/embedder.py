@@ -14,7 +14,7 @@ from graphmill.store.records import fingerprint
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
-from graphmill.train.neural.gnn.blocks import Channel, make_block
+from graphmill.train.neural.gnn.blocks import Block, Channel, make_block
 from graphmill.train.neural.inputs import Inputs, require_table_fits
 from graphmill.train.neural.task import Scratch
 from graphmill.train.state import random_key
@@ -55,16 +55,20 @@ class Embedder:
         connected: Array = np.any([channel.arcs.spans[:, 1] > 0 for channel in self.channels], axis=0)
         return connected
 
-    def batch(self, rows: Array, step: int) -> Tensor:
-        """The vectors of some ascending rows."""
-        tensor = self.inputs.tensor
-        if not self.fanouts:
-            return self.network.propagate(self.inputs(None)).index_select(0, tensor(rows))
+    def sample(self, rows: Array, step: int) -> list[Block]:
+        """The neighbourhood of some ascending rows, from the last layer's block to the first's."""
         blocks = []
-        for number, fanout in enumerate(self.fanouts):
-            blocks.append(make_block(self.channels, rows, fanout, random_key(self.job.seed, step, number), tensor))
+        for number, fanout in enumerate(self.fanouts or ()):
+            key = random_key(self.job.seed, step, number)
+            blocks.append(make_block(self.channels, rows, fanout, key, self.inputs.tensor))
             rows = blocks[-1].sources
-        vectors = inputs = self.inputs(rows, self.network.dropout)
+        return blocks
+
+    def batch(self, rows: Array, blocks: list[Block]) -> Tensor:
+        """The vectors of the rows that `blocks` were sampled for."""
+        if not blocks:
+            return self.network.propagate(self.inputs(None)).index_select(0, self.inputs.tensor(rows))
+        vectors = inputs = self.inputs(blocks[-1].sources, self.network.dropout)
         for number, block in enumerate(reversed(blocks)):
             inputs = inputs.index_select(0, block.own)
             vectors = self.network.layer(number, vectors, block, inputs)

@@ -19,11 +19,13 @@ from graphmill.store.parts import read_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
+from graphmill.train.neural.gnn.blocks import Block
 from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.network import Stack
 from graphmill.train.neural.gnn.pairs import Pairs
 from graphmill.train.neural.inputs import distinct, dropout
 from graphmill.train.neural.plan import plan_steps
+from graphmill.train.neural.prefetch import prefetched
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch, Task
 from graphmill.train.state import random_key
@@ -70,13 +72,18 @@ class LinkTask(_GraphTask):
         self._pairs = [(way.relation, Pairs(embedder.channel((way,)), corrected)) for way in job.directions]
         largest_batch = _SAMPLED_BATCH if embedder.fanouts else None
         self.steps = plan_steps(job.model, sum(pairs.count for _, pairs in self._pairs), job.share, largest_batch)
+        self._batch = prefetched(self._sample, self.steps.total, group)
+
+    def _sample(self, step: int) -> tuple[list[_PairGroup], Array, Array, list[Block]]:
+        groups = list(self._groups(step))
+        rows, places = distinct(np.concatenate([rows for each in groups for rows in each.rows]), self._job.num_nodes)
+        return groups, rows, places, self._embedder.sample(rows, step)
 
     def loss(self, step: int) -> tuple[Tensor, int]:
-        model, tensor, groups = self._job.model, self.inputs.tensor, list(self._groups(step))
+        model, tensor, (groups, rows, places, blocks) = self._job.model, self.inputs.tensor, self._batch(step)
         lists = [rows for each in groups for rows in each.rows]
-        rows, places = distinct(np.concatenate(lists), self._job.num_nodes)
         relations = np.repeat([each.relation for each in groups], [sum(map(len, each.rows)) for each in groups])
-        vectors, places = self._embedder.network.for_loss(self._embedder.batch(rows, step), places, relations)
+        vectors, places = self._embedder.network.for_loss(self._embedder.batch(rows, blocks), places, relations)
         picked, losses = iter(vectors.index_select(0, tensor(places)).split([len(each) for each in lists])), []
         for each in groups:
             sources, targets, negatives = (Choices(tensor(rows), next(picked)) for rows in each.rows)
@@ -113,18 +120,22 @@ class LabelTask(_GraphTask):
         self._several = labelled.several
         self.steps = plan_steps(job.model, len(self._rows), job.share)
         self._order = lru_cache(1)(lambda epoch: np.random.default_rng([job.seed, epoch]).permutation(len(self._rows)))
+        self._batch = prefetched(self._sample, self.steps.total, group)
 
-    def loss(self, step: int) -> tuple[Tensor, int]:
-        network = self.network
-        assert isinstance(network, Stack)
-        assert network.head
+    def _sample(self, step: int) -> tuple[int, Array, list[Block]]:
         span = self.steps.span(step, len(self._rows))
         mine = np.sort(
             self._order(step // self.steps.per_epoch)[span.start + self._group.rank : span.stop : self._group.size]
         )
-        logits = network.head(dropout(self._embedder.batch(self._rows[mine], step), network.dropout))
+        return len(span), mine, self._embedder.sample(self._rows[mine], step)
+
+    def loss(self, step: int) -> tuple[Tensor, int]:
+        network, (count, mine, blocks) = self.network, self._batch(step)
+        assert isinstance(network, Stack)
+        assert network.head
+        logits = network.head(dropout(self._embedder.batch(self._rows[mine], blocks), network.dropout))
         measure = functional.binary_cross_entropy_with_logits if self._several else functional.cross_entropy
-        return measure(logits, self.inputs.tensor(self._truth[mine].toarray()), reduction="sum"), len(span)
+        return measure(logits, self.inputs.tensor(self._truth[mine].toarray()), reduction="sum"), count
 
     def embed(self, scratch: Scratch) -> Embedded:
         """Its features alone are enough to classify a node."""

@@ -6,7 +6,7 @@ print(quality(read_vectors(job, train(job)), graph))
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,14 +14,15 @@ from graphmill.config.samples import Samples
 from graphmill.config.train import Train
 from graphmill.kernels.sampling import Array, below, fraction, kernel, mix
 from graphmill.models import registry
-from graphmill.models.skipgram import SkipGram
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks
 from graphmill.store.parts import normalize, write_array
 from graphmill.store.stage import Stage
 from graphmill.store.tables import read_rows
 from graphmill.train.distributed.supervisor import supervise
-from graphmill.train.job import WalkJob
+from graphmill.train.job import Job, WalkJob
+
+SomeJob = TypeVar("SomeJob", bound=Job)
 
 _DEGREE_EXPONENT = 2.3
 _DEGREE = 10
@@ -109,8 +110,7 @@ def make_job(
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
     """
-    settings = registry.parse(model)
-    assert isinstance(settings, SkipGram)
+    settings: Any = registry.parse(model)
     graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=bool(settings.samples().metapaths))
     walks, root = make_walks(graph, settings.samples(), 0), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
@@ -129,20 +129,20 @@ def make_job(
     return job, graph
 
 
-def retarget(job: WalkJob, folder: Path, train: dict[str, Any]) -> WalkJob:
-    """The same model and walks, to be trained afresh under `folder` with other settings."""
+def retarget(job: SomeJob, folder: Path, train: dict[str, Any]) -> SomeJob:
+    """The same model and data, to be trained afresh under `folder` with other settings."""
     urls = {"stage_url": str(folder / "train"), "checkpoints_url": str(folder / "checkpoints")}
     return job.model_copy(update={"settings": Train.model_validate(train), **urls})
 
 
-def train(job: WalkJob, host: int = 0) -> Trained:
+def train(job: Job, host: int = 0) -> Trained:
     """Train in real ranks, as the pipeline does. Their log lies beside the stage's folder."""
     stage = Location(job.stage_url)
     supervise(job, host, stage.parent / f"ranks-{host}.log")
     return Stage("train", stage, Trained).output
 
 
-def read_vectors(job: WalkJob, trained: Trained) -> Array:
+def read_vectors(job: Job, trained: Trained) -> Array:
     stage = Location(job.stage_url)
     return np.hstack([read_rows(stage, trained.tables, name, 0, job.num_nodes) for name in trained.vectors])
 

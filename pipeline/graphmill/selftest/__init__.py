@@ -1,0 +1,1 @@
+"""`graphmill selftest`: every kind of model on generated data, with no Spark."""
