@@ -102,7 +102,7 @@ def test_check_finds_a_list_that_would_stop_the_run(project, section, path, says
         ({"train": {"device": "cuda"}}, [], "train.device is cuda, but"),
         ({}, ["--date", "yesterday"], "YYYY-MM-DD"),
         ({"edges": {"link": {"path": "edges.csv", "weight": "w"}}}, [], "edges.csv"),
-        ({}, [], "Spark needs Java"),
+        ({"spark": {"master": "local[1]"}}, [], "Spark needs Java"),
     ],
 )
 def test_a_users_error_exits_2_before_any_work(project, settings, flags, says):

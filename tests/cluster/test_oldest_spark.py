@@ -45,7 +45,7 @@ def test_the_source_uses_nothing_newer():
     modules = [file for file in ROOT.glob("pipeline/**/*.py") if re.search(r"from \w*spark", file.read_text())]
     found = {file.name: too_new_in_python(file.read_text()) for file in modules}
     found |= {file.name: too_new_in_sql(file.read_text()) for file in ROOT.glob("sql/*.sql")}
-    assert {"shards.py", "cut_sessions.sql"} <= found.keys()
+    assert {"exchange.py", "cut_sessions.sql"} <= found.keys()
     assert {name: words for name, words in found.items() if words} == {}
 
 

@@ -87,7 +87,7 @@ def test_the_vectors_stay_in_one_space_and_a_node_that_has_left_is_carried(proje
 def test_a_node_with_features_alone_lands_among_its_like(project):
     project.write("edges.csv", lines((a, b) for a in range(20) for b in range(a) if a % 2 == b % 2))
     project.write("features.csv", "id,colour\n" + lines((node, ["red", "blue"][node % 2]) for node in range(22)))
-    features = {"node": {"path": "features.csv", "id": "id", "sparse": ["colour"]}}
+    features = {"node": {"path": "features.csv", "id": "id", "slots": ["colour"]}}
     project.run(models={"main": {"algorithm": "fastrp", "dim": 16}}, features=features)
     vectors = published(project)
     assert vectors[21] @ vectors[1] > 0.7 > vectors[21] @ vectors[0]

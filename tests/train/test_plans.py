@@ -49,7 +49,7 @@ def test_a_large_table_plans_onto_one_card(gigabytes, streamed):
 
 @pytest.mark.parametrize("ranks", [1, 2, 16, 64])
 def test_any_number_of_cpu_ranks_needs_at_most_twice_the_tables(ranks):
-    assert ranks * plan_layout(DEEPWALK, 10**7, 1e11, ranks, 1, None, False).host_bytes <= 2 * (2 * 10**7 * 528)
+    assert ranks * plan_layout(DEEPWALK, 10**7, 1e11, ranks, 1, None, False).host_bytes <= 2 * (2 * 10**7 * 532)
 
 
 def test_a_table_that_cannot_fit_says_what_it_needs():

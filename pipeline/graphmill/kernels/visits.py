@@ -5,10 +5,11 @@ from graphmill.kernels.sampling import Array, kernel
 
 @kernel
 def count_rows(walks: Array, counts: Array) -> None:
-    """`counts` has one column for all steps, or one for each."""
-    stride = int(counts.shape[1] > 1)
+    """`counts` has one column for all steps, or one for each of two."""
+    stride = counts.shape[1] - 1
     for walk in range(len(walks)):
         if walks[walk, 1] >= 0:  # a walk of one node makes no pair
             for step in range(walks.shape[1]):
-                if (row := walks[walk, step]) >= 0:
+                row = walks[walk, step]
+                if row >= 0:
                     counts[row, step * stride] += 1

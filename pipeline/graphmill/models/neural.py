@@ -89,9 +89,8 @@ class Gnn(Neural):
     negatives: Repeats = 512  #: Negative samples, which many pairs share.
     temperature: Amount = 0.1  #: The softmax divides the cosines by this.
     weighted: bool = True  #: Let the edges' weights shape the means, the attention and the sampling.
-    init_from: Name | None = (
-        None  #: A walk model, `prone` or `fastrp` of the config, with the same `dim`, to start from.
-    )
+    #: A walk model, `prone` or `fastrp` of the config, with the same `dim`, to start from.
+    init_from: Name | None = None
 
     @abstractmethod
     def network(self, embedder: "Embedder") -> "Network": ...
