@@ -31,7 +31,8 @@ def test_embed_prints_a_summary_and_no_noise(embedded):
     assert done.returncode == 0, done.stderr
     assert "Published embeddings 2026-03-05.1" in done.stdout
     assert "12 trained" in done.stdout
-    assert [line.split()[0] for line in done.stderr.splitlines()] == [
+    assert done.stderr.startswith("validate: started\n")
+    assert [line.split()[0] for line in done.stderr.splitlines() if not re.search(r": (started|\d+%)", line)] == [
         "validate",
         "graph",
         "walks",

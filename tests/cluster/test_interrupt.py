@@ -37,7 +37,7 @@ def test_ctrl_c_ends_spark_without_a_traceback(project, program):
         os.killpg(run.pid, signal.SIGINT)
         output, _ = run.communicate()
     assert run.returncode == 130, output
-    assert len(output.removeprefix("validate: started\n").splitlines()) <= 1, output
+    assert sum(not line.startswith("validate: ") for line in output.splitlines()) <= 1, output
     _, alive = psutil.wait_procs(started, 20)
     assert not [each for each in alive if each.status() != psutil.STATUS_ZOMBIE]
 

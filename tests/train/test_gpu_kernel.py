@@ -244,7 +244,7 @@ def test_the_trainer_learns_the_same_with_the_kernel_as_with_the_reference(inter
     actual, expected = (
         interpreter.call(train_in_this_process, job, tmp_path, with_triton) for with_triton in (True, False)
     )
-    idle = job.model_copy(update={"model": job.model.model_copy(update={"learning_rate": 0})})
+    idle = job.model_copy(update={"model": job.model.model_copy(update={"learning_rate": 1e-30})})
     start = train_in_this_process("cpu", idle, tmp_path, with_triton=False)
     assert relative_error(actual - start, expected - start) < 1e-3
 

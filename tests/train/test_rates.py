@@ -11,7 +11,11 @@ def test_a_rare_row_is_sped_up_and_a_frequent_one_is_left_alone():
 
 @pytest.mark.parametrize(("learning_rate", "raised"), [(0.001, 0.005), (0.1, 0.2), (0.5, 0.5)])
 def test_a_high_learning_rate_leaves_less_room(learning_rate, raised):
-    assert learning_rate * rate_factors(np.ones(1), learning_rate) == pytest.approx([raised])
+    assert learning_rate * rate_factors(np.ones(1000), learning_rate) == pytest.approx(raised)
+
+
+def test_no_row_of_a_tiny_graph_is_sped_up():
+    assert rate_factors(np.full(20, 3), 0.035).tolist() == [1] * 20
 
 
 def test_only_a_graph_with_many_nodes_for_each_dimension_gets_a_long_start():

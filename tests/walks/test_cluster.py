@@ -112,7 +112,9 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_an
     assert "by shuffles" in output.read_text()
     for stage in (local.graph, local.walks("main")):
         [manifest] = manifests(stage.name)
-        assert content(json.loads(server.files.cat_file(manifest))["output"]) == content(stage.manifest.output)
+        outputs = json.loads(server.files.cat_file(manifest))["output"], stage.manifest.output
+        theirs, ours = (content(each | {"visits": []}) for each in outputs)  # shuffles leave the counting to training
+        assert theirs == ours
     assert len(server.files.glob(f"{home}/stages/walks-*/**/*.npy")) == 1
 
     reader = [sys.executable, "-c", READ_VERSION, f"s3://{home}"]

@@ -42,7 +42,7 @@ def test_a_small_budget_stores_the_same_files(project, monkeypatch, caplog):
 
     assert caplog.text.count("by shuffles") == len(MODELS)
     for name, output in expected.items():
-        stage, paths = shuffled.walks(name), {"walks": {"parts": {"__all__": {"path"}}}}
+        stage, paths = shuffled.walks(name), {"walks": {"parts": {"__all__": {"path"}}}, "visits": True}
         assert stage.output.model_dump(exclude=paths) == output.model_dump(exclude=paths)
         assert len(list(stage.folder.local_path.rglob("*.npy"))) == len(output.walks.parts) > 1
 

@@ -38,7 +38,7 @@ def neural_job(folder: Path, model: dict[str, Any], graph: Graph) -> GraphJob | 
     )
     directions = open_directions({"link": Relation(path=["generated"])})
     stored_graph = StoredGraph(
-        stats={"num_edges": len(graph.neighbors) // 2},
+        stats={"num_nodes": len(graph.communities), "num_edges": len(graph.neighbors) // 2},
         types=graph.types,
         num_shards=1,
         adjacencies=[

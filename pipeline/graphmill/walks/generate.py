@@ -31,7 +31,7 @@ VISITS_PER_COUNT = 8
 
 class _Written(Record):
     walks: StoredArray
-    visits: list[Visits]
+    visits: list[Visits] = []
     moved: list[int]  # for each route, the walks that took a step
     short: int
 

@@ -10,6 +10,7 @@ import numpy as np
 from graphmill.kernels.sampling import Array
 
 ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains nothing from a higher rate
+ENOUGH_SHARE = 0.02  # of all pairs. Such a row of a tiny graph is met many times within one step, and would blow up
 MAX_FACTOR = 5.0
 MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` leaves less room
 # Of a walk model. The pairs that share a negative all push it the same way, so its steps are noisier than a source's.
@@ -21,8 +22,11 @@ _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
 
 def rate_factors(pairs: Array, learning_rate: float) -> Array:
     """From how many pairs each row is in."""
-    most = np.clip(MAX_RAISED_RATE / learning_rate, 1, MAX_FACTOR)
-    factors: Array = np.clip(ENOUGH_PAIRS / np.maximum(pairs, 1), 1, most).astype(np.float32)
+    most, enough = (
+        np.clip(MAX_RAISED_RATE / learning_rate, 1, MAX_FACTOR),
+        min(ENOUGH_PAIRS, ENOUGH_SHARE * pairs.sum()),
+    )
+    factors: Array = np.clip(enough / np.maximum(pairs, 1), 1, most).astype(np.float32)
     return factors
 
 
