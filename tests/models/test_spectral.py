@@ -7,7 +7,7 @@ from scipy import sparse
 import graphmill
 from graphmill.errors import InputError
 from graphmill.selftest import synthetic
-from graphmill.spectral.linalg import multiply, principal_axes, random_signs
+from graphmill.spectral.linalg import ON_HOST, multiply, principal_axes, random_signs
 from graphmill.store.parts import normalize
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", ["prone", "fastrp"])
@@ -25,7 +25,7 @@ def test_the_product_is_scipys(keep):
 def test_the_principal_axes_are_the_svds():
     matrix = np.random.default_rng(0).normal(size=(200, 6)).astype(np.float32) * np.arange(1, 7, dtype=np.float32)
     left, values, _ = np.linalg.svd(matrix, full_matrices=False)
-    np.testing.assert_allclose(np.abs(principal_axes(matrix, 0.5)), np.abs(left) * values**0.5, atol=1e-3)
+    np.testing.assert_allclose(np.abs(principal_axes(ON_HOST, matrix, 0.5)), np.abs(left) * values**0.5, atol=1e-3)
 
 
 def test_a_nodes_random_vector_follows_its_key():

@@ -29,6 +29,9 @@ class BlendScorer(LinearScorer):
         self._nodes = cache(lambda name, type: self._members[name].whole(type)[1])
         self._signals = cache(lambda source, target: Signals(self.task(source, target)[0], members))
 
+    def blocks_on(self, gpu: object, query_type: str, targets: Nodes) -> None:
+        """Its time goes to sparse candidates and to the ranker's trees."""
+
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
         items = slice(len(arrays["popularity"]))  # a version has its carried nodes after these
         others = [

@@ -9,8 +9,8 @@ from scipy import sparse, special
 from graphmill.collaborative.ranker import Ranker, fit_ranker
 from graphmill.collaborative.signals import OWN, POPULAR, Candidates, Signals
 from graphmill.collaborative.validation import MIN_USERS, K, Validation
+from graphmill.ranking.blocks import BLOCK
 from graphmill.ranking.sparse import rows_of
-from graphmill.ranking.topk import BLOCK
 from graphmill.store.parts import Array
 
 DEPTH = 40

@@ -12,9 +12,9 @@ from graphmill.collaborative.log import Histories, Log
 from graphmill.collaborative.validation import Validation, hold_back
 from graphmill.config.edges import directions_between
 from graphmill.config.splits import VALIDATION_SHARE
+from graphmill.ranking.blocks import score
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.stored import TrainedModel
-from graphmill.ranking.topk import score
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import read_ids

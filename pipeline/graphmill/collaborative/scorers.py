@@ -3,16 +3,19 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from graphmill.ranking.scorers import Nodes
+from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.sparse import rows_of
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.usage import usable_cores
 from graphmill.store.parts import Array
+
+if TYPE_CHECKING:
+    from graphmill.gpu.device import Gpu
 
 _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
 _MAX_THREADS, _MIN_ROWS = 4, 32
@@ -82,6 +85,28 @@ class LinearScorer:
             scores[scores == 0] = -np.inf  # nothing speaks for these, as for the empty cells of sparse scores
         return scores
 
+    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+        """Only dense arrays gain from it. A sparse model does a few thousand additions for a list."""
+        arrays, by_history = self.task(query_type, targets.type)
+        if "dense" not in arrays or (not by_history and "related" in arrays):
+            return None
+        dense, out = (gpu.keep(arrays.get(name, arrays["dense"])) for name in ("dense", "dense_out"))
+        if dense is None or out is None:
+            return None
+        columns, count = gpu.put(targets.indices), len(dense)
+
+        def score(queries: Nodes) -> Any:
+            history = self.history(queries, targets.type) if by_history else _alone(queries.indices, count)
+            scores = gpu.put_sparse(history).times(dense)
+            scores = scores @ out.T if "dense_out" in arrays else scores
+            if "similar" in arrays:
+                near = history @ arrays["similar"]
+                scores.view(-1)[gpu.put(rows_of(near) * count + near.indices)] += gpu.put(near.data)
+            scores = scores.index_select(1, columns)
+            return scores.masked_fill_(scores == 0, -np.inf)
+
+        return gpu.block(count), score
+
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
         history = self.history(users, targets.type)
         if "dense_out" in arrays:  # a dense product has threads of its own
@@ -99,5 +124,10 @@ class LinearScorer:
     @staticmethod
     def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
         count = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays).shape[0]
-        alone = np.ones(len(items), np.float32), items.astype(np.int32), np.arange(len(items) + 1, dtype=np.int32)
-        return apply_arrays(arrays, sparse.csr_array(alone, (len(items), count)), targets)
+        return apply_arrays(arrays, _alone(items, count), targets)
+
+
+def _alone(items: Array, count: int) -> sparse.csr_array:
+    """A history of one item for each of these."""
+    cells = np.ones(len(items), np.float32), items.astype(np.int32), np.arange(len(items) + 1, dtype=np.int32)
+    return sparse.csr_array(cells, (len(items), count))

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.collaborative.log import Histories, Log
+from graphmill.ranking.blocks import BLOCK
 from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.sparse import rows_of
-from graphmill.ranking.topk import BLOCK, select
+from graphmill.ranking.topk import select
 from graphmill.store.parts import Array
 
 K = 20

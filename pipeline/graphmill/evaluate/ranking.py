@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.evaluate.holdout import HeldOutEdges
+from graphmill.ranking.blocks import BLOCK, HOST, Device, blocks_of, score
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import StoredModel, TrainedModel
-from graphmill.ranking.topk import BLOCK, score
 from graphmill.store.chunks import NodeChunk, read_degrees
 from graphmill.store.outputs import Status
 from graphmill.store.parts import Array, indices_in
 
-_UNLISTED = np.finfo(np.float32).min  # the score of a pair that the model would never list
+_UNLISTED = float(np.finfo(np.float32).min)  # the score of a pair that the model would never list
 
 
 class Popularity(TrainedModel):
@@ -41,14 +42,17 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
     for ids, targets in model.parts(dst_type):
         known, answer = indices_in(cases.known_ids, ids), indices_in(cases.dst_ids, ids)
         itself = indices_in(cases.src_ids, ids) if src_type == dst_type else answer
-        for start in range(0, len(cases), BLOCK):
-            block = slice(start, start + BLOCK)
-            scores = _dense_scores(model.scorer, queries[block], targets)
-            for case, row in enumerate(scores, start):
-                columns = np.append(known[cases.known[case]], (answer[case], itself[case]))
-                row[columns[columns >= 0]] = -np.inf
-            rank[block] += count_wins(scores, own[block, None])
-            candidates[block] += np.count_nonzero(scores > -np.inf, axis=1)
+        device, size, score_block = blocks_of(model.scorer, src_type, len(cases), targets)
+        for start in range(0, len(cases), size):
+            block = slice(start, start + size)
+            scores = _dense(score_block(queries[block]), device)
+            idle = [
+                np.append(known[cases.known[case]], (answer[case], itself[case])) for case in range(len(cases))[block]
+            ]
+            rows, columns = np.arange(len(idle)).repeat([len(each) for each in idle]), np.concatenate(idle)
+            scores[device.put(rows[columns >= 0]), device.put(columns[columns >= 0])] = -np.inf
+            rank[block] += count_wins(scores, device.put(own[block, None]), device)
+            candidates[block] += device.count(scores > -np.inf)
     listed = served & (own > _UNLISTED)
     measures = {
         "recall": listed & (rank < k),
@@ -67,7 +71,7 @@ def _match(scorer: Scorer, queries: Nodes, answers: Nodes, served: Array) -> tup
     own, wins, pairs = np.zeros(len(queries), np.float32), 0.0, 0
     for start in range(0, len(queries), BLOCK):
         block = slice(start, start + BLOCK)
-        scores = _dense_scores(scorer, queries[block], answers)
+        scores = _dense(score(scorer, queries[block], answers), HOST)
         if not answers.vectors.size:  # a cold node has a zero vector, but may have no index to be scored by
             scores[:, ~answers.known] = _UNLISTED
         own[block] = scores.diagonal(start)
@@ -78,14 +82,13 @@ def _match(scorer: Scorer, queries: Nodes, answers: Nodes, served: Array) -> tup
     return own, wins / pairs if pairs else 0.5
 
 
-def _dense_scores(scorer: Scorer, queries: Nodes, targets: Nodes) -> Array:
-    if sparse.issparse(scores := score(scorer, queries, targets)):
+def _dense(scores: Any, device: Device) -> Any:
+    if sparse.issparse(scores):
         scores = scores.toarray()
         scores[scores == 0] = _UNLISTED
-    dense: Array = np.fmax(scores, _UNLISTED, out=scores)
-    return dense
+    return device.at_least(scores, _UNLISTED)
 
 
-def count_wins(scores: Array, own: Array) -> Array:
-    wins: Array = (np.count_nonzero(scores > own, axis=1) + np.count_nonzero(scores >= own, axis=1)) / 2
+def count_wins(scores: Any, own: Any, device: Device = HOST) -> Array:
+    wins: Array = (device.count(scores > own) + device.count(scores >= own)) / 2
     return wins

@@ -1,15 +1,18 @@
 """How a model scores pairs of nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from graphmill.config.topk import Metric
 from graphmill.store.outputs import LISTABLE, Status
 from graphmill.store.parts import Array, normalize
+
+if TYPE_CHECKING:
+    from graphmill.gpu.device import Gpu
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,16 @@ class Scorer(Protocol):
         """A new array of [queries, targets]. A pair with -inf, or with 0 in a sparse array, is never listed."""
 
 
+# How many queries to score at a time, and the function that does it.
+GpuBlocks = tuple[int, Callable[[Nodes], Any]]
+
+
+@runtime_checkable
+class GpuScorer(Scorer, Protocol):
+    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+        """What `score` gives, as a tensor. None leaves the work to the CPU."""
+
+
 @runtime_checkable
 class SessionScorer(Scorer, Protocol):
     max_clicks: int
@@ -88,3 +101,9 @@ class VectorScorer:
 
     def score(self, queries: Nodes, targets: Nodes) -> Any:
         return self.vectors(queries) @ self.vectors(targets).T
+
+    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+        if not gpu.has_room(targets.vectors.nbytes):
+            return None
+        columns = gpu.put(self.vectors(targets)).T
+        return gpu.block(len(targets)), lambda queries: gpu.put(self.vectors(queries)) @ columns

@@ -7,13 +7,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.errors import InputError
+from graphmill.ranking.blocks import HOST, Device, blocks_of
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.sparse import keep_largest, ranges, rows_of, without
 from graphmill.store.parts import Array
-
-BLOCK = 256  # queries that are scored at a time
-
 
 # From the places of some queries, rows among those and the indices of targets, to whether each pair is barred.
 Barred = Callable[[Array, Array, Array], Array]
@@ -61,18 +58,6 @@ class TopKResult:
         return pa.table([ids, *lists], ["id", "neighbors", "scores"])
 
 
-def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
-    """A scorer's result as floats that may be changed: an array, or a sparse one by rows."""
-    scores = scorer.score(queries, targets)
-    if np.shape(scores) != (shape := (len(queries), len(targets))):
-        raise InputError(f"{type(scorer).__name__}.score returned the shape {np.shape(scores)}, not {shape}. Fix it.")
-    return (
-        sparse.csr_array(scores, dtype=np.float32)
-        if sparse.issparse(scores)
-        else np.require(scores, np.float32, ["W", "O"])
-    )
-
-
 def search_exactly(
     scorer: Scorer,
     queries: Queries,
@@ -88,16 +73,17 @@ def search_exactly(
     best = TopKResult(len(queries.nodes), k)
     for whole in filter(len, targets):
         for group, part in _meetings(len(queries.nodes), whole, groups):
-            for start in range(0, len(group), BLOCK):
-                block = queries.at(places := group[start : start + BLOCK])
-                scores, banned = score(scorer, block.nodes, part), block.banned & (2**32 - 1)
+            device, size, score = blocks_of(scorer, queries.nodes.type, len(group), part)
+            for start in range(0, len(group), size):
+                block = queries.at(places := group[start : start + size])
+                scores, banned = score(block.nodes), block.banned & (2**32 - 1)
                 if barred and sparse.issparse(scores):
                     scores.data[barred(places, rows_of(scores), part.indices[scores.indices])] = 0
                 elif barred:
-                    scores[barred(places, np.arange(len(places))[:, None], part.indices)] = -np.inf
+                    scores[device.put(barred(places, np.arange(len(places))[:, None], part.indices))] = -np.inf
                 columns = np.searchsorted(part.indices, banned).clip(max=len(part) - 1)
                 here = part.indices[columns] == banned
-                values, top = select(scores, block.banned[here] >> 32, columns[here], min(k, len(part)))
+                values, top = select(scores, block.banned[here] >> 32, columns[here], min(k, len(part)), device)
                 best.offer(places, values, part.indices[top])
     return best
 
@@ -116,17 +102,32 @@ def _members(numbers: Array) -> dict[int, Array]:
     return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def select(scores: Any, rows: Array, columns: Array, k: int) -> tuple[Array, Array]:
+def select(scores: Any, rows: Array, columns: Array, k: int, device: Device = HOST) -> tuple[Array, Array]:
     """The `k` best of each row and their columns, ascending, but for the cells at `rows` and `columns`.
 
-    It may overwrite those cells. An empty place has the score -inf.
+    A lower column wins a tie. It may overwrite those cells. An empty place has the score -inf.
     """
     if not sparse.issparse(scores):
-        scores[rows, columns] = -np.inf
-        top = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:])
-        return np.take_along_axis(scores, top, 1), top
+        scores[device.put(rows), device.put(columns)] = -np.inf
+        return _select_dense(scores, k, device)
     kept = keep_largest(without(scores, rows, columns), k).sorted_indices()
     values, top = np.full((kept.shape[0], k), -np.inf, np.float32), np.zeros((kept.shape[0], k), np.int64)
     cells = (owners := rows_of(kept)), np.arange(kept.nnz) - kept.indptr[owners]
     values[cells], top[cells] = kept.data, kept.indices
     return values, top
+
+
+def _select_dense(scores: Any, k: int, device: Device) -> tuple[Array, Array]:
+    """One more is taken than is wanted, which shows the rows whose last place is tied."""
+    values, top = device.largest(scores, min(k + 1, scores.shape[1]))
+    if values.shape[1] > k:
+        order = np.argsort(values, axis=1)
+        values, top = (np.take_along_axis(each, order, 1) for each in (values, top))
+        tied = np.flatnonzero((values[:, 0] == values[:, 1]) & (values[:, 0] > -np.inf))
+        values, top = values[:, 1:], top[:, 1:]
+        whole, last = device.get(scores[device.put(tied)]), values[tied, :1]
+        above, level = ~(whole <= last), whole == last
+        taken = above | level & (level.cumsum(1, np.int32) <= k - above.sum(1, keepdims=True))
+        values[tied], top[tied] = whole[taken].reshape(-1, k), taken.nonzero()[1].reshape(-1, k)
+    order = np.argsort(top, axis=1)
+    return np.take_along_axis(values, order, 1), np.take_along_axis(top, order, 1)

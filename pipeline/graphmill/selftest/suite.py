@@ -2,20 +2,24 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from graphmill.config.train import Train
 from graphmill.errors import GraphmillError
+from graphmill.gpu.choice import MIN_VALUES, allowing_gpu, gpu_for
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.selftest import synthetic
 from graphmill.selftest.host import fix_for
 from graphmill.selftest.jobs import neural_job
+from graphmill.spectral.methods import prone
 from graphmill.train.job import Job
 
 _NUM_NODES, _MIXING = 3000, 0.15
@@ -27,6 +31,8 @@ _NEURAL_MODELS: dict[str, dict[str, Any]] = {
 }
 # The share of nodes that land in their own community. By chance it is 0.07.
 _LEAST_QUALITY, _TOLERANCE = 0.6, 0.07
+_ROOM_BYTES = 1 << 29
+_USE_THE_CPU = "Set train.device: cpu for now, and report this output."
 
 
 class Outcome(NamedTuple):
@@ -54,7 +60,10 @@ def run_tests(folder: Path, num_cards: int, processes: int) -> Iterator[Outcome]
         for places in (cards, together):
             with ThreadPoolExecutor(len(places) or 1) as pool:
                 yield from pool.map(partial(test, reference.quality), places, places.values())
-    yield _search()
+    yield _search("cpu")
+    for device, settings in cards.items():
+        yield _beside_training("topk", _search, device, settings)
+        yield _beside_training("prone", _spectral, device, settings)
 
 
 def _train(
@@ -72,15 +81,22 @@ def _train(
         "pairs" if "pairs" in trained.metrics else "examples",
         max(_LEAST_QUALITY, (reference or 0) - _TOLERANCE),
     )
-    problem = (
-        f"It trains without an error, but its quality is {quality}, and must be {least:.2f}. "
-        "Train with train.device: cpu for now, and report this output."
-    )
+    problem = f"It trains without an error, but its quality is {quality}, and must be {least:.2f}. {_USE_THE_CPU}"
     rate = round(trained.metrics[unit] / trained.metrics["seconds"])
     return Outcome(job.name, device, quality >= least, rate, unit, quality, None if quality >= least else problem)
 
 
-def _search() -> Outcome:
+def _beside_training(name: str, test: Callable[[str], Outcome], device: str, settings: dict[str, Any]) -> Outcome:
+    try:
+        with allowing_gpu(Train.model_validate(settings)):
+            if (gpu := gpu_for(MIN_VALUES)) and gpu.has_room(_ROOM_BYTES):
+                return test(device)
+        return Outcome(name, device, False, problem=f"The card has too little free memory. {fix_for('out of memory')}")
+    except RuntimeError as error:
+        return Outcome(name, device, False, problem=f"{str(error).splitlines()[0]} {fix_for(str(error))}")
+
+
+def _search(device: str) -> Outcome:
     """Exact top-K, against a full sort in double precision."""
     vectors = np.random.default_rng(0).standard_normal((50_000, 64), np.float32)
     nodes = Nodes("node", np.arange(len(vectors)), np.zeros(len(vectors), np.uint8), vectors)
@@ -89,5 +105,20 @@ def _search() -> Outcome:
     rate = round(len(queries.nodes) / (time.monotonic() - started))
     expected = np.argsort(-vectors[:100].astype(np.float64) @ vectors.T)[:, :10]
     share = float((found.indices[:100] == expected).mean())
-    problem = None if share > 0.99 else "Its lists are wrong, so NumPy's BLAS is faulty. Install NumPy again."
-    return Outcome("topk", "cpu", not problem, rate, "lists", share, problem)
+    fix = "NumPy's BLAS is faulty. Install NumPy again." if device == "cpu" else _USE_THE_CPU
+    problem = None if share > 0.99 else f"Its lists are wrong. {fix}"
+    return Outcome("topk", device, not problem, rate, "lists", share, problem)
+
+
+def _spectral(device: str) -> Outcome:
+    """ProNE's cosines, against the CPU's."""
+    count, dim = MIN_VALUES // 125, 128
+    graph, keys = synthetic.make_graph(count, mixing=_MIXING), np.arange(count, dtype=np.uint64)
+    matrix = sparse.csr_array((np.ones(len(graph.neighbors), np.float32), graph.neighbors, graph.offsets))
+    with allowing_gpu(Train(device="cpu")):
+        expected = prone(matrix, keys, dim, 3)[:1000]
+    started, found = time.monotonic(), prone(matrix, keys, dim, 3)[:1000]
+    rate = round(count / (time.monotonic() - started))
+    share = float((np.abs(found @ found.T - expected @ expected.T) < 0.01).mean())
+    problem = None if share > 0.99 else f"Its vectors differ from the CPU's. {_USE_THE_CPU}"
+    return Outcome("prone", device, not problem, rate, "nodes", share, problem)

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from graphmill.ranking.blocks import score
 from graphmill.ranking.scorers import Nodes, SessionScorer
 from graphmill.ranking.sparse import rows_of
 from graphmill.ranking.stored import StoredModel
-from graphmill.ranking.topk import Queries, score, search_exactly
+from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.sessions.graphs import last_clicks
 from graphmill.sessions.stored import Clicks
 from graphmill.store.outputs import Status

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
+from graphmill.gpu.choice import gpu_for
 from graphmill.kernels.sampling import Array, kernel, leaf, mix
 from graphmill.runtime.usage import usable_cores
 
@@ -110,10 +112,38 @@ def turn(matrix: Array, small: Array) -> Array:
     return matrix
 
 
-def principal_axes(matrix: Array, exponent: float) -> Array:
+def gram(matrix: Array) -> Array:
+    return np.asarray(sum(by_rows(len(matrix), lambda rows: (matrix[rows].T @ matrix[rows]).astype(np.float64))))
+
+
+# The operations that `GpuAlgebra` has too.
+ON_HOST = SimpleNamespace(
+    put=np.asarray,
+    put_sparse=sparse.csr_array,
+    get=np.asarray,
+    zeros_like=lambda matrix: np.zeros(matrix.shape, np.float32),  # whose pages are not touched until they are used
+    multiply=multiply,
+    normalize_rows=normalize_rows,
+    add_normalized=add_normalized,
+    turn=turn,
+    gram=gram,
+)
+
+
+def choose_algebra(adjacency: sparse.csr_array, dim: int) -> Any:
+    """A GPU's, if it can hold three tall matrices and two sparse ones."""
+    count = adjacency.shape[0]
+    if (gpu := gpu_for(count * dim)) and gpu.has_room(3 * 4 * count * dim + 2 * 16 * (adjacency.nnz + count)):
+        from graphmill.gpu.linalg import GpuAlgebra
+
+        return GpuAlgebra(gpu.device)
+    return ON_HOST
+
+
+def principal_axes(on: Any, matrix: Any, exponent: float) -> Any:
     """Set `matrix`, which is U S V', to U S^exponent, largest first. It goes through the small Gram matrix."""
-    gram = sum(by_rows(len(matrix), lambda rows: (matrix[rows].T @ matrix[rows]).astype(np.float64)))
+    products = on.gram(matrix)
     with _LIBRARIES.limit(limits=1):
-        squares, axes = (each[..., ::-1] for each in np.linalg.eigh(gram))
+        squares, axes = (each[..., ::-1] for each in np.linalg.eigh(products))
     real = squares > 1e-6 * squares[0]  # the rest is rounding, as when there are fewer nodes than columns
-    return turn(matrix, axes * np.power(squares, (exponent - 1) / 2, out=np.zeros_like(squares), where=real))
+    return on.turn(matrix, axes * np.power(squares, (exponent - 1) / 2, out=np.zeros_like(squares), where=real))

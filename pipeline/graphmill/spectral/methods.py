@@ -7,7 +7,7 @@ from scipy import sparse
 
 from graphmill.ranking.sparse import scaled
 from graphmill.runtime import progress
-from graphmill.spectral.linalg import add_normalized, multiply, normalize_rows, principal_axes, random_signs
+from graphmill.spectral.linalg import choose_algebra, principal_axes, random_signs
 from graphmill.store.parts import Array
 
 # ProNE's Gaussian filter with the paper's mu = 0.2 and theta = 0.5, cut after two Chebyshev terms, has the gain
@@ -22,34 +22,36 @@ def _transitions(matrix: sparse.csr_array) -> sparse.csr_array:
 
 def fast_random_projection(matrix: sparse.csr_array, keys: Array, dim: int, weights: Sequence[float]) -> Array:
     """Average random vectors over 1, 2, 3... steps, and add up the steps' results at unit length."""
-    steps, current = _transitions(matrix), random_signs(keys, dim)
-    spare, total = np.empty_like(current), np.zeros(current.shape, np.float32)
+    on = choose_algebra(matrix, dim)
+    steps, current = on.put_sparse(_transitions(matrix)), on.put(random_signs(keys, dim))
+    spare, total = on.zeros_like(current), on.zeros_like(current)
     for number, weight in enumerate(weights):
         progress.report(number / len(weights), f"step {number + 1} of {len(weights)}")
-        current, spare = multiply(steps, current, spare), current
+        current, spare = on.multiply(steps, current, spare), current
         if weight:
-            add_normalized(total, current, weight / max(weights))
-    return normalize_rows(total)
+            on.add_normalized(total, current, weight / max(weights))
+    return np.asarray(on.get(on.normalize_rows(total)))
 
 
 def prone(matrix: sparse.csr_array, keys: Array, dim: int, iterations: int) -> Array:
     """Factorize the edges' log-odds by a randomized SVD, and then filter the factors on the graph."""
-    odds = _transitions(matrix)
+    on, odds = choose_algebra(matrix, dim), _transitions(matrix)
     popularity = odds.sum(0).astype(np.float64) ** 0.75
     odds.data = np.log(
         np.maximum(odds.data, 1e-30) * popularity.sum() / np.maximum(popularity, 1e-30)[odds.indices]
     ).astype(np.float32)
-    transposed, basis = odds.T.tocsr(), random_signs(keys, dim)
-    factors = np.empty_like(basis)
+    odds, transposed = on.put_sparse(odds), on.put_sparse(odds.T.tocsr())
+    factors = on.zeros_like(basis := on.put(random_signs(keys, dim)))
     for number in range(iterations):
         progress.report(number / (iterations + 2), f"iteration {number + 1} of {iterations}")
-        principal_axes(multiply(transposed, multiply(odds, basis, factors), basis), 0)
-    normalize_rows(principal_axes(multiply(odds, basis, factors), 0.5))
+        principal_axes(on, on.multiply(transposed, on.multiply(odds, basis, factors), basis), 0)
+    on.normalize_rows(principal_axes(on, on.multiply(odds, basis, factors), 0.5))
     del odds, transposed
 
     progress.report(iterations / (iterations + 2), "filtering")
     identity = sparse.eye_array(len(keys), dtype=np.float32, format="csr")
     looped = matrix / np.float32(matrix.data.mean()) + identity
-    shifted = np.float32(_CENTRE) * identity - _transitions(looped)
-    multiply(shifted, multiply(shifted, factors, basis), factors, keep=-_PEAK)
-    return normalize_rows(principal_axes(multiply(looped, factors, basis), 0.5))
+    shifted = on.put_sparse(np.float32(_CENTRE) * identity - _transitions(looped))
+    on.multiply(shifted, on.multiply(shifted, factors, basis), factors, keep=-_PEAK)
+    filtered = principal_axes(on, on.multiply(on.put_sparse(looped), factors, basis), 0.5)
+    return np.asarray(on.get(on.normalize_rows(filtered)))

@@ -12,10 +12,11 @@ from graphmill.lists.maker import ListMaker, Source
 from graphmill.lists.queries import linked, make_queries
 from graphmill.lists.reasons import find_reasons
 from graphmill.lists.rules import read_rules
+from graphmill.ranking.blocks import score
 from graphmill.ranking.scorers import HistoryScorer, Nodes, VectorScorer
 from graphmill.ranking.sparse import from_keys
 from graphmill.ranking.stored import TrainedModel
-from graphmill.ranking.topk import Queries, TopKResult, score
+from graphmill.ranking.topk import Queries, TopKResult
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import read_ids
