@@ -25,7 +25,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import Job
 from graphmill.train.neural.gnn.tasks import graph_task
-from graphmill.train.neural.trainer import Trainer
+from graphmill.train.neural.trainer import Trainer, agree_on_placement
 from graphmill.train.skipgram.layout import pairs_per_walk
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.walks.generate import NODES_PER_PART, VISITS_PER_COUNT
@@ -73,7 +73,10 @@ def skipgram(folder: Path, algorithm: str, num_nodes: int) -> dict[str, Any]:
 def neural_step(folder: Path, num_nodes: int) -> dict[str, Any]:
     job: Any = neural_job(folder, {"algorithm": "graphsage"}, synthetic.make_graph(num_nodes, degree=6))
     group = _group(job, folder)
-    trainer, times = Trainer(job, group, graph_task(job, group, None, folder), folder), []
+    trainer, times = (
+        Trainer(job, group, graph_task(job, group, None, agree_on_placement(job, group), folder), folder),
+        [],
+    )
     trainer._begin()
     for step in range(_STEPS):
         started = time.monotonic()

@@ -82,12 +82,15 @@ def test_a_click_log_with_no_usable_row_is_a_failure(project):
     assert "line 2" in failures
 
 
-def test_every_rank_holds_the_whole_table(project):
-    one, four = (needs(project, "graphsage", ranks) for ranks in (1, 4))
+def test_every_rank_holds_the_whole_table_until_it_is_too_large(project):
+    one, four = (needs(project, "graphsage", ranks, memory=2 * TABLE) for ranks in (1, 4))
     assert four.train_memory - one.train_memory > 3 * TABLE
     assert (one.temp_disk, four.temp_disk) == pytest.approx((2 * TABLE, 8 * TABLE))
-    with pytest.raises(InputError, match="on every rank"):
-        needs(project, "graphsage", ranks=4, memory=TABLE // 2)
+    sharded = needs(project, "graphsage", ranks=4, memory=TABLE // 2)
+    assert four.train_memory - sharded.train_memory == pytest.approx(3 * TABLE, rel=0.05)
+    with pytest.raises(InputError, match=r"653 MB on each of 4 ranks.*512 MB(.|\n)*add GPUs or hosts"):
+        needs(project, "graphsage", ranks=4, memory=TABLE // 5)
+    assert needs(project, "graphsage", ranks=4, memory=TABLE // 5, train={"hosts": 2})
 
 
 def test_disk_follows_the_tables_that_are_stored(project):

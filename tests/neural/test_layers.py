@@ -11,6 +11,7 @@ from graphmill.models.networks.graphsage import SageLayer
 from graphmill.train.neural.gnn import embedder as embedding
 from graphmill.train.neural.gnn.blocks import make_block, sample_neighbors
 from graphmill.train.neural.gnn.pairs import Pairs
+from graphmill.train.neural.trainer import agree_on_placement
 from neural.jobs import graph_job
 from shortcuts import lone_group
 from walks.stored_graph import random_edges
@@ -29,7 +30,8 @@ def embedder_of(folder, model, decades=0, edges=None):
         name: {pair: weight for pair, weight in pairs.items() if pair[0] != pair[1]} for name, pairs in edges.items()
     }
     job = graph_job(folder, {"dim": DIM, **model}, edges=edges, num_items=NUM_ITEMS, num_nodes=NUM_NODES)
-    embedder = embedding.Embedder(job, lone_group(job, folder), None, folder)
+    group = lone_group(job, folder)
+    embedder = embedding.Embedder(job, group, None, agree_on_placement(job, group), folder)
     embedder.inputs.ids.initialize(0)
     return embedder, edges
 

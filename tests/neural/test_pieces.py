@@ -8,8 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphmill.errors import InputError
-from graphmill.models.lightgcn import LightGcn
 from graphmill.models.srgnn import SrGnn
 from graphmill.store.location import Location
 from graphmill.store.parts import TableWriter
@@ -55,7 +53,7 @@ def test_adam_takes_the_steps_of_torchs_own_and_can_begin_again():
 
 
 def test_updating_the_used_rows_equals_updating_all_of_them(job, tmp_path):
-    group, tables = lone_group(job, tmp_path), [Table(10, 4, torch.device("cpu")) for _ in range(2)]
+    tables = [Table(10, 4, lone_group(job, tmp_path)) for _ in range(2)]
     for table in tables:
         table.initialize(0)
     start = tables[0].values.clone()
@@ -63,7 +61,7 @@ def test_updating_the_used_rows_equals_updating_all_of_them(job, tmp_path):
         for vectors in (tables[0].take(rows), tables[1].take(None)[rows]):
             vectors.cos().sum().backward()
         for table in tables:
-            table.update(group, step, 0.1, 0)
+            table.update(step, 0.1, 0)
     torch.testing.assert_close(tables[0].values, tables[1].values)
     assert (
         (tables[0].values != start).any(1).tolist()
@@ -89,13 +87,6 @@ def test_an_epochs_steps_take_each_example_once(num_examples, batch_size):
 def test_distinct_is_numpys_unique(values, bound):
     found, places = distinct(np.array(values, np.int64), bound)
     assert (found.tolist(), found[places].tolist()) == (sorted(set(values)), values)
-
-
-def test_lightgcn_samples_a_large_graph_and_a_table_too_large_is_explained():
-    model = LightGcn(algorithm="lightgcn")
-    assert (model.fanouts_for(10**6), model.fanouts_for(10**9)) == (None, [5, 5, 5])
-    with pytest.raises(InputError, match=r"all 1,000,000 nodes x 64 on every rank.*1\.6 GB.*1\.0 GB(.|\n)*set fanouts"):
-        model.require_room(10**6, model.device_bytes(10**6, 10**6, 1), 10**9)
 
 
 def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):

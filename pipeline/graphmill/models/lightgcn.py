@@ -7,13 +7,16 @@ from pydantic import Field, model_validator
 from graphmill.config.base import Amount
 from graphmill.config.topk import Metric
 from graphmill.models.neural import Fanouts, Gnn
+from graphmill.train.neural.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
     from graphmill.train.neural.gnn.embedder import Embedder
     from graphmill.train.neural.gnn.network import Network
 
-# Past this many arcs, a pass over all of them costs more than sampling a batch's neighbourhood.
+# Past this many arcs, a CPU's pass over all of them costs more than sampling a batch's neighbourhood.
 _MAX_WHOLE_ARCS = 50_000_000
+_MAX_WHOLE_ARCS_ON_GPU = 2**31 - 1  # there, sampling waits for the host, and the only limit is an arc's 32-bit place
+_WHOLE_TABLES = 6  # with the layers and their gradients
 _SAMPLED_FANOUT = 5
 
 
@@ -38,15 +41,12 @@ class LightGcn(Gnn):
     def metric(self) -> Metric:
         return "dot"
 
-    def fanouts_for(self, num_arcs: int) -> list[int] | None:
-        return self.fanouts or ([_SAMPLED_FANOUT] * self.layers if num_arcs > _MAX_WHOLE_ARCS else None)
-
-    def device_bytes(self, num_nodes: int, num_arcs: int, num_relations: int) -> int:
-        table = super().device_bytes(num_nodes, num_arcs, num_relations)
-        return table if self.fanouts_for(num_arcs) else 6 * table + 8 * num_arcs  # with the layers and their gradients
-
-    def require_room(self, num_nodes: int, needed: int, free: int | None, other_fix: str = "") -> None:
-        super().require_room(num_nodes, needed, free, "" if self.fanouts else "set fanouts to sample neighbours, ")
+    def place(self, graph: GraphSize, room: Room) -> Placement:
+        whole = _WHOLE_TABLES * self.table_bytes(graph) + 8 * graph.arcs
+        is_small = graph.arcs <= (_MAX_WHOLE_ARCS_ON_GPU if room.on_gpu else _MAX_WHOLE_ARCS)
+        if not self.fanouts and is_small and (room.free is None or whole <= room.free):
+            return Placement(whole)
+        return super().place(graph, room)._replace(fanouts=self.fanouts or [_SAMPLED_FANOUT] * self.layers)
 
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.networks.lightgcn import LightNetwork

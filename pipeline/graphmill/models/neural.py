@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -13,7 +14,8 @@ from graphmill.errors import InputError, suggest
 from graphmill.models.base import DistributedAlgorithm, Inputs, Resources
 from graphmill.models.skipgram import SkipGram
 from graphmill.models.spectral import Spectral
-from graphmill.runtime.usage import format_bytes
+from graphmill.runtime.usage import format_bytes, usable_memory
+from graphmill.train.neural.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
     from graphmill.config.schema import Config
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 Fanouts = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore, Field(min_length=1, max_length=8)]
 
 _ARC_BYTES = 16  # mapped from the temp folder: a neighbour, a weight and its place in an alias table
+_TABLE_SHARE = 0.8  # of a device. A larger table is sharded, to leave room for the batch
 _BATCH_COPIES = 4  # a layer's inputs and outputs, and their gradients
 
 
@@ -50,31 +53,44 @@ class Neural(DistributedAlgorithm):
         """The floats that are learnt for each node."""
         return self.dim
 
-    def device_bytes(self, num_nodes: int, num_arcs: int, num_relations: int) -> int:
-        """What each rank holds on its device, besides a batch."""
-        return num_nodes * (4 * self.table_width(num_relations) + 5)
+    def table_bytes(self, graph: GraphSize) -> int:
+        return graph.nodes * (4 * self.table_width(graph.relations) + 5)
+
+    def place(self, graph: GraphSize, room: Room) -> Placement:
+        """The fastest that fits, or else the smallest."""
+        table = self.table_bytes(graph)
+        shards = room.ranks if room.free is not None and table > _TABLE_SHARE * room.free else 1
+        return Placement(math.ceil(table / shards), shards)
 
     @abstractmethod
-    def batch_floats(self, size: "InputSize") -> int: ...
+    def batch_floats(self, size: "InputSize", placement: Placement) -> int: ...
 
-    def require_room(self, num_nodes: int, needed: int, free: int | None, other_fix: str = "") -> None:
-        if free is not None and needed > free:
+    def memory_fix(self) -> str:
+        return "Lower dim, or add GPUs or hosts, over which the table is then sharded."
+
+    def require_room(self, num_nodes: int, placement: Placement, free: int | None) -> None:
+        if free is not None and placement.held > free:
+            where = f"each of {placement.shards} ranks" if placement.shards > 1 else "a rank"
             raise InputError(
-                f"{self.algorithm} keeps all {num_nodes:,} nodes x {self.dim} on every rank, which needs "
-                f"{format_bytes(needed)}, and a rank has {format_bytes(free)}.\n"
-                f"Lower dim, {other_fix}use fewer ranks on a host, or use a walk model, whose tables are sharded."
+                f"{self.algorithm} needs {format_bytes(placement.held)} on {where} for {num_nodes:,} nodes x "
+                f"{self.dim}, and a rank has {format_bytes(free)}.\n{self.memory_fix()}"
             )
 
+    def foreseen_placement(self, config: "Config", size: "InputSize", devices: "Devices") -> Placement:
+        free = devices.memory or (None if config.train.launch else usable_memory() // devices.ranks)
+        graph = GraphSize(size.num_nodes, 2 * size.num_edges, len(size.edges))
+        return self.place(graph, Room(free, devices.ranks * config.train.hosts, devices.on_gpu))
+
     def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
-        held = self.device_bytes(size.num_nodes, 2 * size.num_edges, len(size.edges))
-        self.require_room(size.num_nodes, held, devices.memory)
-        row_bytes = 4 * self.table_width(len(size.edges))
+        placement, row_bytes = self.foreseen_placement(config, size, devices), 4 * self.table_width(len(size.edges))
+        self.require_room(size.num_nodes, placement, devices.memory)
         tables = row_bytes * (size.num_nodes + size.features.tokens)
-        on_device = held + row_bytes * size.features.tokens + _BATCH_COPIES * 4 * self.batch_floats(size)
+        batch = _BATCH_COPIES * 4 * self.batch_floats(size, placement)
+        on_device = placement.held + row_bytes * size.features.tokens + batch
         return Resources(
-            memory=tables if devices.on_gpu else on_device,  # the final vectors come to the host
+            memory=tables // placement.shards if devices.on_gpu else on_device,  # the final vectors come to the host
             disk=4 * size.num_nodes * self.dim + 2 * tables,  # as trained, and again in the version
-            advice="Lower dim or train.processes: every rank holds all of a neural model's table.",
+            advice=self.memory_fix(),
             device_memory=on_device,
             checkpoint=tables,
         )
@@ -95,9 +111,8 @@ class Gnn(Neural):
     @abstractmethod
     def network(self, embedder: "Embedder") -> "Network": ...
 
-    def fanouts_for(self, num_arcs: int) -> list[int] | None:
-        """None propagates over the whole graph."""
-        return self.fanouts
+    def place(self, graph: GraphSize, room: Room) -> Placement:
+        return super().place(graph, room)._replace(fanouts=self.fanouts)
 
     def relation_floats(self, num_relations: int) -> int:
         """For each node, in the vectors that it has by relation."""
@@ -113,8 +128,8 @@ class Gnn(Neural):
         elif start and dims[start] != self.dim:
             yield f'dim is {self.dim}, but it starts from "{start}", whose dim is {dims[start]}. Make them equal.'
 
-    def batch_floats(self, size: "InputSize") -> int:
-        reach = math.prod(1 + each for each in self.fanouts_for(2 * size.num_edges) or [])
+    def batch_floats(self, size: "InputSize", placement: Placement) -> int:
+        reach = math.prod(1 + each for each in placement.fanouts or [])
         nodes = (2 * (self.batch_size or self.LARGEST_BATCH) + self.negatives) * reach
         return self.table_width(len(size.edges)) * min(size.num_nodes, nodes)
 
@@ -122,7 +137,7 @@ class Gnn(Neural):
         needs, num_arcs = super().estimate(config, size, devices), 2 * size.num_edges
         vectors, by_relation = (4 * size.num_nodes * each for each in (self.dim, self.relation_floats(len(size.edges))))
         # Each rank has its own copy of the layer that it reads and the one that it writes.
-        layers = vectors + (by_relation or vectors) if self.fanouts_for(num_arcs) else 0
+        layers = vectors + (by_relation or vectors) if self.foreseen_placement(config, size, devices).fanouts else 0
         return needs._replace(
             disk=needs.disk + 2 * by_relation, temp_disk=devices.ranks * layers + num_arcs * _ARC_BYTES
         )
@@ -131,7 +146,7 @@ class Gnn(Neural):
         from graphmill.train.neural.gnn.tasks import graph_task
         from graphmill.train.neural.trainer import train_neural
 
-        return train_neural(job, group, folder, lambda features: graph_task(job, group, features, folder))
+        return train_neural(job, group, folder, partial(graph_task, job, group, folder=folder))
 
 
 class Layered(Gnn):

@@ -1,5 +1,6 @@
 """SR-GNN (Wu et al. 2019), by default with the changes of NISER (Gupta et al. 2019)."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -10,6 +11,7 @@ from graphmill.config.samples import Samples
 from graphmill.config.topk import Metric
 from graphmill.models.base import Inputs, Resources
 from graphmill.models.neural import Neural
+from graphmill.train.neural.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
     from graphmill.config.schema import Config
@@ -56,16 +58,17 @@ class SrGnn(Neural):
     def table_shape(self, relations: list[str]) -> str:
         return f"srgnn ({self.variant}) x {self.dim}"
 
-    def device_bytes(self, num_nodes: int, num_arcs: int, num_relations: int) -> int:
-        table = super().device_bytes(num_nodes, num_arcs, num_relations)
-        return table * (1 + _FULL_SOFTMAX_COPIES * (self.negatives == "all"))
+    def place(self, graph: GraphSize, room: Room) -> Placement:
+        if self.negatives == "all":  # every rank reads every row in each step, so sharding would spare nothing
+            return Placement(self.table_bytes(graph) * (1 + _FULL_SOFTMAX_COPIES))
+        return super().place(graph, room)
 
-    def require_room(self, num_nodes: int, needed: int, free: int | None, other_fix: str = "") -> None:
-        super().require_room(num_nodes, needed, free, "set negatives to a number, " * (self.negatives == "all"))
+    def memory_fix(self) -> str:
+        return "Set negatives to a number, or lower dim." if self.negatives == "all" else super().memory_fix()
 
-    def batch_floats(self, size: "InputSize") -> int:
+    def batch_floats(self, size: "InputSize", placement: Placement) -> int:
         scored = size.clicks.items if self.negatives == "all" else min(self.negatives, size.clicks.items)
-        candidates = 0 if self.negatives == "all" else scored * self.dim  # or else they are in `device_bytes`
+        candidates = 0 if self.negatives == "all" else scored * self.dim  # or else they are in the placement
         return (self.batch_size or self.LARGEST_BATCH) * (scored + self.max_clicks * self.dim) + candidates
 
     def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
@@ -77,7 +80,7 @@ class SrGnn(Neural):
         from graphmill.models.networks.srgnn import SessionTask
         from graphmill.train.neural.trainer import train_neural
 
-        return train_neural(job, group, folder, lambda features: SessionTask(job, group, features))
+        return train_neural(job, group, folder, partial(SessionTask, job, group))
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.sessions.encoder import EncodingScorer

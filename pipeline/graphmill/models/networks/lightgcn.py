@@ -40,11 +40,7 @@ class LightNetwork(Network):
 
     def propagate(self, inputs: Tensor) -> Tensor:
         if not self._whole:
-            rows = np.arange(len(inputs))
-            counts, neighbors, shares = sample_neighbors(self._arcs, rows, len(rows), 0)
-            weights = torch.from_numpy(shares) * self._ratios(rows.repeat(counts), neighbors)
-            places = (torch.from_numpy(each.astype(np.int32)) for each in (neighbors, counts.cumsum() - counts))
-            self._whole = tuple(each.to(inputs.device) for each in (*places, weights))
+            self._whole = self._load_whole(inputs.device)
         result: Tensor = cast(Any, _Symmetric).apply(inputs, self._smooth)
         return result
 
@@ -68,6 +64,19 @@ class LightNetwork(Network):
                 some = slice(start, start + CHUNK_ROWS)
                 own[some] = normalize(own[some]) * lengths[some, None]
         return embedded
+
+    def _load_whole(self, device: torch.device) -> tuple[Tensor, ...]:
+        """The arcs' targets, each row's first arc, and the arcs' weights. The host makes a chunk at a time."""
+        degrees, total = self._arcs.spans[:, 1], len(self._arcs.neighbors)
+        starts = degrees.cumsum() - degrees
+        targets, weights = torch.empty(total, dtype=torch.int32, device=device), torch.empty(total, device=device)
+        for first in range(0, len(degrees), CHUNK_ROWS):
+            rows = np.arange(first, min(first + CHUNK_ROWS, len(degrees)))
+            counts, neighbors, shares = sample_neighbors(self._arcs, rows, len(degrees), 0)
+            span = slice(starts[first], starts[first] + len(neighbors))
+            targets[span].copy_(torch.from_numpy(neighbors))
+            weights[span].copy_(torch.from_numpy(shares) * self._ratios(rows.repeat(counts), neighbors))
+        return targets, torch.from_numpy(starts.astype(np.int32)).to(device), weights
 
     def _smooth(self, inputs: Tensor) -> Tensor:
         (neighbors, starts, weights), result = self._whole, inputs.detach().contiguous()

@@ -18,7 +18,8 @@ from graphmill.store.parts import overlapping, read_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import SessionJob
-from graphmill.train.neural.inputs import Inputs, distinct, dropout, require_table_fits
+from graphmill.train.neural.inputs import Inputs, distinct, dropout
+from graphmill.train.neural.placement import Placement
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.softmax import Choices, softmax_loss
 from graphmill.train.neural.task import Embedded, Scratch
@@ -69,10 +70,9 @@ def _start_as_a_sum(weights: nn.ParameterDict, dim: int) -> None:
 
 
 class SessionTask:
-    def __init__(self, job: SessionJob, group: Group, features: Features | None) -> None:
+    def __init__(self, job: SessionJob, group: Group, features: Features | None, placement: Placement) -> None:
         self._job, self._group, self._stored, model = job, group, job.walks.walks, job.model
-        require_table_fits(job, group, 0, 0)
-        self.inputs = Inputs(job.num_nodes, model.dim, features, group.device)
+        self.inputs = Inputs(job.num_nodes, model.dim, features, group, placement.shards > 1)
         self.steps = plan_steps(model, self._stored.rows, job.share)
         shapes, bound = weight_shapes(model.dim, model.max_clicks * (model.variant == "niser")), model.dim**-0.5
         weights = nn.ParameterDict({name: torch.empty(shape).uniform_(-bound, bound) for name, shape in shapes.items()})
@@ -104,7 +104,7 @@ class SessionTask:
 
     def embed(self, scratch: Scratch) -> Embedded:
         vectors, statuses = scratch(self._job.model.dim), np.zeros(self._job.num_nodes, np.uint8)
-        trained = self._clicked[self.inputs.ids.used.cpu().numpy()[self._clicked]]
+        trained = self._clicked[self.inputs.ids.was_used()[self._clicked]]
         for start in range(0, len(trained), _CHUNK_ROWS):
             rows = trained[start : start + _CHUNK_ROWS]
             vectors[rows], statuses[rows] = self._items(rows).cpu().numpy(), Status.trained

@@ -34,7 +34,15 @@ class Group:
 
     def join(self) -> None:
         """Wait for every rank, however late, and only then start the shorter timeout of training."""
+        self.connect()
         if self.size > 1:
+            with self._communicating():
+                dist.barrier()
+        self.heartbeat.start()
+
+    def connect(self) -> None:
+        """For ranks that must agree on something before they prepare, and `join` after that."""
+        if self.size > 1 and not self._process_groups:
             timeout = dt.timedelta(seconds=self._settings.timeout_seconds)
             with self._communicating():
                 dist.init_process_group("gloo", timeout=dt.timedelta(seconds=self._settings.join_seconds))
@@ -42,7 +50,6 @@ class Group:
                 self._process_groups["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
                 if self.device.type == "cuda":
                     self._init_nccl(timeout)
-        self.heartbeat.start()
 
     def _init_nccl(self, timeout: dt.timedelta) -> None:
         # The training kernel fills the GPU, so a transfer has to be placed before it.

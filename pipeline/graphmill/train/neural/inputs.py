@@ -6,12 +6,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from graphmill.kernels.sampling import Array
-from graphmill.runtime.usage import usable_memory
-from graphmill.train.devices import device_memory
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
-from graphmill.train.job import GraphJob, SessionJob
-from graphmill.train.neural.table import Table
+from graphmill.train.neural.table import ShardedTable, Table
 
 
 def dropout(values: Tensor, share: float) -> Tensor:
@@ -27,15 +24,16 @@ class Inputs:
         num_nodes: int,
         width: int,
         features: Features | None,
-        device: torch.device,
+        group: Group,
+        sharded: bool = False,
         features_replace_ids: bool = False,
     ) -> None:
-        self.features, self.device = features, device
-        self.ids = Table(num_nodes, width, device)
+        self.features, self.device = features, group.device
+        self.ids = (ShardedTable if sharded else Table)(num_nodes, width, group)
         self.tables = {"input": self.ids}
         self._with_id = None
         if features:
-            self.tables["tokens"] = Table(len(features.tokens), width, device)
+            self.tables["tokens"] = Table(len(features.tokens), width, group)
             self._with_id = self.tensor(~features.present) if features_replace_ids else None
 
     def tensor(self, array: Array) -> Tensor:
@@ -68,8 +66,3 @@ def distinct(values: Array, bound: int) -> tuple[Array, Array]:
     present = np.zeros(bound, bool)
     present[values] = True
     return np.flatnonzero(present), present.cumsum()[values] - 1
-
-
-def require_table_fits(job: SessionJob | GraphJob, group: Group, num_arcs: int, num_relations: int) -> None:
-    free = device_memory(job.settings, group.device) or usable_memory() // group.local_size
-    job.model.require_room(job.num_nodes, job.model.device_bytes(job.num_nodes, num_arcs, num_relations), free)

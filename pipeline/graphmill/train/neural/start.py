@@ -28,8 +28,9 @@ def copy_walk_vectors(job: GraphJob, inputs: Inputs, group: Group) -> None:
         return
     for start in range(0, job.num_nodes, _CHUNK_ROWS):
         vectors, _ = read_trained(Location(job.start_url), job.start, start, min(start + _CHUNK_ROWS, job.num_nodes))
-        rows = inputs.ids.values[start : start + len(vectors), : job.model.dim]
-        turned = inputs.tensor(normalize(vectors)) * rows.norm(dim=1, keepdim=True)
+        values, chosen = inputs.ids.overlap(start, start + len(vectors))
+        rows = values[:, : job.model.dim]
+        turned = inputs.tensor(normalize(vectors[chosen])) * rows.norm(dim=1, keepdim=True)
         rows.copy_(torch.where(turned.any(1, keepdim=True), turned, rows))
         group.heartbeat.step()
 
@@ -46,14 +47,16 @@ class WarmStart:
 
     def copy(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
         self._group.heartbeat.set_progress(0, "copying the parent's vectors")
-        values = inputs.ids.values.masked_fill_(inputs.tensor(self.origins > 0)[:, None], 0)
+        table = inputs.ids
+        table.values.masked_fill_(table.own(self.origins > 0)[:, None], 0)
         for entry in self._parent.map.bequests:
             links = read_links(self._parent, entry)
             [shares] = read_shares(self._parent, entry, links, "input")
             # Summed on the host, where the order is the same on every rank.
             rows, starts = np.unique(links["row"].astype(np.int64), return_index=True)
-            if len(rows):
-                values[inputs.tensor(rows)] += inputs.tensor(np.add.reduceat(shares, starts))
+            if (mine := rows % table.shards == table.shard).any():
+                sums = np.add.reduceat(shares, starts)[mine]
+                table.values[inputs.tensor(rows[mine] // table.shards)] += inputs.tensor(sums)
             self._group.heartbeat.step()
         self._copy_weights(inputs, weights)
 

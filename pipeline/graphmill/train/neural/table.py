@@ -1,8 +1,12 @@
-"""A table of learnt rows. Every rank has all of it, and a step updates only the rows that it used."""
+"""A table of learnt rows. A step updates only the rows that it used."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from graphmill.kernels.sampling import Array
 from graphmill.train.distributed.group import Group
 
 _DECAY = 0.999
@@ -11,44 +15,61 @@ _CHUNK_ROWS = 1 << 16
 
 
 class Table:
-    """Updates by RMSprop with one second moment for each row, which takes a third of Adam's memory.
+    """Every rank has all of it. It is updated by RMSprop with one moment for each row, a third of Adam's memory.
 
     The moments of unused rows decay too. So a rare row moves as far as dense Adam would move it, in one step.
     """
 
-    def __init__(self, num_rows: int, width: int, device: torch.device) -> None:
-        self.values = torch.empty((num_rows, width), device=device)
-        self.moments = torch.zeros(num_rows, device=device)
-        self.used = torch.zeros(num_rows, dtype=torch.bool, device=device)
+    def __init__(self, num_rows: int, width: int, group: Group, shards: int = 1) -> None:
+        self.num_rows, self.shard, self.shards, self._group = num_rows, group.rank % shards, shards, group
+        count = len(range(self.shard, num_rows, shards))
+        self.values = torch.empty((count, width), device=group.device)
+        self.moments = torch.zeros(count, device=group.device)
+        self.used = torch.zeros(count, dtype=torch.bool, device=group.device)
         self._taken: tuple[Tensor | None, Tensor] | None = None
 
     def state(self) -> dict[str, Tensor]:
         return {"values": self.values, "moments": self.moments, "used": self.used}
 
+    def own(self, by_row: Array) -> Tensor:
+        """From a value for each row to one for each of `values`."""
+        return torch.from_numpy(np.ascontiguousarray(by_row[self.shard :: self.shards])).to(self.values.device)
+
+    def overlap(self, start: int, stop: int) -> tuple[Tensor, slice]:
+        """Those of `values` that are among the rows `start:stop`, and which of that range they are."""
+        first, last = (len(range(self.shard, each, self.shards)) for each in (start, stop))
+        return self.values[first:last], slice((self.shard - start) % self.shards, None, self.shards)
+
+    def was_used(self) -> Array:
+        """For each row of the whole table."""
+        return self.used.cpu().numpy()
+
     def initialize(self, key: int) -> None:
-        """Drawn on the host, so that all ranks start alike whatever their cards."""
+        """Drawn on the host, so that the start is the same whatever the ranks and their cards."""
         random = torch.Generator().manual_seed(key)
-        for chunk in self.values.split(_CHUNK_ROWS):
-            chunk.copy_(torch.empty(chunk.shape).normal_(0, _START_SCALE, generator=random))
+        for start in range(0, self.num_rows, _CHUNK_ROWS):
+            stop = min(start + _CHUNK_ROWS, self.num_rows)
+            values, chosen = self.overlap(start, stop)
+            values.copy_(torch.empty(stop - start, values.shape[1]).normal_(0, _START_SCALE, generator=random)[chosen])
         self.moments.zero_()
         self.used.zero_()
 
     def take(self, rows: Tensor | None) -> Tensor:
         """Some distinct rows, or all. A training step takes from each table once."""
-        values = self.values.detach() if rows is None else self.values.index_select(0, rows)
+        values = self.values.detach() if rows is None else self._read(rows)
         if torch.is_grad_enabled():
             self._taken = rows, values.requires_grad_()
         return values
 
     @torch.no_grad()
-    def update(self, group: Group, step: int, rate: float, weight_decay: float) -> None:
+    def update(self, step: int, rate: float, weight_decay: float) -> None:
         assert self._taken
         (rows, values), self._taken = self._taken, None
         gradient = torch.zeros_like(values) if values.grad is None else values.grad
         if rows is None:
-            group.sum(gradient)
-        elif group.size > 1:
-            rows, gradient = _summed(rows, gradient, group)
+            self._group.sum(gradient)
+        elif self._group.size > 1:
+            rows, gradient = _summed(*self._collect(rows, gradient))
             values = self.values.index_select(0, rows)
         if weight_decay:
             gradient.add_(values, alpha=weight_decay)
@@ -60,12 +81,47 @@ class Table:
         if rows is not None:
             self.values.index_copy_(0, rows, values)
 
+    def _read(self, rows: Tensor) -> Tensor:
+        return self.values.index_select(0, rows)
 
-def _summed(rows: Tensor, gradient: Tensor, group: Group) -> tuple[Tensor, Tensor]:
-    """All ranks' rows and gradients. Adding them a rank at a time gives the same bits everywhere, on a GPU too."""
-    all_rows, gradients = group.gather_rows(rows, gradient)
-    union, places = torch.cat(all_rows).unique(return_inverse=True)
-    total = gradient.new_zeros(len(union), gradient.shape[1])
+    def _collect(self, rows: Tensor, gradient: Tensor) -> Sequence[Sequence[Tensor]]:
+        """The places in `values` that each rank has used, and each rank's gradients for them."""
+        return self._group.gather_rows(rows, gradient)
+
+
+class ShardedTable(Table):
+    """A rank has the rows `rank`, `rank + size`, and so on. All ranks must take from it together, if only no rows."""
+
+    def __init__(self, num_rows: int, width: int, group: Group) -> None:
+        super().__init__(num_rows, width, group, group.size)
+
+    def was_used(self) -> Array:
+        used = np.zeros(self.num_rows, np.uint8)
+        used[self.shard :: self.shards] = super().was_used()
+        return self._group.sum_array(used) > 0
+
+    def _read(self, rows: Tensor) -> Tensor:
+        order, sent, received, places = self._ask(rows)
+        answers = self._group.all_to_all(self.values.index_select(0, places), received, sent)
+        return torch.empty_like(answers).index_copy_(0, order, answers)
+
+    def _collect(self, rows: Tensor, gradient: Tensor) -> Sequence[Sequence[Tensor]]:
+        order, sent, received, places = self._ask(rows)
+        return places.split(received), self._group.all_to_all(gradient[order], sent, received).split(received)
+
+    def _ask(self, rows: Tensor) -> tuple[Tensor, list[int], list[int], Tensor]:
+        """Tell the rows' owners. Returns the order of sending, the counts each way, and the places that were asked."""
+        group, ones = self._group, [1] * self.shards
+        owners, order = (rows % self.shards).sort(stable=True)
+        counts = owners.bincount(minlength=self.shards).cpu()
+        sent, received = counts.tolist(), group.all_to_all(counts, ones, ones).tolist()
+        return order, sent, received, group.all_to_all(rows[order] // self.shards, sent, received)
+
+
+def _summed(all_rows: Sequence[Tensor], gradients: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Adding them a rank at a time gives the same bits everywhere, on a GPU too."""
+    union, places = torch.cat(list(all_rows)).unique(return_inverse=True)
+    total = gradients[0].new_zeros(len(union), gradients[0].shape[1])
     for its_places, its_gradient in zip(places.split([len(each) for each in all_rows]), gradients, strict=True):
         total.index_add_(0, its_places, its_gradient)
     return union, total

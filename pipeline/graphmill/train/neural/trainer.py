@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from graphmill.kernels.sampling import Array
+from graphmill.runtime.usage import usable_memory
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
 from graphmill.store.parts import Rows
@@ -17,11 +18,12 @@ from graphmill.store.tables import read_partitions, write_partition
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
-from graphmill.train.devices import HostRows
+from graphmill.train.devices import HostRows, device_memory
 from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features, load_features
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.adam import Adam
+from graphmill.train.neural.placement import GraphSize, Placement, Room
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
 from graphmill.train.neural.task import Embedded, Task
 from graphmill.train.neural.threads import ThreadBudget
@@ -34,20 +36,45 @@ _WEIGHTS = "weights/"
 
 
 def train_neural(
-    job: SessionJob | GraphJob, group: Group, folder: Path, make_task: Callable[[Features | None], Task]
+    job: SessionJob | GraphJob, group: Group, folder: Path, make_task: Callable[[Features | None, Placement], Task]
 ) -> Trained:
     """`folder` is local, and shared by this host's ranks."""
     torch.set_num_threads(group.threads)
     torch.set_flush_denormal(True)  # a softmax's tiny odds would otherwise slow its products tenfold
     torch.manual_seed(random_key(job.seed))
-    task = make_task(load_features(Location(job.graph_url), job.features, job.num_nodes, group.heartbeat.step))
+    group.connect()
+    placement = agree_on_placement(job, group)
+    if placement.shards > 1:
+        group.heartbeat.log(f"the table is too large for one device, so it is sharded over {placement.shards} ranks")
+    if placement.fanouts != job.model.place(_size_of(job), Room()).fanouts:
+        how = "samples neighbours" if placement.fanouts else "uses the whole graph"
+        group.heartbeat.log(f"with the memory that is free, it {how}")
+        # The two ways take different steps, so neither can go on from the other's checkpoint.
+        job = job.model_copy(update={"identity": job.identity | {"fanouts by memory": placement.fanouts or "none"}})
+    features = load_features(Location(job.graph_url), job.features, job.num_nodes, group.heartbeat.step)
+    task = make_task(features, placement)
     group.join()
     return Trainer(job, group, task, folder).run()
+
+
+def _size_of(job: SessionJob | GraphJob) -> GraphSize:
+    if isinstance(job, SessionJob):
+        return GraphSize(job.num_nodes)
+    relations = {each.direction.relation for each in job.graph.adjacencies if each.shards}
+    return GraphSize(job.num_nodes, 2 * job.graph.stats["num_edges"], len(relations))
+
+
+def agree_on_placement(job: SessionJob | GraphJob, group: Group) -> Placement:
+    free = min(group.gather(device_memory(job.settings, group.device) or usable_memory() // group.local_size))
+    placement = job.model.place(_size_of(job), Room(free, group.size, group.device.type == "cuda"))
+    job.model.require_room(job.num_nodes, placement, free)
+    return placement
 
 
 class Trainer:
     def __init__(self, job: SessionJob | GraphJob, group: Group, task: Task, folder: Path) -> None:
         self.job, self.group, self.task, self.folder = job, group, task, folder
+        self.ids = task.inputs.ids
         self.weights = dict(task.network.to(group.device).named_parameters())
         self.first_weights = {name: weight.detach().clone() for name, weight in self.weights.items()}
         # Every gradient is a view of this, so that they travel together.
@@ -69,7 +96,7 @@ class Trainer:
             threads.adjust()
             if self._step(step) and step + 1 < self.task.steps.total:
                 self._require_bounded()
-                self.state.save(1, partial(self._write, _on_host(self._state())))
+                self.state.save(self.ids.shards, partial(self._write, _on_host(self._state())))
         self._require_bounded()
         with torch.no_grad():
             return self._finish()
@@ -98,7 +125,7 @@ class Trainer:
             self.optimizer.step(rate)
             self.gradients.zero_()
         for table in self.task.inputs.tables.values():
-            table.update(group, step, rate, model.weight_decay)
+            table.update(step, rate, model.weight_decay)
         group.synchronize()
         total, num_due = group.sum(torch.tensor([loss.item(), self.state.checkpoint_is_due])).tolist()
         self.state.advance(step + 1, count, total / count if count else None, _MAX_LOSS)
@@ -120,12 +147,20 @@ class Trainer:
         self.state.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
     def _write(self, arrays: dict[str, Rows], root: Location, folder: str) -> list[TablePartition]:
-        mine = list(arrays.items())[self.group.rank :: self.group.size]
-        return [write_partition(root, folder, name, 0, 1, rows, self.group.heartbeat.step) for name, rows in mine]
+        """Beside a sharded ID table, the others are stored in as many partitions. Published weights stay whole."""
+        group, shards, written = self.group, self.ids.shards, []
+        for number, (name, rows) in enumerate(arrays.items()):
+            if shards > 1 and not name.startswith(_WEIGHTS):
+                own = rows if _is_of_ids(name) else _Strided(rows, group.rank, shards)
+                written.append(write_partition(root, folder, name, group.rank, shards, own, group.heartbeat.step))
+            elif number % group.size == group.rank:
+                written.append(write_partition(root, folder, name, 0, 1, rows, group.heartbeat.step))
+        return written
 
     def _load(self, root: Location, tables: Tables) -> None:
         for name, tensor in self._state().items():
-            for _, place, rows in read_partitions(root, tables, name, [0], 1) if len(tensor) else ():
+            shard, shards = (self.ids.shard, self.ids.shards) if _is_of_ids(name) else (0, 1)
+            for _, place, rows in read_partitions(root, tables, name, [shard], shards) if len(tensor) else ():
                 tensor[place : place + len(rows)] = torch.from_numpy(rows)
                 self.group.heartbeat.step()
 
@@ -138,7 +173,7 @@ class Trainer:
         group.heartbeat.set_progress(1, "computing the vectors")
         started = self.warm.origins != Status.cold if self.warm else np.full(self.job.num_nodes, self.from_walks)
         # The others still hold their random start, which would be noise in their own and their neighbours' vectors.
-        inputs.ids.values.masked_fill_(~(inputs.ids.used | inputs.tensor(started))[:, None], 0)
+        self.ids.values.masked_fill_(~(self.ids.used | self.ids.own(started))[:, None], 0)
         embedded = self.task.embed(self._scratch)
         self._fill_in_from_features(embedded)
         drift = self.warm.carry(embedded) if self.warm else {}
@@ -152,21 +187,25 @@ class Trainer:
             }
         arrays: dict[str, Rows] = {
             "vector": embedded.vectors,
-            **_on_host({"input": inputs.ids.values}),
+            **_on_host({"input": self.ids.values}),
             "status": embedded.statuses.astype(np.uint8),
             **{relation_table(name): vectors for name, vectors in embedded.by_relation.items()},
             **{_WEIGHTS + name: weight for name, weight in weights.items()},
         }
-        _, tables = write_tables(group, Location(self.job.stage_url), "", 1, partial(self._write, arrays))
+        _, tables = write_tables(group, Location(self.job.stage_url), "", self.ids.shards, partial(self._write, arrays))
         stored = {each.table: each for each in tables.partitions}
+        by_node = [each for each in tables.partitions if not each.table.startswith(_WEIGHTS)]
         return Trained(
-            tables=Tables(
-                num_partitions=1, partitions=[stored[name] for name in arrays if not name.startswith(_WEIGHTS)]
-            ),
+            tables=Tables(num_partitions=tables.num_partitions, partitions=by_node),
             vectors=["vector"],
             weights={name: stored[_WEIGHTS + name].rows for name in weights},
             relations=list(embedded.by_relation),
-            metrics={**self.state.record(), "steps": self.task.steps.total, "drift": drift},
+            metrics={
+                **self.state.record(),
+                "steps": self.task.steps.total,
+                "partitions": self.ids.shards,
+                "drift": drift,
+            },
         )
 
     def _fill_in_from_features(self, embedded: Embedded) -> None:
@@ -188,3 +227,21 @@ class Trainer:
 
 def _on_host(tensors: Mapping[str, Tensor]) -> dict[str, Rows]:
     return {name: HostRows(tensor) for name, tensor in tensors.items()}
+
+
+def _is_of_ids(name: str) -> bool:
+    return name.partition("/")[0] == "input"
+
+
+class _Strided:
+    """The rows `first`, `first + stride`, and so on."""
+
+    def __init__(self, rows: Rows, first: int, stride: int) -> None:
+        self._rows, self._numbers = rows, range(first, len(rows), stride)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, span: slice) -> Array:
+        chosen = self._numbers[span]
+        return self._rows[chosen.start : chosen.stop : chosen.step]

@@ -15,7 +15,8 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Block, Channel, make_block
-from graphmill.train.neural.inputs import Inputs, require_table_fits
+from graphmill.train.neural.inputs import Inputs
+from graphmill.train.neural.placement import Placement
 from graphmill.train.neural.task import Scratch
 from graphmill.train.state import random_key
 
@@ -24,15 +25,15 @@ CHUNK_FLOATS = 1 << 23  # in the vectors of one chunk's targets and neighbours
 
 
 class Embedder:
-    def __init__(self, job: GraphJob, group: Group, features: Features | None, folder: Path) -> None:
+    def __init__(
+        self, job: GraphJob, group: Group, features: Features | None, placement: Placement, folder: Path
+    ) -> None:
         self.job, self._group, self._folder, model = job, group, folder, job.model
         self.channel = cache(self._load_channel)
         self.directions = [each.direction for each in job.graph.adjacencies if each.shards]
         self.relations = list(dict.fromkeys(way.relation for way in self.directions))
-        num_arcs = 2 * job.graph.stats["num_edges"]
-        require_table_fits(job, group, num_arcs, len(self.relations))
-        self.fanouts, width = model.fanouts_for(num_arcs), model.table_width(len(self.relations))
-        self.inputs = Inputs(job.num_nodes, width, features, group.device, features_replace_ids=bool(job.labelled))
+        self.fanouts, width = placement.fanouts, model.table_width(len(self.relations))
+        self.inputs = Inputs(job.num_nodes, width, features, group, placement.shards > 1, bool(job.labelled))
         self.network = model.network(self)
         self.channels = self.network.channels
 

@@ -24,6 +24,7 @@ from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.network import Stack
 from graphmill.train.neural.gnn.pairs import Pairs
 from graphmill.train.neural.inputs import distinct, dropout
+from graphmill.train.neural.placement import Placement
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.prefetch import prefetched
 from graphmill.train.neural.softmax import Choices, softmax_loss
@@ -43,8 +44,8 @@ class _PairGroup(NamedTuple):
     offsets: Array
 
 
-def graph_task(job: GraphJob, group: Group, features: Features | None, folder: Path) -> Task:
-    embedder = Embedder(job, group, features, folder)
+def graph_task(job: GraphJob, group: Group, features: Features | None, placement: Placement, folder: Path) -> Task:
+    embedder = Embedder(job, group, features, placement, folder)
     return LabelTask(job, group, embedder, job.labelled) if job.labelled else LinkTask(job, group, embedder)
 
 
@@ -58,7 +59,7 @@ class _GraphTask:
 
     def _embed(self, scratch: Scratch, embedded: Array) -> Embedded:
         """A node that no batch has reached still gets its vector from its neighbours."""
-        vectors, used = self._embedder.everything(scratch), self.inputs.ids.used.cpu().numpy()
+        vectors, used = self._embedder.everything(scratch), self.inputs.ids.was_used()
         vectors[~embedded] = 0
         return Embedded(vectors, np.where(embedded, np.where(used, Status.trained, Status.inferred), Status.cold))
 
