@@ -20,7 +20,6 @@ from graphmill.selftest import synthetic
 from graphmill.selftest.jobs import neural_job
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, Visits, Walks
-from graphmill.store.parts import write_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import Job
@@ -28,7 +27,7 @@ from graphmill.train.neural.gnn.tasks import graph_task
 from graphmill.train.neural.trainer import Trainer, agree_on_placement
 from graphmill.train.skipgram.layout import pairs_per_walk
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
-from graphmill.walks.generate import NODES_PER_PART, VISITS_PER_COUNT
+from graphmill.walks.generate import NODES_PER_PART, VISITS_PER_COUNT, write_feed
 
 _SWEEP_PAIRS = 1 << 25
 _STEPS = 20
@@ -51,23 +50,26 @@ def skipgram(folder: Path, algorithm: str, num_nodes: int) -> dict[str, Any]:
                 np.int32
             )
             count_rows(walks, counts)
-            own.append(write_array(root, f"{task}-{part}", walks))
+            own.append(write_feed(root, f"{task}-{part}", walks))
         stored += own
-        visits.append(Visits(num_walks=sum(each.rows for each in own), counts=write_array(root, f"{task}", counts)))
+        visits.append(Visits(num_walks=sum(each.rows for each in own), counts=write_feed(root, f"{task}", counts)))
     whole = StoredArray.joined(stored)
     types = [job.types[0].model_copy(update={"count": num_nodes})]
     job = job.model_copy(
         update={"types": types, "walks": Walks(walks=whole, per_epoch=whole.rows, short=0, visits=visits)}
     )
-    per_walk, group, started = (
-        pairs_per_walk(job.model.context_window, length),
-        _group(job, folder),
-        time.process_time(),
-    )
-    count_visits(job, group)
-    pairs = per_walk * sum(len(walks) for _, walks in read_sweeps(job, group, 0, int(_SWEEP_PAIRS / per_walk)))
-    rate = pairs / (time.process_time() - started) / 1e6
-    return {"work": algorithm, "nodes": num_nodes, "result": f"{rate:.0f} million pairs for each CPU second"}
+    per_walk, group, rates = pairs_per_walk(job.model.context_window, length), _group(job, folder), []
+    for is_cached in (False, True):
+        for path in () if is_cached else folder.rglob("*.npy"):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        started = time.process_time()
+        count_visits(job, group)
+        pairs = per_walk * sum(len(walks) for _, walks in read_sweeps(job, group, 0, int(_SWEEP_PAIRS / per_walk)))
+        rates.append(pairs / (time.process_time() - started) / 1e6)
+    result = f"{rates[0]:.0f} million pairs for each CPU second from the disk, and {rates[1]:.0f} from the page cache"
+    return {"work": algorithm, "nodes": num_nodes, "result": result}
 
 
 def neural_step(folder: Path, num_nodes: int) -> dict[str, Any]:

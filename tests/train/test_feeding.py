@@ -1,3 +1,6 @@
+import re
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -20,18 +23,23 @@ def test_the_walks_stage_counts_what_training_reads_and_a_damaged_part_is_refuse
     assert sum(each.num_walks for each in cold.walks.visits) == len(stored)
     warm = cold.model_copy(update={"parent": Parent.model_construct()})
     uncounted = cold.model_copy(update={"walks": cold.walks.model_copy(update={"visits": []})})
-    for job in (cold, warm, uncounted):
+    assert all(part.crc32 is not None for part in cold.walks.walks.parts)
+    released = type(cold).model_validate_json(re.sub(r',"crc32":\d+', "", cold.model_dump_json()))
+    for job in (cold, warm, uncounted, released):
         group, used = lone_group(job, project.folder), stored[: job.num_walks]
-        read = np.concatenate([walks for _, walks in read_sweeps(job, group, 7, 111)])
-        assert (read == np.resize(stored, (job.num_walks, stored.shape[1]))[7:]).all()
+        for step in (111, 1000):  # within a part, and over whole ones
+            read = np.concatenate([walks.clone() for _, walks in read_sweeps(job, group, 7, step)])
+            assert (read == np.resize(stored, (job.num_walks, stored.shape[1]))[7:]).all()
         roles = used.T if model["algorithm"] == "line" else [used.ravel()] * 2
         assert [each.tolist() for each in count_visits(job, group)] == [
             np.bincount(each, minlength=40).tolist() for each in roles
         ]
     file = run.walks("main").folder / cold.walks.walks.parts[-1].path
-    file.write(file.read()[:-1] + b"\x7f")
-    with pytest.raises(DamagedError):
-        list(read_sweeps(cold, group, 0, 111))
+    whole = file.read()
+    for damaged, step in product([whole[:-1] + b"\x7f", whole[:-4], whole + b"\0"], (3, 1000)):
+        file.write(damaged)
+        with pytest.raises(DamagedError):
+            list(read_sweeps(cold, group, 0, step))
 
 
 @pytest.mark.parametrize("kind", ["graphsage", "supervised gat"])

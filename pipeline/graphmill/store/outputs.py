@@ -3,12 +3,15 @@
 from enum import IntEnum
 from typing import Any
 
+from graphmill.config.base import optional
 from graphmill.config.edges import Direction
 from graphmill.store.records import Document, Record, StoredFile
 
 
 class Part(StoredFile):
     rows: int
+    # For parts that feed a GPU, since a core checks it more than twice as fast as SHA-256.
+    crc32: int | None = optional(None)
 
 
 class StoredArray(Record):

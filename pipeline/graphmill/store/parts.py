@@ -2,6 +2,7 @@
 
 import io
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -16,6 +17,7 @@ from graphmill.store.outputs import Part, StoredArray
 from graphmill.store.records import DamagedError, StoredFile, read_file, write_file
 
 PART_BYTES = 64 << 20
+_PIECE_BYTES = 1 << 18
 
 Array = NDArray[Any]
 
@@ -68,6 +70,7 @@ def write_array(
     array: Rows,
     part_bytes: int = PART_BYTES,
     tick: Callable[[], None] = lambda: None,
+    with_crc: bool = False,
 ) -> StoredArray:
     """Write the parts, and call `tick` after each."""
     first = array[:1]
@@ -75,8 +78,8 @@ def write_array(
     parts = []
     for number, start in enumerate(range(0, len(array), step)):
         rows = array[start : start + step]
-        file = write_file(root, f"{stem}-{number:05d}.npy", npy_bytes(rows))
-        parts.append(Part(**dict(file), rows=len(rows)))
+        file = write_file(root, f"{stem}-{number:05d}.npy", data := npy_bytes(rows))
+        parts.append(Part(**dict(file), rows=len(rows), crc32=zlib.crc32(data) if with_crc else None))
         tick()
     return StoredArray(dtype=first.dtype.str, row_shape=first.shape[1:], parts=parts)
 
@@ -104,7 +107,24 @@ def read_part(root: Location, stored: StoredArray, part: Part) -> Array:
     """One whole part, with no copy made. It cannot be changed."""
     count = part.rows * math.prod(stored.row_shape)
     header = part.size - count * np.dtype(stored.dtype).itemsize
-    return np.frombuffer(read_file(root, part), stored.dtype, count, header).reshape(part.rows, *stored.row_shape)
+    return np.frombuffer(read_file(root, part, part.crc32), stored.dtype, count, header).reshape(
+        part.rows, *stored.row_shape
+    )
+
+
+def fill_from_part(root: Location, part: Part, out: Array) -> bool:
+    """Read a local part straight into `out`, and check each piece while it is in the cache.
+
+    Returns False if the part is not local or not intact. `read_part` then reads it, or says what is wrong.
+    """
+    if part.crc32 is None or not (path := (root / part.path).local_path) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        crc32, data = zlib.crc32(file.read(part.size - out.nbytes)), out.data.cast("B")
+        for start in range(0, len(data), _PIECE_BYTES):
+            piece = data[start : start + _PIECE_BYTES]
+            crc32 = zlib.crc32(piece[: file.readinto(piece)], crc32)
+        return crc32 == part.crc32 and not file.read(1)
 
 
 def overlapping(parts: Sequence[Part], start: int, stop: int) -> Iterator[tuple[Part, int, int]]:

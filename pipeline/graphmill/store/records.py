@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Self
@@ -81,8 +82,8 @@ def describe_file(path: str, data: bytes | memoryview) -> StoredFile:
     return StoredFile(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
 
 
-def read_file(root: Location, file: StoredFile) -> bytes:
-    """Read a whole file, and check it against its manifest."""
+def read_file(root: Location, file: StoredFile, crc32: int | None = None) -> bytes:
+    """Read a whole file, and check it against its manifest, or against `crc32` in place of its SHA-256."""
     location = root / file.path
     try:
         data = location.read()
@@ -90,7 +91,7 @@ def read_file(root: Location, file: StoredFile) -> bytes:
         raise DamagedError(f"{location} is missing.") from None
     if len(data) != file.size:
         raise DamagedError(f"{location} has {len(data):,} bytes, and its manifest says {file.size:,}.")
-    if hashlib.sha256(data).hexdigest() != file.sha256:
+    if (hashlib.sha256(data).hexdigest() != file.sha256) if crc32 is None else (zlib.crc32(data) != crc32):
         raise DamagedError(f"{location} does not match its checksum.")
     return data
 

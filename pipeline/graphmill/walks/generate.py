@@ -12,8 +12,9 @@ from graphmill.kernels.visits import count_rows
 from graphmill.runtime import progress
 from graphmill.spark.jobs import task_name
 from graphmill.spark.session import LazySpark
+from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, Visits, Walks
-from graphmill.store.parts import write_array
+from graphmill.store.parts import Array, write_array
 from graphmill.store.records import Record
 from graphmill.store.run import Run
 from graphmill.walks.examples import generate_examples
@@ -34,6 +35,11 @@ class _Written(Record):
     visits: list[Visits] = []
     moved: list[int]  # for each route, the walks that took a step
     short: int
+
+
+def write_feed(root: Location, stem: str, rows: Array) -> StoredArray:
+    """As the trainer reads fastest: with a quick checksum, and in parts whose memory the allocator uses again."""
+    return write_array(root, stem, rows, 4 * NODES_PER_PART, with_crc=True)
 
 
 def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
@@ -58,7 +64,7 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
         stored, moved, short = [], np.zeros(len(sampler.routes), int), 0
         for places in parts:
             walks, routes = shuffled.read(places) if shuffled else sampler.sample(arcs(), places.start, places.stop)
-            stored.append(write_array(root, f"{attempt}/walks-{places.start:012d}-{task_name()}", walks))
+            stored.append(write_feed(root, f"{attempt}/walks-{places.start:012d}-{task_name()}", walks))
             last = np.array([len(route.steps) for route in sampler.routes])[routes]
             moved += np.bincount(routes[walks[:, 1] != PADDING], minlength=len(moved))
             short += int((walks[np.arange(len(walks)), last] == PADDING).sum())
@@ -66,7 +72,7 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
                 count_rows(walks, counts)
         stem = f"{attempt}/visits-{parts[0].start:012d}-{task_name()}"
         visits = (
-            [] if counts is None else [Visits(num_walks=sum(map(len, parts)), counts=write_array(root, stem, counts))]
+            [] if counts is None else [Visits(num_walks=sum(map(len, parts)), counts=write_feed(root, stem, counts))]
         )
         return _Written(walks=StoredArray.joined(stored), visits=visits, moved=moved.tolist(), short=short)
 

@@ -1,9 +1,11 @@
 """From stored walks to the pairs of each block, on the rank that will train it."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from functools import lru_cache, partial
+from itertools import accumulate, cycle, pairwise
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from graphmill.kernels.sampling import Array
 from graphmill.kernels.visits import count_rows
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Part
-from graphmill.store.parts import overlapping, read_part
+from graphmill.store.parts import fill_from_part, overlapping, read_part
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
@@ -28,39 +30,56 @@ def _share(start: int, stop: int, group: Group) -> tuple[int, int]:
 
 
 def read_sweeps(job: WalkJob, group: Group, position: int, step: int) -> Iterator[tuple[range, Tensor]]:
-    """Yield each sweep's positions with this rank's share of its walks.
+    """Yield each sweep's positions with this rank's share of its walks, which hold until the next are asked for.
 
-    Threads read and verify the next sweep's parts meanwhile. A part that several sweeps need is read once.
+    Threads read and verify the next sweep's parts meanwhile. Two buffers take turns, since new memory costs more to
+    touch than to fill.
     """
-    root, stored = Location(job.walks_url), job.walks.walks
+    root, stored, threads = Location(job.walks_url), job.walks.walks, min(group.threads, _MAX_READERS)
+    read = lru_cache(threads + 1)(partial(read_part, root, stored))  # sweeps may share a part
+    shape = math.ceil(min(step, job.num_walks) / group.size), *stored.row_shape
+    buffers = [torch.from_numpy(np.empty(shape, np.int32)) for _ in range(2)]
+    turns = cycle([each.pin_memory() for each in buffers] if group.device.type == "cuda" else buffers)
 
-    def spans_of(positions: range) -> list[tuple[Part, int, int]]:
-        (start, stop), spans = _share(positions.start, positions.stop, group), list[tuple[Part, int, int]]()
+    def copy(part: Part, first: int, out: Array) -> None:
+        if not (len(out) == part.rows and fill_from_part(root, part, out)):
+            out[:] = read(part)[first : first + len(out)]
+
+    def begin(positions: range) -> tuple[Tensor, list[Future[None]]]:
+        start, stop = _share(positions.start, positions.stop, group)
+        rest, copies = (walks := next(turns)[: stop - start]).numpy(), []
         for epoch in range(start // stored.rows, stop // stored.rows + 1):  # later ones go round the walks again
-            spans += overlapping(stored.parts, start - epoch * stored.rows, stop - epoch * stored.rows)
-        return spans
+            for part, first, last in overlapping(stored.parts, start - epoch * stored.rows, stop - epoch * stored.rows):
+                copies.append(readers.submit(copy, part, first, rest[: last - first]))
+                rest = rest[last - first :]
+        return walks, copies
 
     sweeps = [range(*bounds) for bounds in pairwise([*range(position, job.num_walks, step), job.num_walks])]
-    reads: dict[Part, Future[Array]] = {}
-    with ThreadPoolExecutor(min(group.threads, _MAX_READERS)) as readers:
-        for positions, (spans, upcoming) in zip(sweeps, pairwise([*map(spans_of, sweeps), []]), strict=True):
-            wanted = dict.fromkeys(part for part, _, _ in spans + upcoming)
-            reads = {part: reads.get(part) or readers.submit(read_part, root, stored, part) for part in wanted}
-            pieces = [reads[part].result()[first:last] for part, first, last in spans]
-            yield positions, torch.from_numpy(np.concatenate([np.empty((0, *stored.row_shape), np.int32), *pieces]))
+    with ThreadPoolExecutor(threads) as readers:
+        begun = map(begin, sweeps)
+        coming = next(begun, None)
+        for positions in sweeps:
+            assert coming
+            walks, copies = coming
+            for each in copies:
+                each.result()
+            coming = next(begun, None)
+            yield positions, walks
 
 
 def count_visits(job: WalkJob, group: Group) -> tuple[Array, Array]:
     """How often each row is met as a source, and as a target. The walks stage has counted most, if not all."""
     root, stored = Location(job.walks_url), job.walks.walks
-    counts = np.zeros((job.num_nodes, 1 if job.model.context_window else 2), np.int64)
+    dtype = np.int32 if stored.rows * stored.row_shape[0] < 2**31 else np.int64
+    counts = np.zeros((job.num_nodes, 1 if job.model.context_window else 2), dtype)
     stops = accumulate(each.num_walks for each in job.walks.visits)
     counted = [each for each, stop in zip(job.walks.visits, stops, strict=True) if stop <= job.num_walks]
     for each in counted[group.rank :: group.size]:
         for part, first in zip(
             each.counts.parts, accumulate((p.rows for p in each.counts.parts), initial=0), strict=False
         ):
-            counts[first : first + part.rows] += read_part(root, each.counts, part)
+            found = read_part(root, each.counts, part)
+            counts[first : first + part.rows] += found.view(np.int32) if dtype is np.int32 else found
             group.heartbeat.step()
     rest = overlapping(stored.parts, sum(each.num_walks for each in counted), job.num_walks)
     for part, first, last in list(rest)[group.rank :: group.size]:
