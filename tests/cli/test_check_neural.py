@@ -88,7 +88,7 @@ def test_every_rank_holds_the_whole_table_until_it_is_too_large(project):
     assert (one.temp_disk, four.temp_disk) == pytest.approx((2 * TABLE, 8 * TABLE))
     sharded = needs(project, "graphsage", ranks=4, memory=TABLE // 2)
     assert four.train_memory - sharded.train_memory == pytest.approx(3 * TABLE, rel=0.05)
-    with pytest.raises(InputError, match=r"653 MB on each of 4 ranks.*512 MB(.|\n)*add GPUs or hosts"):
+    with pytest.raises(InputError, match=r"652\.5 MB on each of 4 ranks.*512\.0 MB(.|\n)*add GPUs or hosts"):
         needs(project, "graphsage", ranks=4, memory=TABLE // 5)
     assert needs(project, "graphsage", ranks=4, memory=TABLE // 5, train={"hosts": 2})
 

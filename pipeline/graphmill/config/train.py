@@ -1,4 +1,4 @@
-"""The `train` section: where training runs. Nothing here changes what is computed."""
+"""The `train` section: where training runs. Only LightGCN's choice to sample depends on it."""
 
 import shlex
 from typing import Annotated, Literal, Self

@@ -1,10 +1,10 @@
 """LightGCN (He et al. 2020)."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
-from graphmill.config.base import Amount
+from graphmill.config.base import Amount, optional
 from graphmill.config.topk import Metric
 from graphmill.models.neural import Fanouts, Gnn
 from graphmill.train.neural.placement import GraphSize, Placement, Room
@@ -28,6 +28,8 @@ class LightGcn(Gnn):
     dim: int = Field(64, ge=2, le=4096)
     layers: int = Field(3, ge=1, le=8)  #: Steps of propagation.
     fanouts: Fanouts | None = None
+    #: The share of an edge's targets that training swaps for similar ones. By default up to 0.5, on dense data.
+    lookalikes: Annotated[float, Field(ge=0, le=1)] | None = optional(None)
     temperature: Amount = 0.13
     learning_rate: Amount = 0.1  #: The peak learning rate.
 

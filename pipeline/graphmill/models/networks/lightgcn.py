@@ -29,6 +29,7 @@ class LightNetwork(Network):
         self.channels, self._types = [embedder.channel(tuple(embedder.directions))], embedder.job.types
         arcs, self.num_layers, self._temperature = self.channels[0].arcs, model.layers, model.temperature
         self._arcs, self._roots = arcs, np.sqrt(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1])
+        self.lookalikes = model.lookalikes
         self._whole: tuple[Tensor, ...] = ()
 
     def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ class Network(nn.Module, ABC):
 
     channels: list[Channel]
     dropout = 0.0
-    corrects_negatives = True  # see `Pairs`
+    corrects_negatives = True  # see `Pairs` for both
+    lookalikes: float | None = 0
 
     @abstractmethod
     def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:

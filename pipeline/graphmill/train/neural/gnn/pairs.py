@@ -5,6 +5,8 @@ import numpy as np
 from graphmill.kernels.arcs import running_weights, sample_edges
 from graphmill.kernels.sampling import Array
 from graphmill.train.neural.gnn.blocks import Channel
+from graphmill.train.neural.gnn.lookalikes import Lookalikes, usual_share
+from graphmill.train.state import random_key
 
 _CHUNK_ARCS = 1 << 24
 _EVEN_SHARE = 0.3  # of uncorrected negatives
@@ -16,7 +18,8 @@ class Pairs:
     Without, most negatives are drawn by degree and scores leave popularity out, which suits LightGCN best.
     """
 
-    def __init__(self, channel: Channel, corrected: bool) -> None:
+    def __init__(self, channel: Channel, corrected: bool, lookalikes: float | None = 0, key: int = 0) -> None:
+        """`lookalikes` is the share of targets to swap for them. None chooses it by the degrees."""
         arcs, (self._first_row, stop_row) = channel.arcs, channel.neighbors
         self._arcs, self._corrected, self.count = arcs, corrected, len(arcs.neighbors)
         self._bounds = running_weights(arcs)
@@ -27,11 +30,15 @@ class Pairs:
             )
         self._odds = np.sqrt(degrees + 1) if corrected else degrees + _EVEN_SHARE / (1 - _EVEN_SHARE) * degrees.mean()
         self._summed_odds = self._odds.cumsum()
+        share = usual_share(degrees) if lookalikes is None else lookalikes
+        self._lookalikes = Lookalikes(channel, share, key) if share else None
 
     def sample(self, places: range, key: int) -> Array:
         """The (source, target) rows at some places of an epoch, whose order follows from `key`."""
         pairs = np.empty((len(places), 2), np.int32)
         sample_edges(self._arcs, self._bounds, self.count, key, places.start, pairs)
+        if self._lookalikes:
+            pairs[:, 1] = self._lookalikes.swap(pairs[:, 1], random_key(key, places.start))
         return pairs.astype(np.int64)
 
     def negatives(self, count: int, key: int) -> tuple[Array, Array]:

@@ -69,8 +69,11 @@ class LinkTask(_GraphTask):
 
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder) -> None:
         super().__init__(job, group, embedder)
-        corrected = embedder.network.corrects_negatives
-        self._pairs = [(way.relation, Pairs(embedder.channel((way,)), corrected)) for way in job.directions]
+        network, self._pairs = embedder.network, []
+        for way in job.directions:
+            lookalikes = 0 if way.backward or way.src_type == way.dst_type else network.lookalikes
+            pairs = Pairs(embedder.channel((way,)), network.corrects_negatives, lookalikes, random_key(job.seed))
+            self._pairs.append((way.relation, pairs))
         largest_batch = _SAMPLED_BATCH if embedder.fanouts else None
         self.steps = plan_steps(job.model, sum(pairs.count for _, pairs in self._pairs), job.share, largest_batch)
         self._batch = prefetched(self._sample, self.steps.total, group)
