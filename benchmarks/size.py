@@ -1,4 +1,4 @@
-"""The whole pipeline at 8 and 13 million nodes. `python -m benchmarks.size [line metapath fastrp]`
+"""The whole pipeline at 8 and 13 million nodes. `python -m benchmarks.size [line metapath fastrp graphsage]`
 
 `line` runs at a tenth of its size first, to show how each stage grows. The scratch folder needs 60 GB.
 """
@@ -22,6 +22,7 @@ from graphmill.store.parts import as_matrix
 from graphmill.store.tables import read_rows
 
 _CHECKPOINT_SECONDS = 60  # at full size, until the kill
+_NEURAL_STEPS = 30
 _FORETOLD = r"memory about (.+?) to train and up to (.+?) for a .*?disk about (.+?) for a run.*?scratch about (.+?) for"
 _STAGES = ("validate", "graph", "walks", "train", "evaluate", "export", "publish")
 _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
@@ -42,15 +43,30 @@ def line(trial: Trial, scale: float) -> Watchdog:
     return watch
 
 
-def metapath(trial: Trial, scale: float) -> Watchdog:
-    """Two types of node and three relations, with one walk from each node."""
+def _write_shop(trial: Trial, scale: float) -> tuple[dict[str, int], dict[str, Any]]:
+    """The nodes' counts, and the config's `edges`."""
     counts = {"user": round(9_806_619 * scale), "item": round(4_000_000 * scale)}
     relations = {"click": 20_000_000, "cart": 10_000_000, "buy": 10_000_000}
     for seed, (name, rows) in enumerate(relations.items()):
         write_edges(trial.folder / name, *counts.values(), round(rows * scale), seed)
+    return counts, {name: {"path": name, "src_type": "user", "dst_type": "item"} for name in relations}
+
+
+def graphsage(trial: Trial, scale: float) -> Watchdog:
+    """On the graph of `metapath`, for some steps. Every node's vector is then computed and exported."""
+    counts, edges = _write_shop(trial, scale)
+    model = {"algorithm": "graphsage", "max_steps": round(_NEURAL_STEPS * scale)}
+    trial.configure({"main": model}, edges=edges, id_type="int", train={"device": "cpu"})
+    (watch := Watchdog(trial)).run()
+    _require_whole(trial, counts)
+    return watch
+
+
+def metapath(trial: Trial, scale: float) -> Watchdog:
+    """Two types of node and three relations, with one walk from each node."""
+    counts, edges = _write_shop(trial, scale)
     paths = ["user -click-> item -click-> user", "item -click-> user -cart-> item -buy-> user -click-> item"]
     model = {"algorithm": "metapath2vec", "walk_length": 24, "window": 3, "negatives": 10, "walks_per_node": 1}
-    edges = {name: {"path": name, "src_type": "user", "dst_type": "item"} for name in relations}
     trial.configure({"main": {**model, "metapaths": paths}}, edges=edges, id_type="int")
     (watch := Watchdog(trial)).run()
     _require_whole(trial, counts)
@@ -108,7 +124,7 @@ def _compile_kernels() -> None:
 def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         trial, whole = Trial(Path(folder)), Cost()
-        costs = {"line": line, "metapath": metapath, "fastrp": fastrp}[name](trial, scale).costs
+        costs = {"line": line, "metapath": metapath, "fastrp": fastrp, "graphsage": graphsage}[name](trial, scale).costs
         stats, stored = trial.stats(), sum(path.stat().st_size for path in trial.home.rglob("*"))
         train_memory, spark_memory, disk, scratch_disk = _foretold(trial)
         metrics = trial.metrics()
@@ -120,6 +136,7 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
         "Spark, foretold": spark_memory,
         "Spark, the driver's Python": max(each.own_memory for each in in_spark),
         "train": costs["train"].memory,
+        "train, without mapped files": costs["train"].unmapped,
         "train, foretold": train_memory,
         "export": costs["export"].memory,
         "stored": stored,
@@ -127,6 +144,7 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
         "scratch, peak": max(each.scratch for each in in_spark),
         "scratch, foretold": scratch_disk,
         "disk, peak in Spark": max(each.disk for each in in_spark),
+        "disk, peak in training": costs["train"].disk,
         "disk, peak": whole.disk,
     }
     return {
@@ -142,7 +160,7 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
 
 
 def main() -> None:
-    runs = {"line": (0.1, 1), "metapath": (1,), "fastrp": (1,)}
+    runs = {"line": (0.1, 1), "metapath": (1,), "fastrp": (1,), "graphsage": (1,)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=list(runs), help=" or ".join(runs))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the nodes and the rows")

@@ -24,13 +24,14 @@ _STAGE_ENDED = re.compile(r"(\w+)(?: main)? +[\d.]+ s")
 class Cost:
     seconds: float = 0.0
     memory: int = 0  # of all processes together
+    unmapped: int = 0  # of which is not the page cache of mapped files, which the system can take back
     own_memory: int = 0  # of the command's Python process, which is Spark's driver and does the export
     disk: int = 0  # on the scratch folder's file system, since the watch began
     scratch: int = 0  # of which in Spark's local folder
 
     def include(self, other: "Cost") -> None:
         self.seconds += other.seconds
-        for name in ("memory", "own_memory", "disk", "scratch"):
+        for name in ("memory", "unmapped", "own_memory", "disk", "scratch"):
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
@@ -52,8 +53,11 @@ class Watchdog:
             nonlocal killed
             with suppress(psutil.Error, FileNotFoundError):
                 top = psutil.Process(process.pid)
-                sizes = [each.memory_info().rss for each in (top, *top.children(recursive=True))]
-                current.include(Cost(0, sum(sizes), sizes[0], shutil.disk_usage(scratch).used - self._used))
+                sizes = [each.memory_info() for each in (top, *top.children(recursive=True))]
+                memory, mapped = sum(each.rss for each in sizes), sum(each.shared for each in sizes)
+                current.include(
+                    Cost(0, memory, memory - mapped, sizes[0].rss, shutil.disk_usage(scratch).used - self._used)
+                )
                 current.include(Cost(scratch=sum(file.stat().st_blocks * 512 for file in scratch.rglob("*"))))
             if not killed and kill_when():
                 killed = True

@@ -83,6 +83,12 @@ def test_an_epochs_steps_take_each_example_once(num_examples, batch_size):
     assert 0 < steps.rate(steps.total - 1) < 0.01 < steps.rate(steps.total // 2) <= 1
 
 
+@pytest.mark.parametrize(("max_steps", "share", "total"), [(40, 1, 40), (40, 0.25, 10), (10**6, 1, 3000)])
+def test_max_steps_only_shortens_a_training(max_steps, share, total):
+    steps = plan_steps(SrGnn(algorithm="srgnn", max_steps=max_steps), 512_000, share)
+    assert (steps.total, steps.per_epoch) == (total, 1000)
+
+
 @given(st.lists(st.integers(0, 40)), st.sampled_from([41, 10**6]))
 def test_distinct_is_numpys_unique(values, bound):
     found, places = distinct(np.array(values, np.int64), bound)

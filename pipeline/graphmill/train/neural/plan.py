@@ -32,4 +32,4 @@ def plan_steps(model: "Neural", num_examples: int, share: float = 1, largest_bat
     batch = model.batch_size or min(max(num_examples // _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH), largest)
     per_epoch = math.ceil(num_examples / batch)
     epochs = model.epochs or max(model.USUAL_EPOCHS, math.ceil(_MIN_STEPS / per_epoch))
-    return Steps(per_epoch, math.ceil(epochs * per_epoch * share))
+    return Steps(per_epoch, math.ceil(min(epochs * per_epoch, model.max_steps or math.inf) * share))
