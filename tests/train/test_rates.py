@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import graphmill
-from graphmill.train.skipgram.rates import rate_factors, start_length
+from graphmill.train.skipgram.rates import context_factor, rate_factors, start_length
 
 
 def test_a_rare_row_is_sped_up_and_a_frequent_one_is_left_alone():
@@ -12,6 +12,11 @@ def test_a_rare_row_is_sped_up_and_a_frequent_one_is_left_alone():
 @pytest.mark.parametrize(("learning_rate", "raised"), [(0.001, 0.005), (0.1, 0.2), (0.5, 0.5)])
 def test_a_high_learning_rate_leaves_less_room(learning_rate, raised):
     assert learning_rate * rate_factors(np.ones(1000), learning_rate) == pytest.approx(raised)
+
+
+def test_the_context_is_slowed_only_at_rates_that_are_high_enough_to_be_noisy():
+    rates = [0.001, 0.01, 0.025, 0.035, 0.1]
+    assert [each * context_factor(each) for each in rates] == pytest.approx([0.001, 0.01, 0.014, 0.014, 0.04])
 
 
 def test_no_row_of_a_tiny_graph_is_sped_up():

@@ -13,8 +13,7 @@ ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains noth
 ENOUGH_SHARE = 0.02  # of all pairs. Such a row of a tiny graph is met many times within one step, and would blow up
 MAX_FACTOR = 5.0
 MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` leaves less room
-# Of a walk model. The pairs that share a negative all push it the same way, so its steps are noisier than a source's.
-CONTEXT_RATE = 0.4
+_CONTEXT_SHARE, _CALM_RATE = 0.4, 0.014
 
 _LONGEST_START = 1.5
 _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
@@ -28,6 +27,14 @@ def rate_factors(pairs: Array, learning_rate: float) -> Array:
     )
     factors: Array = np.clip(enough / np.maximum(pairs, 1), 1, most).astype(np.float32)
     return factors
+
+
+def context_factor(learning_rate: float) -> float:
+    """For a walk model's context table, whose steps are noisy: pairs that share a negative all push it the same way.
+
+    Small steps do no harm, so a low rate is not lowered further.
+    """
+    return float(np.clip(_CALM_RATE / learning_rate, _CONTEXT_SHARE, 1))
 
 
 def start_length(num_nodes: int, dim: int) -> float:

@@ -20,7 +20,7 @@ from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
-from graphmill.train.skipgram.rates import CONTEXT_RATE, rate_factors, start_length
+from graphmill.train.skipgram.rates import context_factor, rate_factors, start_length
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
@@ -113,7 +113,7 @@ class Trainer:
             )
             each.set_frequencies(as_target)
             for table, count in counts.items():
-                scale = CONTEXT_RATE if job.model.context_window and table != sources else 1
+                scale = context_factor(job.model.learning_rate) if job.model.context_window and table != sources else 1
                 each.set_factors(table, scale * rate_factors(count * pairs_per_visit, job.model.learning_rate))
             visits.append(counts[sources] > 0)
         return visits
