@@ -1,14 +1,17 @@
 """A GPU gives the CPU's lists. Small whole numbers make every sum exact, and many scores equal."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from scipy import sparse
 
 from graphmill.collaborative.scorers import LinearScorer
 from graphmill.config.topk import TopK
 from graphmill.config.train import Train
+from graphmill.evaluate.ranking import count_wins
 from graphmill.gpu import choice, device
 from graphmill.lists.maker import ListMaker, Source
 from graphmill.lists.rules import Rules
@@ -122,3 +125,43 @@ def test_selftest_passes_a_sound_card_and_fails_one_that_miscounts(gpu, monkeypa
     put = device.Gpu.put
     monkeypatch.setattr(device.Gpu, "put", lambda self, array: put(self, array[::-1] if array.ndim > 1 else array))
     assert "train.device: cpu" in suite._beside_training("name", test, "cuda:0", {}).problem
+
+
+def test_a_step_that_the_card_fails_is_done_again_on_the_cpu(gpu, caplog):
+    devices = []
+
+    def work():
+        choice.gpu_for(1)
+        devices.append(choice.device_used())
+        if devices[-1] == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    choice.with_gpu_if_able(Train(), work)
+    assert devices == ["cuda", "cpu"]
+    assert "CUDA out of memory" in caplog.text
+    with pytest.raises(RuntimeError, match="its own"):
+        choice.with_gpu_if_able(Train(), Mock(side_effect=[RuntimeError("its own"), None]))
+
+
+def test_a_tie_survives_the_cards_rounding(gpu):
+    own = np.float32([[0.7], [np.finfo(np.float32).min]])
+    scores = np.float32(
+        [[np.nextafter(own[0, 0], 1), np.nextafter(own[0, 0], 1), 0.71, 0.69], [own[1, 0], -np.inf, 0, 0]]
+    )
+    with choice.allowing_gpu(Train()):
+        card = choice.gpu_for(1)
+        assert count_wins(card.put(scores), own, card).tolist() == [2, 2.5]
+
+
+def test_an_exclusive_card_is_left_to_the_training(monkeypatch):
+    def answer(pointer, value):
+        pointer.contents.value = value
+        return 0
+
+    driver = SimpleNamespace(
+        cuInit=lambda _: 0,
+        cuDeviceGetCount=lambda count: answer(count, 3),
+        cuDeviceGetAttribute=lambda mode, _, card: answer(mode, 3 * (card == 1)),
+    )
+    monkeypatch.setattr(choice.ctypes, "CDLL", lambda _: driver)
+    assert choice.shared_cards() == [0, 2]

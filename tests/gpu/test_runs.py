@@ -23,6 +23,7 @@ def test_evaluation_and_lists_are_the_cpus(project, gpu):
     for device in ("cpu", "auto"):
         run = project.run(workdir=device, train={"device": device}, **settings)
         assert bool(gpu.count) == (device == "auto")
+        assert run.train("fastrp").output.metrics["device"] == {"cpu": "cpu", "auto": "cuda"}[device]
         [version] = (project.folder / device / "job/versions").glob("*/fastrp/..")
         for name in models:
             entries = pq.read_table(version / name / "topk/best").sort_by("id")["neighbors"].to_pylist()

@@ -46,3 +46,11 @@ def test_only_the_forward_pairs_between_two_types_are_swapped(tmp_path, settings
 def test_the_share_rises_with_the_degrees_of_the_targets_that_have_edges():
     shares = [lookalikes.usual_share(np.array(each)) for each in ([0], [5, 35], [30, 0, 0], [10**6])]
     assert shares == [0, 0, 0.25, 0.5]
+
+
+def test_a_sample_too_thin_for_cosines_swaps_nothing(tmp_path, monkeypatch):
+    channel, targets = task_of(tmp_path)._embedder.channel((LIKES,)), np.array([0, 1, 2] * 50)
+    monkeypatch.setattr(lookalikes, "_DEGREES", (3, 3.25))
+    assert (lookalikes.Lookalikes(channel, None, 0).swap(targets, 0) != targets).any()
+    monkeypatch.setattr(lookalikes, "_MAX_ARCS", 6)
+    assert (lookalikes.Lookalikes(channel, None, 0).swap(targets, 0) == targets).all()

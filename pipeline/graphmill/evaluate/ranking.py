@@ -16,6 +16,7 @@ from graphmill.store.outputs import Status
 from graphmill.store.parts import Array, indices_in
 
 _UNLISTED = float(np.finfo(np.float32).min)  # the score of a pair that the model would never list
+_ROUNDING = 1e-6
 
 
 class Popularity(TrainedModel):
@@ -51,7 +52,7 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
             ]
             rows, columns = np.arange(len(idle)).repeat([len(each) for each in idle]), np.concatenate(idle)
             scores[device.put(rows[columns >= 0]), device.put(columns[columns >= 0])] = -np.inf
-            rank[block] += count_wins(scores, device.put(own[block, None]), device)
+            rank[block] += count_wins(scores, own[block, None], device)
             candidates[block] += device.count(scores > -np.inf)
     listed = served & (own > _UNLISTED)
     measures = {
@@ -89,6 +90,8 @@ def _dense(scores: Any, device: Device) -> Any:
     return device.at_least(scores, _UNLISTED)
 
 
-def count_wins(scores: Any, own: Any, device: Device = HOST) -> Array:
-    wins: Array = (device.count(scores > own) + device.count(scores >= own)) / 2
+def count_wins(scores: Any, own: Array, device: Device = HOST) -> Array:
+    """`own` comes from the CPU. A card adds in another order, so there a score that is all but equal is a tie."""
+    slack = 0 if device is HOST else np.where(own > _UNLISTED, _ROUNDING * np.abs(own), np.float32(0))
+    wins: Array = (device.count(scores > device.put(own + slack)) + device.count(scores >= device.put(own - slack))) / 2
     return wins

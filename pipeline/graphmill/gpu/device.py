@@ -1,6 +1,7 @@
 """Arrays on a GPU, and what ranking needs done to them. No operation here depends on the order of threads."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,23 +36,22 @@ class Gpu:
         self.device, self._kept = device, dict[int, tuple[Array, Tensor]]()
 
     @classmethod
-    def any_of(cls, numbers: list[int] | None) -> Self | None:
+    def any_of(cls, cards: list[int]) -> Self | None:
         """The tasks of a fan-out spread over the cards by their process IDs."""
-        count = torch.cuda.device_count() * torch.cuda.is_available()
-        present = [each for each in numbers or range(count) if each < count]
-        return cls(torch.device("cuda", present[os.getpid() % len(present)])) if present else None
+        return cls(torch.device("cuda", cards[os.getpid() % len(cards)])) if torch.cuda.is_available() else None
 
     def has_room(self, num_bytes: int) -> bool:
         try:
             free = torch.cuda.mem_get_info(self.device)[0]
-        except torch.AcceleratorError:  # the card is too full, or too busy, to take one more process
+        except RuntimeError:  # the card is too full, or too busy, to take one more process
             return False
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return num_bytes + _SPARE_BYTES <= free + idle
 
     def release(self) -> None:
         self._kept.clear()
-        torch.cuda.empty_cache()
+        with suppress(RuntimeError):  # after a fault, every call to the card fails
+            torch.cuda.empty_cache()
 
     def block(self, num_targets: int) -> int:
         """How many queries to score at a time."""

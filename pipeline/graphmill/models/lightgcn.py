@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from graphmill.config.base import Amount, optional
 from graphmill.config.topk import Metric
-from graphmill.models.neural import Fanouts, Gnn
+from graphmill.models.neural import TABLE_SHARE, Fanouts, Gnn
 from graphmill.train.neural.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
@@ -44,9 +44,11 @@ class LightGcn(Gnn):
         return "dot"
 
     def place(self, graph: GraphSize, room: Room) -> Placement:
-        whole = _WHOLE_TABLES * self.table_bytes(graph) + 8 * graph.arcs
+        # On a GPU, embedding_bag makes one more index for each arc.
+        whole = _WHOLE_TABLES * self.table_bytes(graph) + (12 if room.on_gpu else 8) * graph.arcs
+        fits = room.free is None or whole <= room.free * (TABLE_SHARE if room.on_gpu else 1)
         is_small = graph.arcs <= (_MAX_WHOLE_ARCS_ON_GPU if room.on_gpu else _MAX_WHOLE_ARCS)
-        if not self.fanouts and is_small and (room.free is None or whole <= room.free):
+        if not self.fanouts and is_small and fits:
             return Placement(whole)
         return super().place(graph, room)._replace(fanouts=self.fanouts or [_SAMPLED_FANOUT] * self.layers)
 

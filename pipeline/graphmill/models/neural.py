@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Fanouts = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore, Field(min_length=1, max_length=8)]
 
 _ARC_BYTES = 16  # mapped from the temp folder: a neighbour, a weight and its place in an alias table
-_TABLE_SHARE = 0.8  # of a device. A larger table is sharded, to leave room for the batch
+TABLE_SHARE = 0.8  # of a device, which leaves room for the batch. A larger table is sharded
 _BATCH_COPIES = 4  # a layer's inputs and outputs, and their gradients
 
 
@@ -60,7 +60,7 @@ class Neural(DistributedAlgorithm):
     def place(self, graph: GraphSize, room: Room) -> Placement:
         """The fastest that fits, or else the smallest."""
         table = self.table_bytes(graph)
-        shards = room.ranks if room.free is not None and table > _TABLE_SHARE * room.free else 1
+        shards = room.ranks if room.free is not None and table > TABLE_SHARE * room.free else 1
         return Placement(math.ceil(table / shards), shards)
 
     @abstractmethod

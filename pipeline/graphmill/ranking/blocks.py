@@ -64,7 +64,7 @@ def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
 
 
 def blocks_of(scorer: Scorer, query_type: str, num_queries: int, targets: Nodes) -> Blocks:
-    if _scores_on_gpu(scorer) and (gpu := gpu_for(num_queries * len(targets))):
+    if _scores_on_gpu(scorer) and (gpu := gpu_for(num_queries * len(targets), targets.vectors.nbytes)):
         assert isinstance(scorer, GpuScorer)
         if blocks := scorer.blocks_on(gpu, query_type, targets):
             return Blocks(gpu, *blocks)

@@ -103,7 +103,5 @@ class VectorScorer:
         return self.vectors(queries) @ self.vectors(targets).T
 
     def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
-        if not gpu.has_room(targets.vectors.nbytes):
-            return None
         columns = gpu.put(self.vectors(targets)).T
         return gpu.block(len(targets)), lambda queries: gpu.put(self.vectors(queries)) @ columns

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 from graphmill.errors import GraphmillError, InputError, require_extra
-from graphmill.gpu.choice import allowing_gpu
+from graphmill.gpu.choice import with_gpu_if_able
 from graphmill.runner.retention import renew_lease
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
@@ -47,8 +47,7 @@ class Runner:
             self._keep_lease()
             needed = not self._is_complete(step)
             if needed:
-                with allowing_gpu(self.run.config.train):
-                    self._work(step)
+                with_gpu_if_able(self.run.config.train, lambda: self._work(step))
             if stage.check:
                 self._call(stage.check, step)
         except Exception as error:

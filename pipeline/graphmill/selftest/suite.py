@@ -13,7 +13,7 @@ from scipy import sparse
 
 from graphmill.config.train import Train
 from graphmill.errors import GraphmillError
-from graphmill.gpu.choice import MIN_VALUES, allowing_gpu, gpu_for
+from graphmill.gpu.choice import MIN_VALUES, allowing_gpu, gpu_for, shared_cards
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.selftest import synthetic
@@ -61,7 +61,8 @@ def run_tests(folder: Path, num_cards: int, processes: int) -> Iterator[Outcome]
             with ThreadPoolExecutor(len(places) or 1) as pool:
                 yield from pool.map(partial(test, reference.quality), places, places.values())
     yield _search("cpu")
-    for device, settings in cards.items():
+    for card in shared_cards()[:num_cards]:
+        device, settings = f"cuda:{card}", {"gpus": [card]}
         yield _beside_training("topk", _search, device, settings)
         yield _beside_training("prone", _spectral, device, settings)
 
@@ -89,7 +90,7 @@ def _train(
 def _beside_training(name: str, test: Callable[[str], Outcome], device: str, settings: dict[str, Any]) -> Outcome:
     try:
         with allowing_gpu(Train.model_validate(settings)):
-            if (gpu := gpu_for(MIN_VALUES)) and gpu.has_room(_ROOM_BYTES):
+            if gpu_for(MIN_VALUES, _ROOM_BYTES):
                 return test(device)
         return Outcome(name, device, False, problem=f"The card has too little free memory. {fix_for('out of memory')}")
     except RuntimeError as error:

@@ -133,7 +133,7 @@ ON_HOST = SimpleNamespace(
 def choose_algebra(adjacency: sparse.csr_array, dim: int) -> Any:
     """A GPU's, if it can hold three tall matrices and two sparse ones."""
     count = adjacency.shape[0]
-    if (gpu := gpu_for(count * dim)) and gpu.has_room(3 * 4 * count * dim + 2 * 16 * (adjacency.nnz + count)):
+    if gpu := gpu_for(count * dim, 3 * 4 * count * dim + 2 * 16 * (adjacency.nnz + count)):
         from graphmill.gpu.linalg import GpuAlgebra
 
         return GpuAlgebra(gpu.device)

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmill.config.base import NAME_PATTERN
 from graphmill.errors import InputError
+from graphmill.gpu.choice import device_used
 from graphmill.models.base import Fitted, LocalAlgorithm
 from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.outputs import Status, Tables, Trained
@@ -36,7 +37,7 @@ def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Tra
     if model.vector_dim and run.graph.output.features:
         _infer_from_features(run, tables["vector"], tables["status"])
     partitions = [write_partition(root, attempt, table, 0, 1, rows, lambda: None) for table, rows in tables.items()]
-    fixed = {"ranks": 1, "hosts": 1, "device": "cpu", "resumes": 0, "losses": []}
+    fixed = {"ranks": 1, "hosts": 1, "device": device_used(), "resumes": 0, "losses": []}
     fixed |= {"parent": parent and parent.version, "drift": drift}
     return Trained(
         tables=Tables(num_partitions=1, partitions=partitions),

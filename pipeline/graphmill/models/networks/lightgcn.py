@@ -1,5 +1,6 @@
 """LightGCN's propagation, over a block or over the whole graph."""
 
+from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from graphmill.train.neural.gnn.network import CHUNK_ROWS, Network
 from graphmill.train.neural.task import Embedded, Scratch
 
 _PRIOR_MEANS, _POWER_PER_TEMPERATURE = 2.5, 2.3
+_CHUNK_ARCS = 1 << 22
 _SPARSE_DEGREE, _MAX_DENSITY = 20, 3
 
 
@@ -30,7 +32,7 @@ class LightNetwork(Network):
         arcs, self.num_layers, self._temperature = self.channels[0].arcs, model.layers, model.temperature
         self._arcs, self._roots = arcs, np.sqrt(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1])
         self.lookalikes = model.lookalikes
-        self._whole: tuple[Tensor, ...] = ()
+        self._whole = () if embedder.fanouts else self._load_whole(embedder.inputs.device)
 
     def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:
         [hop] = block.hops
@@ -40,8 +42,6 @@ class LightNetwork(Network):
         return result / (self.num_layers + 1) if number + 1 == self.num_layers else result
 
     def propagate(self, inputs: Tensor) -> Tensor:
-        if not self._whole:
-            self._whole = self._load_whole(inputs.device)
         result: Tensor = cast(Any, _Symmetric).apply(inputs, self._smooth)
         return result
 
@@ -71,8 +71,8 @@ class LightNetwork(Network):
         degrees, total = self._arcs.spans[:, 1], len(self._arcs.neighbors)
         starts = degrees.cumsum() - degrees
         targets, weights = torch.empty(total, dtype=torch.int32, device=device), torch.empty(total, device=device)
-        for first in range(0, len(degrees), CHUNK_ROWS):
-            rows = np.arange(first, min(first + CHUNK_ROWS, len(degrees)))
+        for first, stop in pairwise([*np.unique(starts // _CHUNK_ARCS, return_index=True)[1], len(degrees)]):
+            rows = np.arange(first, stop)
             counts, neighbors, shares = sample_neighbors(self._arcs, rows, len(degrees), 0)
             span = slice(starts[first], starts[first] + len(neighbors))
             targets[span].copy_(torch.from_numpy(neighbors))

@@ -112,6 +112,7 @@ class ShardedTable(Table):
     def _ask(self, rows: Tensor) -> tuple[Tensor, list[int], list[int], Tensor]:
         """Tell the rows' owners. Returns the order of sending, the counts each way, and the places that were asked."""
         group, ones = self._group, [1] * self.shards
+        group.synchronize()  # or the copy below would wait for a lost rank, and look like this one's stall
         owners, order = (rows % self.shards).sort(stable=True)
         counts = owners.bincount(minlength=self.shards).cpu()
         sent, received = counts.tolist(), group.all_to_all(counts, ones, ones).tolist()

@@ -22,14 +22,16 @@ def usual_share(target_degrees: Array) -> float:
 
 
 class Lookalikes:
-    def __init__(self, channel: Channel, share: float, key: int) -> None:
-        (self._first_row, stop_row), self._share = channel.neighbors, share
+    def __init__(self, channel: Channel, share: float | None, key: int) -> None:
+        """Without a `share`, the degrees within the sample choose it."""
+        self._first_row, stop_row = channel.neighbors
         sources = np.random.default_rng(key).permutation(np.arange(*channel.owners))
         sizes = np.minimum(channel.arcs.spans[sources, 1], MAX_ITEMS_PER_USER)
         sources = sources[((sizes**2).cumsum() <= _MAX_PRODUCTS) & (sizes.cumsum() <= _MAX_ARCS)]
         counts, targets, _ = sample_neighbors(channel.arcs, sources, MAX_ITEMS_PER_USER, key)
         cells = np.ones(len(targets), np.float32), (np.arange(len(sources)).repeat(counts), targets - self._first_row)
-        similar = cosines(sparse.csr_array(cells, (len(sources), stop_row - self._first_row)).sign(), _PER_TARGET)
+        matrix = sparse.csr_array(cells, (len(sources), stop_row - self._first_row)).sign()
+        self._share, similar = share or usual_share(matrix.sum(0)), cosines(matrix, _PER_TARGET)
         self._starts, self._columns = similar.indptr, similar.indices
         self._bounds = np.append(0, (similar.data.astype(np.float64) ** _SHARPNESS).cumsum())
 

@@ -31,7 +31,7 @@ class Pairs:
         self._odds = np.sqrt(degrees + 1) if corrected else degrees + _EVEN_SHARE / (1 - _EVEN_SHARE) * degrees.mean()
         self._summed_odds = self._odds.cumsum()
         share = usual_share(degrees) if lookalikes is None else lookalikes
-        self._lookalikes = Lookalikes(channel, share, key) if share else None
+        self._lookalikes = Lookalikes(channel, lookalikes, key) if share else None
 
     def sample(self, places: range, key: int) -> Array:
         """The (source, target) rows at some places of an epoch, whose order follows from `key`."""
