@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphmill.kernels.sampling import Array
+from graphmill.store.tables import rows_in
 from graphmill.train.distributed.group import Group
 
 _DECAY = 0.999
@@ -22,7 +23,7 @@ class Table:
 
     def __init__(self, num_rows: int, width: int, group: Group, shards: int = 1) -> None:
         self.num_rows, self.shard, self.shards, self._group = num_rows, group.rank % shards, shards, group
-        count = len(range(self.shard, num_rows, shards))
+        count = len(rows_in(self.shard, shards, 0, num_rows))
         self.values = torch.empty((count, width), device=group.device)
         self.moments = torch.zeros(count, device=group.device)
         self.used = torch.zeros(count, dtype=torch.bool, device=group.device)
@@ -37,8 +38,8 @@ class Table:
 
     def overlap(self, start: int, stop: int) -> tuple[Tensor, slice]:
         """Those of `values` that are among the rows `start:stop`, and which of that range they are."""
-        first, last = (len(range(self.shard, each, self.shards)) for each in (start, stop))
-        return self.values[first:last], slice((self.shard - start) % self.shards, None, self.shards)
+        mine = rows_in(self.shard, self.shards, start, stop)
+        return self.values[mine.start : mine.stop], slice((self.shard - start) % self.shards, None, self.shards)
 
     def was_used(self) -> Array:
         """For each row of the whole table."""
@@ -101,12 +102,12 @@ class ShardedTable(Table):
         return self._group.sum_array(used) > 0
 
     def _read(self, rows: Tensor) -> Tensor:
-        order, sent, received, places = self._ask(rows)
+        order, sent, received, places = self._route = self._ask(rows)
         answers = self._group.all_to_all(self.values.index_select(0, places), received, sent)
         return torch.empty_like(answers).index_copy_(0, order, answers)
 
     def _collect(self, rows: Tensor, gradient: Tensor) -> Sequence[Sequence[Tensor]]:
-        order, sent, received, places = self._ask(rows)
+        order, sent, received, places = self._route  # of the step's one take
         return places.split(received), self._group.all_to_all(gradient[order], sent, received).split(received)
 
     def _ask(self, rows: Tensor) -> tuple[Tensor, list[int], list[int], Tensor]:
