@@ -17,9 +17,9 @@ class Uses:
     @contextmanager
     def allowed(self, expect_use=True):
         before = self.count
-        with choice.allowing_gpu(Train()):
+        with choice.allowing_gpu(Train()) as chosen:
             yield
-        assert (self.count > before) == expect_use
+        assert (self.count > before) == chosen.was_used == expect_use
 
 
 @pytest.fixture(params=["stand-in", pytest.param("card", marks=ON_CARD)])

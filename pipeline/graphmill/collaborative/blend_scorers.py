@@ -29,7 +29,7 @@ class BlendScorer(LinearScorer):
         self._nodes = cache(lambda name, type: self._members[name].whole(type)[1])
         self._signals = cache(lambda source, target: Signals(self.task(source, target)[0], members))
 
-    def blocks_on(self, gpu: object, query_type: str, targets: Nodes) -> None:
+    def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> None:
         """Its time goes to sparse candidates and to the ranker's trees."""
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from graphmill.gpu.choice import gpu_for
 from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.sparse import rows_of
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.usage import usable_cores
 from graphmill.store.parts import Array
-
-if TYPE_CHECKING:
-    from graphmill.gpu.device import Gpu
 
 _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
 _MAX_THREADS, _MIN_ROWS = 4, 32
@@ -85,10 +83,12 @@ class LinearScorer:
             scores[scores == 0] = -np.inf  # nothing speaks for these, as for the empty cells of sparse scores
         return scores
 
-    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+    def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
         """Only dense arrays gain from it. A sparse model does a few thousand additions for a list."""
         arrays, by_history = self.task(query_type, targets.type)
         if "dense" not in arrays or (not by_history and "related" in arrays):
+            return None
+        if not (gpu := gpu_for(num_queries * len(targets))):
             return None
         dense, out = (gpu.keep(arrays.get(name, arrays["dense"])) for name in ("dense", "dense_out"))
         if dense is None or out is None:
@@ -105,7 +105,7 @@ class LinearScorer:
             scores = scores.index_select(1, columns)
             return scores.masked_fill_(scores == 0, -np.inf)
 
-        return gpu.block(count), score
+        return gpu, gpu.block(count), score
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
         history = self.history(users, targets.type)

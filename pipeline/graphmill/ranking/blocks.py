@@ -1,13 +1,12 @@
 """Blocks of scores against one part of the targets, on the CPU or on the task's GPU."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.errors import InputError
-from graphmill.gpu.choice import gpu_for
 from graphmill.ranking.scorers import GpuScorer, Nodes, Scorer
 from graphmill.store.parts import Array
 
@@ -64,14 +63,12 @@ def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
 
 
 def blocks_of(scorer: Scorer, query_type: str, num_queries: int, targets: Nodes) -> Blocks:
-    if _scores_on_gpu(scorer) and (gpu := gpu_for(num_queries * len(targets), targets.vectors.nbytes)):
-        assert isinstance(scorer, GpuScorer)
-        if blocks := scorer.blocks_on(gpu, query_type, targets):
-            return Blocks(gpu, *blocks)
+    if _scores_on_gpu(scorer) and (blocks := scorer.blocks_on_gpu(query_type, num_queries, targets)):
+        return Blocks(*blocks)
     return Blocks(HOST, BLOCK, lambda queries: score(scorer, queries, targets))
 
 
-def _scores_on_gpu(scorer: Scorer) -> bool:
+def _scores_on_gpu(scorer: Scorer) -> TypeGuard[GpuScorer]:
     """A subclass that changes `score` alone would otherwise get its parent's scores."""
-    defining = (vars(each) for each in type(scorer).__mro__ if "score" in vars(each) or "blocks_on" in vars(each))
-    return "blocks_on" in next(defining, {})
+    defining = (vars(each) for each in type(scorer).__mro__ if "score" in vars(each) or "blocks_on_gpu" in vars(each))
+    return "blocks_on_gpu" in next(defining, {})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from graphmill.config.topk import Metric
+from graphmill.gpu.choice import gpu_for
 from graphmill.store.outputs import LISTABLE, Status
 from graphmill.store.parts import Array, normalize
 
@@ -60,13 +61,13 @@ class Scorer(Protocol):
         """A new array of [queries, targets]. A pair with -inf, or with 0 in a sparse array, is never listed."""
 
 
-# How many queries to score at a time, and the function that does it.
-GpuBlocks = tuple[int, Callable[[Nodes], Any]]
+# The card, how many queries to score at a time, and the function that does it.
+GpuBlocks = tuple["Gpu", int, Callable[[Nodes], Any]]
 
 
 @runtime_checkable
 class GpuScorer(Scorer, Protocol):
-    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+    def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
         """What `score` gives, as a tensor. None leaves the work to the CPU."""
 
 
@@ -102,6 +103,8 @@ class VectorScorer:
     def score(self, queries: Nodes, targets: Nodes) -> Any:
         return self.vectors(queries) @ self.vectors(targets).T
 
-    def blocks_on(self, gpu: "Gpu", query_type: str, targets: Nodes) -> GpuBlocks | None:
+    def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
+        if not (gpu := gpu_for(num_queries * len(targets), targets.vectors.nbytes)):
+            return None
         columns = gpu.put(self.vectors(targets)).T
-        return gpu.block(len(targets)), lambda queries: gpu.put(self.vectors(queries)) @ columns
+        return gpu, gpu.block(len(targets)), lambda queries: gpu.put(self.vectors(queries)) @ columns
