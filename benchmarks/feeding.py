@@ -75,10 +75,8 @@ def skipgram(folder: Path, algorithm: str, num_nodes: int) -> dict[str, Any]:
 def neural_step(folder: Path, num_nodes: int) -> dict[str, Any]:
     job: Any = neural_job(folder, {"algorithm": "graphsage"}, synthetic.make_graph(num_nodes, degree=6))
     group = _group(job, folder)
-    trainer, times = (
-        Trainer(job, group, graph_task(job, group, None, agree_on_placement(job, group), folder), folder),
-        [],
-    )
+    task = graph_task(job, group, None, agree_on_placement(job, group), folder)
+    trainer, times = Trainer(job, group, task, folder), []
     trainer._begin()
     for step in range(_STEPS):
         started = time.monotonic()

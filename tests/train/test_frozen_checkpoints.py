@@ -19,7 +19,7 @@ def test_a_released_checkpoint_and_the_released_rates_give_the_released_result(k
     if kind == "walks":
         # The rates and the embedding of the first release.
         monkeypatch.setattr("graphmill.train.skipgram.rates.MAX_FACTOR", 1)
-        monkeypatch.setattr("graphmill.train.skipgram.rates._CONTEXT_SHARE", 1)
+        monkeypatch.setattr("graphmill.train.skipgram.rates._CONTEXT_RATE", 1)
         monkeypatch.setattr("graphmill.models.skipgram.WalkModel.context_share", 0)
         model = {"algorithm": "deepwalk", "dim": 4, "walks_per_node": 2, "walk_length": 10}
         job, _ = synthetic.make_job(tmp_path, model, {}, 40)

@@ -13,7 +13,7 @@ ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains noth
 ENOUGH_SHARE = 0.02  # of all pairs. Such a row of a tiny graph is met many times within one step, and would blow up
 MAX_FACTOR = 5.0
 MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` leaves less room
-_CONTEXT_SHARE, _CALM_RATE = 0.4, 0.014
+_CONTEXT_RATE, _CALM_RATE = 0.4, 0.014
 
 _LONGEST_START = 1.5
 _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
@@ -34,7 +34,7 @@ def context_factor(learning_rate: float) -> float:
 
     Small steps do no harm, so a low rate is not lowered further.
     """
-    return float(np.clip(_CALM_RATE / learning_rate, _CONTEXT_SHARE, 1))
+    return float(np.clip(_CALM_RATE / learning_rate, _CONTEXT_RATE, 1))
 
 
 def start_length(num_nodes: int, dim: int) -> float:
