@@ -26,9 +26,10 @@ from graphmill.config.loader import load_config
 from graphmill.report.site import Site
 from graphmill.store.directory import directory_files
 from graphmill.store.location import Location
+from graphmill.store.manifest import PublishedModel, VersionManifest
 from graphmill.store.parts import parquet_bytes
 from graphmill.store.records import write_file
-from graphmill.store.versions import PublishedModel, VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 _PART_ROWS = 50_000
 MODELS = {"main": {"algorithm": "popular", "topk": {"similar": {}}}}

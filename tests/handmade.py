@@ -3,8 +3,9 @@
 from graphmill.runner.retention import apply_retention
 from graphmill.runner.stages import stage_folders
 from graphmill.store.location import Location
+from graphmill.store.manifest import PublishedModel, VersionManifest
 from graphmill.store.records import write_file
-from graphmill.store.versions import PublishedModel, VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 
 class Home:

@@ -18,8 +18,9 @@ from graphmill.sessions.recommender import Recommender
 from graphmill.store.lists import PublishedLists, list_names
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import as_matrix
-from graphmill.store.versions import VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import pytest
 
 from graphmill.config.loader import make_config
 from graphmill.errors import InputError
-from graphmill.store.versions import PublishedModel
+from graphmill.store.manifest import PublishedModel
 
 EDGES = {"click": {"path": "c.csv", "src_type": "user", "dst_type": "item"}}
 LOG = {"path": "c.csv", "session": "s", "item": "i"}

@@ -7,8 +7,8 @@ from typing import Any
 from graphmill.cli.output import print_rows, results, short_path
 from graphmill.lists.findings import quality_warnings
 from graphmill.runner.results import counts, describe_graph, describe_scores, describe_training
+from graphmill.store.manifest import PublishedModel
 from graphmill.store.run import Run
-from graphmill.store.versions import PublishedModel
 
 
 def summarize(run: Run, worked: bool, seconds: float) -> None:

@@ -10,11 +10,11 @@ from graphmill.models import registry
 from graphmill.ranking.stored import VersionModel
 from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.csr import arcs_from, read_arcs
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import StoredGraph
 from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
-from graphmill.store.versions import VersionManifest
 
 MAX_CASES = 5000
 

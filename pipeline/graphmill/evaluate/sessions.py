@@ -15,11 +15,11 @@ from graphmill.ranking.stored import TrainedModel
 from graphmill.sessions.recommender import Recommender
 from graphmill.sessions.stored import Clicks
 from graphmill.store.chunks import chunks_of, read_degrees, read_ids
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import SessionSplit, StoredGraph
 from graphmill.store.parts import Array, indices_in, read_table
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
-from graphmill.store.versions import VersionManifest
 
 _SCORES_AT_ONCE = 1 << 23
 _MATCHED = 256  # other examples, whose answers are as popular as an example's own

@@ -19,9 +19,9 @@ from graphmill.ranking.sparse import from_keys, scaled
 from graphmill.ranking.topk import Queries
 from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.lists import PublishedLists
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import Array
 from graphmill.store.run import Run
-from graphmill.store.versions import VersionManifest
 
 MAX_USERS = 5000
 MAX_BASELINE_ROWS = 50_000_000  # the baselines hold the input rows in memory

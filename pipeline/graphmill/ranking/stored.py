@@ -14,10 +14,10 @@ from graphmill.models import registry
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
 from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import STATUS_NAMES, StoredArray
 from graphmill.store.parts import as_matrix, indices_in, read_table
 from graphmill.store.run import Run
-from graphmill.store.versions import VersionManifest
 from graphmill.store.weights import Weights, read_weight, weight_names
 
 

@@ -6,8 +6,9 @@ import statistics
 
 from graphmill.config.schema import Config
 from graphmill.store.history import order_of
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.run import Plan, Run, home_of
-from graphmill.store.versions import VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,15 @@
 """The publish stage: verify every shard, write the manifest, and only then move the pointer."""
 
 import logging
-from collections import Counter
 
 from graphmill.errors import GraphmillError
 from graphmill.evaluate.gate import enforce_gate
 from graphmill.export.configs import deliver_configs
 from graphmill.report import render_report
+from graphmill.runner.manifest import make_manifest
 from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
-from graphmill.runner.stages import stage_folders
-from graphmill.store.records import StoredFile, describe_file, find_damage
+from graphmill.store.records import describe_file, find_damage
 from graphmill.store.run import Run
-from graphmill.store.versions import PublishedModel, VersionManifest
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +26,7 @@ def publish(run: Run) -> None:
         # The report differs from one attempt to the next, so the first one stands.
         report = versions.folder(version) / "report.html"
         report.create(render_report(run, version).encode())
-        manifest = _manifest(run, version, describe_file(report.name, report.read()))
+        manifest = make_manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
     live = versions.publish(version, run.plan.parent).live
     try:
@@ -62,30 +60,3 @@ def _verify_shards(run: Run, version: str) -> None:
         raise GraphmillError(
             "\n".join([*problems, "Nothing was published. Run the export again: it redoes only these."])
         )
-
-
-def _manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
-    shards = [run.export(shard).output for shard in range(run.config.export.shards)]
-    validated = run.validate.output
-    models = {
-        name: PublishedModel(
-            algorithm=model.algorithm,
-            dim=model.vector_dim,
-            metric=model.metric,
-            table_shape=model.table_shape(sorted(run.config.learnt_edges)),
-            context_share=run.final.train(name).output.context_share,
-            statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
-        )
-        for name, model in run.config.models.items()
-    }
-    return VersionManifest(
-        version=version,
-        date=run.plan.date,
-        parent=run.plan.parent,
-        run=run.path,
-        stages=stage_folders(run),
-        day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
-        volume_accepted=validated.volume_accepted,
-        models=models,
-        files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),
-    )

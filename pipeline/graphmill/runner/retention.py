@@ -8,9 +8,10 @@ from graphmill.runner.stages import STAGES, stage_folders, steps_of
 from graphmill.store.history import order_of
 from graphmill.store.leases import Lease, read_leases
 from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.records import fingerprint
 from graphmill.store.run import Run
-from graphmill.store.versions import VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
 

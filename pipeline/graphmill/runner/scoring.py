@@ -18,9 +18,10 @@ from graphmill.lists.queries import make_queries
 from graphmill.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.store.chunks import find_indices
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import indices_in
 from graphmill.store.run import Run, home_of
-from graphmill.store.versions import VersionManifest, Versions
+from graphmill.store.versions import Versions
 
 
 def score_later_log(config: Config, path: str, relation: str | None) -> Iterator[tuple[str, dict[str, Any]]]:

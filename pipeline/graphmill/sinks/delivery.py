@@ -11,8 +11,8 @@ from graphmill.config.delivery import Sink
 from graphmill.runtime import progress
 from graphmill.store.lists import all_lists, default_list_path
 from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.records import StoredFile, fingerprint, read_file
-from graphmill.store.versions import VersionManifest
 
 _BATCH_VALUES = 100_000
 

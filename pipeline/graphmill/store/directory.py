@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphmill.store.location import Location
-from graphmill.store.versions import VersionManifest
+from graphmill.store.manifest import VersionManifest
 
 _FILE_ROWS, _GROUP_ROWS = 1 << 19, 1 << 12
 _TITLE_LENGTH = 100

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import indices_in, read_table
-from graphmill.store.versions import VersionManifest
 
 _PARTS_KEPT = 16
 

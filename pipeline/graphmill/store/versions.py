@@ -4,57 +4,18 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Iterable
 from itertools import count
-from typing import Any
 
-from pydantic import model_validator
-
-from graphmill.config.base import optional
-from graphmill.config.topk import Metric
 from graphmill.errors import InputError, suggest
 from graphmill.store.history import Action, History, LogRecord, is_version, order_of
 from graphmill.store.leases import read_leases
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError, Log
-from graphmill.store.records import DamagedError, Document, Record, StoredFile, find_damage
+from graphmill.store.manifest import VersionManifest
+from graphmill.store.records import DamagedError, Document, find_damage
 
 log = logging.getLogger(__name__)
 
 _FAULTS_SHOWN = 5
-
-
-class PublishedModel(Record):
-    algorithm: str
-    dim: int  # 0 if it has no vectors
-    table_shape: str
-    statuses: dict[str, int]
-    metric: Metric  # what its vectors are best compared by
-    context_share: float = optional(0)  # how much of the context table a walk model's embeddings hold
-
-    @model_validator(mode="before")
-    @classmethod
-    def _add_the_metric(cls, fields: Any) -> Any:
-        """The first release stored none. These two of its models had the dot product."""
-        if not isinstance(fields, dict) or "metric" in fields:
-            return fields
-        by_dot = str(fields.get("table_shape")).startswith(("lightgcn", "srgnn (paper)"))
-        return {"metric": "dot" if by_dot else "cosine", **fields}
-
-
-class VersionManifest(Document):
-    version: str
-    date: dt.date
-    parent: str | None
-    run: str  # the run's folder, relative to the home
-    stages: list[str]
-    day_rows: dict[str, int]  # by relation: the rows of the date's own partition
-    volume_accepted: str | None
-    models: dict[str, PublishedModel]
-    files: list[StoredFile]
-
-    @property
-    def key(self) -> str | None:
-        """The content that its name was reserved for."""
-        return next((name.removeprefix("export-") for name in self.stages if name.startswith("export-")), None)
 
 
 class Reservation(Document):

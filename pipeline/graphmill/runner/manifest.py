@@ -1,0 +1,35 @@
+"""What a run records about itself in its version."""
+
+from collections import Counter
+
+from graphmill.runner.stages import stage_folders
+from graphmill.store.manifest import PublishedModel, VersionManifest
+from graphmill.store.records import StoredFile
+from graphmill.store.run import Run
+
+
+def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
+    shards = [run.export(shard).output for shard in range(run.config.export.shards)]
+    validated = run.validate.output
+    models = {
+        name: PublishedModel(
+            algorithm=model.algorithm,
+            dim=model.vector_dim,
+            metric=model.metric,
+            table_shape=model.table_shape(sorted(run.config.learnt_edges)),
+            context_share=run.final.train(name).output.context_share,
+            statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
+        )
+        for name, model in run.config.models.items()
+    }
+    return VersionManifest(
+        version=version,
+        date=run.plan.date,
+        parent=run.plan.parent,
+        run=run.path,
+        stages=stage_folders(run),
+        day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
+        volume_accepted=validated.volume_accepted,
+        models=models,
+        files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),
+    )

@@ -1,0 +1,46 @@
+"""A published version's `manifest.json`."""
+
+import datetime as dt
+from typing import Any
+
+from pydantic import model_validator
+
+from graphmill.config.base import optional
+from graphmill.config.topk import Metric
+from graphmill.store.records import Document, Record, StoredFile
+
+
+class PublishedModel(Record):
+    algorithm: str
+    dim: int  # 0 if it has no vectors
+    table_shape: str
+    statuses: dict[str, int]
+    metric: Metric  # what its vectors are best compared by
+    context_share: float = optional(0)  # how much of the context table a walk model's embeddings hold
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_the_metric(cls, fields: Any) -> Any:
+        """The first release stored none. These two of its models had the dot product."""
+        if not isinstance(fields, dict) or "metric" in fields:
+            return fields
+        by_dot = str(fields.get("table_shape")).startswith(("lightgcn", "srgnn (paper)"))
+        return {"metric": "dot" if by_dot else "cosine", **fields}
+
+
+class VersionManifest(Document):
+    version: str
+    date: dt.date
+    parent: str | None
+    run: str  # the run's folder, relative to the home
+    stages: list[str]
+    day_rows: dict[str, int]  # by relation: the rows of the date's own partition
+    volume_accepted: str | None
+    models: dict[str, PublishedModel]
+    files: list[StoredFile]
+    copy_of: str | None = optional(None)  # the version that this one is, less the IDs that were deleted since
+
+    @property
+    def key(self) -> str | None:
+        """The content that its name was reserved for."""
+        return next((name.removeprefix("export-") for name in self.stages if name.startswith("export-")), None)
