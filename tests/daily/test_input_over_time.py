@@ -174,13 +174,6 @@ def test_a_marker_is_found_through_wildcards_and_is_not_data(project):
     assert [file.url for file in run.plan.inputs["link"][0].files] == [str(data)]
 
 
-def test_a_dated_delete_list_holds_for_as_long_as_the_window(project):
-    for name in ("edges.csv", "forget/2026-03-02.txt", "forget/2026-03-03.txt", "forget/2026-03-05.txt"):
-        project.write(name, "")
-    run = project.configure(window_days=3, delete={"node": {"path": "forget/{date}.txt"}}).start()
-    assert sorted(file.url[-14:] for file in run.plan.lists["delete.node"]) == ["2026-03-03.txt", "2026-03-05.txt"]
-
-
 def test_an_overridden_day_does_not_displace_the_ordinary_ones():
     days = [
         SimpleNamespace(day_rows={"click": rows}, volume_accepted=why) for rows, why in ((1000, None), (2000, "sale"))

@@ -28,11 +28,16 @@ RejectReason = Literal[
     "bad_json",
 ]
 
+FindingName = Literal["two_spellings", "unmatched_ids", "deleted_spelling"]
+
 
 class Validation(Section):
     #: The share of each relation's rows that may be rejected without stopping the run.
     max_rejected_fraction: float = Field(0.0, ge=0, le=1)
-    #: Stop the run if the newest day's row count differs from the usual count by more than this share.
-    max_volume_change: PositiveFloat | None = None
+    #: The share by which the day's row count may differ from the usual count. Unset, the limits follow the recent
+    #: days. `false` turns every gate on size off.
+    max_volume_change: PositiveFloat | Literal[False] | None = None
     #: Reject reasons that you expect. Such rows are dropped and counted, and do not stop the run.
     drop: Annotated[list[RejectReason], OneOrMore] = optional([])
+    #: Findings that would stop the run, and that you know to be harmless. Each stop names its own.
+    accept: Annotated[list[FindingName], OneOrMore] = optional([])

@@ -11,7 +11,9 @@ from graphmill.config.edges import Relation
 from graphmill.config.sessions import USER
 from graphmill.config.validation import Validation
 from graphmill.errors import printable
+from graphmill.ingest.findings import Finding
 from graphmill.ingest.id_rules import TypeRule
+from graphmill.ingest.joins import Joins
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.diagnostics import largest_ids
 from graphmill.ingest.read.id_profile import IdProfile
@@ -45,6 +47,7 @@ class Audit(BaseModel):
     examples: dict[str, dict[str, list[BadRow]]] = {}  # by relation and reason
     columns: dict[str, IdColumn] = {}  # those with text IDs, by config key
     largest: dict[int, list[int]] = {}  # by origin whose first row may be a size line
+    joins: Joins = Joins()
 
     def apply_rules(self, origin: Origin, batch: pa.RecordBatch, rules: Mapping[str, TypeRule]) -> pa.RecordBatch:
         """Return the batch with each row's `reason` and `value`."""
@@ -74,6 +77,7 @@ class Audit(BaseModel):
 
     def merge(self, others: Iterable["Audit"]) -> None:
         for other in others:
+            self.joins.merge(other.joins)
             for origin, counts in other.rows.items():
                 self.rows.setdefault(origin, Counter()).update(counts)
             for relation, by_reason in other.examples.items():
@@ -103,6 +107,9 @@ class Audit(BaseModel):
             for relation, rows in reasons.items()
         }
 
+    def findings(self, inputs: RunInput) -> list[Finding]:
+        return list(self.joins.findings(inputs))
+
     def warnings(self, inputs: RunInput) -> list[str]:
         """Signs that input which passes the rules was misread."""
         size_lines, emptied = [], []
@@ -122,21 +129,14 @@ class Audit(BaseModel):
             for key, column in self.columns.items()
             for warning in column.profile.warnings(key, f"id_type: {{{column.type}: int}}" if column.type else "")
         ]
-        for kind in inputs.config.delete:
-            of_type = IdProfile()
-            for column in self.columns.values():
-                if column.type == kind:
-                    of_type.merge(column.profile)
-            about_ids += of_type.lost_zeros(f"delete.{kind} may miss a node", f"id_type: {{{kind}: int}}")
         return [*inputs.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
 
     def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
+        if rule:
+            ids, lines = self.joins.add(key, rule, ids, url, lines)
         if rule and rule.ids.integer:
             return
         self.columns.setdefault(key, IdColumn(type=rule and rule.type)).profile.add(ids, url, lines)
-        if rule and rule.deleted:
-            rule.deleted.check_spellings(ids, url, lines)
-            rule.deleted.check_rounding(ids, url, lines)
 
     def _keep(self, relation: str, reason: str, examples: list[BadRow]) -> None:
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])

@@ -41,7 +41,7 @@ class _Stored(Record):
 def store_lists(
     run: Run, exchange: Exchange, attempt: str, section: str, rules: Mapping[str, TypeRule], audit: Audit
 ) -> list[Part]:
-    """Store the config's `nodes`, `delete` or `features` section, with IDs spelt as the edges spell them."""
+    """Store the config's `nodes` or `features` section, with IDs spelt as the edges spell them."""
     config, lists = run.config, []
     for name, settings in getattr(config, section).items():
         key = f"{section}.{name}"
@@ -51,13 +51,21 @@ def store_lists(
         else:
             kind, features = name, []
             splits = plan_node_list(run.plan.lists[key], section, kind, settings)
-        rule = rules[kind].for_deleting() if section == "delete" else rules[kind]
-        lists += [_List(key, split, config.id_types.index(kind), rule, features) for split in splits]
+        lists += [_List(key, split, config.id_types.index(kind), rules[kind], features) for split in splits]
     store = partial(_store, root=run.validate.folder, folder=f"{attempt}/accepted/{section}")
     stored = exchange.for_each(list(enumerate(lists)), store, _Stored)
     audit.merge(each.audit for each in stored)
     _check_widths(stored)
     return [part for each in stored for part in each.parts]
+
+
+def store_deleted(run: Run, attempt: str, rules: Mapping[str, TypeRule]) -> list[Part]:
+    writer = TableWriter(run.validate.folder, f"{attempt}/accepted/delete/part")
+    for kind, rule in rules.items():
+        if count := len(rule.deleted):
+            number = run.config.id_types.index(kind)
+            writer.add(pa.record_batch({"type": np.full(count, number, np.int32), "id": rule.deleted_ids}))
+    return writer.close()
 
 
 def _store(item: tuple[int, _List], root: Location, folder: str) -> _Stored:

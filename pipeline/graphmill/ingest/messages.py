@@ -8,12 +8,10 @@ from graphmill.config.edges import Relation
 from graphmill.config.schema import Config
 from graphmill.errors import printable
 from graphmill.ingest.audit import Audit, BadRow
-from graphmill.ingest.measures import nearest_usual
 from graphmill.ingest.read.diagnostics import MALFORMED, diagnose
 from graphmill.ingest.read.integers import is_rounded
 from graphmill.ingest.sources import RunInput
 from graphmill.store.outputs import RowCounts
-from graphmill.store.run import Run
 
 # These mean that the file is parsed wrongly, so the message does not suggest dropping the rows.
 _PARSE_ERRORS = (*MALFORMED, "bad_json")
@@ -59,17 +57,6 @@ def _explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str
         f"{config.title_of(relation)} has no usable rows: {counts.read:,} read{dropped}",
         *(f"  {path}" for path in config.inputs[relation].path),
         "Every input needs at least one. Check the path, any where, and the job that writes it.",
-    ]
-
-
-def explain_volume(run: Run, relation: str, counts: RowCounts) -> list[str]:
-    rows, limit = counts.newest or 0, run.config.validation.max_volume_change
-    usual = nearest_usual(rows, run.plan.usual_rows[relation])
-    return [
-        f"{run.config.title_of(relation)} has {rows:,} rows for {run.plan.date}, where {usual:,} are usual: "
-        f"a change of {rows / max(usual, 1) - 1:+.0%}, and validation.max_volume_change is {limit:g}",
-        "If the day is incomplete or doubled, fix it and run again. If it is right, run again with "
-        '--accept-volume "the reason", or with the trigger parameter accept_volume.',
     ]
 
 

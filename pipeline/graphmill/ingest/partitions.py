@@ -8,6 +8,7 @@ from itertools import product
 from graphmill.config.schema import Config
 from graphmill.config.sessions import TEST_FILES
 from graphmill.errors import InputError
+from graphmill.ingest.deletions import find_delete_lists
 from graphmill.ingest.read import Lister
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
@@ -97,13 +98,11 @@ def _find_partitions(config: Config, relation: str, date: dt.date, lister: Liste
 
 def _find_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
     """The files of every input but the relations and the click log, under the key that names it."""
-    lists = {}
-    for section in ("nodes", "delete", "features"):
-        # A node that was deleted on an earlier day still has edges in the window.
-        days = config.window_days if section == "delete" else 1
+    lists = find_delete_lists(config, date, lister)
+    for section in ("nodes", "features"):
         for name, each in getattr(config, section).items():
             key = f"{section}.{name}"
-            lists[key] = _find_list(lister, key, each.path, date, days, may_be_empty=section == "delete")
+            lists[key] = _find_list(lister, key, each.path, date)
     if config.labels:
         lists["labels"] = _find_list(lister, "labels", config.labels.path, date)
     if config.sessions and config.sessions.test_path:
@@ -111,19 +110,14 @@ def _find_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list
     return lists
 
 
-def _find_list(
-    lister: Lister, key: str, paths: list[str], date: dt.date, days: int = 1, may_be_empty: bool = False
-) -> list[InputFile]:
-    """List the files of the `days` days up to `date`. Each path must have some for `date` itself.
-
-    A table with no rows has no files either, and `may_be_empty` lets it pass as an empty file would.
-    """
+def _find_list(lister: Lister, key: str, paths: list[str], date: dt.date) -> list[InputFile]:
+    """List the files of `date`. Each path must have some."""
     for path in paths:
-        if not _has_arrived(lister, _dated(date, path), may_be_empty):
+        if not _has_arrived(lister, _dated(date, path), may_be_empty=False):
             fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
             lines = f"{key} has no files at {_dated(date, path)}", lister.find(_dated(date, path)).why_none, fix
             raise InputError("\n".join(filter(None, lines)))
-    return _files(lister, [_dated(date - dt.timedelta(age), path) for path in paths for age in range(days)])
+    return _files(lister, [_dated(date, path) for path in paths])
 
 
 def _files(lister: Lister, paths: list[str]) -> list[InputFile]:

@@ -11,14 +11,16 @@ from pyspark.sql import DataFrame
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit, drop_reasons
+from graphmill.ingest.findings import explain_findings
 from graphmill.ingest.id_rules import type_rules
-from graphmill.ingest.lists import store_lists
+from graphmill.ingest.lists import store_deleted, store_lists
 from graphmill.ingest.measures import VOLUME, measure_rows
-from graphmill.ingest.messages import explain_failure, explain_volume
+from graphmill.ingest.messages import explain_failure
 from graphmill.ingest.queries import query_rows
 from graphmill.ingest.read import count_lines
 from graphmill.ingest.rows import RowWriter, WrittenRows
 from graphmill.ingest.sources import Origin, RunInput, number_lines
+from graphmill.ingest.volume import explain_volume
 from graphmill.runtime import progress
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import consume
@@ -50,9 +52,10 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()
     audit.merge(result.audit for result in results)
-    sections = "features", "nodes", "delete"
+    sections = "features", "nodes"
     with progress.part(0.9, 0.95):
-        features, listed, deleted = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
+        features, listed = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
+    audit.joins.log_deleted(rules)
 
     progress.report(0.95, "checking expectations")
     counts = audit.counts(inputs)
@@ -70,7 +73,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         features=features,
         counts=counts,
         listed=listed,
-        deleted=deleted,
+        deleted=store_deleted(run, attempt, rules),
         volume_accepted=run.plan.accept_volume if unusual else None,
         integer_types=sorted(inputs.integer_types),
         checks=checks,
@@ -122,6 +125,7 @@ def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, aud
             log.warning("%s. Accepted: %s", explain_volume(run, relation, counts)[0], validated.volume_accepted)
         elif (relation, VOLUME) in failed:
             lines += explain_volume(run, relation, counts)
+    lines += explain_findings(audit.findings(inputs), config.validation)
     if lines:
         findings = StageManifest(seconds=0, peak_memory=0, output=validated.model_dump(mode="json"))
         run.stopped_validation_file.write(findings.to_bytes())

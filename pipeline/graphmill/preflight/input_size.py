@@ -15,6 +15,7 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.attributes import check_rules, read_attributes
 from graphmill.ingest.audit import Audit
+from graphmill.ingest.findings import explain_findings
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
@@ -75,8 +76,6 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     clicks = scanner.clicks(config.sessions) if config.sessions else Clicks()
     for kind in config.nodes:
         scanner.node_list(kind)
-    for kind in config.delete:
-        scanner.delete_list(kind)
     features = scanner.features()
     check_rules(config, read_attributes(config, scanner.input.lists, scanner.input.integer_types))
     return InputSize(
@@ -159,10 +158,6 @@ class _InputScanner:
             self._see(kind, batch["id"])
         self.nodes[kind].extrapolate(sample.scale)
 
-    def delete_list(self, kind: str) -> None:
-        for _ in self._node_list("delete", self._rules[kind].for_deleting()):
-            pass
-
     def failures(self) -> list[str]:
         """The run's own bounds, applied to the rows that were read. A query's rows were not."""
         lines = []
@@ -170,7 +165,7 @@ class _InputScanner:
             measures = measure_rows(counts, self._config.validation, [], name in self._config.edges)
             failed = [each.name for each in measures if not each.holds and not self._config.inputs[name].sql]
             lines += explain_failure(self.input, self.audit, name, failed)
-        return lines
+        return lines + explain_findings(self.audit.findings(self.input), self._config.validation)
 
     def features(self) -> FeatureSize:
         before, rows, values, tokens = self._num_nodes(), 0, 0, 0

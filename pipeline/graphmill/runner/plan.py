@@ -4,6 +4,7 @@ import datetime as dt
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.ingest.deletions import record_requests
 from graphmill.ingest.partitions import find_input
 from graphmill.runner.lineage import can_warm_start, earlier_versions, run_of, usual_rows
 from graphmill.runner.retention import renew_lease
@@ -12,6 +13,7 @@ from graphmill.store.run import Plan, Run
 
 
 def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
+    record_requests(config, date)  # first, so that they hold even if this run goes no further
     earlier = earlier_versions(config, date)
     inputs, lists = find_input(config, date)
     plan = Plan(

@@ -1,0 +1,95 @@
+"""The delete lists: finding their files, reading them, and recording their requests for good. Needs no Spark."""
+
+import datetime as dt
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+
+from graphmill.config.schema import Config
+from graphmill.errors import InputError
+from graphmill.ingest.read import Lister
+from graphmill.ingest.read.ids import plan_node_list, read_listed
+from graphmill.ingest.read.integers import parse_integers
+from graphmill.store.deletions import Deletions, deleted_in
+from graphmill.store.inputs import InputFile
+from graphmill.store.run import home_of
+
+log = logging.getLogger(__name__)
+
+_ANY_DATE = "-".join("[0-9]" * digits for digits in (4, 2, 2))
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def record_requests(config: Config, date: dt.date) -> None:
+    """Remember the IDs in every file up to `date`. A list that has not arrived holds none."""
+    lister = Lister()
+    for kind in config.delete:
+        ids = _ids_of(read_requests(config, kind, request_files(config, kind, date, lister), integer=False))
+        if added := Deletions(home_of(config)).add(kind, ids):
+            log.info("delete.%s has %s new IDs, which stay deleted from now on", kind, f"{added:,}")
+
+
+def find_delete_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
+    """For a run's plan: the lists' own files as `delete.<type>`, and the recorded requests as `deleted.<type>`."""
+    lists, recorded = {}, Deletions(home_of(config))
+    for kind, settings in config.delete.items():
+        for path in settings.path:
+            found = lister.find(dated := path.replace("{date}", str(date)))
+            if not (found.files or found.is_empty_table):
+                fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
+                raise InputError(
+                    "\n".join(filter(None, [f"delete.{kind} has no files at {dated}", found.why_none, fix]))
+                )
+        lists[f"delete.{kind}"] = request_files(config, kind, date, lister)
+    return lists | {f"deleted.{kind}": recorded.records(kind) for kind in recorded.types() if kind in config.id_types}
+
+
+def request_files(config: Config, kind: str, date: dt.date, lister: Lister) -> list[InputFile]:
+    """The files of `date` and of all days before it, whether or not the pipeline ran on those days."""
+    files = []
+    for path in config.delete[kind].path:
+        files += lister.find(path.replace("{date}", str(date))).files
+        if "{date}" in path:
+            of_any_day = lister.find(path.replace("{date}", _ANY_DATE)).files
+            files += [file for file in of_any_day if _day_of(file, path) <= str(date)]
+    return list({file.url: file for file in files}.values())
+
+
+def _day_of(file: InputFile, path: str) -> str:
+    """The date that stands for `{date}`, or an empty text if neither the file's name nor its table tells."""
+    dates = _DATE.findall(f"{file.url} {file.lake.constants if file.lake else ''}")
+    for fixed in _DATE.findall(path):
+        if fixed in dates:
+            dates.remove(fixed)
+    return min(dates, default="")
+
+
+def read_requests(config: Config, kind: str, files: list[InputFile], integer: bool) -> dict[str, pa.Array]:
+    """The IDs in each file, by its URL. The first bad line is an error."""
+
+    def batches(file: InputFile) -> Iterator[pa.Array]:
+        for split in plan_node_list([file], "delete", kind, config.delete[kind]):
+            for batch in read_listed(split, integer):
+                yield batch["id"].cast(pa.string())
+
+    def read(file: InputFile) -> pa.Array:
+        return pa.chunked_array(batches(file), pa.string()).unique()
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip((file.url for file in files), pool.map(read, files), strict=True))
+
+
+def read_deleted(config: Config, kind: str, lists: Mapping[str, list[InputFile]], integer: bool) -> pa.Array:
+    """Every deleted ID of a type, spelt as the graph spells it."""
+    requests = read_requests(config, kind, lists.get(f"delete.{kind}", []), integer)
+    recorded = deleted_in(lists.get(f"deleted.{kind}", []))
+    if integer:  # what is no integer stopped a run when it was in a list, and has been corrected there since
+        recorded = parse_integers(recorded).drop_null().cast(pa.string())
+    return pa.concat_arrays([_ids_of(requests), recorded]).unique()
+
+
+def _ids_of(requests: dict[str, pa.Array]) -> pa.Array:
+    return pa.chunked_array(requests.values(), pa.string()).unique()
