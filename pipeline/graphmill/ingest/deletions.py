@@ -3,15 +3,15 @@
 import datetime as dt
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.ingest.delete_list import read_delete_list
 from graphmill.ingest.read import Lister
-from graphmill.ingest.read.ids import plan_node_list, read_listed
 from graphmill.ingest.read.integers import parse_integers
 from graphmill.store.deletions import Deletions, deleted_in
 from graphmill.store.inputs import InputFile
@@ -70,16 +70,9 @@ def _day_of(file: InputFile, path: str) -> str:
 def read_requests(config: Config, kind: str, files: list[InputFile], integer: bool) -> dict[str, pa.Array]:
     """The IDs in each file, by its URL. The first bad line is an error."""
 
-    def batches(file: InputFile) -> Iterator[pa.Array]:
-        for split in plan_node_list([file], "delete", kind, config.delete[kind]):
-            for batch in read_listed(split, integer):
-                yield batch["id"].cast(pa.string())
-
-    def read(file: InputFile) -> pa.Array:
-        return pa.chunked_array(batches(file), pa.string()).unique()
-
     with ThreadPoolExecutor(8) as pool:
-        return dict(zip((file.url for file in files), pool.map(read, files), strict=True))
+        lists = pool.map(lambda file: read_delete_list(file, kind, config.delete[kind], integer), files)
+        return {file.url: ids for file, ids in zip(files, lists, strict=True)}
 
 
 def read_deleted(config: Config, kind: str, lists: Mapping[str, list[InputFile]], integer: bool) -> pa.Array:

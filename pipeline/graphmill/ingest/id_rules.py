@@ -2,28 +2,26 @@
 
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from graphmill.ingest.deletions import read_deleted
 from graphmill.ingest.read.rules import IdRule
 from graphmill.ingest.sources import RunInput
+from graphmill.ingest.spelling import IdSet
 
 
 @dataclass(frozen=True)
 class TypeRule:
     type: str
     ids: IdRule
-    deleted: pa.Array
-
-    @property
-    def deleted_ids(self) -> pa.Array:
-        return self.deleted
+    deleted: IdSet
+    has_tables: bool  # whether a catalogue, features or a delete list name its nodes
 
 
 def type_rules(inputs: RunInput) -> dict[str, TypeRule]:
     """Call it once every file and query has shown which types are integers."""
     config, rules = inputs.config, {}
+    in_tables = {*config.nodes, *map(config.feature_type, config.features)}
     for kind in config.id_types:
         ids = IdRule(kind in inputs.integer_types, config.max_id_of(kind) if kind in config.node_types else None)
-        rules[kind] = TypeRule(kind, ids, read_deleted(config, kind, inputs.lists, ids.integer))
+        deleted = IdSet(read_deleted(config, kind, inputs.lists, ids.integer))
+        rules[kind] = TypeRule(kind, ids, deleted, has_tables=kind in in_tables or len(deleted) > 0)
     return rules

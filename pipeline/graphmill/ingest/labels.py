@@ -8,11 +8,15 @@ import pyarrow.compute as pc
 
 from graphmill.config.lists import Labels
 from graphmill.errors import InputError
+from graphmill.ingest.findings import explain_findings
+from graphmill.ingest.id_sample import IdSample
+from graphmill.ingest.matching import table_findings
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.ids import plan_listed, raise_on_first, read_listed
+from graphmill.ingest.spelling import spelling_hashes
 from graphmill.store.chunks import find_indices
-from graphmill.store.outputs import Labelled, LabelSplit
-from graphmill.store.parts import Array, write_array
+from graphmill.store.outputs import Labelled, LabelSplit, NodeType
+from graphmill.store.parts import Array, read_table, write_array
 from graphmill.store.run import Run
 
 MAX_CLASSES = 1000
@@ -50,6 +54,8 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     if len(classes) > MAX_CLASSES:
         raise InputError(f"labels has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check labels.label.")
     indices = find_indices(run.graph.folder, kind, rows["id"].combine_chunks())
+    if (indices < 0).any():
+        _check_join(run, kind, rows["id"].unique())
     labels = np.column_stack([kind.first_row + indices, pc.index_in(rows["label"], classes), rows["split"]])
     labels = np.unique(labels[indices >= 0], axis=0)
     in_two_splits = (np.diff(labels[:, 0]) == 0) & (np.diff(labels[:, 2]) != 0)
@@ -57,6 +63,16 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
         node = rows["id"][int(np.argmax(kind.first_row + indices == labels[in_two_splits.argmax(), 0]))]
         raise InputError(f'labels has the node "{node}" in more than one split. Keep each node in one.')
     return classes.to_pylist(), labels
+
+
+def _check_join(run: Run, kind: NodeType, ids: pa.Array) -> None:
+    labelled, in_graph = IdSample(), IdSample()
+    labelled.add(ids, spelling_hashes(ids), run.plan.lists["labels"][0].url)
+    for part in kind.parts:
+        nodes = read_table(run.graph.folder, part, ["id"])["id"].combine_chunks()
+        in_graph.add(nodes, spelling_hashes(nodes), f'a node of the type "{kind.name}"')
+    if lines := explain_findings(table_findings("labels", labelled, in_graph, must_join=True), run.config.validation):
+        raise InputError("\n".join(lines))
 
 
 def _with_split(split: Split, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:

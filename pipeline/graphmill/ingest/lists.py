@@ -64,7 +64,7 @@ def store_deleted(run: Run, attempt: str, rules: Mapping[str, TypeRule]) -> list
     for kind, rule in rules.items():
         if count := len(rule.deleted):
             number = run.config.id_types.index(kind)
-            writer.add(pa.record_batch({"type": np.full(count, number, np.int32), "id": rule.deleted_ids}))
+            writer.add(pa.record_batch({"type": np.full(count, number, np.int32), "id": rule.deleted.ids}))
     return writer.close()
 
 

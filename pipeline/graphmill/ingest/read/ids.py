@@ -28,12 +28,6 @@ def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) 
 
 def plan_node_list(files: list[InputFile], section: str, kind: str, settings: NodeList) -> Iterator[Split]:
     """Like `plan_listed`, for a type in the config's `nodes` or `delete` section."""
-    if section == "delete":
-        # A header that is taken for an ID deletes nothing or is refused. An ID taken for a header stays published.
-        certain = {"header": isinstance(settings.id, str), "skip_rows": 0}
-        settings = settings.model_copy(
-            update={key: certain[key] for key in certain if getattr(settings, key) == "auto"}
-        )
     key = f"{section}.{kind}"
     for split in plan_listed(files, settings, {"id": settings.id or 0}):
         if settings.id is None and len(split.table.names) > 1:
