@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from graphmill.cli.check import check
+from graphmill.cli.deletions import forget, undelete
 from graphmill.cli.embed import embed
 from graphmill.cli.imports import imports
 from graphmill.cli.inspect import inspect
@@ -40,6 +41,8 @@ for command in (
     versions,
     rollback,
     sync,
+    forget,
+    undelete,
     verify,
     repair,
 ):

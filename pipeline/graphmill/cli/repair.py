@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
-from graphmill.cli.sync import sync_sinks
+from graphmill.cli.sync import follow_live_version
+from graphmill.config.dates import today
 from graphmill.config.loader import load_config
-from graphmill.export.configs import deliver_configs
 from graphmill.store.history import order_of
 from graphmill.store.repair import Repair, repair_log
 from graphmill.store.run import home_of
@@ -15,9 +15,13 @@ from graphmill.store.versions import Versions
 
 def repair(config: ConfigFile) -> None:
     """Rebuild the log of versions, leaving out those that are missing or damaged. No version is deleted."""
+    from graphmill.ingest.deletions import record_requests
+    from graphmill.runner.forgetting import clean_live_version
+
     settings = load_config(config)
     store = Versions(home_of(settings))
-    done = repair_log(store)
+    record_requests(settings, today(settings.timezone))
+    done = repair_log(store, before_switch=lambda: clean_live_version(settings, store))
     for fault in done.faults:
         results.print(f"Found: {fault}")
     print_rows(_rows(done))
@@ -28,14 +32,11 @@ def repair(config: ConfigFile) -> None:
         )
     if done.damage:
         results.print("A version that is struck off keeps its files. Restore them and repair again, or delete them.")
-    live = done.history.live
+    live = store.history().live
     outcome = "The log is repaired." if done.changed else f"Nothing to repair in {store.home}."
     results.print(outcome, f"{live} is live." if live else "No version is live. Run the pipeline to publish one.")
     if live:
-        try:
-            deliver_configs(settings, store.folder(live), again=f"graphmill repair {config}")
-        finally:
-            sync_sinks(settings)
+        follow_live_version(settings, live, again=f"graphmill repair {config}")
 
 
 def _rows(done: Repair) -> Iterator[tuple[str, str]]:

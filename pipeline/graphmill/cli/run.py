@@ -1,5 +1,6 @@
 """`graphmill run`: the stages in turn, with progress bars and a closing summary."""
 
+import logging
 import time
 from itertools import groupby
 from typing import Annotated, Literal
@@ -10,7 +11,7 @@ from graphmill.cli.bars import showing_progress
 from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import notes, results
 from graphmill.cli.summary import summarize
-from graphmill.cli.sync import sync_sinks
+from graphmill.cli.sync import follow_live_version, sync_sinks
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
@@ -20,6 +21,8 @@ from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.terminal import Terminated
+
+log = logging.getLogger(__name__)
 
 StageName = Literal["validate", "graph", "walks", "train", "export", "publish"]
 
@@ -82,7 +85,20 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
         sync_sinks(config)
     except (Exception, Terminated) as error:
         Alerter(config).stopped(day, error, this)
+        if not isinstance(error, Terminated):
+            _forget_anyway(config)
         raise
+
+
+def _forget_anyway(config: Config) -> None:
+    """A deletion does not wait for a good day. What stopped the run stays the error that the command reports."""
+    from graphmill.runner.forgetting import clean_live_version
+
+    try:
+        if config.delete and (copy := clean_live_version(config)):
+            follow_live_version(config, copy, again="graphmill forget CONFIG")
+    except (GraphmillError, OSError) as error:
+        log.warning("deleted IDs may still be served: %s", error)
 
 
 def execute_steps(runner: Runner, steps: list[Step]) -> bool:

@@ -10,17 +10,39 @@ from graphmill.cli.output import results
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError, suggest
+from graphmill.export.configs import deliver_configs
+from graphmill.store.history import order_of
+from graphmill.store.run import home_of
+from graphmill.store.versions import Versions
 
 
 def sync(
     config: ConfigFile, sink: Annotated[str | None, typer.Option(metavar="NAME", help="Only this sink.")] = None
 ) -> None:
     """Bring every sink to the live version. One that has it already is left as it is."""
+    from graphmill.ingest.deletions import record_requests
+    from graphmill.runner.forgetting import clean_live_version
+
     if not (settings := load_config(config)).sinks:
         raise InputError(f"{config} has no sinks. Add one, as in sinks: {{cache: {{url: redis://cache:6379/0}}}}.")
     if sink and sink not in settings.sinks:
         raise InputError(f'{config} has no sink "{sink}". {suggest(sink, settings.sinks)}')
-    sync_sinks(settings, sink)
+    versions = Versions(home_of(settings))
+    record_requests(settings, order_of(versions.live())[0])
+    with showing_progress("deleting"):
+        copy = clean_live_version(settings, versions)
+    if copy:
+        follow_live_version(settings, copy, again=f"graphmill forget {config}")
+    else:
+        sync_sinks(settings, sink)
+
+
+def follow_live_version(config: Config, live: str, again: str) -> None:
+    """Bring the `propagate` outputs and the sinks to it. `again` is the command that finishes after a failure."""
+    try:
+        deliver_configs(config, Versions(home_of(config)).folder(live), again)
+    finally:
+        sync_sinks(config)
 
 
 def sync_sinks(config: Config, only: str | None = None) -> None:

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
+from graphmill.cli.bars import showing_progress
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
-from graphmill.cli.sync import sync_sinks
+from graphmill.cli.sync import follow_live_version
+from graphmill.config.dates import today
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
-from graphmill.export.configs import deliver_configs
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.history import order_of
 from graphmill.store.run import home_of
@@ -38,6 +39,7 @@ def versions(
         }
         if manifest := store.usable(version):
             facts = manifest.parent or "-", format_bytes(sum(file.size for file in manifest.files))
+            states[f"cleaned copy of {manifest.copy_of}"] = bool(manifest.copy_of)
         else:
             facts, states["damaged"] = ("?", "?"), True
         state = ", ".join(name for name, holds in states.items() if holds)
@@ -52,22 +54,26 @@ def rollback(
     ] = None,
 ) -> None:
     """Make another version live. No run will start from the versions after it, or compare itself with them."""
+    from graphmill.ingest.deletions import record_requests
+    from graphmill.runner.forgetting import cleaned_copy
+
     settings = load_config(config)
     store = Versions(home_of(settings))
     target = store.require(to) if to else store.before_live()
     _verify(store, target)
+    record_requests(settings, today(settings.timezone))
     try:
-        store.roll_back(target)
+        with showing_progress("rollback"), cleaned_copy(settings, store, target) as copy:
+            store.roll_back(target, copy)
     except OSError as error:
         # A plain repeat would go back one version further.
         raise GraphmillError(
             f"{error}\nThe rollback may be half done. Finish it with: rollback --to {target}"
         ) from None
-    results.print(f"{target} is live.")
-    try:
-        deliver_configs(settings, store.folder(target), again=f"graphmill rollback {config} --to {target}")
-    finally:
-        sync_sinks(settings)
+    results.print(
+        f"{copy} is live. It is {target} without the IDs that have been deleted." if copy else f"{target} is live."
+    )
+    follow_live_version(settings, copy or target, again=f"graphmill rollback {config} --to {target}")
 
 
 def verify(

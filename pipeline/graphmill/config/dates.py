@@ -25,6 +25,10 @@ def _known_zone(name: str) -> str:
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
+def today(timezone: str) -> dt.date:
+    return dt.datetime.now(zone_of(timezone)).date()
+
+
 def data_date(given: str | None, timezone: str, started: dt.datetime | None = None) -> dt.date:
     """Return the date that was given, or else the day that ended last, in that zone, before the run's time."""
     if not given:

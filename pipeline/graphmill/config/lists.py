@@ -6,7 +6,7 @@ from graphmill.config.files import FileOptions
 
 
 class NodeList(FileOptions):
-    #: The files or lake table to read. `{date}` is the data date, or under `delete` each day of the window.
+    #: The files or lake table to read. `{date}` is the data date, and under `delete` also every day before it.
     path: Paths
     id: Column | None = None  #: The column of IDs. It may be left out if the file has only one column.
     #: Under `nodes`: the column with each node's title, which the pipeline's home page shows beside its ID.

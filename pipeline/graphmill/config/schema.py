@@ -124,7 +124,7 @@ class Config(Section):
     features: dict[Word, FeatureTable] = optional({})  #: Side features of nodes, with one entry for each table.
     #: For each node type, nodes that belong to the graph even with no edge. Rules name its other columns.
     nodes: dict[Word, NodeList] = {}
-    delete: dict[Word, NodeList] = {}  #: For each node type, a list of IDs that no new version may contain.
+    delete: dict[Word, NodeList] = {}  #: For each node type, a list of IDs that stay out of whatever is live, for good.
     labels: Labels | None = None  #: Class labels of nodes, for evaluation and for supervised models.
     wait: Wait = Wait()  #: How a run knows that the day's input has arrived.
     validation: Validation = Validation()  #: Which faults in the input stop a run.

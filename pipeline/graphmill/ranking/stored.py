@@ -13,9 +13,10 @@ from graphmill.errors import InputError
 from graphmill.models import registry
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
+from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.outputs import STATUS_NAMES, StoredArray
+from graphmill.store.outputs import STATUS_NAMES, Status, StoredArray
 from graphmill.store.parts import as_matrix, indices_in, read_table
 from graphmill.store.run import Run
 from graphmill.store.weights import Weights, read_weight, weight_names
@@ -108,6 +109,7 @@ class VersionModel(StoredModel):
         self._files = [
             file for file in manifest.files if file.path.startswith(prefix) and file.path.endswith(".parquet")
         ]
+        self._gaps = Gaps.of(folder, manifest)
         self.types = sorted({file.path.split("/")[-2] for file in self._files})
 
     @cached_property
@@ -127,9 +129,20 @@ class VersionModel(StoredModel):
         return (read_table(self._folder, file, columns) for file in self._files if file.path.split("/")[-2] == type)
 
     def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
-        start = 0
+        """In a cleaned copy, a cold node with no ID stands for each that was deleted, since the arrays count it."""
+        published = start = 0
         for table in self.tables(type):
             vectors = as_matrix(table["vector"]) if self.published.dim else np.empty((len(table), 0), np.float32)
-            statuses = indices_in(table["status"], pa.array(STATUS_NAMES))
-            yield table["id"].combine_chunks(), Nodes(type, start + np.arange(len(table)), statuses, vectors)
-            start += len(table)
+            ids, statuses = table["id"].combine_chunks(), indices_in(table["status"], pa.array(STATUS_NAMES))
+            indices = self._gaps.trained_indices(type, published + np.arange(len(table) + 1))
+            nodes, stop = Nodes(type, indices[:-1], statuses, vectors), int(indices[-1])
+            yield (ids, nodes) if stop - start == len(nodes) else _with_gaps(ids, nodes, start, stop)
+            published, start = published + len(table), stop
+
+
+def _with_gaps(ids: pa.Array, nodes: Nodes, start: int, stop: int) -> tuple[pa.Array, Nodes]:
+    count, places = stop - start, nodes.indices - start
+    rows, statuses = np.full(count, -1), np.full(count, Status.cold)
+    vectors = np.zeros((count, nodes.vectors.shape[1]), np.float32)
+    rows[places], statuses[places], vectors[places] = np.arange(len(nodes)), nodes.statuses, nodes.vectors
+    return ids.take(pa.array(rows, mask=rows < 0)), Nodes(nodes.type, np.arange(start, stop), statuses, vectors)

@@ -27,6 +27,14 @@ def render_report(run: Run, version: str | None = None, error: str | None = None
         return render("outcome.html", **outcome)
 
 
+def render_copy_report(name: str, copy: str, source: str, deleted: dict[str, int]) -> str:
+    """The source's own report may quote the IDs, so nothing of it is copied."""
+    counts = " and ".join(f'{count:,} of the type "{kind}"' for kind, count in deleted.items())
+    text = f"This is version {source} without the IDs that have been deleted since: {counts}. Nothing was trained."
+    links = {f"The report of {source}": f"../{source}/report.html"}
+    return render("message.html", heading=f"{name} {copy}", text=text, links=links)
+
+
 def render(template: str, /, **values: object) -> str:
     # An error can quote a file name that is not valid Unicode.
     return _templates().get_template(template).render(values).encode(errors="replace").decode()

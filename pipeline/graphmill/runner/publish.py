@@ -6,6 +6,7 @@ from graphmill.errors import GraphmillError
 from graphmill.evaluate.gate import enforce_gate
 from graphmill.export.configs import deliver_configs
 from graphmill.report import render_report
+from graphmill.runner.forgetting import clean_live_version, cleaned_copy
 from graphmill.runner.manifest import make_manifest
 from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
 from graphmill.store.records import describe_file, find_damage
@@ -28,14 +29,25 @@ def publish(run: Run) -> None:
         report.create(render_report(run, version).encode())
         manifest = make_manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
-    live = versions.publish(version, run.plan.parent).live
+    _record(run, version)
     try:
-        if live == version:
-            deliver_configs(run.config, versions.folder(version))
-        else:
-            log.info("%s is published, and %s stays live", version, live)
+        copy = clean_live_version(run.config, versions)  # a backfill may have brought new requests
+        if (live := versions.live()) == version or copy or versions.original_of(live) == version:
+            deliver_configs(run.config, versions.folder(live))
+        if live != version:
+            log.info("%s is published, and %s is live", version, live)
     finally:
         _clear_old_files(run, version)
+
+
+def _record(run: Run, version: str) -> None:
+    """IDs may have been deleted since the run was planned. The version must not go live with them."""
+    versions, history = run.versions, run.versions.history()
+    if version in history.published or not history.goes_live(version):
+        versions.publish(version, run.plan.parent)
+        return
+    with cleaned_copy(run.config, versions, version) as copy:
+        versions.publish(version, run.plan.parent, copy)
 
 
 def _clear_old_files(run: Run, version: str) -> None:

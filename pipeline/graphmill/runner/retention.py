@@ -77,11 +77,12 @@ def apply_retention(run: Run, version: str) -> None:
 
 
 def _expire_old(run: Run, needed: set[str | None]) -> dict[str, VersionManifest]:
-    """Returns the manifests of the versions that stay. One that is lost does not count towards their number."""
+    """Returns the manifests of the versions that stay. Lost ones and cleaned copies do not count as such."""
     versions, count = run.versions, run.config.retention.versions
     history = versions.checked_history()
     manifests = {each: found for each in sorted(history.published, key=order_of) if (found := versions.usable(each))}
-    newest, good = list(manifests)[-count:], [each for each in history.good() if each in manifests]
+    trained = [each for each, manifest in manifests.items() if manifest.copy_of not in manifests]
+    newest, good = trained[-count:], [each for each in history.good() if each in trained]
     for old in sorted(history.published.keys() - {*needed, *newest, *good[-count:]}):
         if len(newest) == count and order_of(old) < order_of(newest[0]) and versions.expire(old):
             manifests.pop(old, None)

@@ -26,11 +26,16 @@ def directory_files(kind: str, ids: pa.ChunkedArray, part_rows: int, titles: pa.
     ids = ids.cast(pa.large_string()).combine_chunks()
     order = pc.sort_indices(ids)
     for number, start in enumerate(range(0, len(ids), _FILE_ROWS)):
-        rows, file = order[start : start + _FILE_ROWS], pa.BufferOutputStream()
+        rows = order[start : start + _FILE_ROWS]
         columns = {"id": ids.take(rows), "part": pc.divide(rows, part_rows).cast(pa.int32())}
         table = pa.table(columns | {"title": pc.utf8_slice_codeunits(titles.take(rows), 0, _TITLE_LENGTH)})
-        pq.write_table(table, file, _GROUP_ROWS, compression="zstd", use_dictionary=False, write_statistics=["id"])
-        yield f"nodes.sorted/{kind}/part-{number:05d}.parquet", file.getvalue().to_pybytes()
+        yield f"nodes.sorted/{kind}/part-{number:05d}.parquet", directory_bytes(table)
+
+
+def directory_bytes(table: pa.Table) -> bytes:
+    file = pa.BufferOutputStream()
+    pq.write_table(table, file, _GROUP_ROWS, compression="zstd", use_dictionary=False, write_statistics=["id"])
+    return bytes(file.getvalue())
 
 
 def find_entries(

@@ -58,8 +58,7 @@ class History:
         match record.action:
             case "publish":
                 self.published[version] = record.at
-                # A backfill, or a slow run of the same date, is published but does not go live.
-                if self.live is None or order_of(version) > order_of(self.live):
+                if self.goes_live(version):
                     self.live = version
             case "rollback":
                 self.roll_back(version)
@@ -70,6 +69,10 @@ class History:
             case "expire":
                 self.published.pop(version, None)
                 self.expired.add(version)
+
+    def goes_live(self, version: str) -> bool:
+        """A backfill, or a slow run of the same date, is published but does not go live."""
+        return self.live is None or order_of(version) > order_of(self.live)
 
     def roll_back(self, version: str) -> None:
         later = (other for other in self.published.keys() | self.struck_off if order_of(other) > order_of(version))
@@ -88,9 +91,12 @@ class History:
 
 
 class LogRecord(Document):
-    """A change to one version. A repair holds the whole history instead, and replaces the records before it."""
+    """A change to one version. One that holds the whole history replaces the records before it.
 
-    FORMAT_VERSION: ClassVar[int] = 2  # which only a repair needs, so the others are written as 1
+    A repair does, and so does a rollback to a cleaned copy, which publishes that copy too.
+    """
+
+    FORMAT_VERSION: ClassVar[int] = 2  # which only `history` needs, so the others are written as 1
 
     action: Action
     version: VersionName | None = None

@@ -4,6 +4,7 @@ The result is one new record, so a repair is done wholly or not at all, on any s
 """
 
 import datetime as dt
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -20,9 +21,11 @@ class Repair:
     changed: bool
 
 
-def repair_log(versions: Versions) -> Repair:
+def repair_log(versions: Versions, before_switch: Callable[[], object] = lambda: None) -> Repair:
+    """`before_switch` may replace the version that the log now calls live, before `current.json` names it."""
     while not _commit(versions, repair := _rebuild(versions)):
         pass  # a run has added a record meanwhile
+    before_switch()
     versions.sync_copies()
     return repair
 

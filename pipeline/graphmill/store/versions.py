@@ -3,6 +3,7 @@
 import datetime as dt
 import logging
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from itertools import count
 
 from graphmill.errors import InputError, suggest
@@ -166,44 +167,69 @@ class Versions:
             raise InputError(f'{self.home} has no version "{version}". {suggest(version, known)}')
         return version
 
-    def publish(self, version: str, builds_on: str | None = None) -> History:
-        def is_due(history: History) -> bool:
-            if version not in history.published and builds_on in history.rolled_back:
+    def publish(self, version: str, builds_on: str | None = None, copy: str | None = None) -> History:
+        """With a cleaned `copy`, that goes live in the version's place."""
+
+        def record(history: History) -> LogRecord | None:
+            if version in history.published:
+                return None
+            if builds_on in history.rolled_back:
                 raise InputError(
                     f"This run builds on version {builds_on}, which was rolled back while it ran.\n"
                     "Nothing was published. Start the run again: it will build on the last good version."
                 )
-            return version not in history.published
+            return _switch(history, version, copy) if copy and history.goes_live(version) else _now("publish", version)
 
-        return self._append("publish", version, is_due)
+        return self._append(record)
 
     def before_live(self) -> str:
+        """A cleaned copy counts as the version that it was made from."""
         live = self.live()
-        if earlier := [other for other in self.history().good() if order_of(other) < order_of(live)]:
-            return earlier[-1]
+        original = self.original_of(live)
+        for other in reversed(self.history().good()):
+            if order_of(other) < order_of(live) and order_of(self.original_of(other)) < order_of(original):
+                return other
         raise InputError(f"{live} is live, and no good version is older. See: graphmill versions")
 
-    def roll_back(self, version: str) -> History:
-        return self._append("rollback", version, lambda history: self.require(version) != history.live)
+    def original_of(self, version: str) -> str:
+        manifest = VersionManifest.find_intact(self.folder(version) / "manifest.json")
+        return (manifest and manifest.copy_of) or version
+
+    def roll_back(self, version: str, copy: str | None = None) -> History:
+        """With a cleaned `copy`, that goes live in the version's place."""
+
+        def record(history: History) -> LogRecord | None:
+            if (copy or self.require(version)) == history.live:
+                return None
+            return _switch(history, self.require(version), copy) if copy else _now("rollback", version)
+
+        return self._append(record)
+
+    def replace_live(self, version: str, copy: str) -> History:
+        """Make a cleaned copy live, unless its version no longer is."""
+        return self._append(lambda history: _switch(history, version, copy) if history.live == version else None)
 
     def pin(self, version: str, pinned: bool) -> None:
         action: Action = "pin" if pinned else "unpin"
-        self._append(action, version, lambda history: (self.require(version) in history.pinned) != pinned)
+        self._append(
+            lambda history: _now(action, version) if (self.require(version) in history.pinned) != pinned else None
+        )
 
     def expire(self, version: str) -> bool:
         """Mark a version as expired, unless it is live or pinned by now. Only then may its files go."""
-        history = self._append(
-            "expire", version, lambda history: version in history.published.keys() - history.pinned - {history.live}
-        )
-        return version in history.expired
 
-    def _append(self, action: Action, version: str, is_due: Callable[[History], bool]) -> History:
-        """Add a record for as long as it is due. Losing the race for a number means looking again."""
-        while is_due(history := self.sync_copies()):
-            record = LogRecord(action=action, version=version, at=dt.datetime.now(dt.UTC))
+        def record(history: History) -> LogRecord | None:
+            is_due = version in history.published.keys() - history.pinned - {history.live}
+            return _now("expire", version) if is_due else None
+
+        return version in self._append(record).expired
+
+    def _append(self, next_record: Callable[[History], LogRecord | None]) -> History:
+        """Add a record for as long as one is due. Losing the race for a number means looking again."""
+        while record := next_record(history := self.checked_history()):
             if self.log.file(history.length + 1).create(record.to_bytes()):
-                return self.sync_copies()
-        return history
+                break
+        return self.sync_copies()
 
     def sync_copies(self) -> History:
         """Bring `current.json` and `history.json` in line with the log, again and again until the log stands still."""
@@ -215,3 +241,15 @@ class Versions:
 
     def _reservation_file(self, version: str) -> Location:
         return self.home / f"reservations/{version}.json"
+
+
+def _now(action: Action, version: str) -> LogRecord:
+    return LogRecord(action=action, version=version, at=dt.datetime.now(dt.UTC))
+
+
+def _switch(history: History, version: str, copy: str) -> LogRecord:
+    """One record that publishes a copy and rolls back to it, so that the version itself is never live in between."""
+    after, now = deepcopy(history), dt.datetime.now(dt.UTC)
+    after.published = {version: now, copy: now} | after.published
+    after.roll_back(version)
+    return LogRecord(format_version=2, action="rollback", version=copy, at=now, history=after)
