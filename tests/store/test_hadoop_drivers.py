@@ -17,6 +17,7 @@ from graphmill.ingest.read import list_files
 from graphmill.store import drivers, hadoop_settings, hdfs
 from graphmill.store.location import Location
 from graphmill.store.retries import StorageError
+from hdfs_server import write_settings
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,15 @@ def test_pyarrow_reads_and_writes_without_java_traces(libhdfs, tmp_path, root, o
     with pytest.raises(FileNotFoundError):
         (file.parent / "missing").read()
     assert (file.read(), libhdfs.traces) == (b"1,2\n", [])
+
+
+def test_pyarrow_is_kept_from_observers(libhdfs, tmp_path, monkeypatch):
+    key, package = "dfs.client.failover.proxy.provider", "org.apache.hadoop.hdfs.server.namenode.ha"
+    providers = {f"{key}.a": f"{package}.ObserverReadProxyProvider", f"{key}.b": f"{package}.IPFailoverProxyProvider"}
+    write_settings(tmp_path / "hdfs-site.xml", providers)
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    Location("hdfs://a/logs").resolve()
+    assert libhdfs.options["extra_conf"] == {f"{key}.a": f"{package}.ConfiguredFailoverProxyProvider"}
 
 
 def test_an_outage_that_pyarrow_calls_not_found_is_named(libhdfs, tmp_path):

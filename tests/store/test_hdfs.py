@@ -230,6 +230,15 @@ sys.exit(child and os.waitpid(child, 0)[1] != 0)
 """
 
 
+@pytest.mark.parametrize("provider", ["ObserverRead", "RouterObserverReadConfiguredFailover"])
+def test_settings_for_observers_are_not_followed(configure, folder, provider):
+    """These NameNodes know neither msync nor Observers, so a client that asked for either would fail."""
+    name = f"org.apache.hadoop.hdfs.server.namenode.ha.{provider}ProxyProvider"
+    configure({f"dfs.client.failover.proxy.provider.{NAMESERVICE}": name})
+    (folder / "fresh").write(b"1")
+    assert urls(folder) == [f"{folder}/fresh"]
+
+
 def test_a_forked_child_reads_its_own_data_and_exits(folder):
     for name in "ab":
         (folder / name).write(name.encode())

@@ -12,6 +12,7 @@ from graphmill.errors import InputError
 Settings = dict[str, str]
 
 _DEFAULT_PORT = 8020
+_FAILOVER_PROVIDER = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 
 
 def read_settings() -> Settings:
@@ -66,6 +67,16 @@ def native_mount_table(root: str, settings: Settings) -> Settings:
             f"Set HADOOP_CONF_DIR to the folder whose core-site.xml has {_table(root)}.*"
         )
     return dict.fromkeys([f"{_table(root)}Fallback", *links], next(iter(usable.values()))) | usable
+
+
+def without_observers(settings: Settings) -> Settings:
+    """The settings that send every read to the active NameNode.
+
+    An Observer lags behind it, and may lack a file that another process has just written. A client that does not
+    ask for Observers is turned away by one, as by a standby.
+    """
+    providers = (key for key in settings if key.startswith("dfs.client.failover.proxy.provider."))
+    return {key: _FAILOVER_PROVIDER for key in providers if "ObserverRead" in settings[key]}
 
 
 def rotate_namenodes(settings: Settings, turns: int) -> Settings:

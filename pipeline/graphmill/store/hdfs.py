@@ -7,11 +7,9 @@ Its own fsspec driver will not do: that waits for ever on a NameNode that hangs,
 import os
 import posixpath
 import re
-import threading
 import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -23,6 +21,7 @@ from hdfs_native import Client, FileReader, FileStatus, WriteOptions
 from graphmill.errors import InputError
 from graphmill.store import hadoop_settings
 from graphmill.store.forks import keep_alive
+from graphmill.store.retries import within
 
 Result = TypeVar("Result")
 
@@ -72,6 +71,7 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
     def __init__(self, root: str, **options: Any) -> None:
         super().__init__(**options)
         self._settings = hadoop_settings.read_settings() | _OWN_SETTINGS
+        self._settings |= hadoop_settings.without_observers(self._settings)
         self._root = hadoop_settings.locate(root, self._settings)
         if not self._root:
             raise InputError(
@@ -158,23 +158,20 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
         self._leftovers.discard(temporary)
 
     def _call(self, action: Callable[[], Result], seconds: float | None = None) -> Result:
-        """A call cannot be cancelled, so it runs in a thread that can be left behind."""
-        outcome: Future[Result] = Future()
-        client, seconds = self._client, seconds or _CALL_SECONDS
-
-        def run() -> None:
+        def translated() -> Result:
             try:
-                outcome.set_result(action())
+                return action()
             except BaseException as error:  # a panic in Rust is no Exception
-                outcome.set_exception(self._translate(error))
+                raise self._translate(error) from None
 
-        threading.Thread(target=run, daemon=True).start()
-        if wait([outcome], seconds).done:
-            return outcome.result()
-        if self._client is client:  # it would stay with the NameNode that hangs, even if another has taken over
-            self._turns += 1
-            self._client = self._new_client()
-        raise TimeoutError(f"{self._root} did not answer in {seconds:g} s")
+        client = self._client
+        try:
+            return within(seconds or _CALL_SECONDS, translated, self._root)
+        except TimeoutError:
+            if self._client is client:  # it would stay with the NameNode that hangs, even if another has taken over
+                self._turns += 1
+                self._client = self._new_client()
+            raise
 
     def _new_client(self) -> Client:
         try:

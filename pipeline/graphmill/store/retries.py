@@ -3,9 +3,11 @@
 import hashlib
 import logging
 import os
+import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -80,6 +82,22 @@ def retrying(url: str, action: Callable[[], Result], reaches_server: bool = True
     if reaches_server:
         outage.clear()
     return result
+
+
+def within(seconds: float, action: Callable[[], Result], server: str) -> Result:
+    """Give a deadline to a call that cannot be cancelled, by running it in a thread that can be left behind."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(action())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise TimeoutError(f"{server} did not answer in {seconds:g} s")
+    return outcome.result()
 
 
 def _retry_seconds() -> float:
