@@ -162,3 +162,37 @@ def test_a_value_that_spark_quotes_is_concealed(tmp_path):
     said = subprocess.run([sys.executable, "-c", START_SPARK], check=False, **options).stderr
     assert "${P}" in said.partition("InputError: Spark did not start")[2]
     assert CANARY not in said + (tmp_path / "spark.log").read_text()
+
+
+KILL_SPARK = """
+import os, pathlib, signal, time
+import psutil
+from graphmill.config.schema import Spark as Settings
+from graphmill.spark.session import LazySpark
+from graphmill.store.location import Location
+
+conf = {"spark.hadoop.shop.login": "${P}", "spark.shop.region": "${R}", "spark.logConf": True}
+conf |= {"spark.eventLog.enabled": True, "spark.eventLog.dir": "."}
+conf |= {"spark.local.dir": ".", "spark.eventLog.compress": False}
+spark = LazySpark(Settings(master="local[1]", conf=conf), Location("spark.log"))
+assert spark.session.sql("SELECT '${spark.shop.region}'").first()[0] == "north"
+print([child.cmdline() for child in psutil.Process().children(recursive=True)], flush=True)
+spark.session._jvm.System.err.println(f"a driver says {os.environ['P']} and goes on")
+while "goes on" not in pathlib.Path("spark.log").read_text():
+    time.sleep(0.05)
+for child in psutil.Process().children(recursive=True):
+    child.kill()
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.slow
+def test_no_file_of_a_spark_that_is_killed_holds_a_secret(tmp_path):
+    environment = os.environ | {"P": f"{CANARY}\nsecond-{CANARY}", "R": "north", "TMPDIR": str(tmp_path)}
+    options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", KILL_SPARK], check=False, **options)
+    written = "".join(file.read_text(errors="replace") for file in tmp_path.rglob("*") if file.is_file())
+    assert "SparkSubmit" in done.stdout, done.stderr
+    assert "a driver says ${P}\n${P} and goes on" in written
+    assert '"spark.hadoop.shop.login"' in written  # in the event log
+    assert CANARY not in written + done.stdout + done.stderr

@@ -4,6 +4,7 @@ The config is frozen with each run. So where a secret may stand, in a URL's cred
 `spark.conf`, the placeholder stays in the config and is filled in by the process that uses it.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -98,13 +99,20 @@ def conceal(message: str, templates: Iterable[str]) -> str:
         form: found[0]
         for template in templates
         for found in VARIABLE.finditer(template)
-        if len(value := os.environ.get(found[1], "")) >= _SHORTEST_CONCEALED
-        for form in (value, quote(value, safe=""), repr(value)[1:-1])
+        for form in _forms(os.environ.get(found[1], ""))
     }
     if not forms:
         return message
     longest_first = sorted(forms, key=len, reverse=True)
     return re.sub("|".join(map(re.escape, longest_first)), lambda found: forms[found[0]], message)
+
+
+def _forms(secret: str) -> list[str]:
+    """How a message may spell it. A key of several lines may be quoted, or be logged, a line at a time."""
+    if len(secret) < _SHORTEST_CONCEALED:
+        return []
+    lines = [line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_CONCEALED]
+    return [secret, quote(secret, safe=""), repr(secret)[1:-1], json.dumps(secret)[1:-1], *lines]
 
 
 def _expand_public(text: str, where: str, lenient: bool) -> str:

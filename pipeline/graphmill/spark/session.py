@@ -24,7 +24,7 @@ from graphmill.runtime.processes import kill_tree
 from graphmill.runtime.usage import repeating, usable_cores, usable_memory
 from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.location import Location
-from graphmill.store.log_files import local_log
+from graphmill.store.log_files import filtered_pipe, local_log
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 
 _SMALL_INPUT_BYTES = 4 << 20
 _PARTITIONS = "spark.sql.shuffle.partitions"
+_REDACTION, _SPARKS_REDACTION = "spark.redaction.regex", "(?i)secret|password|token|access[.]?key"
+# Not a user's own keys: a query that says ${spark.shop.region} would get asterisks for a hidden one.
+_CONNECTOR_KEYS = ("spark.hadoop.", "spark.sql.catalog.", "spark.executorEnv.", "spark.yarn.appMasterEnv.")
 _LOCAL_TASK_ATTEMPTS = 2
 _HASH_JOIN_HEAP = 1 << 30  # for each core
 
@@ -74,6 +77,10 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         if (cores := re.match(r"local\[(\d+)", master)) and heap >= int(cores[1]) * _HASH_JOIN_HEAP:
             conf["spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"] = "64m"
     own = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()}
+    # Spark writes its settings into event logs, and hides only those whose key or value fits a pattern.
+    secret_keys = [re.escape(key) for key in own if key.startswith(_CONNECTOR_KEYS) and has_variables(str(own[key]))]
+    if secret_keys:
+        own[_REDACTION] = "|".join([str(own.get(_REDACTION, _SPARKS_REDACTION)), *secret_keys])
     return conf | own
 
 
@@ -146,11 +153,6 @@ class LazySpark:
     def _conceal(self, text: str) -> str:
         return conceal(text, map(str, self.settings.conf.values()))
 
-    def _scrub(self, log: Path) -> None:
-        """Spark quotes a setting that it cannot use, and libraries quote what they were given."""
-        if any(has_variables(str(value)) for value in self.settings.conf.values()):
-            log.write_bytes(self._conceal(log.read_bytes().decode(errors="replace")).encode())
-
     def _start(self) -> "SparkSession":
         spark = require_spark()
         java = require_java(spark)
@@ -167,15 +169,20 @@ class LazySpark:
         conf = spark_conf(self.settings, self._input_bytes)
         public = [(key, value) for key, value in conf.items() if not has_variables(value)]
         filled = {key: expand(value, f"spark.conf.{key}") for key, value in conf.items()}
-        self._cleanup.callback(self._scrub, path)
+        # Spark quotes a setting that it cannot use, and libraries quote what they were given.
+        logging_output = self._cleanup.enter_context(ExitStack())
+        pipe = logging_output.enter_context(filtered_pipe(path, self._conceal))
         _silence_py4j()
         self._cleanup.callback(_stop)
         try:
-            with _redirect_output(path), _keeping_interrupt_handler():
+            with _redirect_output(pipe), _keeping_interrupt_handler():
                 _launch(public)
                 session = SparkSession.builder.config(map=dict(filled)).getOrCreate()
         except (Py4JError, PySparkException) as error:
-            output = path.read_text(errors="replace") if SparkContext._gateway is None else str(error)
+            output = str(error)
+            if SparkContext._gateway is None:  # the JVM has ended, and only its log says why
+                logging_output.close()
+                output = path.read_text(errors="replace")
             message = "\n".join(self._conceal(output).splitlines()[:5])
             raise InputError(
                 f"Spark did not start:\n{message}\nCheck the spark section. This is Spark {spark}, on Java {java}."
@@ -259,15 +266,14 @@ def _report_progress(session: "SparkSession") -> None:
 
 
 @contextmanager
-def _redirect_output(path: Path) -> Iterator[None]:
+def _redirect_output(descriptor: int) -> Iterator[None]:
     """pyspark gives the JVM our own output streams, so point those at the log while it starts."""
     saved = {stream: os.dup(stream) for stream in (1, 2)}
-    with path.open("ab") as file:
-        try:
-            for stream in saved:
-                os.dup2(file.fileno(), stream)
-            yield
-        finally:
-            for stream, original in saved.items():
-                os.dup2(original, stream)
-                os.close(original)
+    try:
+        for stream in saved:
+            os.dup2(descriptor, stream)
+        yield
+    finally:
+        for stream, original in saved.items():
+            os.dup2(original, stream)
+            os.close(original)
