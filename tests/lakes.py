@@ -20,7 +20,7 @@ from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 from pyroaring import BitMap64
 
 from graphmill.config.files import FileOptions
-from graphmill.ingest.read import list_files, plan_splits, read_split
+from graphmill.ingest.read import Lister, plan_splits, read_split
 
 _BASE85_TO_Z85 = bytes.maketrans(
     (string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~").encode(),
@@ -43,7 +43,7 @@ def read_files(files, *columns, split_bytes=1 << 30, **options):
 
 
 def read(path, *columns, **options):
-    return read_files(list_files(str(path)), *columns, **options)
+    return read_files(Lister().find(str(path)).files, *columns, **options)
 
 
 def delta_actions(table, kind):
@@ -78,9 +78,25 @@ def delta_delete(table, positions, prefix="", **descriptor):
     return file
 
 
+class HintingCatalog(SqlCatalog):
+    """Keeps version-hint.text up to date, so that its tables can be read by their folders."""
+
+    def create_table(self, *arguments, **settings):
+        return self._hint(super().create_table(*arguments, **settings))
+
+    def commit_table(self, *arguments):
+        return self._hint(super().commit_table(*arguments))
+
+    def _hint(self, commit):
+        folder, _, name = commit.metadata_location.rpartition("/")
+        with self._load_file_io(location=folder).new_output(f"{folder}/version-hint.text").create(True) as hint:
+            hint.write(name.encode())
+        return commit
+
+
 def iceberg_table(location, schema, partition=None, **settings):
     """`partition` is a column, a transform and the key's name. The catalog is in memory, so nothing else sees it."""
-    catalog = SqlCatalog("lake", uri="sqlite:///:memory:", **settings.pop("storage", {}))
+    catalog = HintingCatalog("lake", uri="sqlite:///:memory:", **settings.pop("storage", {}))
     catalog.create_namespace("db")
     table = catalog.create_table("db.table", schema, location=str(location), **settings)
     if partition:

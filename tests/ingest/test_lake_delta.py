@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
+from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read import list_files
+from graphmill.ingest.read import describe, list_files
 from lakes import clicks, delta_actions, delta_commit, delta_delete, read, read_files
 
 VECTORS = {"delta.enableDeletionVectors": "true"}
@@ -49,13 +50,13 @@ def test_a_path_into_the_table_means_partitions_of_its_snapshot(table, mapping):
     assert read(table.parent / "*/dt=2026-03-05") == today
 
 
-def test_a_file_of_the_table_is_read_only_while_the_snapshot_has_it(table, caplog):
+def test_a_file_of_the_table_is_read_only_while_the_snapshot_has_it(table):
     write_deltalake(table, clicks("ann"))
     (first,) = table.glob("*.parquet")
     assert read(first, "user", "dt") == [("ann", "2026-03-05")]
     write_deltalake(table, clicks("bob"), mode="overwrite")
-    assert read(first) == []
-    assert "at version 1, which has no rows in part-" in caplog.text
+    with pytest.raises(InputError, match="at version 1, which has no rows in part-"):
+        list_files(str(first))
 
 
 def test_a_key_that_is_no_partition_is_refused(table):
@@ -169,6 +170,18 @@ def test_a_checkpoint_with_sidecars(table):
     assert read(table) == ["ann"]
 
 
+def test_a_widened_column_is_read_from_older_files(table):
+    write_deltalake(table, pa.table({"user": pa.array([7], pa.int32())}))
+    (metadata,) = delta_actions(table, "metaData")
+    features = {"readerFeatures": ["typeWidening"], "writerFeatures": ["typeWidening"]}
+    delta_commit(
+        table,
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        {"metaData": metadata | {"schemaString": metadata["schemaString"].replace("integer", "long")}},
+    )
+    assert read(table) == ["7"]
+
+
 @pytest.mark.parametrize("feature", ["fromTheFuture", "catalogManaged"])
 def test_an_unknown_reader_feature_is_refused(table, feature):
     write_deltalake(table, clicks("ann"))
@@ -198,14 +211,46 @@ def test_a_log_that_ends_before_its_last_checkpoint_is_refused(table):
         read(table)
 
 
-def test_tables_with_no_rows_or_no_commit_have_no_files(table, caplog):
+def test_tables_with_no_rows_or_no_commit_have_no_files(table):
     DeltaTable.create(table, clicks("ann").schema, partition_by=["dt"])
     pq.write_table(clicks("uncommitted"), table / "part-0.parquet")
-    assert list_files(str(table)) == []
+    with pytest.raises(InputError, match=r"which has no rows\."):
+        list_files(str(table))
     (table / f"_delta_log/{0:020d}.json").unlink()
-    assert list_files(str(table)) == []
-    assert "which has no rows." in caplog.text
-    assert "has no commit yet" in caplog.text
+    with pytest.raises(InputError, match="has no commit yet"):
+        list_files(str(table))
+
+
+@pytest.mark.parametrize("zone", [dt.UTC, None])
+def test_a_partition_of_timestamps_goes_by_its_day(table, zone):
+    for user, day, hour in (("old", 4, 23), ("ann", 5, 0), ("bob", 5, 23)):
+        rows = clicks(user, dt.datetime(2026, 3, day, hour, tzinfo=zone))
+        write_deltalake(table, rows, mode="append", partition_by=["dt"])
+    assert read(table / "dt=2026-03-05") == ["ann", "bob"]
+    assert read(table / "dt=2026-03-05 00%3A00%3A00") == ["ann"]
+    assert read(table / "dt=[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]") == ["ann", "bob", "old"]
+    assert read(table / "dt=2026-03-06") == []
+
+
+@pytest.mark.parametrize("more", [[], ["variantShredding"], ["variantShredding-preview", "deletionVectors"]])
+def test_a_variant_column_does_not_keep_the_others_from_being_read(table, more):
+    stored = {"metadata": b"\x01\0\0", "value": b"\x0c\x01"}
+    if more:
+        stored = {"metadata": stored["metadata"], "value": b"", "typed_value": 1}
+    write_deltalake(table, clicks("ann gone", payload=stored))
+    (metadata,) = delta_actions(table, "metaData")
+    schema = json.loads(metadata["schemaString"])
+    schema["fields"][-1]["type"] = "variant"
+    features = dict.fromkeys(["readerFeatures", "writerFeatures"], ("variantType", *more))
+    delta_commit(
+        table,
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        {"metaData": metadata | {"schemaString": json.dumps(schema)}},
+    )
+    if "deletionVectors" in more:
+        delta_delete(table, [1])
+    assert read(table) == (["ann"] if "deletionVectors" in more else ["ann", "gone"])
+    assert describe(list_files(str(table))[0], FileOptions()).sample[0][:2] == ["ann", "i"]
 
 
 def test_a_file_that_was_vacuumed_since_the_listing_is_named(table):

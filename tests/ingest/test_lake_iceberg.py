@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from pyarrow import orc
 from pyiceberg.manifest import DataFile, FileFormat
 from pyiceberg.transforms import DayTransform, HourTransform, IdentityTransform, MonthTransform
@@ -18,10 +19,12 @@ from pyiceberg.types import LongType, StringType
 
 from graphmill.errors import InputError
 from graphmill.ingest.read import list_files
+from graphmill.store.location import Location
 from lakes import clicks, iceberg_delete, iceberg_files, iceberg_table, read, read_files
 
 SCHEMA = clicks("ann").schema
 BY_DAY = ("dt", IdentityTransform(), "dt")
+NEWEST = "metadata/*.metadata.json"
 USERS = [f"u{number:02d}" for number in range(30)]
 
 
@@ -177,7 +180,7 @@ def test_equality_deletes_are_refused_where_they_apply(root):
 
 def test_branches_and_snapshots_that_were_rolled_back_are_not_read(root):
     table = iceberg_table(root, SCHEMA)
-    assert list_files(str(root)) == []
+    assert read(root) == []
     table.append(clicks("ann"))
     good = table.current_snapshot().snapshot_id
     table.append(clicks("mistake"))
@@ -188,10 +191,11 @@ def test_branches_and_snapshots_that_were_rolled_back_are_not_read(root):
 
 @pytest.fixture
 def commits(root):
-    """The metadata files of a table that had no rows, then ann, and then bob too."""
+    """The metadata files of a table that had no rows, then ann, and then bob too. It has no hint."""
     table = iceberg_table(root, SCHEMA)
     table.append(clicks("ann"))
     table.append(clicks("bob"))
+    (root / "metadata/version-hint.text").unlink()
     return metadata_files(root)
 
 
@@ -200,6 +204,7 @@ def test_without_a_catalog_the_highest_version_is_current_unless_the_hint_is_ahe
     commits[1].rename(root / "metadata/v9.metadata.json")
     (root / "metadata/v10.gz.metadata.json").write_bytes(gzip.compress(commits[2].read_bytes()))
     commits[2].rename(root / f"metadata/11111111{str(uuid.uuid4())[8:]}.metadata.json")  # a draft
+    assert read(root) == ["ann", "bob"]
     (root / "metadata/version-hint.text").write_text("9\n")
     assert read(root) == ["ann", "bob"]
     (root / "metadata/version-hint.text").write_text("11")
@@ -207,17 +212,23 @@ def test_without_a_catalog_the_highest_version_is_current_unless_the_hint_is_ahe
         read(root)
 
 
-def test_rival_metadata_files_are_refused_until_one_is_named(root, commits, caplog):
+def test_rival_metadata_files_are_refused_until_one_is_named(root, commits):
+    assert read(root / NEWEST) == ["ann", "bob"]
     rival = Path(shutil.copy(commits[1], root / f"metadata/00002-{uuid.uuid4()}.metadata.json"))
-    with pytest.raises(InputError, match=r"only its catalog knows.*\n.*version-hint.text"):
-        read(root)
+    with pytest.raises(InputError, match=r"only its catalog knows.*\n.*iceberg://"):
+        read(root / NEWEST)
     assert (read(rival), read(commits[2])) == (["ann"], ["ann", "bob"])
     hint = root / "metadata/version-hint.text"
     hint.write_text(commits[1].name.removesuffix(".metadata.json"))
     assert read(root) == ["ann"]
-    assert "is taken to be uncommitted" in caplog.text
     hint.write_text("2")
     with pytest.raises(InputError, match="says '2', which fits 2 of the metadata files"):
+        read(root)
+
+
+def test_a_hint_that_a_later_commit_has_certainly_passed_is_refused(root, commits):
+    (root / "metadata/version-hint.text").write_text(commits[0].name)
+    with pytest.raises(InputError, match=rf"is out of date: .*{commits[2].name}.\n.*iceberg://"):
         read(root)
 
 
@@ -225,7 +236,7 @@ def test_rival_metadata_files_are_refused_until_one_is_named(root, commits, capl
 def test_a_table_that_was_made_again_in_the_same_folder_is_refused(root):
     iceberg_table(root, SCHEMA).append(clicks("new"))
     with pytest.raises(InputError, match="only its catalog knows"):
-        read(root)
+        read(root / NEWEST)
 
 
 @pytest.mark.usefixtures("commits")
@@ -236,10 +247,66 @@ def test_metadata_that_is_cut_short_is_refused(root, files, keep):
         data = file.read_bytes()
         file.write_bytes(data[: {"nothing": 0, "half": len(data) // 2, "most": -20}[keep]])
     with pytest.raises(InputError, match="is an Iceberg table whose metadata cannot be read"):
-        read(root)
+        read(root / NEWEST)
 
 
 def test_an_unknown_format_version_is_refused(root, commits):
     commits[2].write_text(json.dumps(json.loads(commits[2].read_text()) | {"format-version": 9}))
     with pytest.raises(InputError, match=r"cannot be read: .*9"):
-        read(root)
+        read(root / NEWEST)
+
+
+@pytest.mark.parametrize("folder", ["elsewhere/metadata", "elsewhere/clicks", "lake/clicks/meta"])
+@pytest.mark.parametrize("data", ["lake/clicks/data", "files"])
+def test_a_metadata_file_names_its_table_wherever_it_is(root, tmp_path, folder, data):
+    places = {"write.metadata.path": f"file://{tmp_path}/{folder}", "write.data.path": f"{tmp_path}/{data}"}
+    table = iceberg_table(root, SCHEMA, BY_DAY, properties=places)
+    table.append(pa.concat_tables([clicks("old", "2026-03-04"), clicks("ann gone")]))
+    table.delete("user = 'gone'")
+    assert read(table.metadata_location) == read(tmp_path / folder / "*.metadata.json") == ["ann", "old"]
+    assert read(f"{table.metadata_location}/dt=2026-03-05") == ["ann"]
+    pinned = tmp_path / "pinned.metadata.json.gz"
+    pinned.write_bytes(gzip.compress(Path(table.metadata_location.removeprefix("file://")).read_bytes()))
+    assert read(pinned) == ["ann", "old"]
+    for path in (tmp_path / data, tmp_path / data / "dt=2026-03-05", (tmp_path / data).parent):
+        with pytest.raises(InputError, match=r"Iceberg table.*\n.*iceberg://"):
+            read(path)
+
+
+def test_a_copy_is_read_by_its_own_metadata_file(root):
+    table = iceberg_table(root, SCHEMA, properties={"write.metadata.path": f"{root}/own/meta"})
+    table.append(clicks("ann"))
+    moved = root.rename(root.with_name("moved"))
+    assert read(table.metadata_location.replace(str(root), str(moved))) == ["ann"]
+    with pytest.raises(InputError, match="is a metadata file of an Iceberg table that the path does not name"):
+        read(moved / "own")
+
+
+def test_other_files_that_are_named_like_metadata_are_plain(tmp_path):
+    (tmp_path / "items.metadata.json").write_text('{"user": "ann", "item": "i"}\n')
+    assert read(tmp_path / "items.metadata.json") == read(tmp_path / "*.metadata.json") == read(tmp_path) == ["ann"]
+    assert read(tmp_path / "2026-03-05.metadata.json") == []
+
+
+def test_a_data_file_is_known_by_its_signs_and_field_ids_alone_are_none(tmp_path):
+    def numbered(key):
+        return pa.table([["ann"]], schema=pa.schema([pa.field("user", pa.string(), metadata={key: "1"})]))
+
+    rows, name = numbered("PARQUET:field_id"), uuid.uuid4()
+    pq.write_table(rows, tmp_path / f"part-00000-{name}-c000.snappy.parquet")
+    pq.write_table(clicks("bob"), tmp_path / f"00000-0-{name}.parquet")
+    assert read(tmp_path) == ["ann", "bob"]
+    with pq.ParquetWriter(tmp_path / "java", rows.schema) as writer:
+        writer.write_table(rows)
+        writer.add_key_value_metadata({"iceberg.schema": "{}"})
+    pq.write_table(rows, trino := tmp_path / f"20260305_101112_00042_ab3de-{name}.parquet")
+    orc.write_table(numbered("iceberg.id"), tmp_path / "a.orc")
+    for file in (tmp_path / "java", trino, tmp_path / "a.orc"):
+        with pytest.raises(InputError, match=f"{file}: is a data file of an Iceberg table"):
+            read(file)
+
+
+def test_a_bucket_of_s3_tables_is_refused_before_it_is_asked(monkeypatch):
+    monkeypatch.setattr(Location, "resolve", lambda self: (MemoryFileSystem(), "/unused"))
+    with pytest.raises(InputError, match=r"S3 Tables, which cannot be listed.\n.*iceberg://"):
+        read("s3://63a8e430-6e0b-46f5-k833abtwr6s8tmtsycedn8s4yc3xhuse1b--table-s3/data/dt=2026-03-05")

@@ -5,8 +5,10 @@ import http.server
 import subprocess
 import sys
 import threading
+import uuid
 
 import fsspec
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from fsspec.implementations.local import LocalFileSystem
@@ -97,6 +99,45 @@ def test_folders_above_the_path_are_never_listed_and_may_be_closed(tmp_path, mon
     for name in ("info", "ls"):
         monkeypatch.setattr(LocalFileSystem, name, closed(getattr(LocalFileSystem, name)))
     assert read(tmp_path / "open") == ["plain"]
+
+
+def forbid(monkeypatch, methods, folder, error=PermissionError):
+    """Tests may run as root, whom no file mode stops."""
+
+    def closed(method):
+        def call(self, path, *arguments, **options):
+            if str(getattr(path, "path", path)).startswith(str(folder)):
+                raise error(f"{path}: denied")
+            return method(self, path, *arguments, **options)
+
+        return call
+
+    for name in methods:
+        monkeypatch.setattr(LocalFileSystem, name, closed(getattr(LocalFileSystem, name)))
+
+
+@pytest.mark.parametrize(("methods", "error"), [(["ls"], PermissionError), (["info", "ls"], OSError)])
+def test_a_partition_whose_log_cannot_be_read_is_refused(tmp_path, monkeypatch, methods, error):
+    table = with_a_deleted_user(tmp_path / "clicks", partition_by=["dt"])
+    forbid(monkeypatch, methods, table / "_delta_log", error)
+    with pytest.raises(InputError, match=r"log cannot be read: .*denied\n.*Allow"):
+        read(table / "dt=2026-03-05")
+
+
+def test_a_closed_folder_that_may_be_a_log_stops_only_what_could_be_its_data(tmp_path, monkeypatch, caplog):
+    iceberg_table(tmp_path, clicks("ann").schema).append(clicks("ann"))
+    write(tmp_path / "logs/a.csv")
+    forbid(monkeypatch, ["ls"], tmp_path / "metadata")
+    assert (read(tmp_path / "logs"), caplog.text) == (["plain"], "")
+    with pytest.raises(InputError, match=rf"may be part of a table in {tmp_path}, whose log cannot be read"):
+        list_files(str(tmp_path / "data"))
+
+
+def test_sparks_plain_files_are_read_with_credentials_for_their_own_folder_only(tmp_path, monkeypatch):
+    (day := tmp_path / "clicks/dt=2026-03-05").mkdir(parents=True)
+    pq.write_table(clicks("ann"), day / f"part-00000-{uuid.uuid4()}-c000.snappy.parquet")
+    forbid(monkeypatch, ["info", "ls"], tmp_path / "_delta_log")
+    assert read(day) == ["ann"]
 
 
 def test_the_days_of_a_window_share_the_questions_about_the_folders_above(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import os
 import re
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import fsspec
@@ -11,8 +11,11 @@ from fsspec.implementations.arrow import ArrowFSWrapper, HadoopFileSystem
 
 from graphmill.config.variables import expand_url, refuse_literal_secret
 from graphmill.errors import InputError
+from graphmill.store import hadoop_settings
 from graphmill.store.faults import masked_cause
 from graphmill.store.forks import keep_alive
+
+CATALOG_URL = "iceberg://"
 
 _EXTRA = 'In a checkout of graphmill, run: pip install ".[{}]"'
 _INSTALL = {
@@ -28,10 +31,22 @@ _WILDCARD_MARK = re.compile(r"\?(?![\w.-]+=)")
 _PLACEHOLDER = "\U0010ffff"
 
 
+class _NoFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
+    """What a catalog is to anything but the reader of tables: it names tables, and holds no files."""
+
+    def ls(self, path: str, detail: bool = True, **_: Any) -> NoReturn:
+        raise FileNotFoundError(path)
+
+    def _open(self, path: str, mode: str = "rb", *_: Any, **__: Any) -> NoReturn:
+        raise InputError(f"{path}: names an Iceberg table, which can only be input.\nGive a path or URL of a file.")
+
+
 def connect(url: str) -> tuple[Any, str]:
     """Return the filesystem and the path within it. Both may hold the secrets that the URL names."""
     protocol = url.partition("://")[0]
     refuse_literal_secret(url, f"the {protocol}:// URL")
+    if url.startswith(CATALOG_URL):
+        return _NoFiles(), url
     full = expand_url(url)
     credentials = full.partition("://")[2].partition("/")[0].rpartition("@")[0]
     if protocol in ("hdfs", "viewfs"):
@@ -105,6 +120,8 @@ def _connect_hadoop(url: str, full: str) -> tuple[Any, str]:
     options = HadoopFileSystem._get_kwargs_from_urls(masked)
     if full.startswith("viewfs://"):
         options["host"] = f"viewfs://{options.get('host', '')}"
+    if active_only := hadoop_settings.without_observers(hadoop_settings.read_settings()):
+        options["extra_conf"] = active_only
     try:
         filesystem = HadoopFileSystem(use_listings_cache=False, **options)
     except OSError as error:

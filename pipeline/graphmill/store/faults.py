@@ -9,6 +9,7 @@ _TRANSIENT_ERRORS = frozenset(
     | {"ClientConnectionError", "ClientPayloadError", "ProtocolError"}  # aiohttp's and urllib3's
     | {"ServiceRequestError", "ServiceResponseError"}  # Azure's
     | {"Timeout", "ChunkedEncodingError", "TransportError", "ChecksumError"}  # those that gcsfs passes on
+    | {"TTransportException"}  # Thrift's, from a Hive metastore
 )
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 # S3's answer to one of two exclusive writes that are under way at once. On Azure it means a lease or a lock.
@@ -46,8 +47,9 @@ def _is_transient(error: BaseException) -> bool:
 
 
 def _is_denied(error: BaseException) -> bool:
-    # gcsfs turns a 403 into a bare OSError.
-    return isinstance(error, PermissionError) or _status(error) in (401, 403) or str(error).startswith("Forbidden: ")
+    # gcsfs turns a 403 into a bare OSError, and Glue refuses with a 400.
+    says_so = str(error).startswith("Forbidden: ") or type(error).__name__ == "AccessDeniedException"
+    return isinstance(error, PermissionError) or _status(error) in (401, 403) or says_so
 
 
 def _status(error: BaseException) -> int | None:

@@ -1,6 +1,7 @@
 """A table's data file, read with the table's columns and without the rows that the table has deleted."""
 
 import base64
+import re
 import string
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,14 @@ import pyarrow.compute as pc
 from graphmill.errors import InputError
 from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import conform, fill, locate, unpack
+from graphmill.ingest.read.lake.layouts import UUID
 from graphmill.ingest.read.table import Rows, Span
 from graphmill.ingest.read.typed import TypedTable, list_columns, outer_name
 from graphmill.store.inputs import DeleteFile, DeletionVector, LakeEntry
 
 _MAGIC = bytes.fromhex("d1d33964")
+# As pyiceberg, Spark and Flink name a table's data files, and as Trino and Athena do.
+_ICEBERG_NAME = re.compile(rf"(\d{{5}}-\d+|\d{{8}}_\d{{6}}_\d{{5}}_\w{{5}})-{UUID}[^/]*\.parquet$")
 # Python has z85decode only from 3.13. Base85 differs from it in the alphabet alone.
 _Z85_TO_BASE85 = str.maketrans(
     string.digits + string.ascii_lowercase + string.ascii_uppercase + ".-:+=^!/*?&<>()[]{}@%$#",
@@ -36,12 +40,9 @@ class LakeTable(TypedTable):
 
     @classmethod
     def open(cls, url: str, entry: LakeEntry) -> "LakeTable":
-        from pyarrow import orc, parquet
-
         with _explaining_missing_file():
             stored = TypedTable.sniff(url, entry.format)
-            with open_content(url) as file:
-                fields = parquet.read_schema(file) if entry.format == "parquet" else orc.ORCFile(file).schema
+            fields = _stored_schema(stored)
         columns = unpack(entry.columns)
         names, types = zip(*list_columns(columns), strict=True)
         return cls(url, entry.format, names, types, entry, stored, locate(columns, list(fields)))
@@ -87,6 +88,26 @@ class LakeTable(TypedTable):
                 "Rewrite the file with the table's own engine."
             ) from error
         return pc.struct_field(cells, rest) if rest else cells
+
+
+def written_by_iceberg(table: TypedTable) -> bool:
+    """Whether the file shows that it is an Iceberg table's. Field IDs alone do not, as other writers have them too."""
+    schema = _stored_schema(table)
+    notes = {key for each in (schema, *schema) for key in each.metadata or ()}
+    if b"PARQUET:field_id" in notes and _ICEBERG_NAME.search(table.url):
+        return True
+    return not notes.isdisjoint([b"iceberg.schema", b"iceberg.id"])  # from Java, in Parquet and in ORC
+
+
+def _stored_schema(table: TypedTable) -> pa.Schema:
+    """With the footer's own notes, which Arrow leaves out where it finds a schema of its own among them."""
+    from pyarrow import orc, parquet
+
+    with open_content(table.url) as file:
+        if table.format == "orc":
+            return orc.ORCFile(file).schema
+        footer = parquet.ParquetFile(file)
+        return footer.schema_arrow.with_metadata(footer.metadata.metadata or {})
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from graphmill.store.location import Location
 _READER_VERSION = 3
 _READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
 _READER_FEATURES |= {"vacuumProtocolCheck", "variantShredding", "variantType"}
+_UNSEARCHABLE = ("typeWidening", "variantShredding")
 _LOG_FILE = re.compile(r"(\d{20})\.(?:json|(checkpoint)\.(?:\d{10}\.(\d{10})\.|[\da-f-]{36}\.)?(?:parquet|json))")
 _ABSOLUTE = re.compile(r"/|[a-z][a-z\d+.-]*:/")
 
@@ -105,8 +106,9 @@ def _snapshot(root: str, table: DeltaTable) -> Snapshot:
         for field in pa.schema(table.schema().to_arrow())
     )
     actions = pa.table(table.get_add_actions())
-    # deltalake lists vectors only where the protocol declares them.
-    if "deletion_vector" not in actions.column_names and pa.table(table.deletion_vectors()).num_rows:
+    # deltalake lists vectors only where the protocol declares them. Its search for others refuses some features.
+    can_search = not any(name.startswith(_UNSEARCHABLE) for name in protocol.reader_features or ())
+    if "deletion_vector" not in actions.column_names and can_search and pa.table(table.deletion_vectors()).num_rows:
         raise DeltaError("it has deletion vectors, and its protocol does not declare them")
     values = [actions["partition"].combine_chunks().field(key).cast(pa.string()).to_pylist() for key in keys]
     wanted = {"path", "size_bytes", "modification_time", "deletion_vector"} & set(actions.column_names)

@@ -1,20 +1,17 @@
 """An Iceberg table's current snapshot."""
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 from pyiceberg import manifest
 from pyiceberg.avro.file import AvroFile
 from pyiceberg.conversions import from_bytes
 from pyiceberg.exceptions import ValidationError
-from pyiceberg.io import FileIO, InputFile, InputStream
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.manifest import DataFileContent, FileFormat, ManifestContent, ManifestEntry, ManifestFile
 from pyiceberg.partitioning import PartitionField
@@ -22,36 +19,62 @@ from pyiceberg.table.delete_file_index import DeleteFileIndex
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.name_mapping import MappedField
 from pyiceberg.transforms import IdentityTransform, TimeTransform, VoidTransform
-from pyiceberg.types import DateType, NestedField, StringType, StructType, UUIDType
+from pyiceberg.types import DateType, NestedField, StringType, StructType, UnknownType, UUIDType
 
 from graphmill.errors import InputError, printable
-from graphmill.ingest.read.content import open_content
 from graphmill.ingest.read.lake.columns import column, pack
-from graphmill.ingest.read.lake.iceberg_metadata import current_metadata, read_metadata
+from graphmill.ingest.read.lake.iceberg_catalog import catalog_metadata
+from graphmill.ingest.read.lake.iceberg_metadata import current_metadata, newest_metadata, read_metadata, table_root
+from graphmill.ingest.read.lake.iceberg_storage import ManifestStorage
+from graphmill.ingest.read.lake.layouts import METADATA_FILE
 from graphmill.ingest.read.lake.snapshot import USE_SQL, Bounds, DataFile, Snapshot, outside_url
+from graphmill.ingest.read.listing import WILDCARD
+from graphmill.store.drivers import CATALOG_URL
 from graphmill.store.inputs import DeleteFile, DeletionVector, LakeEntry
 from graphmill.store.location import Location
 
 _REWRITE = f"\nRewrite the table's files with rewrite_data_files, or {USE_SQL}."
 _VECTOR_FIELDS = ("referenced_data_file", "content_offset", "content_size_in_bytes", "record_count", "file_path")
+# How Parquet stores a variant, which reaches us as the unknown type.
+_VARIANT = pa.struct([column(name, pa.binary(), [name]) for name in ("metadata", "value")])
 
 
-def load(root: str, metadata_file: str = "") -> Snapshot:
-    folder = Location(root) / "metadata"
+def load(table: str) -> Snapshot | None:
+    """`table` is a name in a catalog, a metadata file or a folder. None if the catalog has no such table."""
     try:
-        metadata = read_metadata(folder / metadata_file) if metadata_file else current_metadata(folder)
-        return _Planner(root, metadata).snapshot()
+        found = locate(table)
+        return _Planner(table, *found).snapshot() if found else None
     except (ValidationError, ValueError, EOFError, zlib.error) as error:
         message = printable(" ".join(str(error).split())[:300])
         raise InputError(
-            f"{root}: is an Iceberg table whose metadata cannot be read: {message}\n"
+            f"{table}: is an Iceberg table whose metadata cannot be read: {message}\n"
             f"Restore it if it is damaged. Otherwise upgrade pyiceberg, or {USE_SQL}."
         ) from error
+    except InputError as error:
+        if table.startswith(CATALOG_URL) and isinstance(error.__cause__, FileNotFoundError | PermissionError):
+            raise InputError(
+                f"{table}: {error} graphmill opens a table's files as it opens any other, with settings such as "
+                "AWS_ENDPOINT_URL and AWS_ACCESS_KEY_ID, and not with those of the catalog."
+            ) from error
+        raise
+
+
+def locate(table: str) -> tuple[str, TableMetadata] | None:
+    """The table's folder, and its current metadata."""
+    if table.startswith(CATALOG_URL):
+        listed = catalog_metadata(table)
+        return (outside_url("", listed.location.rstrip("/")), listed) if listed else None
+    place = Location(table)
+    if not METADATA_FILE.fullmatch(place.name):
+        return table, current_metadata(place / "metadata")
+    metadata = newest_metadata(place.parent, place.name) if WILDCARD.search(place.name) else read_metadata(place)
+    return table_root(place.parent, metadata), metadata
 
 
 class _Planner:
-    def __init__(self, root: str, metadata: TableMetadata) -> None:
-        self._root, self._metadata, self._io = root, metadata, _Storage(root, metadata.location)
+    def __init__(self, name: str, root: str, metadata: TableMetadata) -> None:
+        self._name, self._root, self._metadata = name, root, metadata
+        self._io = ManifestStorage(root, metadata.location)
         self._schema, self._specs = metadata.schema(), metadata.specs()
         self._types: dict[int, Any] = {
             field_id: schema.find_type(field_id)
@@ -78,7 +101,7 @@ class _Planner:
         for entry in entries:
             self._index_deletes(entry)
         files = [self._data_file(entry) for entry in entries if entry.data_file.content == DataFileContent.DATA]
-        title = f"the Iceberg table {self._root}" + (f" at snapshot {current.snapshot_id}" if current else "")
+        title = f"the Iceberg table {self._name}" + (f" at snapshot {current.snapshot_id}" if current else "")
         return Snapshot(self._root, title, list(self._keys), files, data_folder="data")
 
     def _index_vectors(self, file: ManifestFile) -> None:
@@ -173,55 +196,8 @@ def _columns(struct: StructType, mapping: list[MappedField]) -> Iterator[pa.Fiel
 def _arrow_type(field: NestedField, mapping: list[MappedField]) -> pa.DataType:
     if isinstance(field.field_type, StructType):
         return pa.struct(_columns(field.field_type, mapping))
+    if isinstance(field.field_type, UnknownType):
+        return _VARIANT
     if isinstance(field.field_type, UUIDType | StringType):
         return pa.string()
     return schema_to_pyarrow(field.field_type, include_field_ids=False)
-
-
-class _Storage(FileIO):
-    """Reads through fsspec, as everything does. The metadata of a moved or copied table still names its old place."""
-
-    def __init__(self, root: str, location: str) -> None:
-        super().__init__()
-        self._root, self._old_root = root, _without_scheme(location).rstrip("/") + "/"
-
-    def url(self, path: str) -> str:
-        if (bare := _without_scheme(path)).startswith(self._old_root):
-            return f"{self._root}/{bare.removeprefix(self._old_root)}"
-        return outside_url(self._root, path)
-
-    def new_input(self, location: str) -> InputFile:
-        with open_content(self.url(location)) as file:
-            data = file.read()
-        fetched = _Fetched(location, data)
-        # pyiceberg would take an Avro file that is cut short for one with fewer entries.
-        with AvroFile[Any](fetched) as avro:
-            if not data.endswith(avro.header.sync):
-                raise ValueError(f"{self.url(location)} is cut short")
-        return fetched
-
-    def new_output(self, location: str) -> NoReturn:
-        raise NotImplementedError("graphmill never writes to a table")
-
-    def delete(self, location: object) -> NoReturn:
-        raise NotImplementedError("graphmill never writes to a table")
-
-
-class _Fetched(InputFile):
-    def __init__(self, location: str, data: bytes) -> None:
-        super().__init__(location)
-        self._data = data
-
-    def __len__(self) -> int:
-        return len(self._data)
-
-    def exists(self) -> bool:
-        return True
-
-    def open(self, seekable: bool = True) -> InputStream:
-        return BytesIO(self._data)
-
-
-def _without_scheme(path: str) -> str:
-    """One table's writers may say s3:// or s3a://, and file:/ or file:///."""
-    return re.sub(r"^(\w+:)?/*", "", path)

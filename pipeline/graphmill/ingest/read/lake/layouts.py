@@ -1,6 +1,5 @@
 """Which folders at, above and below a path are the roots of tables."""
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,19 +12,26 @@ from typing import Any, NamedTuple, TypeVar
 from fsspec.utils import glob_translate
 
 from graphmill.errors import InputError
-from graphmill.ingest.read.lake.snapshot import USE_SQL
+from graphmill.ingest.read.content import START_BYTES, compression_of, open_content
+from graphmill.ingest.read.lake.snapshot import USE_CATALOG, USE_SQL
 from graphmill.ingest.read.listing import WILDCARD
-from graphmill.store.drivers import exists
+from graphmill.store.drivers import CATALOG_URL, exists
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.retries import OutageError
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 DELTA, ICEBERG, STREAM = "Delta", "Iceberg", "Spark Structured Streaming"
 METADATA_FILE = re.compile(r".*\.metadata\.json(\.gz)?")
+UUID = r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
+# Other programs' files may end in the same way, but only Iceberg's are named like this.
+_NUMBERED_METADATA = re.compile(rf"(v\d+|\d+-{UUID})(\.gz)?\.metadata\.json(\.gz)?")
+_CATALOG_PATH = re.compile(rf"({CATALOG_URL}[\w.-]+/[^/*?\[.]+(?:\.[^/*?\[.]+)+)(/.*)?")
+_TABLE_BUCKET = re.compile(r"s3a?://[^/]*--table-s3(/|$)")
+# A data file as the writers of tables name it, with nothing but partitions between it and the table's folder.
+_IN_PARTITION = re.compile(rf"([^/=]+=[^/]*/)*[^/]*{UUID}[^/]*\.parquet")
+_COLUMNAR = re.compile(r".*\.(parquet|orc)", re.IGNORECASE)
 # The folder that marks a layout, and where its name is a common word, what it must hold. The first that fits wins,
 # since a table may keep a second log for other readers.
 _MARKS = {
@@ -46,7 +52,7 @@ _NAMED = {
 
 class TableRoot(NamedTuple):
     layout: str
-    root: str
+    root: str  # its folder. For Iceberg, also a metadata file or a name in a catalog
     inner: Sequence[str]  # the parts of the path below the root
 
 
@@ -56,12 +62,20 @@ class TableFinder:
     def __init__(self) -> None:
         self._layouts: dict[str, str | None] = {}
         self._subfolders: dict[str, list[str]] = {}
+        # For a folder that may hide a table's log: what the storage said, and which files would be the table's.
+        self._closed: dict[str, tuple[OSError, re.Pattern[str]]] = {}
 
     def above(self, pattern: str) -> TableRoot | None:
         """The nearest table whose root is the part of the pattern before any wildcard, or lies above that."""
+        if pattern.startswith(CATALOG_URL):
+            return in_catalog(pattern)
         base, rest = _split(pattern)
         if not base:
             return None
+        if table := _named_by_metadata(base, rest):
+            return table
+        if in_table_bucket(base):
+            raise InputError(f"{pattern}: is in a bucket of S3 Tables, which cannot be listed.\n{USE_CATALOG}.")
         _try_call(exists, base)  # so that an outage is reported once, and of the user's own path
         for folder in dict.fromkeys([base, base if "://" in base else os.path.realpath(base)]):
             folders = _ancestors(folder)
@@ -91,6 +105,21 @@ class TableFinder:
                 found[folder] = linked._replace(inner=[*linked.inner, *inner])
         return found
 
+    def reject_strays(self, files: Sequence[InputFile]) -> None:
+        """Stop at a file that was found in no table, if its name or its place says that it may be part of one."""
+        for file in files:
+            for layout in (layout for layout, names in _NAMED.items() if names.search(file.url)):
+                raise unsupported_layout(layout, file.url)
+            if _NUMBERED_METADATA.fullmatch(file.url.rpartition("/")[2]):
+                raise unknown_table(file.url, "a metadata file")
+            for folder in filter(self._closed.__contains__, _ancestors(file.url)):
+                error, of_table = self._closed[folder]
+                if of_table.fullmatch(file.url.removeprefix(f"{folder}/")):
+                    raise InputError(
+                        f"{file.url}: may be part of a table in {folder}, whose log cannot be read: {error}\n"
+                        f"A table's files alone may hold deleted rows. Allow graphmill to list and read {folder}."
+                    )
+
     def _reached(self, base: str, parts: list[str]) -> Iterator[str]:
         """The folders on a glob's way. It may reach a table and match no file, as partitions need not be folders."""
         level = [base]
@@ -105,15 +134,54 @@ class TableFinder:
         """Ask for each mark by name: a folder above the path may be huge, or closed to listing."""
         new = [folder for folder in folders if folder not in self._layouts]
         marks = [f"{folder}/{mark}" for folder, mark in product(new, _MARKS)]
-        there = dict(zip(marks, _try_all(_is_folder, marks), strict=True))
+        answers = dict(zip(marks, _try_all(_is_folder, marks), strict=True))
         for folder in new:
-            self._layouts[folder] = _layout(folder, [mark for mark in _MARKS if there[f"{folder}/{mark}"]])
+            there = {mark: answers[f"{folder}/{mark}"] for mark in _MARKS}
+            # Iceberg's data files tell by themselves, and Delta's look like any that Spark writes.
+            if isinstance(refusal := there["_delta_log"], OSError):
+                self._closed[folder] = refusal, _IN_PARTITION
+            self._layouts[folder] = self._layout(folder, [mark for mark in _MARKS if there[mark] is True])
 
     def _list(self, folders: Iterable[str]) -> None:
         new = [folder for folder in folders if folder not in self._subfolders]
         for folder, names in zip(new, _try_all(_subfolders, new), strict=True):
-            self._subfolders[folder] = names or []
-            self._layouts[folder] = _layout(folder, names or [])
+            if isinstance(names, OSError):
+                self._subfolders[folder] = []
+                self._probe([folder])
+            else:
+                self._subfolders[folder] = names or []
+                self._layouts[folder] = self._layout(folder, names or [])
+
+    def _layout(self, folder: str, names: Sequence[str]) -> str | None:
+        for mark in (mark for mark in _MARKS if mark in names):
+            layout, content = _MARKS[mark]
+            if content is None:
+                return layout
+            if isinstance(inside := _try_call(_names, f"{folder}/{mark}"), OSError):
+                self._closed[folder] = inside, _COLUMNAR
+            elif any(map(content.fullmatch, inside or [])):
+                return layout
+        return None
+
+
+def in_catalog(pattern: str) -> TableRoot:
+    if not (found := _CATALOG_PATH.fullmatch(pattern)):
+        raise InputError(
+            f"{pattern}: does not name one table of a catalog.\nWrite {CATALOG_URL}CATALOG/NAMESPACE.TABLE, with no "
+            "wildcard in the names. The catalog's address and credentials belong in pyiceberg's configuration."
+        )
+    return TableRoot(ICEBERG, found[1], [*filter(None, (found[2] or "").split("/"))])
+
+
+def in_table_bucket(url: str) -> bool:
+    return _TABLE_BUCKET.match(url) is not None
+
+
+def unknown_table(url: str, what: str) -> InputError:
+    return InputError(
+        f"{url}: is {what} of an Iceberg table that the path does not name. The table's files alone may hold rows "
+        f"that are deleted, repeated or not committed.\n{USE_CATALOG}, or give its current metadata file as the path."
+    )
 
 
 def unsupported_layout(layout: str, url: str) -> InputError:
@@ -124,10 +192,26 @@ def unsupported_layout(layout: str, url: str) -> InputError:
     )
 
 
-def reject_by_name(files: Sequence[InputFile]) -> None:
-    for (layout, names), file in product(_NAMED.items(), files):
-        if names.search(file.url):
-            raise unsupported_layout(layout, file.url)
+def _named_by_metadata(base: str, rest: list[str]) -> TableRoot | None:
+    """The table whose metadata file is a part of the path. It lists nothing, unless that part is a glob."""
+    parts = [*base.split("/"), *rest]
+    for at, name in enumerate(parts[: len(parts) - len(rest) + 1]):
+        if METADATA_FILE.fullmatch(name) and _is_metadata(file := Location("/".join(parts[: at + 1]))):
+            return TableRoot(ICEBERG, file.url, parts[at + 1 :])
+    return None
+
+
+def _is_metadata(file: Location) -> bool:
+    if WILDCARD.search(file.name):
+        return any(_NUMBERED_METADATA.fullmatch(child.name) for child in file.parent.children())
+    if _NUMBERED_METADATA.fullmatch(file.name):
+        return True
+    if _try_call(_is_folder, file.url) or not file.exists():
+        return False
+    with open_content(file.url) as content:
+        compression = compression_of(content.read(16))
+    with open_content(file.url, compression) as content:
+        return b'"last-column-id"' in content.read(START_BYTES)
 
 
 def _split(pattern: str) -> tuple[str, list[str]]:
@@ -158,34 +242,21 @@ def _remainder(parts: list[str], folder: str) -> list[str]:
     return []
 
 
-def _layout(folder: str, names: Sequence[str]) -> str | None:
-    for mark in (mark for mark in _MARKS if mark in names):
-        layout, content = _MARKS[mark]
-        if content is None:
-            return layout
-        if (inside := _try_call(_names, f"{folder}/{mark}")) is None:
-            log.warning("%s/%s cannot be listed, so its folder is taken for no %s table", folder, mark, layout)
-        elif any(map(content.fullmatch, inside)):
-            return layout
-    return None
-
-
-def _try_all(action: Callable[[Any, str], Result], urls: list[str]) -> list[Result | None]:
+def _try_all(action: Callable[[Any, str], Result], urls: list[str]) -> list[Result | OSError | None]:
     with ThreadPoolExecutor(16) as pool:
         return list(pool.map(partial(_try_call, action), urls))
 
 
-def _try_call(action: Callable[[Any, str], Result], url: str) -> Result | None:
-    """None if the folder is missing or forbidden. Where that matters, listing the path itself reports it."""
+def _try_call(action: Callable[[Any, str], Result], url: str) -> Result | OSError | None:
+    """None if the folder is missing, and the error if the storage refuses to tell."""
     try:
         return Location(url).call(action)
     except OutageError:
         raise
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        log.warning("%s. It is taken for no part of a table", error)
-        return None
+        return error
 
 
 def _is_folder(filesystem: Any, path: str) -> bool:

@@ -19,9 +19,11 @@ from graphmill.store.inputs import InputFile, LakeEntry
 from graphmill.store.records import fingerprint
 
 USE_SQL = "read it with sql: and the table's Spark connector"
+USE_CATALOG = "Name the table by its catalog, as in iceberg://CATALOG/NAMESPACE.TABLE"
 # The writer chooses the files' names and codecs, and a compaction changes them.
 _ANY_FILE = re.compile(r"(part-?)?\*+((\.\w+)*\.(parquet|orc))?")
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "null")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T]\d\d:\d\d:\d\d")
 
 
 class Bounds(NamedTuple):
@@ -136,7 +138,9 @@ def _matches(value: str | Bounds | None, pattern: str) -> bool | None:
         return pattern in _NULLS
     spellings = {pattern, unquote(pattern), unquote_plus(pattern)}
     if isinstance(value, str):
-        return value in spellings or any(fnmatchcase(value, each) for each in spellings)
+        # A timestamp also goes by its day, and without its fraction and zone, as Spark names its folder.
+        forms = [value, *time.group(0, 1)] if (time := _TIMESTAMP.match(value)) else [value]
+        return any(form == each or fnmatchcase(form, each) for form in forms for each in spellings)
     if value.low is None or value.high is None or pattern in _NULLS:
         return None
     starts = [WILDCARD.split(each)[0] for each in spellings]
