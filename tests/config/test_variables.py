@@ -176,11 +176,11 @@ conf |= {"spark.eventLog.enabled": True, "spark.eventLog.dir": "."}
 conf |= {"spark.local.dir": ".", "spark.eventLog.compress": False}
 spark = LazySpark(Settings(master="local[1]", conf=conf), Location("spark.log"))
 assert spark.session.sql("SELECT '${spark.shop.region}'").first()[0] == "north"
-print([child.cmdline() for child in psutil.Process().children(recursive=True)], flush=True)
+print([child.cmdline() for child in psutil.Process().children()], flush=True)
 spark.session._jvm.System.err.println(f"a driver says {os.environ['P']} and goes on")
 while "goes on" not in pathlib.Path("spark.log").read_text():
     time.sleep(0.05)
-for child in psutil.Process().children(recursive=True):
+for child in psutil.Process().children():
     child.kill()
 os.kill(os.getpid(), signal.SIGKILL)
 """
