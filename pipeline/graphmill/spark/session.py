@@ -78,9 +78,10 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
             conf["spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold"] = "64m"
     own = {key: str(value).lower() if isinstance(value, bool) else value for key, value in settings.conf.items()}
     # Spark writes its settings into event logs, and hides only those whose key or value fits a pattern.
-    secret_keys = [re.escape(key) for key in own if key.startswith(_CONNECTOR_KEYS) and has_variables(str(own[key]))]
-    if secret_keys:
-        own[_REDACTION] = "|".join([str(own.get(_REDACTION, _SPARKS_REDACTION)), *secret_keys])
+    # It writes Hadoop's a second time, without their prefix.
+    if secret_keys := [key for key in own if key.startswith(_CONNECTOR_KEYS) and has_variables(str(own[key]))]:
+        patterns = (re.escape(key.removeprefix("spark.hadoop.")) for key in secret_keys)
+        own[_REDACTION] = "|".join([str(own.get(_REDACTION, _SPARKS_REDACTION)), *patterns])
     return conf | own
 
 
