@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from scripts.local_airflow import HOST, free_port
 
@@ -27,7 +28,23 @@ def _programs() -> Path:
 @contextmanager
 def postgres(log: Path) -> Iterator[str]:
     """Yield the part of the database's URL that follows the scheme."""
-    programs, port, password = _programs(), free_port(), secrets.token_hex(16)
+    password = secrets.token_hex(16)
+    setup = ["initdb", "--username=airflow", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8"]
+    with _postgres(log, [*setup, "--no-locale"], password) as address:
+        yield address
+
+
+@contextmanager
+def standby(log: Path, primary: str) -> Iterator[str]:
+    """A hot standby that streams from `primary`, which is what `postgres` yields."""
+    setup = ["pg_basebackup", f"--dbname=postgresql://{primary}", "--write-recovery-conf", "--checkpoint=fast"]
+    with _postgres(log, setup, urlsplit(f"//{primary}").password or "") as address:
+        yield address
+
+
+@contextmanager
+def _postgres(log: Path, setup: list[str], password: str) -> Iterator[str]:
+    programs, port = _programs(), free_port()
     with tempfile.TemporaryDirectory() as folder, log.open("wb") as output:
         Path(folder, "password").write_text(password)
         options: dict[str, Any] = {"cwd": folder, "stdout": output, "stderr": output}
@@ -35,8 +52,7 @@ def postgres(log: Path) -> Iterator[str]:
             options["user"] = "nobody"
             for path in (folder, f"{folder}/password"):
                 shutil.chown(path, "nobody")
-        setup = ["--pgdata=data", "--username=airflow", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8"]
-        if subprocess.run([programs / "initdb", *setup, "--no-locale", "--no-sync"], **options).returncode:
+        if subprocess.run([programs / setup[0], *setup[1:], "--pgdata=data", "--no-sync"], **options).returncode:
             sys.exit(f"error: Postgres could not make its database. See {log}")
         address = ["-h", HOST, "-p", str(port)]
         with subprocess.Popen([programs / "postgres", "-D", "data", "-k", "", *address], **options) as server:

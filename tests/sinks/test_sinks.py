@@ -1,129 +1,34 @@
-"""Real Postgres and Redis servers, read as a shop reads them."""
+"""What holds for both kinds of sink, on real servers."""
 
 import json
+import re
+import secrets
+import shutil
 import subprocess
 import sys
 import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import numpy as np
-import psycopg
 import pyarrow.parquet as pq
 import pytest
-import redis
-from benchmarks import servers
 from benchmarks.serving import MODELS, publish_lists
 
 import graphmill
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
-from graphmill.sinks.sync import connected, sync_sink
+from graphmill.sinks.contents import require_servable
+from graphmill.sinks.sync import connected
 from graphmill.store.location import Location
 from graphmill.store.sinks import SinkState
 from s3_server import free_ports
+from sink_readers import publish, published, set_sink, sync, versions_of
 
 pytestmark = pytest.mark.slow
 
 AWKWARD = ["it's", 'a"b', "back\\slash", "{x,y}", "NULL", "x:*", "é 日本", "'); DROP TABLE t; --", "%s"]
-
-
-class Postgres:
-    def __init__(self, url, name):
-        self.url, self.name, self.client = url, name, psycopg.connect(url, autocommit=True)
-
-    def ask(self, query, *values):
-        return self.client.execute(query.replace("shop.", f"{self.name}."), values or None).fetchall()
-
-    def version(self):
-        return self.ask("SELECT version FROM shop.current")[0][0]
-
-    def lists(self, name="similar"):
-        return {str(id): found for id, found in self.ask(f"SELECT id, neighbors FROM shop.main_{name}")}
-
-    def default(self, name):
-        return self.ask(f"SELECT neighbors FROM shop.main_{name}_default")[0][0]
-
-    def firsts(self, ids):
-        return [first for (first,) in self.ask("SELECT neighbors[1] FROM shop.main_similar WHERE id = ANY(%s)", ids)]
-
-    def is_loading(self):
-        return bool(self.ask("SELECT FROM pg_stat_progress_copy WHERE tuples_processed > 0"))
-
-    def leftovers(self):
-        tables = self.ask("SELECT tablename FROM pg_tables WHERE schemaname = %s", self.name)
-        return {name for (name,) in tables} - set(self.ask("SELECT tables FROM shop.current")[0][0])
-
-
-class Redis:
-    def __init__(self, url, name):
-        self.url, self.name, self.client = url, name, redis.Redis.from_url(url, decode_responses=True)
-
-    def version(self):
-        return self.client.get(f"{self.name}:current")
-
-    def lists(self, name="similar"):
-        prefix = f"{self.name}:{self.version()}:main:{name}:"
-        keys = self.client.keys(f"{prefix}*")
-        return {
-            key.removeprefix(prefix): json.loads(value) for key, value in zip(keys, self.client.mget(keys), strict=True)
-        }
-
-    def default(self, name):
-        return json.loads(self.client.get(f"{self.name}:{self.version()}:main:{name}"))
-
-    def firsts(self, ids):
-        version = self.version()
-        return [json.loads(self.client.get(f"{self.name}:{version}:main:similar:{id}"))[0] for id in ids]
-
-    def is_loading(self):
-        return bool(self.client.keys(f"{self.name}:2026-03-02.1:*"))
-
-    def leftovers(self):
-        """Also fails if a live key will expire."""
-        keys = self.client.keys(f"{self.name}:2026*")
-        pipeline = self.client.pipeline()
-        [pipeline.ttl(key) for key in keys]
-        lasting = {key for key, seconds in zip(keys, pipeline.execute(), strict=True) if seconds == -1}
-        return lasting ^ {key for key in keys if key.startswith(f"{self.name}:{self.version()}:")}
-
-
-@pytest.fixture(scope="module")
-def urls(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("servers")
-    with servers.postgres(folder / "postgres.log") as database, servers.redis(folder / "redis.log") as cache:
-        yield {Postgres: f"postgresql://{database}", Redis: f"redis://{cache}"}
-
-
-@pytest.fixture
-def shops(urls, project, monkeypatch):
-    """Both servers, for a pipeline with a name of its own."""
-    name = f"shop_{uuid.uuid4().hex[:8]}"
-    project.home = project.home.with_name(name)
-    shops = {kind.__name__: kind(url, name) for kind, url in urls.items()}
-    sinks = {}
-    for key, shop in shops.items():
-        monkeypatch.setenv(f"{key}_PASSWORD", password := urlsplit(shop.url).password)
-        sinks[key] = {"url": shop.url.replace(password, f"${{{key}_PASSWORD}}")}
-    project.configure(name=name, models=MODELS, sinks=sinks)
-    yield shops
-    for shop in shops.values():
-        shop.client.close()
-
-
-@pytest.fixture(params=["Postgres", "Redis"])
-def shop(shops, request):
-    return shops[request.param]
-
-
-def sync(project, shop):
-    return sync_sink(load_config(project.config_file), type(shop).__name__)
-
-
-def published(project, name="similar"):
-    return {str(row["id"]): row["neighbors"] for row in pq.read_table(project.live / "main/topk" / name).to_pylist()}
 
 
 def test_publishing_deleting_and_rolling_back_reach_both(project, shops):
@@ -186,7 +91,8 @@ def test_a_reader_sees_one_whole_version_during_the_switches(project, shop):
     assert list(dict.fromkeys(seen)) == [(f"node-{day}",) * len(ids) for day in (1, 2, 3)]
 
 
-def test_a_kill_in_mid_load_leaves_the_old_version_and_sync_catches_up(project, shop):
+def test_a_kill_in_mid_load_leaves_the_old_version_and_sync_catches_up(project, shop, monkeypatch):
+    monkeypatch.setattr("graphmill.sinks.redis_lock.LOCK_SECONDS", 0.5)
     project.configure(
         sinks={key: each for key, each in project.settings["sinks"].items() if key == type(shop).__name__}
     )
@@ -226,32 +132,6 @@ def test_one_that_is_down_fails_alone_and_is_caught_up(project, shops):
     assert (SinkState.read(file).version, SinkState.read(file).error) == (version, None)
 
 
-def test_postgres_keeps_grants_and_views_and_an_older_snapshot_finds_no_gap(project, shops):
-    shop = shops["Postgres"]
-    publish_lists(project.home, "2026-03-01", 10)
-    sync(project, shop)
-    shop.client.execute(f"CREATE VIEW {shop.name}.mine AS SELECT neighbors[1] AS first FROM {shop.name}.main_similar")
-    shop.client.execute(f"GRANT SELECT ON {shop.name}.main_similar TO pg_monitor")
-    with psycopg.connect(shop.url) as older:
-        older.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        publish_lists(project.home, "2026-03-02", 10)
-        sync(project, shop)
-        assert older.execute(f"SELECT first FROM {shop.name}.mine").fetchall() == [("node-2",)] * 10
-    assert shop.ask("SELECT has_table_privilege('pg_monitor', 'shop.main_similar', 'SELECT')") == [(True,)]
-
-
-def test_postgres_gives_up_on_a_transaction_that_never_ends(project, shops, monkeypatch):
-    shop, first = shops["Postgres"], publish_lists(project.home, "2026-03-01", 10)
-    sync(project, shop)
-    monkeypatch.setattr("graphmill.sinks.postgres.SWITCH_SECONDS", 1)
-    publish_lists(project.home, "2026-03-02", 10)
-    with psycopg.connect(shop.url) as holder:
-        holder.execute(f"SELECT FROM {shop.name}.main_similar")
-        with pytest.raises(GraphmillError, match="End that transaction"):
-            sync(project, shop)
-    assert (shop.version(), shop.leftovers()) == (first, set())
-
-
 @pytest.mark.parametrize(
     "password", ["canary%zz", "canary@canary", "can/ary", "can?ary", "can#ary", "[canary", "canary"]
 )
@@ -279,29 +159,128 @@ def test_a_mistake_is_named_before_any_run(project, sink, said):
     assert "canary" not in str(caught.value)
 
 
-@pytest.mark.parametrize("policy", ["noeviction", "allkeys-random"])
-def test_a_full_redis_is_not_switched_and_is_not_left_full(project, shops, policy):
-    shop, first = shops["Redis"], publish_lists(project.home, "2026-03-01", 10)
-    shop.client.flushall()
-    sync(project, shop)
-    publish_lists(project.home, "2026-03-02", 50_000)
-    shop.client.config_set("maxmemory", shop.client.info()["used_memory"] + 4_000_000, "maxmemory-policy", policy)
-    try:
-        with pytest.raises(GraphmillError, match=r"memory for two versions"):
-            sync(project, shop)
-    finally:
-        shop.client.config_set("maxmemory", 0, "maxmemory-policy", "noeviction")
-    assert shop.version() in (first, None)
-    assert policy != "noeviction" or (shop.version(), shop.is_loading()) == (first, False)
-
-
-def test_postgres_keeps_its_readers_when_the_ids_change_their_type(project, shops):
-    shop = shops["Postgres"]
-    project.write("edges.csv", "1,2\n2,3\n")
-    for day, id_type in ((1, "int"), (2, "string")):
-        project.run(date=f"2026-03-0{day}", id_type=id_type)
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ("passwrd=canary", 'Did you mean "password"'),
+        ("canary=1", "option 1 of its URL is unknown"),
+        ("ssl_cert_reqs=canary", "option"),
+        ("{timeout}=canary", "Check the value of"),
+        ("{choice}=canary", "Check the value of"),
+    ],
+)
+def test_a_bad_option_is_named_without_its_value(project, shop, monkeypatch, option, said):
+    timeout, choice = ("socket_timeout", "encoding") if "redis" in shop.url else ("connect_timeout", "sslmode")
+    monkeypatch.setenv("WHOLE_URL", f"{shop.url}?{option.format(timeout=timeout, choice=choice)}")
+    set_sink(project, shop, url="${WHOLE_URL}")
+    publish(project, 1, similar={"a": ["b"]})
+    with pytest.raises(InputError, match=said) as caught:
         sync(project, shop)
-        if day == 1:
-            shop.client.execute(f"GRANT SELECT ON {shop.name}.main_similar TO PUBLIC")
-    assert shop.lists() == published(project)
-    assert shop.ask("SELECT has_table_privilege('pg_monitor', 'shop.main_similar', 'SELECT')") == [(True,)]
+    assert "canary" not in str(caught.value)
+
+
+def test_a_very_long_id_is_served(project, shop):
+    long = secrets.token_hex(5000)
+    for day in (1, 2):
+        publish(project, day, similar={long: [f"a{day}"], "a": [long]})
+        sync(project, shop)
+        assert shop.lists() == {long: [f"a{day}"], "a": [long]}
+
+
+def test_a_wiped_workdir_replaces_the_same_version_name(project, shop):
+    first = publish(project, 1, similar={"deleted": ["a"], "a": ["deleted"]})
+    sync(project, shop)
+    shutil.rmtree(project.home)
+    assert publish(project, 1, similar={"a": ["b"]}) == first
+    assert "1 rows loaded" in sync(project, shop)
+    assert (shop.version(), shop.lists(), shop.leftovers()) == (first, {"a": ["b"]}, set())
+
+
+def move_to(project, workdir):
+    project.home = project.folder / workdir / project.home.name
+    project.configure(workdir=workdir)
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_another_workdir_is_stopped_until_it_takes_over(project, shop, is_copy):
+    publish(project, 1, similar={"a": ["first"]})
+    sync(project, shop)
+    if is_copy:
+        shutil.copytree(project.folder / "work", project.folder / "other")
+    move_to(project, "other")
+    publish(project, 2, similar={"a": ["second"]})
+    with pytest.raises(InputError, match=r"from the workdir at \S+/work/shop") as caught:
+        sync(project, shop)
+    with pytest.raises(InputError, match="take_over"), connected(load_config(project.config_file), type(shop).__name__):
+        pass  # which is what `graphmill check` does
+    assert shop.lists() == {"a": ["first"]}
+
+    set_sink(project, shop, take_over=re.search(r"take_over: (\S+)", str(caught.value))[1])
+    sync(project, shop)
+    set_sink(project, shop, take_over=None)
+    assert ("already" in sync(project, shop), shop.lists()) == (True, {"a": ["second"]})
+    move_to(project, "work")
+    with pytest.raises(InputError, match=r"from the workdir at \S+/other/shop"):
+        sync(project, shop)
+
+
+def test_a_link_to_the_workdir_is_the_same_workdir(project, shop):
+    publish(project, 1, similar={"a": ["b"]})
+    sync(project, shop)
+    (project.folder / "link").symlink_to("work")
+    move_to(project, "link")
+    assert "already" in sync(project, shop)
+
+
+def test_two_machines_with_one_path_do_not_take_turns(project, shop):
+    publish(project, 1, similar={"a": ["first"]})
+    sync(project, shop)
+    project.home.rename(project.folder / "on_the_first_machine")
+    publish(project, 1, similar={"a": ["second"]})
+    sync(project, shop)
+    shutil.rmtree(project.home)
+    (project.folder / "on_the_first_machine").rename(project.home)
+    with pytest.raises(InputError, match="another workdir with the same path"):
+        sync(project, shop)
+
+
+def name_lists(project, *names):
+    project.configure(models={"main": {"algorithm": "popular", "topk": {name: {} for name in names}}})
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_rollback_past_a_rename_stops_before_anything_is_dropped(project, shop, is_named):
+    name = type(shop).__name__
+    project.configure(sinks={name: project.settings["sinks"][name]})
+    first = publish(project, 1, similar={"a": ["first"]})
+    sync(project, shop)
+    name_lists(project, "related")
+    set_sink(project, shop, lists=["main.related"] if is_named else None)
+    second = publish(project, 2, related={"a": ["second"]})
+    sync(project, shop)
+
+    truth = r"2026-03-01.1 has no main.related.*Its lists are: main.similar.\n.*allow_missing: \[main.related\]"
+    with pytest.raises(InputError, match=truth):
+        require_servable(load_config(project.config_file), versions_of(project).manifest(first))
+    versions_of(project).roll_back(first)
+    for _ in range(2):  # a failure must not make it forget what the sink serves
+        with pytest.raises(InputError, match=truth):
+            sync(project, shop)
+    assert (shop.version(), shop.lists("related")) == (second, {"a": ["second"]})
+
+    set_sink(project, shop, allow_missing=["main.related"])
+    assert f"{0 if is_named else 1} rows loaded. It has no main.related" in sync(project, shop)
+    assert (shop.version(), shop.lists("related")) == (first, {})
+    name_lists(project, "similar")
+    set_sink(project, shop, lists=None, allow_missing=[])
+    sync(project, shop)
+    assert (shop.lists(), shop.leftovers()) == ({"a": ["first"]}, set())
+
+
+def test_a_list_that_no_version_has_yet_holds_nothing_up(project, shop):
+    publish(project, 1, similar={"a": ["first"]})
+    sync(project, shop)
+    publish(project, 2, similar={"a": ["second"]})
+    name_lists(project, "similar", "added")
+    assert "1 rows loaded. It has no main.added" in sync(project, shop)
+    assert shop.lists() == {"a": ["second"]}

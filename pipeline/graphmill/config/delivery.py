@@ -13,6 +13,10 @@ class Sink(Section):
     lists: Annotated[list[str], OneOrMore] | None = None
     #: For Postgres with pgvector: the vectors to serve, each as `model.type`.
     vectors: Annotated[list[str], OneOrMore] = []
+    #: Lists and vectors that the sink may go without, as after a rollback to a version that does not have them.
+    allow_missing: Annotated[list[str], OneOrMore] = []
+    #: The ID of another workdir, whose data in the sink this one may replace. The error about a shared sink gives it.
+    take_over: str | None = None
 
 
 class Alerts(Section):
