@@ -93,7 +93,7 @@ def test_the_documented_commands_are_enough(project, shop, monkeypatch):
 def test_a_forbidden_command_stops_a_load_before_its_first_list(project, shop, monkeypatch, command):
     connect_as(project, shop, monkeypatch, "+@all", f"-{command}")
     publish(project, 2, similar={"a": ["b"]})
-    with pytest.raises(InputError, match=f"{command}.*Allow its user"):
+    with pytest.raises(InputError, match=f"(?i){command}.*Allow its user"):
         sync(project, shop)
     assert not shop.is_loading()
 

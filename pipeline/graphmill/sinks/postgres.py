@@ -61,7 +61,7 @@ SELECT set_config('search_path', extnamespace::regnamespace::text, false) FROM p
 """
 _REFUSALS = (errors.DataError, errors.ProgrammingError, errors.NotSupportedError, errors.ProgramLimitExceeded)
 _BAD_ID = "Postgres cannot store one of the IDs. Correct it in the input, and run the date again."
-_FIXES = {
+_FIXES: dict[type[psycopg.Error], str] = {
     errors.CharacterNotInRepertoire: _BAD_ID,
     errors.UntranslatableCharacter: "Use a database whose encoding is UTF8.",
     errors.DependentObjectsStillExist: "A column has another type now, so drop your own views on it first.",
@@ -123,9 +123,9 @@ class Postgres:
         if any(each.kind == "vectors" for each in delivery.tables):
             self._use_pgvector()
         everything = [*layouts, CURRENT]
-        names = [each.view for each in layouts], [table for each in everything for table in each.tables]
-        for table in self._relations().intersection(names[1]):
-            self._run("VACUUM {}", self._named(table))  # so that a table holds two versions, even with no autovacuum
+        views, tables = [each.view for each in layouts], [name for each in everything for name in each.tables]
+        for name in self._relations().intersection(tables):
+            self._run("VACUUM {}", self._named(name))  # so that a table holds two versions, even with no autovacuum
         with self._connection.transaction():
             # IF NOT EXISTS alone would need the right to create schemas.
             if not self._run("SELECT FROM pg_namespace WHERE nspname = {}", Literal(self._schema)).rowcount:
@@ -133,7 +133,7 @@ class Postgres:
             rows = 0
             for table, layout in zip(delivery.tables, layouts, strict=True):
                 rows += self._replace_rows(layout, rows_of(delivery.batches(table), layout))
-            self._replace_rows(CURRENT, [(delivery.version, delivery.signature, *names, rows, owner)])
+            self._replace_rows(CURRENT, [(delivery.version, delivery.signature, views, tables, rows, owner)])
             progress.report(1, "switching")
             self._update_views(everything)
         return rows
