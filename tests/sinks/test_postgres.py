@@ -51,6 +51,7 @@ def test_open_transactions_hold_up_nothing_on_the_primary_or_a_standby(project, 
         for day in (2, 3):
             version = publish(project, day, VECTORS[day % 2, :50], similar={"7": [f"day {day}"]})
             sync(project, shop)
+            run(holders[1], "COMMIT")  # or it would keep vacuum from shortening a file
             run(shop, "VACUUM")  # as autovacuum will, on tables that now end in empty pages
             [(position,)] = shop.ask("SELECT pg_current_wal_flush_lsn()")
             while replica.ask("SELECT pg_last_wal_replay_lsn() < %s", position)[0][0]:

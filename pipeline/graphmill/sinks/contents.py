@@ -57,16 +57,10 @@ def require_servable(config: Config, manifest: VersionManifest, only: str | None
 def _problem(config: Config, name: str, manifest: VersionManifest) -> str | None:
     sink = config.sinks[name]
     contents = Contents(config, sink, manifest)
-    # A shadow model is left out of a version whenever it fails, and must hold nothing up.
-    shadows = {key for key, model in config.models.items() if getattr(model, "shadow", False)}
-
-    def needed(labels: list[str]) -> list[str]:
-        return [each for each in labels if each not in sink.allow_missing and each.split(".")[0] not in shadows]
-
-    missing = needed(contents.missing)
+    missing = [each for each in contents.missing if each not in sink.allow_missing]
     state = SinkState.find_intact(SinkState.file(home_of(config), name))
     served = state.contents if state and state.contents is not None else missing
-    lost = set(needed(served)) - set(contents.present)
+    lost = set(served).difference(contents.present, sink.allow_missing)
     if not missing or (contents.present and not lost):
         return None
     its_lists = ", ".join(map(".".join, all_lists(manifest))) or "none"
