@@ -43,7 +43,7 @@ def test_every_key_of_an_algorithm_has_a_description():
 
 def test_relative_links_and_anchors_exist():
     broken = []
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for link in re.findall(r"\]\((?!\w+://)([^)\s]+)\)", prose(page)):
             path, _, anchor = link.partition("#")
             target = page.parent / path if path else page
