@@ -17,9 +17,9 @@ import pytest
 from benchmarks.serving import MODELS, publish_lists
 
 import graphmill
+from graphmill.cli.versions import rollback
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
-from graphmill.sinks.contents import require_servable
 from graphmill.sinks.sync import connected
 from graphmill.store.location import Location
 from graphmill.store.sinks import SinkState
@@ -261,7 +261,8 @@ def test_a_rollback_past_a_rename_stops_before_anything_is_dropped(project, shop
 
     truth = r"2026-03-01.1 has no main.related.*Its lists are: main.similar.\n.*allow_missing: \[main.related\]"
     with pytest.raises(InputError, match=truth):
-        require_servable(load_config(project.config_file), versions_of(project).manifest(first))
+        rollback(project.config_file)
+    assert versions_of(project).live() == second
     versions_of(project).roll_back(first)
     for _ in range(2):  # a failure must not make it forget what the sink serves
         with pytest.raises(InputError, match=truth):

@@ -56,11 +56,13 @@ def rollback(
     """Make another version live. No run will start from the versions after it, or compare itself with them."""
     from graphmill.ingest.deletions import record_requests
     from graphmill.runner.forgetting import cleaned_copy
+    from graphmill.sinks.contents import require_servable
 
     settings = load_config(config)
     store = Versions(home_of(settings))
     target = store.require(to) if to else store.before_live()
     _verify(store, target)
+    require_servable(settings, store.manifest(target))
     record_requests(settings, today(settings.timezone))
     try:
         with showing_progress("rollback"), cleaned_copy(settings, store, target) as copy:
