@@ -36,7 +36,7 @@ def test_events_and_age_scale_the_weights(project):
 
 
 @pytest.mark.slow
-def test_degree_limits_and_lists_decide_the_nodes(project, caplog):
+def test_degree_limits_and_lists_decide_the_nodes(project):
     rows = ["bot,1,1", "bot,2,5", "bot,3,4", "ann,1,1", "ann,2,1", "once,300,1", "gone,1,1", "gone,2,1", "ann,7,1"]
     project.write("edges.csv", "\n".join(["user,item,weight", *rows]))
     project.write("items.csv", "item,title\n01,Hat\n9,Never sold\n7,Withdrawn\n")
@@ -54,7 +54,6 @@ def test_degree_limits_and_lists_decide_the_nodes(project, caplog):
     assert [each for _, each in nodes_of(run)] == ["2", "1", "3", "9", "ann", "bot"]
     assert run.graph.output.stats["dropped_by_reason"] == {"deleted": 3, "max_degree": 1, "min_degree": 1}
     assert run.graph.output.stats["nodes"]["item"] == {"count": 4, "max_id": 300}
-    assert "graph.max_degree took 1 edges" in caplog.text
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """Input that is not what it seems. `check` applies the rules of a run, so most cases need no Spark."""
 
 import datetime as dt
-import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,77 +25,6 @@ def surveyed(project):
         return measure_input(load_config(project.config_file), dt.date.fromisoformat(DATE))
 
     return look
-
-
-def lines(form, count=30):
-    return "".join(form.format(row % 7, row) + "\n" for row in range(count))
-
-
-@pytest.mark.parametrize(
-    ("text", "says"),
-    [
-        ("12001,a\n12001.0,b\n", ['"12001.0" and "12001"', "day.txt line 2", "id_type: {node: int}"]),
-        ("5.000000000000000000e+00 a\n", ['and "5" are two IDs']),
-        ('{"a": "x", "b": 7.0}\n', ['"7.0" and "7"', "edges.link.dst"]),
-        ("a,4006381333931\nb,4.00638E+12\n", ["lost digits", '"4.00638E+12"', "line 2"]),
-        ("a;4,00638E+12\n", ["lost digits"]),
-        ("00123,a\n12345,a\n123,b\n", ['"00123"', '"123"', "line 3", "leading zeros", "id_type: {node: int}"]),
-        ("u1,p1\nb'u1',p2\n", ["quotes or brackets", "line 2"]),
-        ("ann,p1\n'ann',p2\n", ["quotes or brackets"]),
-        ('="007",p1\n', ["quotes or brackets"]),
-        ("(1, 2\n", ["quotes or brackets"]),
-        ("u1\x01p1\x02p7\n", ["several IDs"]),
-        ("u1,p1\n00000000-0000-0000-0000-000000000000,p2\n", ["missing", "line 2"]),
-        (lines("{1},u{0},p{1}"), ["only numbers the rows", "src: 1 and dst: 2"]),
-        ("id,payer,payee\n" + lines("{1},u{0},u{1}"), ["only numbers the rows"]),
-        (lines("{0} -> {1}"), ['"->"', "src: 0 and dst: 2"]),
-        (lines("n{0}\tfollows\tn{1}"), ['"follows"', "src: 0 and dst: 2"]),
-        ("ann,a\nNULL,b\nbob,c\nnan,d\n", ["2 of 4 IDs", "missing", '"NULL"', '"nan"']),
-        ("u1\tp0 p17 p9\nu2\tp3\n", ["format: adjacency", '"p0 p17 p9"']),
-        ('u1,"[3, 4]"\n', ["format: adjacency"]),
-        ("1 2 3 4\n2 5 6 1\n3 1 4 6\n", ["format: adjacency", '"1 2 3 4"']),
-        ("u1\tp1\tp2\nu2\tp3\nu3\tp1\tp4\nu4\tp9\n", ["format: adjacency"]),
-        ("ann,bob,cy\nbob,cy,di\ncy,di,ann\ndi,ann,bob\n", ["format: adjacency"]),
-        ("who,p0\nu1,p1\nu2,p2\nu3,p1\n", ['"who"', "day.txt line 1", "header: true"]),
-        (lines("{0},{1}") + "Total,30\n", ['"Total"', "line 31"]),
-        ("7 p30\n" + lines("u{0} p{1}"), ['"7"', "line 1", "skip_rows"]),
-        (lines("{0},{1}") + "guest,1\n" * 100, ['"guest"', "100 of 130"]),
-        ("4 3\n0 1\n1 2\n2 3\n", ['line 1: "4 3"', "skip_rows: 1"]),
-        ("% sizes\n9 9 2\n1 2 5\n1 3 1\n", ['line 2: "9 9 2"', "skip_rows: 2"]),
-        ("7 30\n" + lines("{0} {1}") * 2, ['"7 30"', "size line"]),
-    ],
-)
-def test_a_sign_of_damage_gets_one_warning(surveyed, text, says):
-    found = surveyed(text)
-    (warning,) = found.warnings
-    assert [words for words in says if words not in warning] == []
-    assert found.failures == []
-
-
-def _hashes():
-    generator = random.Random(0)
-    return "".join(f"{generator.getrandbits(32):08x},{generator.getrandbits(48):012x}\n" for _ in range(3000))
-
-
-@pytest.mark.parametrize(
-    ("text", "relation"),
-    [
-        ("1 2\n2 3\n3 1\n", {}),
-        (lines("{0},{1}"), {}),
-        (lines("u{1},it's {0}-{1}"), {}),
-        (lines("{1}\t{1}7\t{0}\t17000000{1}", 200), {}),
-        ("ann,red shoe,view\nbob,R2D2,buy\ncy,hat,view\ndi,cap,view\n", {}),
-        (lines("1234567890.17000000{1},4.5.{1}"), {}),
-        (_hashes(), {}),
-        ("00123,Up (2009)\n12345,'Til Dawn\n123456,[REC]\n", {}),
-        ("4 3\n0 1\n1 2\n2 3\n", {"skip_rows": 0}),
-        ("1 2 3 4\n2 5 6 1\n", {"src": 0, "dst": 1}),
-        ("1 2 3\n2 5 6\n", {"weight": 2}),
-    ],
-    ids=range(11),
-)
-def test_sound_input_gets_none(surveyed, text, relation):
-    assert surveyed(text, relation).warnings == []
 
 
 @pytest.mark.parametrize(
@@ -129,7 +57,7 @@ def test_sections_are_named_with_the_lines_to_skip(surveyed):
 
 def test_integer_ids_may_be_floats_with_all_their_digits(surveyed):
     found = surveyed("12001,5\n12001.0,5.000000000000000000e+00\n", id_type="int")
-    assert (found.nodes, found.edges, found.warnings, found.failures) == ({"node": 2}, {"link": 1}, [], [])
+    assert (found.nodes, found.edges, found.failures) == ({"node": 2}, {"link": 1}, [])
     assert "lost digits" in surveyed("1,4.00638E+12\n").failures[0]
 
 
@@ -138,13 +66,6 @@ def test_check_numbers_lines_across_splits_and_keeps_to_the_allowed_share(survey
     text = "1,2\n" * 99 + "1,7\n"
     assert surveyed(text, max_id=5).failures[1].endswith("day.txt line 100: 7")
     assert surveyed(text, validation={"max_rejected_fraction": 0.01}).failures == []
-
-
-def test_a_file_that_drop_leaves_empty_is_named(project, surveyed):
-    project.write("in/guests.txt", ",a\n,b\n")
-    found = surveyed("u,a\n,b\n", validation={"drop": "src_missing"})
-    assert found.failures == []
-    assert [warning.partition("/in/")[2][:34] for warning in found.warnings] == ["guests.txt: none of its 2 rows is "]
 
 
 @pytest.mark.parametrize(
@@ -179,12 +100,6 @@ def test_a_delete_list_that_has_lost_its_zeros_is_named(project, surveyed):
     (warning,) = surveyed("00123,a\n", USER_ITEM, delete={"user": {"path": "gone.txt"}}).warnings
     assert "delete.user may miss a node" in warning
     assert "gone.txt line 1" in warning
-
-
-def test_row_numbers_in_a_typed_file_are_named(tmp_path):
-    pq.write_table(pa.table({"id": range(20), "a": range(50, 70), "b": range(51, 71)}), tmp_path / "edges")
-    relation = Relation(path=str(tmp_path))
-    assert "numbers the rows" in plan_splits(list_files(str(tmp_path))[0], relation, relation.columns).warnings[0]
 
 
 @pytest.mark.parametrize("header", ["V1,V2", "_c0,_c1", "Column1,Column2", "column_0,column_1"])
@@ -240,17 +155,17 @@ def test_the_ends_follow_the_names_or_are_asked_for(tmp_path, format, header, se
 
 
 def test_check_fails_where_a_run_would(project):
-    project.write("edges.csv", "a,1.0\n,b\n")
+    project.write("edges.csv", "a,1.0\n,b\nc,1\n")
     done = project.configure().command("check", "job.yaml")
     assert done.returncode == 2
     assert "validation.drop: [src_missing]" in done.stdout
-    assert "warning: edges.link.dst" in done.stdout
+    assert "validation.accept: [two_spellings]" in done.stdout
 
 
 @pytest.mark.slow
-def test_a_run_drops_by_reason_and_warns_in_its_log_and_its_report(project, caplog):
+def test_a_run_drops_by_reason(project):
     project.write("in/monday.csv", "Unnamed: 0,user,item,n\n0,12001,a,1\n1,,b,1\n2,12002,b,-1\n3,12002,<i>,1\n")
-    project.write("in/tuesday.csv", "user,item,n\n12001.0,4.00638E+12,1\n\\N,a,1\n")
+    project.write("in/tuesday.csv", "user,item,n\n12001.0,c,1\n\\N,a,1\n")
     project.write("lists.txt", "12001 a b\n12003 a\n")
     project.write("clicks.csv", "user,item,time\n1,a,1\n1,b,2\n,a,3\n")
     edges = {
@@ -270,9 +185,6 @@ def test_a_run_drops_by_reason_and_warns_in_its_log_and_its_report(project, capl
     assert stats["dropped_by_reason"] == {"src_missing": 2, "weight_negative": 1}
     assert stats["sessions"]["clicks"] == {"read": 3, "rejected": 0, "dropped": 1, "held_out": 0, "kept": 2}
     assert quarantine_of(run) == []
-    for text in (caplog.text, (project.live / "report.html").read_text()):
-        assert "lost digits" in text
-        assert "tuesday.csv line 2" in text
 
 
 @pytest.mark.slow

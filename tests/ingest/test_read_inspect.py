@@ -90,7 +90,7 @@ def test_weights_and_ends_are_judged_as_in_a_run(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("text", "says"),
     [
-        ("user,item\n12001.0,a\n", '"12001.0" and "12001"'),
+        ("user,item\n12001.0,a\n12001,b\n", "id_type: {node: int} to join them. (two_spellings)"),
         ("1 2 3\n4 2\n", "format: adjacency"),
         ("3 2\n0 1\n1 2\n", "size line"),
         ("ts,a,b\n1,2,3\n", "Set src and dst"),

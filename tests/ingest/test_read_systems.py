@@ -148,4 +148,3 @@ def test_inspect_detects_euler_and_takes_where(tmp_path):
     found = json.loads(shown.stdout)
     assert (found["format"], found["euler"], found["rows"]) == ("euler_edges", "1.x", 2)
     assert found["sample"] == [list(ARCS[0]), list(ARCS[2])]
-    assert "directed: true" in found["notes"][0]

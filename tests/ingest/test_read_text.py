@@ -212,18 +212,15 @@ def test_a_file_with_no_rows_has_no_splits(reader, content):
     assert reader.plan(content, {"src": "src", "dst": "dst"}).splits == []
 
 
-@pytest.mark.parametrize(
-    ("content", "setting"),
-    [
-        ("ann,bob\n", "header: true"),
-        ("x,y\n1,2\n", "header: false"),
-        ("# note\n1,2\n", "skip_rows"),
-        ("1,2;3\n4,5;6\n", "separator"),
-    ],
-)
-def test_a_guess_is_noted_with_its_setting(reader, content, setting):
-    (note,) = reader.plan(content).notes
-    assert setting in note
+@pytest.mark.parametrize("content", ["1,2;3\n4,5;6\n", "u1,i1,a|b\nu2,i2,c|d\n", "a|b,c|d\ne|f,g|h\n"])
+def test_two_separators_that_fit_alike_stop_the_run(reader, content):
+    with pytest.raises(InputError, match=r"(?s)edges.txt: .* at each comma.*Set separator"):
+        reader.plan(content)
+
+
+def test_a_comma_in_a_name_or_a_decimal_is_no_second_separator(reader):
+    assert reader.rows("Smith, J;a\nLee, K;b\n") == [("Smith, J", "a"), ("Lee, K", "b")]
+    assert reader.rows("a;0,5\nb;1,5\n") == [("a", "0,5"), ("b", "1,5")]
 
 
 def test_settings_replace_guesses(reader):
@@ -234,7 +231,6 @@ def test_settings_replace_guesses(reader):
     assert reader.rows("# a,b\nc,d\n", skip_rows=0) == [("# a", "b"), ("c", "d")]
     assert reader.rows("鞋,帽\n".encode("gbk"), encoding="gbk") == [("鞋", "帽")]
     assert reader.rows("1 2, 3\n\n# 4\n", {"items": 0}, format="lines") == [("1 2, 3",), ("# 4",)]
-    assert reader.plan("ann,bob\n", header=False).notes == []
 
 
 def test_a_comment_may_name_the_columns(reader):

@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from graphmill.config.dates import data_date
 from graphmill.config.files import FileFormat, FileOptions, as_column
 from graphmill.errors import InputError, printable
 
 if TYPE_CHECKING:
+    from graphmill.config.edges import Relation
+    from graphmill.ingest.findings import Finding
     from graphmill.ingest.read import Description
+    from graphmill.store.inputs import InputFile
 
 _SWITCH = "auto, true or false"
 _COLUMNS_SHOWN = 40
+_ANY_MODEL = {"algorithm": "deepwalk"}  # a config needs one
 _FORMATS = ", ".join(get_args(FileFormat))
 
 
@@ -58,13 +63,34 @@ def inspect(
         raise InputError(f"{file}: no file is there.\nGive a file, a folder with files in it, or a glob.")
     given = {"src": src, "dst": dst, "weight": weight, "time": time}
     columns = {role: as_column(column) for role, column in given.items() if column is not None}
-    found = describe(next((each for each in files if each.size), files[0]), options, columns)
+    shown = next((each for each in files if each.size), files[0])
+    found = describe(shown, options, columns)
+    if found.relation:
+        found.warnings += [f"{finding.message} ({finding.name})" for finding in _findings(shown, found.relation)]
     if len(files) > 1:
         found.notes.append(f"This is one of {len(files):,} files.")
     if as_json:
         print(json.dumps(found.as_json()))
     else:
         _show(found)
+
+
+def _findings(file: "InputFile", relation: "Relation") -> list["Finding"]:
+    """What a run would find, with the file as its only relation."""
+    from graphmill.config.schema import Config
+    from graphmill.ingest.audit import Audit
+    from graphmill.ingest.id_rules import type_rules
+    from graphmill.ingest.read import count_lines
+    from graphmill.ingest.sources import RunInput, number_lines
+    from graphmill.store.run import Partition
+
+    config = Config.model_validate({"name": "file", "edges": {"file": relation}, "models": {"main": _ANY_MODEL}})
+    inputs = RunInput(config, data_date(None, "UTC"), {"file": [Partition(date=None, files=[file])]}, {})
+    audit, rules = Audit(), type_rules(inputs)
+    for source in number_lines(inputs.sources, lambda splits: list(map(count_lines, splits))):
+        for batch in source.read(inputs.integer_types):
+            audit.apply_rules(source.origin, batch, rules)
+    return audit.findings(inputs)
 
 
 def _conditions(flags: list[str]) -> dict[str, list[str]]:
@@ -116,7 +142,7 @@ def _show(found: "Description") -> None:
     for note in found.notes:
         console.print(f"note: {printable(note)}", soft_wrap=True)
     for warning in found.warnings:
-        console.print(f"warning: {printable(warning)}", soft_wrap=True)
+        console.print(f"as edges, this would stop a run: {printable(warning)}", soft_wrap=True)
 
 
 def _printable(text: str) -> str:

@@ -21,6 +21,7 @@ RejectReason = Literal[
     "weight_negative",
     "unknown_event",
     "bad_time",
+    "future_time",
     "bad_order",
     "wrong_column_count",
     "bad_quotes",
@@ -28,7 +29,17 @@ RejectReason = Literal[
     "bad_json",
 ]
 
-FindingName = Literal["two_spellings", "unmatched_ids", "deleted_spelling"]
+FindingName = Literal[
+    "two_spellings",
+    "damaged_ids",
+    "placeholder_ids",
+    "odd_row",
+    "unclear_columns",
+    "future_times",
+    "all_dropped",
+    "unmatched_ids",
+    "deleted_spelling",
+]
 
 
 class Validation(Section):

@@ -54,7 +54,7 @@ def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
                 write_sessions(spark.session, run, clicks, types, attempt) if clicks else ([], {}, [])
             )
     if statuses["max_degree"]:
-        log.warning("graph.max_degree took %d edges from the busiest nodes", statuses["max_degree"])
+        log.info("graph.max_degree took %d edges from the busiest nodes", statuses["max_degree"])
     # An ID that is held out or pruned still counts towards max_id.
     largest = [pair for each in numbering.ranges for pair in each.max_ids] + clicked
     largest += [pair for each in blocks for pair in each.max_ids]

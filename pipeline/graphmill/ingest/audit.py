@@ -1,4 +1,4 @@
-"""Row counts by reject reason, with examples. Each task keeps an audit, and the driver merges them. Needs no Spark."""
+"""Row counts by reason, and what the IDs look like. Each task keeps an audit, and the driver merges them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,21 +10,24 @@ from pydantic import BaseModel
 from graphmill.config.edges import Relation
 from graphmill.config.sessions import USER
 from graphmill.config.validation import Validation
-from graphmill.errors import printable
-from graphmill.ingest.findings import Finding
+from graphmill.ingest.findings import Finding, last_few
 from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.joins import Joins
 from graphmill.ingest.read import Split
-from graphmill.ingest.read.diagnostics import largest_ids
-from graphmill.ingest.read.id_profile import IdProfile
+from graphmill.ingest.read.diagnostics import Extent
+from graphmill.ingest.read.id_profile import IdExample, IdProfile, odd_listed_rows, odd_rows
 from graphmill.ingest.read.ids import read_listed
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
-from graphmill.ingest.sources import Origin, RunInput, first_few
+from graphmill.ingest.sources import FUTURE_TIME, Origin, RunInput
 from graphmill.store.outputs import RowCounts
 from graphmill.store.records import Record
 
 _EXAMPLES = 3
 _ACCEPTED = ""  # in place of a reason
+# Fewer rows than these may all be guests', or all come from one wrong clock.
+_MIN_DROPPED_ROWS = 50
+_MIN_FUTURE_ROWS = 10
+_MAX_FUTURE_SHARE = 0.25  # of a file's rows
 
 
 class BadRow(Record):
@@ -39,19 +42,20 @@ class IdColumn(BaseModel):
 
 
 def drop_reasons(settings: Validation) -> list[str]:
-    return [ZERO_WEIGHT, *settings.drop]
+    return [ZERO_WEIGHT, FUTURE_TIME, *settings.drop]
 
 
 class Audit(BaseModel):
     rows: dict[int, Counter[str]] = {}  # by origin and reason
     examples: dict[str, dict[str, list[BadRow]]] = {}  # by relation and reason
     columns: dict[str, IdColumn] = {}  # those with text IDs, by config key
-    largest: dict[int, list[int]] = {}  # by origin whose first row may be a size line
+    extents: dict[int, Extent] = {}  # by origin whose first row may be no edge
+    future: dict[int, BadRow] = {}  # by origin: its first row that is dated in the future
     joins: Joins = Joins()
 
     def apply_rules(self, origin: Origin, batch: pa.RecordBatch, rules: Mapping[str, TypeRule]) -> pa.RecordBatch:
         """Return the batch with each row's `reason` and `value`."""
-        columns = _id_columns(origin, rules)
+        columns = {role: (key, rules[kind] if kind else None) for role, (key, kind) in _id_columns(origin).items()}
         ends = {role: rule.ids if (rule := columns[role][1]) else IdRule() for role in ("src", "dst")}
         batch = accepted = classify_rows(batch, ends)
         counts = self.rows.setdefault(origin.number, Counter())
@@ -61,12 +65,15 @@ class Audit(BaseModel):
                 reason = entry["values"]
                 counts[reason] += entry["counts"]
                 first = batch.select(["line", "value"]).filter(pc.equal(batch["reason"], reason))[:_EXAMPLES]
-                self._keep(origin.relation, reason, [BadRow(origin=origin.number, **row) for row in first.to_pylist()])
+                examples = [BadRow(origin=origin.number, **row) for row in first.to_pylist()]
+                self._keep(origin.relation, reason, examples)
+                if reason == FUTURE_TIME:
+                    self.future.setdefault(origin.number, examples[0])
         counts[_ACCEPTED] += len(accepted)
         for role, (key, rule) in columns.items():
             self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"])
         if origin.first_row:
-            self._update_largest(origin.number, largest_ids(accepted, origin.first_row))
+            self._extend(origin.number, origin.first_row.extent_below(accepted))
         return batch
 
     def read_list(self, key: str, rule: TypeRule, split: Split) -> Iterator[pa.RecordBatch]:
@@ -85,8 +92,9 @@ class Audit(BaseModel):
                     self._keep(relation, reason, examples)
             for key, column in other.columns.items():
                 self.columns.setdefault(key, IdColumn(type=column.type)).profile.merge(column.profile)
-            for origin, largest in other.largest.items():
-                self._update_largest(origin, largest)
+            for origin, extent in other.extents.items():
+                self._extend(origin, extent)
+            self.future = other.future | self.future
 
     def counts(self, inputs: RunInput) -> dict[str, RowCounts]:
         reasons: dict[str, Counter[str]] = {relation: Counter() for relation in inputs.config.inputs}
@@ -108,28 +116,72 @@ class Audit(BaseModel):
         }
 
     def findings(self, inputs: RunInput) -> list[Finding]:
-        return list(self.joins.findings(inputs))
+        """Signs that input which passes the rules would give a wrong result."""
+        found = [*inputs.findings, *self._about_rows(inputs), *self._about_tables(inputs), *self._about_spellings()]
+        for key, column in self.columns.items():
+            found += column.profile.findings(key)
+            if key.startswith(("nodes.", "features.")):
+                found += odd_listed_rows(column.profile)
+        said = {finding.name for finding in found}  # the joins see two spellings too, and know no line
+        return [*last_few(found), *(finding for finding in self.joins.findings(inputs) if finding.name not in said)]
 
     def warnings(self, inputs: RunInput) -> list[str]:
-        """Signs that input which passes the rules was misread."""
-        size_lines, emptied = [], []
+        return []
+
+    def _about_rows(self, inputs: RunInput) -> Iterator[Finding]:
+        """Files and days that are not what they should be, though each of their rows is allowed."""
+        units: dict[object, list[Origin]] = {}  # a day's files are judged together, since one may hold just the guests
         for origin in inputs.origins:
+            units.setdefault((origin.relation, origin.date or origin.url), []).append(origin)
             rows = self.rows.get(origin.number, Counter())
-            largest = self.largest.get(origin.number, [-1, -1])
-            if origin.first_row and (warning := origin.first_row.warning(rows.total() - 1, largest)):
-                size_lines.append(f"{origin.url} {printable(warning)}")
-            reasons = [reason for reason in inputs.config.validation.drop if rows[reason]]
-            if reasons and not rows[_ACCEPTED]:
-                emptied.append(
-                    f"{origin.url}: none of its {rows.total():,} rows is left after validation.drop "
-                    f"({', '.join(reasons)}). Check the job that wrote it."
+            if origin.first_row and origin.number in self.extents:
+                yield from origin.first_row.findings(origin.url, rows.total() - 1, self.extents[origin.number])
+            is_misread = rows[FUTURE_TIME] >= max(_MIN_FUTURE_ROWS, _MAX_FUTURE_SHARE * rows.total())
+            if is_misread and FUTURE_TIME not in inputs.config.validation.drop:
+                first = self.future[origin.number]
+                yield Finding(
+                    "future_times",
+                    f"{origin.url}: {rows[FUTURE_TIME]:,} of {rows.total():,} rows are dated after {origin.last_day}, "
+                    f"such as {first.value}{f' on line {first.line}' if first.line else ''}. Check the column of times"
+                    f"{'' if origin.settings.sql else ' and time_format'}, or leave such rows out with "
+                    f"validation.drop: [{FUTURE_TIME}].",
                 )
-        about_ids = [
-            warning
-            for key, column in self.columns.items()
-            for warning in column.profile.warnings(key, f"id_type: {{{column.type}: int}}" if column.type else "")
-        ]
-        return [*inputs.warnings, *first_few(size_lines), *first_few(emptied), *about_ids]
+        for origins in units.values():
+            rows = sum((self.rows.get(origin.number, Counter()) for origin in origins), Counter[str]())
+            reasons = [reason for reason in inputs.config.validation.drop if rows[reason] and reason != FUTURE_TIME]
+            if reasons and not rows[_ACCEPTED] and rows.total() >= _MIN_DROPPED_ROWS:
+                others = f" and {len(origins) - 1:,} more files of {origins[0].date}" * (len(origins) > 1)
+                yield Finding(
+                    "all_dropped",
+                    f"{origins[0].url}{others}: none of the {rows.total():,} rows is left after validation.drop "
+                    f"({', '.join(reasons)}). Check the job that wrote them.",
+                )
+
+    def _about_tables(self, inputs: RunInput) -> Iterator[Finding]:
+        """Rows and columns that are not the edges they were taken for."""
+        for origins in ([each for each in inputs.origins if each.relation == name] for name in inputs.config.inputs):
+            keys = {role: key for origin in origins[:1] for role, (key, _) in _id_columns(origin).items()}
+            profiles = {role: self.columns[key].profile for role, key in keys.items() if key in self.columns}
+            yield from odd_rows(*(profiles.get(role, IdProfile()) for role in ("src", "dst", "user")))
+            for origin in origins:
+                if origin.spare and (found := list(origin.spare.findings(origin.url, profiles))):
+                    yield from found
+                    break
+
+    def _about_spellings(self) -> Iterator[Finding]:
+        """Within a column, and between the log's columns of one type, of which pandas may have changed just one."""
+        in_log: dict[str, IdProfile] = {}
+        damaged = set()
+        for key, column in self.columns.items():
+            profile = column.profile
+            if pair := profile.two_spellings("float", "padded") or profile.floats_beside_integers():
+                damaged.add(column.type)
+                yield _spelling_finding(key, pair, column.type, profile)
+            if column.type and key.startswith(("edges.", "sessions.")):
+                in_log.setdefault(column.type, IdProfile()).merge(profile)
+        for kind, profile in in_log.items():
+            if kind not in damaged and (pair := profile.two_spellings("float")):
+                yield _spelling_finding(f'The IDs of the type "{kind}"', pair, kind, profile)
 
     def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
         if rule:
@@ -142,16 +194,25 @@ class Audit(BaseModel):
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])
         kept += examples[: _EXAMPLES - len(kept)]
 
-    def _update_largest(self, origin: int, largest: list[int]) -> None:
-        self.largest[origin] = list(map(max, largest, self.largest.get(origin, largest)))
+    def _extend(self, origin: int, extent: Extent) -> None:
+        self.extents[origin] = extent.merged(self.extents.get(origin, Extent()))
 
 
-def _id_columns(origin: Origin, rules: Mapping[str, TypeRule]) -> dict[str, tuple[str, TypeRule | None]]:
-    """For each column of IDs in a batch: its config key, and its type's rule."""
+def _spelling_finding(title: str, pair: tuple[IdExample, IdExample], kind: str | None, ids: IdProfile) -> Finding:
+    as_integers = f", or set id_type: {{{kind}: int}} to join them" if kind and ids.only_numbers else ""
+    return Finding(
+        "two_spellings",
+        f"{title}: numbers are spelt in two ways, as in {pair[0]} and {pair[1]}. As text, a number's two spellings are "
+        f"two IDs. Export them all in one way{as_integers}.",
+    )
+
+
+def _id_columns(origin: Origin) -> dict[str, tuple[str, str | None]]:
+    """For each column of IDs in a batch: its config key, and its type."""
     if isinstance(settings := origin.settings, Relation):
         kinds = {"src": settings.src_type, "dst": settings.dst_type}
-        return {role: (f"edges.{origin.relation}.{role}", rules[kind]) for role, kind in kinds.items()}
-    columns = {"src": ("sessions.session", None), "dst": ("sessions.item", rules[settings.item_type])}
+        return {role: (f"edges.{origin.relation}.{role}", kind) for role, kind in kinds.items()}
+    columns = {"src": ("sessions.session", None), "dst": ("sessions.item", settings.item_type)}
     if settings.cut_by_gap:  # the user stands in for the session
-        return columns | {"src": ("sessions.user", rules[USER])}
-    return columns | ({"user": ("sessions.user", rules[USER])} if USER in settings.owners else {})
+        return columns | {"src": ("sessions.user", USER)}
+    return columns | ({"user": ("sessions.user", USER)} if USER in settings.owners else {})

@@ -11,6 +11,19 @@ class Finding(NamedTuple):
     message: str  # the file, the value and the fix
 
 
+def last_few(findings: Iterable[Finding], count: int = 5) -> list[Finding]:
+    """Keep the last few of each name, which are about the newest files, and say how many more there are."""
+    by_name: dict[FindingName, list[Finding]] = {}
+    for finding in findings:
+        by_name.setdefault(finding.name, []).append(finding)
+    kept = []
+    for name, alike in by_name.items():
+        kept += alike[-count:]
+        if len(alike) > count:
+            kept.append(Finding(name, f"There are {len(alike) - count:,} more like these."))
+    return kept
+
+
 def explain_findings(findings: Iterable[Finding], settings: Validation) -> list[str]:
     """The lines of the error for those that are not accepted. Empty if the run may go on."""
     stopping = [finding for finding in findings if finding.name not in settings.accept]

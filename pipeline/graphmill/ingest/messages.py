@@ -10,7 +10,7 @@ from graphmill.errors import printable
 from graphmill.ingest.audit import Audit, BadRow
 from graphmill.ingest.read.diagnostics import MALFORMED, diagnose
 from graphmill.ingest.read.integers import is_rounded
-from graphmill.ingest.sources import RunInput
+from graphmill.ingest.sources import FUTURE_TIME, RunInput
 from graphmill.store.outputs import RowCounts
 
 # These mean that the file is parsed wrongly, so the message does not suggest dropping the rows.
@@ -57,6 +57,7 @@ def _explain_empty(config: Config, relation: str, counts: RowCounts) -> list[str
         f"{config.title_of(relation)} has no usable rows: {counts.read:,} read{dropped}",
         *(f"  {path}" for path in config.inputs[relation].path),
         "Every input needs at least one. Check the path, any where, and the job that writes it.",
+        *["If the times are right, keep them with validation.accept: [future_times]"] * (FUTURE_TIME in counts.dropped),
     ]
 
 

@@ -1,8 +1,6 @@
 """A run's input as the driver plans it: where rows come from, and the splits to read. Needs no Spark."""
 
 import datetime as dt
-import logging
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,13 +15,19 @@ from graphmill.config.files import FileOptions
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
 from graphmill.errors import printable
-from graphmill.ingest.read import Split, plan_splits, read_split
+from graphmill.ingest.findings import Finding
+from graphmill.ingest.read import FilePlan, Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
 from graphmill.ingest.read.diagnostics import FirstRow
+from graphmill.ingest.read.endpoints import SpareColumn
 from graphmill.store.inputs import InputFile
 from graphmill.store.run import Partition
 
-log = logging.getLogger(__name__)
+FUTURE_TIME = "future_time"  # the reason for which a row is dropped
+_CLOCK_SLACK = dt.timedelta(days=2)  # for time zones, and for clocks that are a little fast
+_PARTITION_SPAN = dt.timedelta(days=31)  # how far a partition's rows may run past its date
+_EPOCH = dt.date(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,16 @@ class Origin:
     settings: Relation | Sessions
     date: dt.date | None
     age: int  # days before the data date
+    last_day: dt.date | None  # a row that is dated later is in the future
     in_test_file: bool = False
-    first_row: FirstRow | None = None  # if it may be a size line
+    first_row: FirstRow | None = None
+    spare: SpareColumn | None = None
 
     def conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
         count, settings = batch.num_rows, self.settings
         factor = self._factor(settings, batch) if isinstance(settings, Relation) else np.ones(count)
-        day = self.date and (self.date - dt.date(1970, 1, 1)) // dt.timedelta(microseconds=1)
+        day = self.date and (self.date - _EPOCH) // _MICROSECOND
         columns = {
             "relation": np.full(count, self.relation_number, np.int32),
             "file": np.full(count, self.number, np.int32),
@@ -55,7 +61,14 @@ class Origin:
             "place": pa.nulls(count, pa.float64()),
             **dict.fromkeys(("problem", "text"), pa.nulls(count, pa.string())),
         }
-        return pa.record_batch(columns | dict(zip(batch.schema.names, batch.columns, strict=True)))
+        columns |= dict(zip(batch.schema.names, batch.columns, strict=True))
+        if self.last_day and "time" in batch.schema.names:
+            limit = (self.last_day + dt.timedelta(days=1) - _EPOCH) // _MICROSECOND
+            if pc.any(is_late := pc.greater_equal(batch["time"], limit)).as_py():
+                days = pc.if_else(is_late, batch["time"], None).cast(pa.timestamp("us")).cast(pa.date32())
+                columns["problem"] = pc.coalesce(columns["problem"], pc.if_else(is_late, FUTURE_TIME, None))
+                columns["text"] = pc.coalesce(columns["text"], days.cast(pa.string()))
+        return pa.record_batch(columns)
 
     def _factor(self, settings: Relation, batch: pa.RecordBatch) -> pa.Array:
         factor = pa.array(np.full(len(batch), 0.5 ** (self.age / (settings.half_life_days or np.inf))))
@@ -94,7 +107,8 @@ class RunInput:
         self.config, self.date, self.lists = config, date, lists
         self.origins: list[Origin] = []
         self.sources: list[InputSplit] = []
-        self.warnings: list[str] = []
+        self.findings: list[Finding] = []  # those that the files' first rows show
+        self._today = dt.datetime.now(dt.UTC).date()
         self.integer_types = config.integer_types
         for name in config.inputs:
             self._sniff(name, partitions[name])
@@ -109,19 +123,36 @@ class RunInput:
             if role in integer_roles and self.config.id_type_of(kind) is None:
                 self.integer_types.add(kind)
 
-    def _add(
-        self, url: str, name: str, date: dt.date | None, in_test_file: bool = False, first_row: FirstRow | None = None
-    ) -> Origin:
-        inputs, age = self.config.inputs, (self.date - date).days if date else 0
-        number = list(inputs).index(name)
-        origin = Origin(len(self.origins), url, name, number, inputs[name], date, age, in_test_file, first_row)
+    def _add(self, url: str, name: str, date: dt.date | None, plan: FilePlan, in_test_file: bool = False) -> Origin:
+        inputs = self.config.inputs
+        origin = Origin(
+            number=len(self.origins),
+            url=url,
+            relation=name,
+            relation_number=list(inputs).index(name),
+            settings=inputs[name],
+            date=date,
+            age=(self.date - date).days if date else 0,
+            last_day=self._last_day(date),
+            in_test_file=in_test_file,
+            first_row=plan.first_row,
+            spare=plan.spare,
+        )
         self.origins.append(origin)
         return origin
+
+    def _last_day(self, partition: dt.date | None) -> dt.date | None:
+        """An undated file goes by the clock, since it may run past the data date and is validated only once."""
+        if "future_times" in self.config.validation.accept:
+            return None
+        today = max(self._today, self.date)
+        return min(today, partition + _PARTITION_SPAN if partition else today) + _CLOCK_SLACK
 
     def _sniff(self, name: str, partitions: list[Partition]) -> None:
         relation = self.config.inputs[name]
         for partition in partitions if relation.sql else ():
-            self._add(f"edges.{name}.sql" + (f" for {partition.date}" if partition.date else ""), name, partition.date)
+            title = f"edges.{name}.sql" + (f" for {partition.date}" if partition.date else "")
+            self._add(title, name, partition.date, FilePlan())
         files = [(file, partition.date, False) for partition in partitions for file in partition.files]
         options: FileOptions = relation
         if isinstance(relation, Sessions):
@@ -129,29 +160,34 @@ class RunInput:
             options = file_options(relation)
         with ThreadPoolExecutor(8) as pool:
             plans = list(pool.map(lambda each: plan_splits(each[0], options, relation.columns), files))
-        notes, warnings = defaultdict(list), []
         for (file, date, in_test_file), plan in zip(files, plans, strict=True):
-            origin = self._add(file.url, name, date, in_test_file, plan.first_row)
+            origin = self._add(file.url, name, date, plan, in_test_file)
             self.sources += [InputSplit(origin, split) for split in plan.splits]
             self.infer_id_types(relation, plan.integer_roles)
-            warnings += [f"{file.url}: {printable(warning)}" for warning in plan.warnings]
-            for note in plan.notes:
-                notes[note].append(file.url)
-        self.warnings += first_few(warnings)
+            self.findings += plan.findings
+        if isinstance(relation, Relation):
+            self.findings += _moved_ends(relation, [plan.splits[0] for plan in plans if plan.splits])
         # Nothing checks a session's ID, so one file with text IDs makes them all text.
         if isinstance(relation, Sessions) and (
             relation.by_line or all("session" in plan.integer_roles for plan in plans if plan.splits)
         ):
             self.integer_types.add(SESSION)
-        for note, urls in notes.items():
-            log.info("%s%s: %s", urls[0], f" and {len(urls) - 1:,} more" * (len(urls) > 1), note)
 
 
-def first_few(warnings: list[str], count: int = 3) -> list[str]:
-    """Shorten a list of warnings of one kind, each about one file."""
-    if len(warnings) <= count:
-        return warnings
-    return [*warnings[: count - 1], f"{warnings[count - 1]} {len(warnings) - count:,} more files are like it."]
+def _moved_ends(relation: Relation, splits: list[Split]) -> Iterator[Finding]:
+    """Ends that are taken by position, where files have the same columns in different orders, as JSON's keys may be."""
+    for end in (end for end in ("src", "dst") if getattr(relation, end) is None):
+        chosen = {
+            split.table.names[role.position or 0]: split for split in splits for role in split.roles if role.name == end
+        }
+        for (name, split), (other_name, other) in pairwise(chosen.items()):
+            if name in other.table.names and other_name in split.table.names:
+                yield Finding(
+                    "unclear_columns",
+                    f'{other.file.url}: {end} would be the column "{printable(other_name)}", and in {split.file.url} '
+                    f'it is "{printable(name)}". Set src and dst by name.',
+                )
+                return
 
 
 def number_lines(sources: list[InputSplit], count_lines: Callable[[list[Split]], list[int]]) -> list[InputSplit]:

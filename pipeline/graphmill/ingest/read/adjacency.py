@@ -28,8 +28,8 @@ class AdjacencyTable(LineTable):
     separator: str = "auto"
 
     @classmethod
-    def sniff(cls, file: TextFile, head: Sequence[str], options: FileOptions) -> tuple["AdjacencyTable", list[str]]:
-        skip_rows, notes = options.skip_rows, []
+    def sniff(cls, file: TextFile, head: Sequence[str], options: FileOptions) -> "AdjacencyTable":
+        skip_rows = options.skip_rows
         if skip_rows == "auto":
             # "#ai" may be a node, unless a comment follows it.
             top = takewhile(lambda line: not line.strip() or line.startswith(("#", "%")), head)
@@ -37,9 +37,8 @@ class AdjacencyTable(LineTable):
         header = options.header
         if header == "auto":
             first, *below = [re.split(_ANY_SEPARATOR, line[:1000]) for line in head[skip_rows:]] or [[""]]
-            if header := not re.search(r"\d", "".join(first[:1])) and names_columns(first, [], below):
-                notes.append("The first row was taken as a header. Set header: false if it is data.")
-        return cls(file, skip_rows + (header is True), separator=options.separator), notes
+            header = not re.search(r"\d", "".join(first[:1])) and names_columns(first, [], below)
+        return cls(file, skip_rows + (header is True), separator=options.separator)
 
     def facts(self) -> dict[str, object]:
         return super().facts() | {"separator": self.separator}

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from graphmill.errors import InputError
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.table import Columns, Rows, Span, limit_columns, name_positions, numbered, shorten
+from graphmill.ingest.read.table import Columns, Rows, Span, limit_columns, numbered, shorten
 
 # Numbers stay as they were written, so that no ID passes through a float.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -93,7 +93,7 @@ def looks_like_json(url: str, head: Sequence[str]) -> bool:
     return bool(named or _JSON_START.match(first)) or isinstance(parse_json(first), list)
 
 
-def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns) -> tuple[JsonTable, list[str]]:
+def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Columns) -> JsonTable:
     lines = [line for line in head[skip_rows:] if line.strip()]
     values = [parse_json(line) for line in lines]
     objects = [value for value in values if isinstance(value, dict)]
@@ -109,7 +109,7 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
         )
     if len(arrays) > len(objects):
         limit_columns(file.url, len(arrays[0]))
-        return JsonTable(file, skip_rows, numbered(len(arrays[0])), keyed=False), []
+        return JsonTable(file, skip_rows, numbered(len(arrays[0])), keyed=False)
 
     # Inner keys come last, so that the outer ones keep their positions.
     entries = [entry for value in objects for entry in value.items()]
@@ -120,9 +120,7 @@ def sniff_json(file: TextFile, head: Sequence[str], skip_rows: int, columns: Col
     names = (*outer, *(key for at, key in enumerate(inner) if at < _INNER_KEYS_LISTED or key.casefold() in named))
     nested = {key for key, cell in entries if isinstance(cell, dict | list)}
     nested -= {key for key, cell in entries if isinstance(cell, str)}
-    table = JsonTable(file, skip_rows, names, nested=frozenset(at for at, key in enumerate(names) if key in nested))
-    roles = name_positions(columns, names)
-    return table, [f"By the order of the JSON keys, {roles}. Name the keys to be sure of them."] if roles else []
+    return JsonTable(file, skip_rows, names, nested=frozenset(at for at, key in enumerate(names) if key in nested))
 
 
 def _inner_entries(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:

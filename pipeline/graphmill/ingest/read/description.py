@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
-from graphmill.ingest.read.diagnostics import MALFORMED, diagnose, largest_ids
+from graphmill.ingest.read.diagnostics import MALFORMED, diagnose
 from graphmill.ingest.read.files import open_table
-from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.roles import Role
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
@@ -33,8 +31,9 @@ class Description:
     columns: list[str]
     facts: dict[str, object]
     folders: dict[str, str | None]
-    notes: list[str]
-    warnings: list[str] = field(default_factory=list)
+    relation: Relation | None = None  # as which the file was read, unless a relation would refuse it
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what would stop a run
     rows: int = 0  # with the bad ones
     sample: list[list[str]] = field(default_factory=list)  # the first good rows
     problems: Counter[str] = field(default_factory=Counter)
@@ -61,37 +60,26 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
     The file could also be a node list, so an empty end makes a row bad only if an end or the weight is given.
     """
     columns = columns or {}
-    table, notes = open_table(file, options, columns)
-    found = Description(file.url, list(table.names), table.facts(), folder_values(file.url), notes)
+    table = open_table(file, options, columns)[0]
+    found = Description(file.url, list(table.names), table.facts(), folder_values(file.url))
     plan = _plan(found, file, options, columns)
     if not plan.splits:
         return found
-    found.notes = plan.notes
-    found.warnings += plan.warnings
     whole = replace(plan.splits[0], span=Span())
-    ends = [role for role in whole.roles if role.name in _ENDS]
-    rules = {role.name: IdRule() for role in ends if columns.keys() - {"time"}}
-    profiles, largest, sampled = {role.name: IdProfile() for role in ends}, [-1, -1], list[int]()
+    rules = {role.name: IdRule() for role in whole.roles if role.name in _ENDS and columns.keys() - {"time"}}
+    sampled: list[int] = []
     for batch in read_split(whole):
         batch = classify_rows(batch, rules)
         is_good = pc.equal(batch["reason"].fill_null(ZERO_WEIGHT), ZERO_WEIGHT)
-        good, bad = batch.filter(is_good), batch.filter(pc.invert(is_good))
+        bad = batch.filter(pc.invert(is_good))
         sampled += (found.rows + pc.indices_nonzero(is_good)[: SAMPLE_ROWS - len(sampled)].to_numpy()).tolist()
         found.rows += len(batch)
-        found.problems.update(_tally(bad["reason"]))
+        found.problems.update(bad["reason"].to_pylist())
         for row in bad.slice(0, SAMPLE_ROWS - len(found.bad_rows)).to_pylist():
             found.bad_rows.append({"line": row["line"], "problem": row["reason"], "text": row["value"]})
             if row["reason"] in MALFORMED and len(found.bad_rows) == 1:
                 differs, fix = diagnose(whole.table, row["line"], row["value"])
                 found.warnings.append(f"line {row['line']}: {differs or 'does not fit the format'}. {fix}")
-        for name, profile in profiles.items():
-            profile.add(good[name], file.url, good["line"])
-        if plan.first_row:
-            largest = np.maximum(largest, largest_ids(good, plan.first_row)).tolist()
-    for name, profile in profiles.items():
-        found.warnings += profile.warnings(name, "id_type: int")
-    if plan.first_row and (warning := plan.first_row.warning(found.rows - 1, largest)):
-        found.warnings.append(warning)
     found.sample = list(_sample(whole, sampled))
     return found
 
@@ -101,7 +89,8 @@ def _plan(found: Description, file: InputFile, options: FileOptions, columns: Co
     settings = options.model_dump(include=set(FileOptions.model_fields))
     relation = Relation.model_validate({**settings, **columns, "path": file.url})
     try:
-        return plan_splits(file, relation, relation.columns, WHOLE_FILE)
+        plan = plan_splits(file, relation, relation.columns, WHOLE_FILE)
+        found.relation = relation
     except InputError as error:
         if columns.keys() & _ENDS:
             raise
@@ -109,7 +98,7 @@ def _plan(found: Description, file: InputFile, options: FileOptions, columns: Co
         if len(found.columns) > 1:
             reason = " ".join(str(error).removeprefix(f"{file.url}: ").splitlines())
             found.warnings.append(f"A relation without src and dst would refuse this file: {reason}")
-        return plan
+    return plan
 
 
 def _sample(whole: Split, wanted: list[int]) -> Iterator[list[str]]:
@@ -128,10 +117,6 @@ def _sample(whole: Split, wanted: list[int]) -> Iterator[list[str]]:
         yield from map(list, zip(*shown, strict=True))
         if (passed := passed + len(rows.line)) > wanted[-1]:
             return
-
-
-def _tally(values: pa.Array) -> dict[str, int]:
-    return {entry["values"]: entry["counts"] for entry in values.value_counts().to_pylist()}
 
 
 def _as_text(values: pa.Array) -> list[str]:

@@ -1,90 +1,76 @@
-"""Hints for the user: signs that a file which parses is not an edge list, and what is wrong with a malformed line."""
+"""Whether a first row of numbers is an edge, and what is wrong with a malformed line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.ingest.read.cells import SPACE, split_line
+from graphmill.ingest.findings import Finding
+from graphmill.ingest.read.cells import split_line
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.separator import guess_separator, separator_name
-from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, FileTable, shorten
+from graphmill.ingest.read.separator import separator_name
+from graphmill.ingest.read.table import TEXT_LENGTH, FileTable, numbered
 
-_CELLS_COMPARED = 50
-_MIN_ROWS_FOR_SIZE_LINE = 20  # rows, past which a first row that counts them is unlikely to be an edge
+_FEW_ROWS = 20  # up to which an ID may well equal the number of rows by chance
 MALFORMED = ("wrong_column_count", "bad_quotes")  # the reasons that `diagnose` explains
 
 
+class Extent(NamedTuple):
+    """The numbers among the IDs below a file's first row. The largest is -1 at an end that has none."""
+
+    smallest: int = 2**63
+    largest_src: int = -1
+    largest_dst: int = -1
+
+    def merged(self, other: "Extent") -> "Extent":
+        return Extent(min(self.smallest, other.smallest), *map(max, self[1:], other[1:]))
+
+
 class FirstRow(NamedTuple):
-    """A first row of integers in a file with no header. Only the whole file shows if it is an edge or a size line."""
+    """A first row of integers in a file with no header. Only the whole file shows whether it is an edge."""
 
     line: int
-    text: str
     numbers: tuple[int, ...]
+    may_be_names: bool  # pandas calls unnamed columns 0, 1 and so on
 
-    def warning(self, rows: int, largest: Sequence[int]) -> str | None:
-        """`rows` counts the file's other rows, and `largest` has their largest ID at each end."""
-        numbers = self.numbers
-        others = [max(numbers[:at] + numbers[at + 1 :]) for at, number in enumerate(numbers) if number == rows]
-        counts_edges = any(other >= min(largest) or rows > _MIN_ROWS_FOR_SIZE_LINE for other in others)
-        counts_nodes = list(numbers[:2]) == [each + 1 for each in largest]
-        if rows < 2 or min(largest) < 0 or not (counts_edges or counts_nodes):
-            return None
-        return (
-            f'line {self.line}: "{shorten(self.text)}" was read as an edge, but it matches the size of the graph. '
-            f"Set skip_rows: {self.line} if it is a size line, or skip_rows: {self.line - 1} if it is an edge."
-        )
+    def extent_below(self, batch: pa.RecordBatch) -> Extent:
+        below, bounds = pc.greater(batch["line"], self.line), []
+        for ids in (batch["src"], batch["dst"]):
+            is_number = pa.types.is_integer(ids.type) or pc.and_(
+                pc.ascii_is_decimal(ids), pc.less(pc.binary_length(ids), 19)
+            )
+            numbers = ids.filter(pc.and_(below, is_number)).cast(pa.int64()).to_numpy()
+            bounds.append((int(numbers.min(initial=2**63 - 1)), int(numbers.max(initial=-1))))
+        return Extent(min(low for low, _ in bounds), *(high for _, high in bounds))
 
-
-def largest_ids(batch: pa.RecordBatch, first: FirstRow) -> list[int]:
-    """The largest number at each end of the edges below the first row, or -1."""
-    below = pc.greater(batch["line"], first.line)
-    largest = []
-    for ids in (batch["src"], batch["dst"]):
-        is_number = pa.types.is_integer(ids.type) or pc.and_(
-            pc.ascii_is_decimal(ids), pc.less(pc.binary_length(ids), 19)
-        )
-        top = pc.max(ids.filter(pc.and_(below, is_number)).cast(pa.int64())).as_py()
-        largest.append(-1 if top is None else max(top, -1))
-    return largest
-
-
-def first_rows(table: DelimitedTable) -> list[str]:
-    return table.file.head(table.top_lines + HEAD_LINES)[table.top_lines :]
+    def findings(self, url: str, rows: int, below: Extent) -> Iterator[Finding]:
+        """`rows` counts the file's other rows."""
+        numbers, largest = self.numbers, max(below.largest_src, below.largest_dst)
+        if rows < 2 or largest < 0:
+            return
+        is_size = numbers[-1] == rows and numbers[0] >= largest
+        if rows > _FEW_ROWS:
+            is_size |= rows in numbers and not below.smallest <= max(numbers[:2]) < largest
+            is_size |= numbers[:2] == (below.largest_src + 1, below.largest_dst + 1)
+        if is_size or (self.may_be_names and (below.smallest > 0 or len(numbers) > 2)):
+            what = "a size line, since it fits the graph's size" if is_size else "the names that pandas gives columns"
+            yield Finding(
+                "odd_row",
+                f'{url} line {self.line}: "{" ".join(map(str, numbers))}" may be {what}. '
+                f"Set skip_rows: {self.line} to leave it out, or skip_rows: {self.line - 1} if it is an edge.",
+            )
 
 
-def find_first_row(table: DelimitedTable, lines: Sequence[str]) -> FirstRow | None:
-    cells = split_line(lines[0][:100], table.separator).cells if lines and not table.header else []
-    if len(cells) in (2, 3) and all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in cells):
-        return FirstRow(table.top_lines + 1, lines[0], tuple(map(int, cells)))
-    return None
-
-
-def adjacency_warning(table: DelimitedTable, lines: Sequence[str]) -> str | None:
-    """Warn if each node has one row, in which the columns that are not read look like further neighbours."""
-    split = (split_line(line, table.separator, table.quotes is not False).cells for line in lines if line.strip())
-    rows = [row for cells in split if len(row := [cell for cell in cells[:_CELLS_COMPARED] if cell]) > 1]
-    seconds, further = [row[1] for row in rows], [cell for row in rows for cell in row[2:]]
-    if len(rows) < 2 or not further or len({row[0] for row in rows}) < 0.99 * len(rows):
+def find_first_row(table: DelimitedTable, may_have_header: bool) -> FirstRow | None:
+    lines = table.file.head(table.top_lines + 2)[table.top_lines :]
+    first, second, *_ = [split_line(line[:100], table.separator).cells for line in (*lines, "", "")]
+    if len(first) < 2 or not all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in first):
         return None
-    if sum(len(set(row[1:])) == len(row) - 1 for row in rows) < 0.9 * len(rows) or not _alike(rows, seconds, further):
-        return None
-    return (
-        f'Only the first two cells of a row such as "{shorten(next(filter(str.strip, lines)))}" are read, and the '
-        "others look like IDs too. Set format: adjacency if they are more neighbours, or set src and dst if not."
-    )
-
-
-def _alike(rows: Sequence[Sequence[str]], seconds: Sequence[str], further: Sequence[str]) -> bool:
-    if all(cell.isdecimal() and len(cell) < 20 for cell in (*seconds, *further)):
-        # Ratings are smaller than IDs, and times are larger.
-        tops = [max(int(row[at]) for row in rows if at < len(row)) for at in range(1, max(map(len, rows)))]
-        typical = sorted(tops)[len(tops) // 2]
-        return sum(typical / 10 <= top <= typical * 10 for top in tops) > 0.8 * len(tops)
-    known = {re.sub(r"\d+", "0", cell) for cell in seconds} | {row[0] for row in rows}
-    return sum(re.sub(r"\d+", "0", cell) in known for cell in further) > len(further) / 2
+    # A sorted list of edges that starts with 0,1 goes on with the node 0, 1 or 2.
+    may_be_names = may_have_header and tuple(first) == numbered(len(first)) and set(second[:2]).isdisjoint(numbered(3))
+    return FirstRow(table.top_lines + 1, tuple(map(int, first)), may_be_names)
 
 
 def diagnose(table: FileTable | None, line: int, text: str, key: str = "") -> tuple[str, str]:
@@ -100,8 +86,7 @@ def diagnose(table: FileTable | None, line: int, text: str, key: str = "") -> tu
     skip = f"If the table starts below line {line}, set {key}skip_rows: {line}."
     at_top = line == table.top_lines + 1
     if count == 1:
-        other = guess_separator([text], [], quotes=True)[0]
-        if other != SPACE and len(split_line(text, other).cells) == width:
+        if any(len(split_line(text, other).cells) == width for other in "\t;|,"):
             usual = separator_name(table.separator)
             return differs, f"The other lines are split at each {usual}. Write all in one way."
         return differs, f"Fix or remove the lines. {skip}"

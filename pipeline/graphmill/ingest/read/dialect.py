@@ -1,4 +1,4 @@
-"""A delimited file's dialect, from its first lines, with a note for each guess that could be wrong."""
+"""A delimited file's dialect, from its first lines."""
 
 import re
 from collections import Counter
@@ -10,27 +10,16 @@ from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.read.cells import split_lines
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.header import Preamble, Row, find_preamble, is_comment, unmarked, usual_width
+from graphmill.ingest.read.header import Row, find_preamble, is_comment, unmarked, usual_width
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.separator import guess_separator
-from graphmill.ingest.read.table import (
-    HEAD_LINES,
-    Columns,
-    Span,
-    limit_columns,
-    matching,
-    name_positions,
-    numbered,
-    shorten,
-)
+from graphmill.ingest.read.table import HEAD_LINES, Columns, Span, limit_columns, matching, numbered, shorten
 
 MAX_TOP_LINES = 250_000
 
 
-def sniff_delimited(
-    file: TextFile, head: Sequence[str], options: FileOptions, columns: Columns
-) -> tuple[DelimitedTable, list[str]]:
+def sniff_delimited(file: TextFile, head: Sequence[str], options: FileOptions, columns: Columns) -> DelimitedTable:
     skipped = 0 if options.skip_rows == "auto" else options.skip_rows
     lines = head[skipped:]
     if options.skip_rows == "auto":
@@ -38,10 +27,7 @@ def sniff_delimited(
     folders = list(folder_values(file.url))
     named = [name for name in columns.values() if isinstance(name, str) and not matching(name, folders)]
     quotes = options.quotes is not False
-    separator, notes = options.separator, list[str]()
-    if separator == "auto":
-        separator, notes = guess_separator(lines, named, quotes)
-
+    separator = guess_separator(file.url, lines, named, quotes) if options.separator == "auto" else options.separator
     records = split_lines(lines, separator, quotes)
     limit_columns(file.url, usual_width([record.cells for record in records.values()]))
     top = find_preamble(file.url, lines, records, separator, named, options)
@@ -53,20 +39,11 @@ def sniff_delimited(
         names = tuple(top.header.cells if matching(top.header.cells[0], named) else unmarked(top.header.cells))
         named_width = max(position for position, name in enumerate(names) if name) + 1
         min_cells = named_width - (named_width > 2 and _both_common(rows, named_width))
-        optional = min_cells < named_width
     else:
         min_cells, width = _cell_range(rows, separator, columns) if rows else (0, 0)
-        names, optional = numbered(width), min_cells < width and columns.get("weight") != width - 1
-    if optional:
-        notes.append("Some rows lack the last column, which was taken as optional.")
-    elif rows and not top.header and all(len(row) < len(names) for row in rows):
-        notes.append("The first rows have no cell for the weight, so they weigh 1. Check weight.")
-    if options.skip_rows == "auto":
-        notes += _skip_notes(lines[: top.skip_rows])
-    if rows or top.header:
-        notes += _header_notes(top, names, columns)
+        names = numbered(width)
 
-    table = DelimitedTable(
+    return DelimitedTable(
         file=file,
         names=names,
         separator=separator,
@@ -77,7 +54,6 @@ def sniff_delimited(
         min_cells=min_cells,
         splittable=options.quotes is not True and all(record.num_lines == 1 for record in body),
     )
-    return table, notes
 
 
 def read_head(file: TextFile, options: FileOptions) -> list[str]:
@@ -134,19 +110,3 @@ def _both_common(rows: Sequence[Row], width: int) -> bool:
     """Whether rows with and without the last column are both too many to be mistakes."""
     counts = Counter(map(len, rows))
     return min(counts[width], counts[width - 1]) >= max(2, len(rows) // 20)
-
-
-def _skip_notes(skipped: Sequence[str]) -> list[str]:
-    if not any(line.strip() for line in skipped):
-        return []
-    count = "The first line was" if len(skipped) == 1 else f"The first {len(skipped)} lines were"
-    return [f"{count} skipped as comments or a title. Set skip_rows to change that."]
-
-
-def _header_notes(top: Preamble, names: Sequence[str], columns: Columns) -> list[str]:
-    if top.certain:
-        return []
-    if top.header is None:
-        return ["The first row was taken as data. Set header: true if it names the columns."]
-    chosen = f", so {roles}" if (roles := name_positions(columns, names)) else ""
-    return [f"The first row was taken as a header{chosen}. Set header: false if it is data."]

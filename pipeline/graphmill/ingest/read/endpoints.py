@@ -1,14 +1,19 @@
 """The src and dst columns, if the config does not set them: the first two, unless their names suggest otherwise."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from graphmill.config.edges import Relation
-from graphmill.errors import InputError
+from graphmill.errors import InputError, printable
+from graphmill.ingest.findings import Finding
+from graphmill.ingest.read.id_profile import IdProfile
 from graphmill.ingest.read.table import matching, shorten
 
 _POSITIONS = {"src": 0, "dst": 1}
 _MIN_ROWS = 10  # to judge a column by
+_MAX_KINDS = 20  # of event or edge
+_MEASURE = re.compile(r"-?\d*[.,]\d+|1\d{9}(\d{3})*|\d{1,4}[-/.]\d\d?[-/.]\d.*")  # a decimal or a time
 # Words are matched in lower case, with everything but letters and digits taken out.
 _SOURCE = "source|src|from|head|origin|follower|startid|node1|id1"
 _TARGET = "target|tgt|dst|dest|destination|to|tail|followee|endid|node2|id2"
@@ -18,7 +23,7 @@ _NEVER_AN_END = re.compile(
     r"|unnamed\d+|index|idx|indexlevel\d+|row(id|no|num|number)?|weight|rating|score|count|quantity"
     r"|(event|created)?(at|time|timestamp|date|datetime|ts|dt)"
 )
-_SELDOM_AN_END = re.compile(r"(edge|event)?(id|type|name|label)?|relation|rel|action|key")
+_SELDOM_AN_END = re.compile(rf"{_NEVER_AN_END.pattern}|(edge|event)?(id|type|name|label)?|relation|rel|action|key")
 
 
 def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict[str, int]:
@@ -28,11 +33,10 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
         return defaults
     given = [column for role, column in relation.columns.items() if role not in defaults]
     taken = {at for column in given for at in ([column] if isinstance(column, int) else matching(column, names))}
-    words = [re.sub(r"[\W_]+", "", name.casefold()) for name in names]
+    words = [_word(name) for name in names]
 
     def called(pattern: str) -> list[int]:
-        name = re.compile(rf"(node|id)?({pattern})(node|vertex|user|item)?(id|idx|index|key|code|name)?")
-        return [at for at, word in enumerate(words) if at not in taken and name.fullmatch(word)]
+        return [at for at, name in enumerate(names) if at not in taken and _is_called(name, pattern)]
 
     readings = [{role: called(pair[_POSITIONS[role]]) for role in defaults} for pair in _pairs(relation)]
     readings = [reading for reading in readings if all(reading.values())]
@@ -41,7 +45,9 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
     if readings:
         chosen = {role: found[0] for role, found in readings[0].items() if len(found) == 1}
         passed_over = set(defaults.values()) - set(chosen.values()) - taken
-        if len(set(chosen.values())) == len(defaults) and all(_is_no_end(words[at]) for at in passed_over):
+        if len(set(chosen.values())) == len(defaults) and all(
+            _SELDOM_AN_END.fullmatch(words[at]) for at in passed_over
+        ):
             return chosen
     else:
         misplaced = {"src": called(_TARGET), "dst": called(_SOURCE)}
@@ -55,30 +61,77 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
     )
 
 
-def ends_warning(names: Sequence[str], first: Sequence[str], second: Sequence[str], third: Sequence[str]) -> str | None:
-    """Warn if the first cells of three columns show that the ends, taken by position, are not the first two."""
+def guessed_ends(names: Sequence[str], relation: Relation) -> list[str]:
+    """The ends that neither the config nor a column's name has chosen."""
+    unset = [role for role in _POSITIONS if getattr(relation, role) is None]
+    known = "|".join(words for pair in _pairs(relation) for words in pair)
+    return unset if sum(_is_called(name, known) for name in names) < len(unset) else []
 
-    def shapes(cells: Sequence[str]) -> set[str]:
-        return {re.sub(r"\d+", "0", cell) for cell in cells}
 
-    def are_ids(cells: Sequence[str], like: Sequence[str]) -> bool:
-        """Plain numbers may well be ratings or times, unless the other end has the same ones."""
-        shared = len(set(cells) & set(like)) > len(set(cells)) / 2 and len(set(cells)) > _MIN_ROWS
-        coded = all(cell[:1].isalpha() and re.search(r"\d", cell) for cell in (*cells, *like))
-        return len(set(cells)) > 2 and (shared or coded)
+class SpareColumn(NamedTuple):
+    """A column that is not read and looks like IDs, in a file whose ends were taken by position."""
 
-    if len(first) < _MIN_ROWS:
-        return None
-    counts = any(list(first) == list(map(str, range(start, start + len(first)))) for start in (0, 1))
-    if counts and are_ids(third, second) and not re.search(f"{_SOURCE}|{_USER}|{_ITEM}", names[0].casefold()):
-        fault, ends = "src is the first column, which only numbers the rows", "src: 1 and dst: 2"
-    elif len(set(second)) == 1 and shapes(second).isdisjoint(shapes(first)) and shapes(third) <= shapes(first):
-        if second[0][-1:].isdigit() or len(set(third)) < _MIN_ROWS:
-            return None
-        fault, ends = f'dst is the second column, which starts with only "{shorten(second[0])}"', "src: 0 and dst: 2"
-    else:
-        return None
-    return f"{fault}. The third column looks like IDs. Set {ends} if it is, or src: 0 and dst: 1 if not."
+    position: int
+    distinct: int  # among the first rows
+    ends: list[str]  # those that it could be
+
+    def findings(self, url: str, profiles: Mapping[str, IdProfile]) -> Iterator[Finding]:
+        """If an end holds kinds of event. The whole relation must show it: a sorted file starts with few IDs."""
+        for role in (role for role in self.ends if role in profiles):
+            values, rows = profiles[role].values(), profiles[role].rows()
+            rows_each = 200 if re.search(r"\d", "".join(values)) else 3
+            if 0 < len(values) <= min(_MAX_KINDS, self.distinct / 2, rows / rows_each):
+                shown = ", ".join(f'"{printable(shorten(value))}"' for value in values[:5])
+                fault = f"{role} holds only {shown}, and column {self.position} looks like IDs"
+                yield _unclear(url, fault, f"src: {int(role == 'src')} and dst: {self.position}")
+
+
+def spare_column(unread: Mapping[int, list[str]], ends: list[str]) -> SpareColumn | None:
+    for at, cells in unread.items():
+        distinct = set(cells)
+        # Ratings and quantities are numbers too, and have few values.
+        enough = len(distinct) > (_MIN_ROWS if all(map(str.isdecimal, distinct)) else 3)
+        if len(cells) >= _MIN_ROWS and enough and len(list(filter(_MEASURE.fullmatch, cells))) < len(cells) / 2:
+            return SpareColumn(at, len(distinct), ends)
+    return None
+
+
+def further_ids(url: str, first: list[str], second: list[str], further: list[str], header: bool) -> Iterator[Finding]:
+    """If each row has a first cell of its own, and the `further` cells that are not read look like IDs."""
+    if not 1 < len(set(first)) >= 0.99 * len(first) or not further:
+        return
+    counts = len(first) >= _MIN_ROWS and first in (list(map(str, range(at, at + len(first)))) for at in (0, 1))
+    coded = all(cell[:1].isalpha() and re.search(r"\d", cell) for cell in (*second, *further[: len(first)]))
+    alike = _are_like(further, second, {*first, *second})
+    if counts and (alike or coded):
+        fault = "src only numbers the rows, and column 2 looks like IDs"
+        yield _unclear(url, fault, "src: 1 and dst: 2 for those, format: adjacency for a node and its neighbours")
+    elif alike and not header:
+        fault = "each line's first two cells are read, and the others look like IDs too"
+        yield _unclear(url, fault, "format: adjacency")
+
+
+def _are_like(further: list[str], second: list[str], ends: set[str]) -> bool:
+    shapes = {re.sub(r"\d", "0", cell) for cell in ends}
+    if sum(re.sub(r"\d", "0", cell) in shapes for cell in further) < 0.9 * len(further):
+        return False
+    # Ratings have few values. One or two columns of other numbers may be anything, unless the ends have them too.
+    distinct = set(further)
+    varied = len(further) > 5 and len(distinct) > len(set(second)) / 2
+    shared = len(further) >= 3 * len(second) or len(distinct & ends) >= len(distinct) / 2
+    return (varied and shared) or not all(map(str.isdecimal, further))
+
+
+def _unclear(url: str, fault: str, setting: str) -> Finding:
+    return Finding("unclear_columns", f"{url}: {fault}. Set {setting}, or src: 0 and dst: 1 to keep these.")
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _is_called(name: str, words: str) -> bool:
+    return bool(re.fullmatch(rf"(node|id)?({words})(node|vertex|user|item)?(id|idx|index|key|code|name)?", _word(name)))
 
 
 def _pairs(relation: Relation) -> Iterator[tuple[str, str]]:
@@ -94,7 +147,3 @@ def _pairs(relation: Relation) -> Iterator[tuple[str, str]]:
 def _words_for(node_type: str) -> str:
     word = node_type.casefold().replace("_", "")
     return next((words for words in (_USER, _ITEM) if word in words.split("|")), word)
-
-
-def _is_no_end(word: str) -> bool:
-    return bool(_NEVER_AN_END.fullmatch(word) or _SELDOM_AN_END.fullmatch(word))

@@ -128,33 +128,25 @@ class EulerDocument:
         return items
 
 
-def sniff_euler(
-    file: TextFile, start: bytes, format: str, skip_rows: int, columns: Columns
-) -> tuple[FileTable, list[str]] | None:
+def sniff_euler(file: TextFile, start: bytes, format: str, skip_rows: int, columns: Columns) -> FileTable | None:
     """Return the table if `format` asks for Euler's, or is "auto" and the file is plainly one of Euler's."""
     text = codecs.getincrementaldecoder(file.encoding)("ignore").decode(start).lstrip("\ufeff")
     is_document = _DOCUMENT_START.match(text) is not None
-    notes = []
     if format == "auto":
         if not (re.search(r'"type"\s*:', text) if is_document else _starts_with_node(file, text)):
             return None
         format = NODES if "id" in (*columns, *columns.values()) else EDGES
-        if format == EDGES and "weight" not in columns:
-            notes.append(
-                "This is an Euler graph, read as its edges. Set weight: weight and directed: true to read them as "
-                f"Euler does, or format: {NODES} for its nodes."
-            )
     if is_document:
         document = EulerDocument(file, format, _NAMES[format])
         # Finding the features takes one more parse of the whole file, and a config names those that it reads.
         seen = document.feature_names() if format == NODES and not columns else []
-        return EulerDocument(file, format, _names(format, seen, columns)), notes
+        return EulerDocument(file, format, _names(format, seen, columns))
     if _META.search(text) and len(start) < 1024:
         # meta.json lies beside the graph's parts, and holds no node.
         skip_rows = text.count("\n") + 1
     nodes = map(parse_json, file.head(10)) if format == NODES else ()
     seen = [name for node in nodes if isinstance(node, dict) for name in _slots(node)]
-    return EulerLines(file, skip_rows, _names(format, seen, columns), format), notes
+    return EulerLines(file, skip_rows, _names(format, seen, columns), format)
 
 
 def _names(format: str, seen: Iterable[str], columns: Columns) -> tuple[str, ...]:

@@ -18,21 +18,13 @@ from graphmill.ingest.read.dialect import read_head, sniff_delimited
 from graphmill.ingest.read.euler import EDGES, NODES, sniff_euler
 from graphmill.ingest.read.header import is_comment
 from graphmill.ingest.read.lines import TextFile
-from graphmill.ingest.read.patterned import (
-    NETWORKX,
-    PADDLEREC_NOTE,
-    PATTERNS,
-    ItemTable,
-    PatternTable,
-    looks_like_examples,
-    looks_like_networkx,
-)
+from graphmill.ingest.read.patterned import NETWORKX, PATTERNS, ItemTable, PatternTable, looks_like_networkx
 from graphmill.ingest.read.table import Columns, FileTable
 from graphmill.ingest.read.typed import TypedTable
 
 
 def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[FileTable, list[str]]:
-    """Return the table, and notes on what was assumed. An empty file is a table with no columns."""
+    """Return the table, and no notes. An empty file is a table with no columns."""
     start = _start(url, None)
     if compression := compression_of(start):
         start = _start(url, compression)
@@ -55,19 +47,18 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[FileTable, 
     # Before the head is read, since an Euler 2.x graph may be one line of any length.
     may_be_euler = guess or options.format in (EDGES, NODES)
     if may_be_euler and (euler := sniff_euler(file, start, options.format, skip_rows, columns)):
-        return euler
+        return euler, []
     head = read_head(file, options)
     if options.format == "adjacency":
-        return AdjacencyTable.sniff(file, head, options)
+        return AdjacencyTable.sniff(file, head, options), []
     columns = {**columns, **options.where_columns}
     if options.skip_rows == "auto":
         skip_rows = len(list(takewhile(is_comment, head)))
     if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
-        return sniff_json(file, head, skip_rows, columns)
+        return sniff_json(file, head, skip_rows, columns), []
     if guess and options.header is not True and looks_like_networkx(head[skip_rows:]):
         return PatternTable.of(file, skip_rows, NETWORKX), []
-    table, notes = sniff_delimited(file, head, options, columns)
-    return table, notes + [PADDLEREC_NOTE] * (guess and looks_like_examples(head[skip_rows:]))
+    return sniff_delimited(file, head, options, columns), []
 
 
 def _start(url: str, compression: str | None) -> bytes:

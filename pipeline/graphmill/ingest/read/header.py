@@ -6,7 +6,7 @@ A line is left out only on evidence. Any other odd line stays data, so that it i
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
@@ -32,11 +32,9 @@ _MARKS = ("#", "%")
 Row = Sequence[str]
 
 
-@dataclass(frozen=True)
-class Preamble:
+class Preamble(NamedTuple):
     skip_rows: int
     header: ParsedRow | None = None
-    certain: bool = True  # False where the header, or the lack of one, was guessed
 
 
 def is_comment(line: str) -> bool:
@@ -61,13 +59,18 @@ def names_columns(row: Row, named: Sequence[str], below: Sequence[Row]) -> bool:
 
 
 def _is_generated(row: Row, below: Sequence[Row]) -> bool:
-    """Whether it has the names that a tool gives to unnamed columns, as in `V1,V2`, `_c0,_c1` or pandas's `,0,1`."""
+    """Whether it has the names that a tool gives to unnamed columns, as in `V1,V2`, `_c0,_c1` or pandas's `0,1`."""
     names = [cell for cell in row if cell]
     if len(names) < 2 or not below or not (first := _GENERATED.fullmatch(names[0])):
         return False
     if names != [f"{first[1] or ''}{int(first[2]) + at}" for at in range(len(names))]:
         return False
-    return not _resembles(row, below) if first[1] else not row[0] and below[0][0].isdecimal() and first[2] == "0"
+    if first[1]:
+        return not _resembles(row, below)
+    # Above numbers, `0,1` may be an edge, unless pandas's index is beside it.
+    columns = list(zip(*below, strict=False))[: len(row)]
+    has_text = len(below) > 2 and any(all(cell and not _NUMBER.fullmatch(cell) for cell in cells) for cells in columns)
+    return first[2] == "0" and (has_text if row[0] else below[0][0].isdecimal())
 
 
 def unmarked(row: Row) -> list[str]:
@@ -106,18 +109,17 @@ def find_preamble(
                         f"but the lines above it look like data.\nSet skip_rows: {indexes[at]} if they are a "
                         "title, or header: false if all of these lines are data."
                     )
-                return Preamble(indexes[at], records[indexes[at]], certain=bool(named) or options.header is True)
+                return Preamble(indexes[at], records[indexes[at]])
         for at in range(limit):
             # This is weaker evidence, so it cannot cost a line above that might be a row.
             clear = all(not any(row[1:]) for row in table[:at]) or indexes[at] > indexes[at - 1] + 1
             if clear and _is_text_above_numbers(table[at], table[at + 1 :]) and _is_title(indexes, table, at):
-                return Preamble(indexes[at], records[indexes[at]], certain=options.header is True)
+                return Preamble(indexes[at], records[indexes[at]])
 
     first = indexes[_count_titles(indexes, table) if options.skip_rows == "auto" else 0]
     if options.header is True or (named and options.header == "auto"):
         return Preamble(first, records[first])
-    numeric = any(map(_NUMBER.fullmatch, rows[first]))
-    return Preamble(first, certain=numeric or options.header is False)
+    return Preamble(first)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

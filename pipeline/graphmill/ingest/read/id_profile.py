@@ -1,7 +1,9 @@
-"""The forms that a column's text IDs take, and a warning for each sign that some were mangled or misread."""
+"""The forms that a column's text IDs take, and the findings where those show that the IDs were mangled or misread."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from functools import partial
 from typing import Literal, Self
 
@@ -11,20 +13,26 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from graphmill.errors import printable
+from graphmill.ingest.findings import Finding
 from graphmill.ingest.read.integers import is_rounded, parse_floats
 from graphmill.ingest.read.table import shorten
 
-FormName = Literal["number", "code", "word", "list", "float", "rounded", "placeholder", "wrapped"]
+FormName = Literal["number", "padded", "float", "rounded", "dotted", "code", "word", "list", "placeholder", "wrapped"]
 
-_EXAMPLES = 12
-_SHOWN = 3
-_PLACEHOLDER = r"(?i)^[(<#]?(null|nil|none|nan|n/a|undefined|not set|\\N)[)>]?$|^<?NA>?$|^#[A-Z/0]+[!?]$"
-_CODE = r"""^[^\d.+\s,;|'"()\[\]\x02]*\d[^.+\s,;|'"()\[\]\x02]*$"""
+_SPELLINGS: tuple[FormName, ...] = ("number", "padded", "float")  # 7, 007 and 7.0
+_EXAMPLES = 50
+_NO_ID = r"null|nil|none|nan|n/a|undefined|unknown|not set|guest|anonymous|\\N"
+_PLACEHOLDER = rf"(?i)^([(<#]?({_NO_ID})[)>]?|<?NA>?|-|#[A-Z/0]+[!?])$"
+_CODE = r"""^[^\d.+\s,;:|'"()\[\]{}\x02]*\d[^.+\s,;:|'"()\[\]{}\x02]*$"""
+_NO_CODE = re.compile(r"\D*|[\d.,]*")
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # the advertising ID of everyone who opts out
-_LIST = r"^\S*\d\S*[\s,;|]+\S*\d|\x02"  # Hive joins an array's items with control-B
-# Python's repr of a string or of half a pair, and Excel's two ways to keep digits as text.
-_WRAPPED = r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^[(\[]['"]?[\w-]+['"]?$|^['"]?[\w-]+['"]?[)\]]$"""
-_LOOKS = {"number": "digits alone", "code": "digits with other characters", "word": "text without digits"}
+_LIST = r"^\S*\d\S*[\s,;|]+\S*\d"
+# Python's repr of a string, Excel's two ways to keep digits as text, a list, Hive's array, and a piece of a statement.
+_WRAPPED = (
+    r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^\[.*,.*\]$|\x02|^[(\[{]+['"]?[\w-]+['"]?[,:]?$"""
+    r"""|^['"]?[\w-]+['"]?[)\]}]+[,;]?$|^\w*\d[,;:]$"""
+)
+_TOTAL = re.compile(r"(?i)\b((sub)?total|sum|summe|gesamt|count|rows)\b|[合总]计")
 
 
 class IdExample(BaseModel):
@@ -36,155 +44,176 @@ class IdExample(BaseModel):
         return f'"{printable(shorten(self.value))}" ({self.file}{f" line {self.line}" if self.line else ""})'
 
 
-class Form(BaseModel):
-    rows: int = 0
-    examples: dict[str, IdExample] = {}  # the first few distinct IDs
-
-    def shown(self) -> str:
-        return ", ".join(map(str, list(self.examples.values())[:_SHOWN]))
-
-
 class IdProfile(BaseModel):
     """Small whatever the column's size, so that tasks can each make one and the driver can merge them."""
 
-    forms: dict[FormName, Form] = {}
-    padded: IdExample | None = None  # the shortest number with a leading zero
-    bare: IdExample | None = None  # and the shortest without
+    counts: Counter[FormName] = Counter()
+    # The first distinct IDs of each form. Of numbers, the smallest, so that two spellings can be compared.
+    samples: dict[FormName, list[IdExample]] = {}
+    ends: dict[str, list[IdExample]] = {}  # by file: its first ID and its last
 
     def add(self, ids: pa.Array, file: str, lines: pa.Array) -> None:
+        def examples(rows: Iterable[int]) -> list[IdExample]:
+            return [IdExample(value=ids[row].as_py()[:200], file=file, line=lines[row].as_py()) for row in rows]
+
         for name, rows in _by_form(ids):
-            form = self.forms.setdefault(name, Form())
-            form.rows += len(rows)
-            if name == "number":
-                self._measure(ids.take(rows), file, lines.take(rows))
-            if len(form.examples) < _EXAMPLES:
-                values = ids.take(rows)
-                for value in values.unique()[:_EXAMPLES]:
-                    line = lines[int(rows[pc.index(values, value).as_py()])].as_py()
-                    _keep(form, IdExample(value=value.as_py()[:200], file=file, line=line))
-
-    def _measure(self, numbers: pa.Array, file: str, lines: pa.Array) -> None:
-        lengths = pc.binary_length(numbers)
-        is_padded = pc.and_(pc.starts_with(numbers, "0"), pc.greater(lengths, 1))
-        for name, chosen in (("padded", is_padded), ("bare", pc.invert(is_padded))):
-            own = pc.if_else(chosen, lengths, None)
-            if (at := pc.index(own, pc.min(own)).as_py()) >= 0:
-                example = IdExample(value=numbers[at].as_py()[:200], file=file, line=lines[at].as_py())
-                setattr(self, name, _shorter(getattr(self, name), example))
-
-    def lost_zeros(self, column: str, as_integers: str) -> Iterator[str]:
-        if self.padded and self.bare and len(self.bare.value) < len(self.padded.value):
-            yield (
-                f"{column}: {self.padded} has leading zeros, and the shorter {self.bare} may have lost them. As text, "
-                f'"07" and "7" are two IDs. Export both as text{f", or set {as_integers}" if as_integers else ""}.'
-            )
+            self.counts[name] += len(rows)
+            self._keep(name, examples(rows[self._new_examples(name, ids.take(rows))]))
+        if len(ids) and not ids.null_count and not lines.null_count:
+            self._keep_ends(file, examples([0, len(ids) - 1]))
 
     def merge(self, other: Self) -> None:
-        self.padded, self.bare = _shorter(self.padded, other.padded), _shorter(self.bare, other.bare)
-        for name, other_form in other.forms.items():
-            form = self.forms.setdefault(name, Form())
-            form.rows += other_form.rows
-            for example in other_form.examples.values():
-                _keep(form, example)
+        self.counts.update(other.counts)
+        for name, examples in other.samples.items():
+            self._keep(name, examples)
+        for file, ends in other.ends.items():
+            self._keep_ends(file, ends)
 
-    def warnings(self, column: str, as_integers: str) -> Iterator[str]:
-        """`as_integers` is the setting that makes the column's IDs integers, if there is one."""
-        total = sum(form.rows for form in self.forms.values())
+    def rows(self, *names: FormName) -> int:
+        """The rows of these forms, or of all."""
+        return sum(self.counts[name] for name in names or self.counts)
 
-        def found(form: Form, what: str) -> str:
-            return f"{column}: {form.rows:,} of {total:,} IDs {what}: {form.shown()}."
+    def examples(self, *names: FormName) -> list[IdExample]:
+        """Those of these forms, or of all. Where a form has few IDs, these are all of them."""
+        return [each for name in names or self.samples for each in self.samples.get(name, [])]
 
-        if form := self.forms.get("float"):
-            written = next(iter(form.examples))
-            plain = parse_floats(pa.array([written]))[0]
-            yield (
-                f'{found(form, "are whole numbers written as floats")} As text, "{written}" and "{plain}" are two '
-                f"IDs. Export the column as integers{f', or set {as_integers} to join them' if as_integers else ''}."
+    def values(self, *names: FormName) -> list[str]:
+        return [each.value for each in self.examples(*names)]
+
+    @property
+    def is_free_text(self) -> bool:
+        """Among words or versions, `7.0` is a name like any other, and no tool has read the column as numbers."""
+        words = self.rows("word") if len(self.values("word")) > 2 else 0
+        return words + self.rows("dotted") >= self.rows() / 10
+
+    @property
+    def only_numbers(self) -> bool:
+        return 0 < self.rows(*_SPELLINGS) == self.rows() - self.rows("placeholder", "wrapped")
+
+    def findings(self, column: str) -> Iterator[Finding]:
+        total = self.rows()
+
+        def found(name: FormName, what: str) -> str:
+            shown = ", ".join(map(str, self.examples(name)[:3]))
+            return f"{column}: {self.rows(name):,} of {total:,} IDs {what}: {shown}."
+
+        if self.rows("rounded") and not self.is_free_text:
+            fault = found("rounded", "have lost digits as floats, so that different IDs may have become one")
+            yield Finding("damaged_ids", f"{fault} Export the column again as text, and not through a spreadsheet.")
+        if self.rows("wrapped") > (0 if self.only_numbers else total / (20 if self.is_free_text else 100)):
+            fault = found("wrapped", "hold the quotes, brackets or punctuation of another notation")
+            yield Finding("damaged_ids", f"{fault} Export one plain ID a cell.")
+        if self._has_placeholders():
+            fault = found("placeholder", "seem to stand for a missing one, and would be taken for one user or item")
+            yield Finding("placeholder_ids", f"{fault} Export an empty cell where there is no ID.")
+        # A key made of two or three parts has as many in every row.
+        parts = {len(re.split(r"[\s,;|]+", value)) for value in self.values()}
+        if self.rows("list") > total / 4 and parts not in ({2}, {3}):
+            yield Finding(
+                "unclear_columns",
+                f"{found('list', 'look like several IDs')} Set format: adjacency for a node and its neighbours, "
+                "format: paddlerec for PaddleRec's examples, or separator if the columns were not told apart.",
             )
-        if form := self.forms.get("rounded"):
-            yield (
-                f"{found(form, 'have lost digits as floats, so that different IDs may have become one')} "
-                "Export the column again as text, without passing it through a spreadsheet."
-            )
-        if form := self.forms.get("placeholder"):
-            yield (
-                f"{found(form, 'seem to stand for a missing one')} All rows with such a word are taken to have the "
-                "same ID. If it is missing, export an empty cell."
-            )
-        if form := self.forms.get("wrapped"):
-            yield (
-                f"{found(form, 'have quotes or brackets round them, which were read as part of the ID')} "
-                "Export the plain values."
-            )
-        yield from self.lost_zeros(column, as_integers)
-        if (form := self.forms.get("list")) and form.rows >= total / 4:
-            yield (
-                f"{found(form, 'look like several IDs, and were each read as one')} If a line is a node and its "
-                "neighbours, set format: adjacency. If the columns were not told apart, set separator."
-            )
-        for usual, form in self._outliers(total):
-            yield (
-                f"{found(form, f'are unlike the rest, which are {_LOOKS[usual]}')} If such a line is a header or a "
-                "count, set header: true or skip_rows. Otherwise check the job that wrote it."
-            )
 
-    def _outliers(self, total: int) -> Iterator[tuple[str, Form]]:
-        """A form is odd if it has few rows beside the usual one, or few distinct IDs."""
-        plain = {name: form for name, form in self.forms.items() if name in _LOOKS or name == "list"}
-        ranked = sorted(plain, key=lambda name: (len(plain[name].examples), plain[name].rows), reverse=True)
-        if not ranked or (usual := ranked[0]) == "list":
-            return
-        for name in ranked[1:]:
-            form = plain[name]
-            distinct = len(form.examples)
-            rare = form.rows <= total / 100 or (distinct <= _SHOWN and 2 * distinct <= len(plain[usual].examples))
-            # A digit in a name, or a hash that happens to have no letter, means nothing.
-            by_chance = (usual == "word" and name != "number") or _are_hashes([*form.examples, *plain[usual].examples])
-            if rare and not by_chance and not (name == "list" and form.rows >= total / 4):
-                yield usual, form
+    def lone_ends(self) -> Iterator[IdExample]:
+        """The first and last IDs of files, if they are the column's only words or its only numbers."""
+        ends = {(end.file, end.line): end for ends in self.ends.values() for end in ends}
+        for names in (("word",), _SPELLINGS):
+            values = self.values(*names)
+            alike = [end for end in ends.values() if end.value in values]
+            if len(alike) == self.rows(*names) <= self.rows() / 4:
+                yield from alike
+
+    def beside(self, other: IdExample) -> str:
+        """This column's ID in the first or last row that `other` is from."""
+        return next((end.value for end in self.ends.get(other.file, []) if end.line == other.line), "")
+
+    def two_spellings(self, *others: FormName) -> tuple[IdExample, IdExample] | None:
+        """A number that is written plainly, and also in one of the other forms."""
+        if self.is_free_text:
+            return None
+        plain = {Decimal(each.value): each for each in self.examples("number")}
+        twins = (each for each in self.examples(*others) if Decimal(each.value) in plain)
+        return next(((each, plain[Decimal(each.value)]) for each in twins), None)
+
+    def floats_beside_integers(self) -> tuple[IdExample, IdExample] | None:
+        """Whatever their values: a column is written in one way, unless a tool has changed some of its rows."""
+        floats, integers = self.examples("float"), self.examples("number", "padded")
+        return (floats[0], integers[0]) if floats and integers and not self.is_free_text else None
+
+    def _has_placeholders(self) -> bool:
+        """A user may be called `null`, but then has a small share of the rows. `NA` is also a country."""
+        words = self.values("placeholder")
+        if words == ["NA"] and any(re.fullmatch(r"[A-Z]{2,4}", word) for word in self.values("word")):
+            return False
+        return self.rows("placeholder") > (0 if self.only_numbers else len(words) * (1 + self.rows() / 100))
+
+    def _new_examples(self, name: FormName, values: pa.Array) -> np.ndarray:
+        """The positions of the values that may become examples."""
+        known = self.values(name)
+        if name in _SPELLINGS:
+            numbers = values.cast(pa.float64()).to_numpy()
+            small = np.flatnonzero(numbers <= (float(known[-1]) if len(known) == _EXAMPLES else np.inf))
+            return small[np.unique(numbers[small], return_index=True)[1][:_EXAMPLES]]
+        if len(known) == _EXAMPLES:
+            return np.empty(0, int)
+        return np.asarray(pc.index_in(values.unique()[:_EXAMPLES], values))
+
+    def _keep(self, name: FormName, examples: list[IdExample]) -> None:
+        known = set(self.values(name))
+        kept = self.examples(name) + [each for each in examples if each.value not in known]
+        if name in _SPELLINGS:
+            kept.sort(key=lambda each: float(each.value))
+        self.samples[name] = kept[:_EXAMPLES]
+
+    def _keep_ends(self, file: str, ends: list[IdExample]) -> None:
+        ends = sorted([*self.ends.get(file, []), *ends], key=lambda example: example.line or 0)
+        self.ends[file] = [ends[0], ends[-1]]
 
 
-def _keep(form: Form, example: IdExample) -> None:
-    if len(form.examples) < _EXAMPLES:
-        form.examples.setdefault(example.value, example)
+def odd_rows(src: IdProfile, *others: IdProfile) -> list[Finding]:
+    """A header or a total starts with a word or a count. A row with a code such as `u17` in it is no such thing."""
+    lone = [end for column in others for end in column.lone_ends() if not re.search(r"\d", src.beside(end))]
+    ends = {(end.file, end.line): end for end in (*lone, *src.lone_ends())}.values()
+    return [_odd_row(end) for end in ends if all(_NO_CODE.fullmatch(each.beside(end)) for each in (src, *others))]
 
 
-def _shorter(*examples: IdExample | None) -> IdExample | None:
-    return min(filter(None, examples), key=lambda example: len(example.value), default=None)
+def odd_listed_rows(ids: IdProfile) -> list[Finding]:
+    """A sorted catalogue may well end with its only word, such as `POST`, or start with it below its header."""
+    return [_odd_row(end) for end in ids.lone_ends() if end.line == 1 or _TOTAL.search(end.value)]
 
 
-def _are_hashes(values: list[str]) -> bool:
-    return len(set(map(len, values))) == 1 and all(re.fullmatch(r"[0-9a-fA-F]{6,}", value) for value in values)
+def _odd_row(end: IdExample) -> Finding:
+    return Finding(
+        "odd_row",
+        f"{end} is unlike every other ID of its column, so its row may be a header, a count or a total. "
+        "Remove the row. At the top of a file, header: true or skip_rows leaves it out.",
+    )
 
 
 def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, np.ndarray]]:
-    """The rows of each form. Each test sees only what the cheaper ones before it have left."""
-
-    def divide(rows: np.ndarray, test: Callable[[pa.Array], pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-        passed = test(ids if len(rows) == len(ids) else ids.take(rows)).to_numpy(zero_copy_only=False)
-        return rows[passed], rows[~passed]
+    """The rows of each form. Each test sees only what those before it have left, so the common forms come first."""
 
     def like(pattern: str) -> Callable[[pa.Array], pa.Array]:
         return partial(pc.match_substring_regex, pattern=pattern)
 
+    tests: list[tuple[FormName, Callable[[pa.Array], pa.Array]]] = [
+        ("number", lambda values: pc.and_not(pc.ascii_is_decimal(values), pc.starts_with(values, "0"))),
+        ("placeholder", lambda values: pc.equal(values, _NIL_UUID)),
+        ("number", lambda values: pc.equal(values, "0")),
+        ("padded", pc.ascii_is_decimal),
+        ("code", like(_CODE)),
+        ("placeholder", like(_PLACEHOLDER)),
+        ("wrapped", like(_WRAPPED)),
+        ("word", like(r"^\D*$")),
+        ("float", lambda values: parse_floats(values).is_valid()),
+        ("rounded", is_rounded),
+        ("dotted", like(r"^\d+(\.\d+)+$")),
+        ("list", like(_LIST)),
+        ("code", pc.is_valid),
+    ]
     rows = pc.indices_nonzero(ids.is_valid()).to_numpy()
-    numbers, rows = divide(rows, pc.ascii_is_decimal)
-    nils, rows = divide(rows, lambda values: pc.equal(values, _NIL_UUID))
-    codes, rows = divide(rows, like(_CODE))
-    placeholders, rows = divide(rows, like(_PLACEHOLDER))
-    wrapped, rows = divide(rows, like(_WRAPPED))
-    rows, words = divide(rows, like(r"\d|\x02"))
-    floats, rows = divide(rows, lambda values: parse_floats(values).is_valid())
-    rounded, rows = divide(rows, is_rounded)
-    lists, rows = divide(rows, like(_LIST))
-    forms: dict[FormName, np.ndarray] = {
-        "number": numbers,
-        "code": np.sort(np.concatenate([codes, rows]), kind="stable"),
-        "word": words,
-        "list": lists,
-        "float": floats,
-        "rounded": rounded,
-        "placeholder": np.sort(np.concatenate([placeholders, nils])),
-        "wrapped": wrapped,
-    }
-    return ((name, rows) for name, rows in forms.items() if len(rows))
+    for name, test in tests:
+        if len(rows) and (passed := np.asarray(test(ids if len(rows) == len(ids) else ids.take(rows)))).any():
+            yield name, rows[passed]
+            rows = rows[~passed]

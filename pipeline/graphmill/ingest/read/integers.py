@@ -1,6 +1,5 @@
 """Whole numbers as IDs, in the spellings that they get on their way through other tools."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,23 +26,9 @@ def parse_floats(texts: pa.Array) -> pa.Array:
 
 def is_rounded(texts: pa.Array) -> pa.Array:
     """Whether each is a whole number that may have lost digits as a float, as `4.00638E+12` has."""
-    values, complete = _as_floats(_with_point(texts))
+    # Where the decimal mark is a comma, Excel writes `4,00638E+12`.
+    values, complete = _as_floats(pc.replace_substring_regex(texts, r"^(\d),(\d+E\+)", r"\1.\2"))
     return pc.and_not(values.is_valid(), complete.fill_null(False))
-
-
-def rounded_ranges(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest number that each rounded float may stand for."""
-    values = _as_floats(_with_point(texts))[0].to_numpy(zero_copy_only=False)
-    digits = pc.binary_length(pc.replace_substring_regex(texts, r"[eE].*|\D", "")).to_numpy()
-    # Excel writes six digits, and leaves out those that are trailing zeros.
-    with np.errstate(all="ignore"):
-        slack = 5 * 10 ** (np.floor(np.log10(np.abs(values))) - np.maximum(digits, 6))
-        return values - slack, values + slack
-
-
-def _with_point(texts: pa.Array) -> pa.Array:
-    """Where the decimal mark is a comma, Excel writes `4,00638E+12`."""
-    return pc.replace_substring_regex(texts, r"^(\d),(\d+E\+)", r"\1.\2")
 
 
 def _as_floats(texts: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -24,13 +24,6 @@ PATTERNS[NETWORKX] = (
     rf"^(?P<src>{_NODE})[ ,;](?P<dst>{_NODE})[ ,;]"
     r"""\{(?:(?:.*, )?['"]weight['"]: (?:np\.\w+\()?(?P<weight>[^,)}]+).*|['"].*)?\}$"""
 )
-PADDLEREC_NOTE = (
-    "The commas in the first column were taken as part of the IDs. If these are PaddleRec's examples, "
-    "set format: paddlerec."
-)
-
-_EXAMPLE = re.compile(r"\d+(,\d+)*\t\d+")
-_GROUPED_NUMBER = re.compile(r"\d{1,3}(,\d{3})*\t\d+")
 
 
 @dataclass(frozen=True)
@@ -58,15 +51,6 @@ class ItemTable(LineTable):
             lines = pc.list_parent_indices(items)
             cells = [items.flatten()] * len(positions)
             yield Rows(rows.line.take(lines), cells, rows.problem.take(lines), pc.take(rows.text, lines))
-
-
-def looks_like_examples(head: Sequence[str]) -> bool:
-    """Whether the lines are sessions of several lengths, and not IDs with their thousands marked."""
-    lines = [line.strip() for line in head if line.strip()]
-    examples = [line for line in lines if _EXAMPLE.fullmatch(line)]
-    listed = [line for line in examples if not _GROUPED_NUMBER.fullmatch(line) and "," in line]
-    common = len(listed) >= max(2, len(lines) // 10)
-    return common and len(examples) >= 0.9 * len(lines) and len({line.count(",") for line in examples}) > 1
 
 
 def looks_like_networkx(head: Sequence[str]) -> bool:

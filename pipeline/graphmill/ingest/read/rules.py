@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from graphmill.ingest.read.cells import NUMBER
 from graphmill.ingest.read.integers import parse_integers
 
-ZERO_WEIGHT = "zero_weight"  # the one reason that always drops a row, and never rejects it
+ZERO_WEIGHT = "zero_weight"  # such a row is always dropped, and never rejected
 
 _INFINITY = r"(?i)^[-+]?inf(inity)?$"
 

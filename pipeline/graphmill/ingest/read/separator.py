@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphmill.config.files import SEPARATOR_NAMES
+from graphmill.errors import InputError
 from graphmill.ingest.read.cells import SPACE, split_line, split_lines
 from graphmill.ingest.read.header import MAX_TITLE_LINES, is_comment, names_columns
+from graphmill.ingest.read.table import shorten
 
 # The rarer a character is inside IDs and numbers, the earlier it is listed. Hive writes \x01, MovieLens "::".
 _CANDIDATES = ("\x01", "\t", ";", "|", ",", "::", SPACE)
@@ -17,10 +19,9 @@ _QUOTED = re.compile(r'"[^"]*"?')
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
 
 
-def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> tuple[str, list[str]]:
-    """Return the separator, and a note if another one would fit as well."""
+def guess_separator(url: str, head: Sequence[str], named: Sequence[str], quotes: bool) -> str:
     if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0])):
-        return declared[1], []
+        return declared[1]
     lines = [line[:_SAMPLE_CHARACTERS] for line in head if line.strip() and not is_comment(line)][:_SAMPLE_LINES]
     fits = {separator: _fit(lines, separator, quotes) for separator in _CANDIDATES}
     possible = [separator for separator, fit in fits.items() if fit > 0]
@@ -29,7 +30,7 @@ def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> 
             cells = split_line(line, separator, quotes).cells
             # A title such as "User item clicks" is no header.
             if len(cells) > 1 and (named or separator != SPACE) and names_columns(cells, named, []):
-                return separator, []
+                return separator
 
     # Tabs beside empty cells split nothing, yet they show that the spaces are inside IDs.
     tabbed = sum("\t" in _QUOTED.sub("", line) for line in lines)
@@ -37,20 +38,22 @@ def guess_separator(head: Sequence[str], named: Sequence[str], quotes: bool) -> 
         possible.remove(SPACE)
     likely = [separator for separator in possible if fits[separator] >= 0.5] or possible
     if len(likely) < 2:
-        return (likely[0] if likely else "\t"), []
+        return likely[0] if likely else "\t"
     if likely == [",", SPACE] and _only_decimal_commas(lines):
-        chosen = SPACE
-    else:
-        # Titles and IDs hold spaces, so spaces separate only where nothing else does.
-        best = max(fits[separator] for separator in likely if separator != SPACE)
-        chosen = next(separator for separator in likely if fits[separator] >= 0.9 * best)
-    alternatives = [separator for separator in likely if separator != chosen and fits[separator] >= fits[chosen]]
-    if not alternatives or chosen in "\t\x01":
-        return chosen, []
-    return chosen, [
-        f"Cells were split at each {separator_name(chosen)}, though a {separator_name(alternatives[0])} would fit too. "
-        "Set separator to change that."
-    ]
+        return SPACE
+    # Titles and IDs hold spaces, so spaces separate only where nothing else does.
+    best = max(fits[separator] for separator in likely if separator != SPACE)
+    chosen = next(separator for separator in likely if fits[separator] >= 0.9 * best)
+    # Another separator may be meant, unless the first two cells have it only as in `0,5` or `Smith, J`.
+    first, *rest = split_line(lines[-1], chosen, quotes).cells
+    cells = [first, *(cell for cell in rest[:1] if not _DECIMAL_COMMA.fullmatch(cell))]
+    for other in (each for each in ";|," if each != chosen and chosen not in "\t\x01" and fits[each] >= fits[chosen]):
+        if any(re.search(rf"[{other}]\S", cell) for cell in cells):
+            raise InputError(
+                f'{url}: lines such as "{shorten(lines[-1])}" may be split at each {separator_name(chosen)} or at '
+                f"each {separator_name(other)}.\nSet separator to one of them."
+            )
+    return chosen
 
 
 def separator_name(separator: str) -> str:

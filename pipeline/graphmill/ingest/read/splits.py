@@ -10,18 +10,20 @@ import pyarrow.compute as pc
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
+from graphmill.ingest.findings import Finding
 from graphmill.ingest.read.delimited import DelimitedTable
-from graphmill.ingest.read.diagnostics import FirstRow, adjacency_warning, find_first_row, first_rows
-from graphmill.ingest.read.endpoints import choose_endpoints, ends_warning
+from graphmill.ingest.read.diagnostics import FirstRow, find_first_row
+from graphmill.ingest.read.endpoints import SpareColumn, choose_endpoints, further_ids, guessed_ends, spare_column
 from graphmill.ingest.read.files import open_table
 from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
-from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, FileTable, Rows, Span, name_positions
+from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, FileTable, Rows, Span
 from graphmill.ingest.read.times import TimeReader
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
 from graphmill.store.inputs import InputFile
 
 SPLIT_BYTES = 64 << 20
 WHOLE_FILE = 1 << 62  # as the size of a split, so that lines need no counting
+_COLUMNS_COMPARED = 6
 
 
 @dataclass(frozen=True)
@@ -48,57 +50,48 @@ class FilePlan:
     splits: list[Split] = field(default_factory=list)
     integer_roles: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    first_row: FirstRow | None = None  # if it may be a size line
+    findings: list[Finding] = field(default_factory=list)
+    # Doubts that only the whole input can settle.
+    first_row: FirstRow | None = None
+    spare: SpareColumn | None = None
 
 
 def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES) -> FilePlan:
     """Sniff the file and cut it into splits. A file with no rows has none."""
-    table, notes = open_table(file, options, columns)
+    table = open_table(file, options, columns)[0]
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
-        return FilePlan(notes=notes)
+        return FilePlan()
     if isinstance(options, Relation):
-        ends = choose_endpoints(file.url, table.names, options)
-        if ends.items() - columns.items():
-            columns = {**columns, **ends}
-            named = name_positions(ends, table.names)
-            notes = [*open_table(file, options, columns)[1], f"By the columns' names, {named}."]
+        columns = {**columns, **choose_endpoints(file.url, table.names, options)}
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
     where = zip(options.where_columns.items(), options.where.values(), strict=True)
     conditions = tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in where)
     if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
         return FilePlan()
-    whole, more_notes = infer_formats(file, table, roles, options)
-    spans = table.spans(file.size, split_bytes)
-    splits = [replace(whole, span=span, conditions=conditions) for span in spans]
-    warnings, first_row = _diagnose(table, roles, options)
-    warnings = warnings or _doubt_ends(whole, options)
-    return FilePlan(splits, integer_roles(table, roles), notes + more_notes, warnings, first_row)
+    whole = _infer_formats(file, table, roles, options)
+    splits = [replace(whole, span=span, conditions=conditions) for span in table.spans(file.size, split_bytes)]
+    plan = FilePlan(splits, integer_roles(table, roles))
+    return _with_doubts(plan, options) if isinstance(options, Relation) and splits else plan
 
 
-def _doubt_ends(whole: Split, options: FileOptions) -> list[str]:
-    """Look at the first three columns, if the ends were taken by position and nothing reads the third."""
-    if not isinstance(options, Relation) or (options.src, options.dst) != (None, None) or options.where:
-        return []
-    table = whole.table
-    if len(table.names) < 3 or {role.position for role in whole.roles} & {0, 1, 2} != {0, 1}:
-        return []
-    head = next((rows for rows in table.read(Span(), [0, 1, 2], 0) if len(rows.line)), None)
-    if not head or not all(is_text(cells.type) or pa.types.is_integer(cells.type) for cells in head.cells):
-        return []
-    columns = (["" if cell is None else str(cell) for cell in cells[:HEAD_LINES].to_pylist()] for cells in head.cells)
-    return [warning] if (warning := ends_warning(table.names, *columns)) else []
-
-
-def _diagnose(table: FileTable, roles: tuple[Role, ...], options: FileOptions) -> tuple[list[str], FirstRow | None]:
-    """Look for an adjacency list or a size line in a text file, unless the settings rule them out."""
-    if not (isinstance(options, Relation) and isinstance(table, DelimitedTable)):
-        return [], None
-    only_ends = {role.position for role in roles} <= {0, 1, None} and options.src is None and not options.where
-    may_be_lists, may_have_size = only_ends and len(table.names) > 2, options.skip_rows == "auto" and not table.header
-    lines = first_rows(table) if may_be_lists or may_have_size else []
-    warning = adjacency_warning(table, lines) if may_be_lists else None
-    return [warning] if warning else [], find_first_row(table, lines) if may_have_size else None
+def _with_doubts(plan: FilePlan, relation: Relation) -> FilePlan:
+    """Look for a size line, an adjacency list or ends in other columns, unless the settings rule them out."""
+    split = plan.splits[0]
+    table, ends = split.table, guessed_ends(split.table.names, relation)
+    used = {role.position for role in (*split.roles, *(each.role for each in split.conditions))}
+    unread = [at for at in range(2, min(len(table.names), _COLUMNS_COMPARED)) if at not in used]
+    header = not isinstance(table, DelimitedTable) or table.header
+    if isinstance(table, DelimitedTable) and not header and relation.skip_rows == "auto":
+        plan = replace(plan, first_row=find_first_row(table, relation.header == "auto"))
+    if not (ends and unread):
+        return plan
+    head = next(rows for rows in table.read(Span(), [0, 1, *unread], 0) if len(rows.line))
+    first, second, *others = (
+        [str(cell) for cell in cells[:HEAD_LINES].to_pylist() if cell not in (None, "")] for cells in head.cells
+    )
+    further = [cell for cells in others for cell in cells] if "src" in ends and used <= {0, 1, None} else []
+    findings = list(further_ids(split.file.url, first, second, further, header))
+    return replace(plan, findings=findings, spare=spare_column(dict(zip(unread, others, strict=True)), ends))
 
 
 def count_lines(split: Split) -> int:
@@ -134,27 +127,21 @@ def convert_cells(split: Split, rows: Rows) -> pa.RecordBatch:
     return pa.record_batch({"line": rows.line, **columns, "problem": problem, "text": text})
 
 
-def infer_formats(
-    file: InputFile, table: FileTable, roles: tuple[Role, ...], options: FileOptions
-) -> tuple[Split, list[str]]:
+def _infer_formats(file: InputFile, table: FileTable, roles: tuple[Role, ...], options: FileOptions) -> Split:
     """Return the whole file as one split, with its decimal mark and its form of time fixed for all splits."""
     whole = Split(file, Span(), table, roles, options.decimal, TimeReader(options.time_format, options.timezone))
     valued = tuple(role for role in roles if role.name in ("weight", "time"))
     head = next(read_rows(replace(whole, roles=valued), 0), None) if valued else None
     if head is None:
-        return whole, []
-    notes: list[str] = []
+        return whole
     valid = head.problem.slice(0, HEAD_LINES).is_null()
     for role, cells in zip(valued, head.cells, strict=True):
         sample = cells.slice(0, HEAD_LINES).filter(valid)
         if role.name == "time":
-            times, time_notes = whole.times.with_inferred_format(sample)
-            whole, notes = replace(whole, times=times), notes + time_notes
+            whole = replace(whole, times=whole.times.with_inferred_format(sample))
         elif options.decimal == "auto" and is_text(cells.type):
             whole = replace(whole, decimal=guess_decimal(_text(whole, sample)))
-            if whole.decimal == ",":
-                notes.append("Weights were read with a decimal comma. Set decimal to change that.")
-    return whole, notes
+    return whole
 
 
 def read_rows(split: Split, lines_before: int) -> Iterator[Rows]:

@@ -68,11 +68,5 @@ def matching(name: str, names: Sequence[str]) -> list[int]:
     return exact or [position for position, known in enumerate(names) if known.casefold() == name.casefold()]
 
 
-def name_positions(columns: Columns, names: Sequence[str]) -> str:
-    """For a note, the name of each column that is given by position: `src is "user" and dst is "item"`."""
-    positions = {role: at for role, at in columns.items() if isinstance(at, int) and 0 <= at < len(names)}
-    return " and ".join(f'{role} is "{shorten(names[at])}"' for role, at in positions.items())
-
-
 def shorten(text: str, length: int = 60) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."

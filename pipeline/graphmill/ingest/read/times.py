@@ -41,22 +41,17 @@ class TimeReader:
     timezone: str
     day_first: bool | None = None
 
-    def with_inferred_format(self, head: pa.Array) -> tuple["TimeReader", list[str]]:
+    def with_inferred_format(self, head: pa.Array) -> "TimeReader":
         """Make the guesses that take more than one value, once for the whole file."""
         if self.format != "auto" or pa.types.is_temporal(head.type):
-            return self, []
+            return self
         texts = [text.strip() for text in head.cast(pa.string()).to_pylist() if text]
         for pattern, digits in _COMPACT.items():
             if texts and sum(bool(re.fullmatch(digits, text)) for text in texts) > 0.9 * len(texts):
-                return replace(self, format=pattern), [_note(f"as dates in the form {pattern}")]
-        if texts and all(re.fullmatch(r"\d{1,8}(\.\d*)?", text) for text in texts):
-            return self, [_note("as seconds since 1970, which keeps their order but may not be their date")]
+                return replace(self, format=pattern)
         dates = [match for text in texts if (match := _YEAR_LAST.match(text))]
         day_first, month_first = (any(12 < int(date[part]) <= 31 for date in dates) for part in (1, 3))
-        if day_first == month_first:
-            return self, []
-        order = "with the day before the month" if day_first else "with the month before the day"
-        return replace(self, day_first=day_first), [_note(order)]
+        return self if day_first == month_first else replace(self, day_first=day_first)
 
     def read(self, values: pa.Array, url: str, lines: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
@@ -177,7 +172,3 @@ def _pattern(text: str, left: str, right: str) -> str:
     fields = iter([left, right, year, "%I" if half_days else "%H", "%M", "%S", "%f"])
     zoned = re.sub(r"(:\d+ ?)(Z|[-+]\d\d:?\d\d)$", r"\1%z", text)
     return re.sub(r"[AaPp][Mm]", "%p", re.sub(r"\d+", lambda digits: next(fields, digits[0]), zoned))
-
-
-def _note(how: str) -> str:
-    return f"Times were read {how}. Set time_format to change that."
