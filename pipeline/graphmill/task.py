@@ -15,6 +15,7 @@ from graphmill.runner.results import describe_step
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import Step, steps_of
 from graphmill.runtime import progress
+from graphmill.runtime.memory import explaining_memory
 from graphmill.runtime.processes import die_with_parent, die_with_stdin
 from graphmill.runtime.task_command import ERROR_PREFIX, LAUNCHED
 from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS, printable_lines
@@ -31,7 +32,7 @@ class _Formatter(logging.Formatter):
 
 def _execute(runner: Runner, step: Step) -> None:
     started = time.monotonic()
-    with progress.in_lines(str(step), log.info):
+    with progress.in_lines(str(step), log.info), explaining_memory(f"The step {step}"):
         worked = runner.execute(step)
     log.info("%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete")
     for line in describe_step(runner.run, step):

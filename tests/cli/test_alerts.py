@@ -3,10 +3,12 @@ import logging
 import subprocess
 import sys
 
+import apprise
 import pytest
 from benchmarks.serving import publish_lists
 
 from graphmill.config.loader import load_config
+from graphmill.runner.alert_text import fit_alert
 from graphmill.runner.alerts import Alerter
 from webhook import webhook
 
@@ -66,6 +68,39 @@ def test_an_alert_that_fails_raises_nothing_shows_no_secret_and_is_tried_again(p
     hook.status = 200
     alerter(project, to=urls).late(DAY, [], 2)
     assert len(hook.messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("url", "limit"),
+    [
+        ("pagerduty://key@token", 1024),  # the title is part of the body
+        ("pover://user@token", 1024),  # the title has a limit of its own
+        ("tgram://123456789:token/1", 4096),  # as HTML
+        (f"discord://{'1' * 24}/{'t' * 64}", 2000),
+        (f"twilio://AC{'a' * 32}:{'b' * 32}@15551230000/15551230001", 160),
+    ],
+)
+def test_a_long_alert_fits_its_service_and_keeps_the_link(project, monkeypatch, url, limit):
+    sent = []
+    monkeypatch.setenv("HOOK_URL", url)
+    service = type(apprise.Apprise.instantiate(url))
+    monkeypatch.setattr(service, "send", lambda _, body, title="", **more: sent.append((title, body)) or True)
+    publish_lists(project.home, "2026-03-01", 1)
+    config = load_config(project.configure(alerts={"to": "${HOOK_URL}", "late_hours": 1}).config_file)
+    link = "https://airflow.example/report.html"
+    Alerter(config, lambda _: link)._send("the run stopped", f"Start {'<&> ' * 900}End", "runs/1", None)
+    [(title, body)] = sent
+    assert 0.5 * limit < len(body) <= limit
+    assert body.endswith(link)
+    assert [
+        word for word in ("stopped", "2026-03-01.1", *["Start", "End"] * (limit > 160)) if word not in title + body
+    ] == []
+
+
+def test_a_short_alert_is_whole_and_a_link_that_cannot_fit_is_left_out():
+    service = apprise.Apprise.instantiate("pagerduty://key@token")
+    assert fit_alert(service, "title", "a\nb", "live", "link") == ("title", "a\nb\nlive\nlink")
+    assert fit_alert(service, "title", "cause", "live", "x" * 2000) == ("title", "cause\nlive")
 
 
 def test_an_alert_goes_out_though_the_workdir_is_the_trouble(project, hook):

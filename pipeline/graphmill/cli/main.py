@@ -24,6 +24,7 @@ from graphmill.cli.sync import sync
 from graphmill.cli.tune import tune
 from graphmill.cli.versions import rollback, verify, versions
 from graphmill.errors import GraphmillError
+from graphmill.runtime.memory import explaining_memory
 from graphmill.runtime.terminal import INTERRUPTED, INTERRUPTED_STATUS, terminate
 from graphmill.runtime.usage import limit_threads
 
@@ -73,7 +74,8 @@ def main() -> None:
     limit_threads()
     signal.signal(signal.SIGTERM, terminate)
     try:
-        app(prog_name="graphmill")
+        with explaining_memory("graphmill"):
+            app(prog_name="graphmill")
     except SystemExit as stop:
         if stop.code == INTERRUPTED_STATUS:  # what Typer makes of Ctrl-C
             print_error(INTERRUPTED)

@@ -13,6 +13,8 @@ from graphmill.config.loader import load_for_alerts
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand_secret_url
 from graphmill.errors import GraphmillError, InputError, require_extra
+from graphmill.runner.alert_text import fit_alert
+from graphmill.runtime.memory import describe_shortage, is_out_of_memory
 from graphmill.runtime.terminal import printable_lines
 from graphmill.store.location import Location
 from graphmill.store.records import Document, fingerprint
@@ -23,7 +25,6 @@ log = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 
-_CAUSE_LENGTH = 1200  # so that the last lines fit a chat's limit
 _MARKER_DAYS = 30
 
 
@@ -43,6 +44,17 @@ def _open_channel(alerts: Alerts, number: int) -> Any:
     if not (channel := apprise.Apprise()).add(expand_secret_url(alerts.to[number], f"alerts.to.{number}")):
         raise InputError(f"alerts.to.{number} is not a URL that Apprise knows. Its documentation lists the forms.")
     return channel
+
+
+def _deliver(channel: Any, title: str, lines: list[str]) -> bool:
+    """One variable may hold several URLs, and each service has its own limits."""
+    import apprise
+
+    delivered = True
+    for service in channel:
+        heading, body = fit_alert(service, title, *lines)
+        delivered &= bool(apprise.Apprise(service).notify(body, heading, "warning", "text"))
+    return delivered
 
 
 def _harmless(
@@ -85,6 +97,8 @@ class Alerter:
                 folder, title = f"versions/{version}", f"the run for {date} published {version}, and then failed"
             elif run and run.report_file.exists():
                 folder = run.path
+        if isinstance(cause, Exception) and is_out_of_memory(cause):
+            cause = describe_shortage("The run", cause)
         text = str(cause).rpartition("\nReport: ")[0] or str(cause) or repr(cause)
         self._send(title, text, folder, once_for)
 
@@ -125,17 +139,17 @@ class Alerter:
             if marker and not marker.create(_Sent(at=dt.datetime.now(dt.UTC)).to_bytes()):
                 return
         report = folder and (self._link(folder) or self._versions.home / f"{folder}/report.html")
-        lines = cause[:_CAUSE_LENGTH], self._what_is_live(), f"Report: {report or 'this run has none yet.'}"
-        title, body = f"graphmill {self.config.name}: {title}", printable_lines("\n".join(lines))
+        lines = cause, self._what_is_live(), f"Report: {report or 'this run has none yet.'}"
+        title, body = f"graphmill {self.config.name}: {title}", [printable_lines(each) for each in lines]
         delivered = [self._notify(number, title, body) for number in range(len(self.config.alerts.to))]
         if marker and not any(delivered):
             marker.delete()  # so that the next look tries again
         if marker:
             self._clear_old_markers(marker.parent)
 
-    def _notify(self, number: int, title: str, body: str) -> bool:
+    def _notify(self, number: int, title: str, body: list[str]) -> bool:
         try:
-            if _open_channel(self.config.alerts, number).notify(body, title, "warning", "text"):
+            if _deliver(_open_channel(self.config.alerts, number), title, body):
                 log.info("alert sent: %s", title)
                 return True
             why = "the service could not be reached, or refused it"

@@ -9,6 +9,7 @@ from graphmill.config.base import NAME_PATTERN
 from graphmill.errors import InputError
 from graphmill.gpu.choice import device_used
 from graphmill.models.base import Fitted, LocalAlgorithm
+from graphmill.runtime.memory import explaining_memory
 from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.outputs import Status, Tables, Trained
 from graphmill.store.parts import Array
@@ -25,7 +26,8 @@ from graphmill.train.job import parent_version
 def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
     model.prepare()
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
-    fitted = model.fit(context := FitContext(run, name))
+    with explaining_memory(f'Model "{name}" ({model.algorithm})'):
+        fitted = model.fit(context := FitContext(run, name))
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
     if problem := _problem_with(fitted, context.counts, model.vector_dim):
         raise InputError(

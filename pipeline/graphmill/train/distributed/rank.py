@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from graphmill.errors import GraphmillError, InputError
+from graphmill.runtime.memory import describe_shortage, is_out_of_memory
 from graphmill.runtime.processes import die_with_parent
 from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, write_record
 from graphmill.train.job import Job, read_job
@@ -37,6 +38,8 @@ def _as_fault(error: Exception, rank: int) -> Fault:
     if type(error).__name__ == "OutOfMemoryError":
         message = f"rank {rank} ran out of GPU memory. If others use the card, set train.memory_gb"
         return Fault(certainty=Certainty.FAILED, message=message)
+    if is_out_of_memory(error):
+        return Fault(certainty=Certainty.FAILED, message=describe_shortage(f"rank {rank}", error).rstrip("."))
     text = str(error) if isinstance(error, GraphmillError) else f"{type(error).__name__}: {error}"
     return Fault(certainty=Certainty.FAILED, message=f"rank {rank} failed: {text.splitlines()[0]}")
 

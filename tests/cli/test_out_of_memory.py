@@ -1,0 +1,74 @@
+"""The allocations really fail: each asks for more than an address space holds."""
+
+import mmap
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from graphmill.errors import GraphmillError, InputError
+from graphmill.models.ease import Ease
+from graphmill.runtime.memory import explaining_memory
+from project import DATE
+
+HUGE = 2**60
+
+
+def allocate(*_):
+    return np.empty(HUGE, np.uint8)
+
+
+@pytest.fixture
+def shop(project):
+    project.write("edges.csv", "".join(f"u{user},i{(user + step) % 20}\n" for user in range(40) for step in range(4)))
+    edges = {"click": {"path": "edges.csv", "src_type": "user", "dst_type": "item"}}
+    return project.configure(edges=edges, models={"main": {"algorithm": "ease"}})
+
+
+@pytest.mark.parametrize(
+    "work", [allocate, lambda: pa.allocate_buffer(HUGE), lambda: mmap.mmap(-1, HUGE), lambda: torch.empty(HUGE // 4)]
+)
+def test_each_librarys_failure_gets_the_fix(work):
+    with pytest.raises(GraphmillError, match=r"(?s)It ran out of memory.*more memory"), explaining_memory("It"):
+        work()
+
+
+def test_other_errors_stay_as_they_are():
+    with pytest.raises(RuntimeError, match="a bug"), explaining_memory("It"):
+        raise RuntimeError("a bug")
+
+
+def test_a_model_is_named_and_the_report_has_the_fix(shop, monkeypatch):
+    monkeypatch.setattr("graphmill.collaborative.similarity.gram", allocate)
+    with pytest.raises(GraphmillError, match=r'(?s)Model "main" \(ease\) ran out of memory.*graph.min_degree.*Report'):
+        shop.run()
+    assert "graph.min_degree" in shop.start().report_file.read().decode()
+
+
+def test_ease_stops_before_the_kernel_would_kill_it(monkeypatch):
+    monkeypatch.setattr("graphmill.models.ease.usable_memory", lambda: 2000)
+    with pytest.raises(InputError, match="at least 5 kB of memory for 20 items, and this host has 2 kB"):
+        Ease(algorithm="ease").fitter(SimpleNamespace(shape=(40, 20)), 0)
+
+
+@pytest.mark.slow
+def test_any_step_ends_with_the_fix_from_the_command_and_from_a_task(shop):
+    run = shop.run("train")
+    program = (
+        "import runpy, sys, numpy, graphmill.export.shard as shard;"
+        f"shard.export_shard = lambda *_: numpy.empty({HUGE}, 'uint8');"
+        "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+    )
+    for arguments in (
+        ["graphmill", "run", shop.config_file, "--date", DATE],
+        ["graphmill.task", run.folder.url, "export"],
+    ):
+        done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+        said = done.stdout + done.stderr
+        assert (done.returncode, "Traceback" in said) == (1, False)
+        assert re.search(r"error: .* ran out of memory.*\nUse a host with more memory", said)
