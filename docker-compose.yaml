@@ -40,6 +40,9 @@ x-airflow-environment: &airflow-environment
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:${POSTGRES_PASSWORD:?run make .env}@postgres/airflow
   GRAPHMILL_CONFIGS: /opt/graphmill/configs
+  # The pools that `setup` makes. Their slots add up to the workers', so a task waits in its pool and not in Celery's
+  # queue, where Airflow would fail it after half an hour.
+  GRAPHMILL_POOLS: gpu,spark
   # For the URLs of sinks.
   POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
   REDIS_PASSWORD: ${REDIS_PASSWORD:?run make .env}
@@ -139,7 +142,7 @@ services:
       <<: *health
       test: redis-cli ping | grep -q PONG
 
-  # Makes the database's tables, the bucket and the example's input, and ends.
+  # Makes the database's tables, the pools, the bucket and the example's input, and ends.
   setup:
     <<: *airflow
     restart: "no"
@@ -148,6 +151,9 @@ services:
       - -ec
       - |
         airflow db migrate
+        airflow pools set default_pool 4 "The slots of airflow-worker, but for the one of the pool spark"
+        airflow pools set spark 1 "One application takes all of the Spark cluster's cores"
+        airflow pools set gpu 1 "The slots of airflow-worker-gpu"
         python -c 'import fsspec; s3 = fsspec.filesystem("s3"); s3.exists("graphmill") or s3.mkdir("graphmill")'
         python /opt/graphmill/examples/shop/shop_data.py --out /data/shop --after 30
     depends_on:
@@ -194,7 +200,7 @@ services:
 
   airflow-worker:
     <<: *airflow-worker
-    command: airflow celery worker --concurrency 4
+    command: airflow celery worker --concurrency 5
     # Spark's driver runs here, and its executors call it back by this name.
     hostname: airflow-worker
     environment:

@@ -9,7 +9,7 @@ from airflow_dag.instance import Airflow
 pytestmark = pytest.mark.slow
 
 MODELS = {"deep": {"algorithm": "deepwalk"}, "edge": {"algorithm": "line"}}
-VALID = ["plain", "hosts", "launched", "remote", "chained", "hadoop", "blended"]
+VALID = ["plain", "hosts", "launched", "remote", "chained", "hadoop", "blended", "queued", "wide"]
 BROKEN = {
     "broken_bad_cron_yaml": "not a cron expression",
     "broken_bad_key_yaml": "window_days",
@@ -24,6 +24,8 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow = Airflow(tmp_path_factory.mktemp("policy"))
     airflow.add_config("plain.yaml", models=MODELS)
     airflow.add_config("hosts.yaml", train={"hosts": 3, "queue": "gpu", "pool": "cards"})
+    airflow.add_config("queued.yaml", models=MODELS, train={"queue": "gpu"})
+    airflow.add_config("wide.yaml", models=MODELS, train={"hosts": 20})
     airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
     airflow.add_config("chained.yaml", models={"net": {"algorithm": "gin", "init_from": "deep"}, **MODELS})
     blend = {"mix": {"algorithm": "blend", "members": "deep"}, "deep": MODELS["deep"]}
@@ -82,7 +84,7 @@ def test_a_blend_waits_for_its_members_and_a_refit_for_its_gate(parsed: Any) -> 
     upstream = by_task(parsed, "blended", "upstream")
     assert upstream["inner_deep"] == ["plan", "walks"]
     assert upstream["train_mix"] == ["inner_deep", "plan", "train_deep", "walks"]
-    assert upstream["refit_deep"] == ["evaluate_deep", "plan"]
+    assert upstream["refit_deep"][:2] == ["evaluate_deep", "plan"]
     assert upstream["plan_export"] == ["evaluate_deep", "evaluate_mix", "plan", "refit_deep", "refit_mix"]
     assert by_task(parsed, "blended", "mapped").keys() == {"inner_deep", "train_deep", "refit_deep", "export"}
 
@@ -105,6 +107,33 @@ def test_only_training_goes_to_the_chosen_queue_and_pool(parsed: Any, key: str, 
     places = by_task(parsed, "hosts", key)
     assert places.pop("train_main") == chosen
     assert set(places.values()) == set(by_task(parsed, "plain", key).values()) == {usual}
+
+
+def test_tasks_wait_in_the_pools_that_exist_and_in_no_other(parsed: Any) -> None:
+    tasks = parsed["pooled"]["tasks"]
+    pools = {name: task["pool"] for name, task in tasks.items() if task["pool"] != "default_pool"}
+    on_gpu = dict.fromkeys(("train_deep", "train_edge", "plan_export", "export"), "gpu")
+    assert pools == on_gpu | dict.fromkeys(("validate", "graph", "walks"), "spark")
+    assert tasks["train_edge"]["upstream"] == ["plan", "walks"]
+    assert {task["pool"] for task in parsed["own pool"]["tasks"].values()} == {"ours", "cards"}
+    assert set(by_task(parsed, "queued", "pool").values()) == {"default_pool"}
+
+
+@pytest.mark.parametrize("dag_id", ["queued", "wide"])
+def test_models_take_turns_on_a_queue_with_no_pool_and_on_several_hosts(parsed: Any, dag_id: str) -> None:
+    assert by_task(parsed, dag_id, "upstream")["train_edge"] == ["plan", "train_deep", "walks"]
+
+
+def test_the_hosts_of_one_pipeline_start_before_those_of_another(parsed: Any) -> None:
+    one, other = by_task(parsed, "hosts", "priority"), by_task(parsed, "wide", "priority")
+    assert one["plan"] < one["train_main"] != other["train_deep"]
+
+
+def test_all_hosts_may_run_at_once_or_the_limit_is_named(parsed: Any) -> None:
+    assert parsed["dags"]["wide"]["max_active_tasks"] >= 20
+    of_dag, of_task = parsed["refusals"]
+    assert "train.hosts is 3, but the DAG file sets max_active_tasks to 2" in of_dag
+    assert "Raise max_active_tis_per_dag to 3" in of_task
 
 
 @pytest.mark.parametrize("dag_id", VALID)

@@ -140,6 +140,17 @@ def test_a_hopeless_date_fails_at_once(airflow: Airflow, home: Path, date: str, 
     assert ("wait_for_input", -1, "failed", 1) in tasks_of(airflow, date)
 
 
+def test_hosts_that_airflow_cannot_run_together_are_refused_with_no_retry(airflow: Airflow, home: Path) -> None:
+    shutil.copytree(home / "stages", airflow.folder / "work/pair/stages", ignore=shutil.ignore_patterns("train-*"))
+    airflow.add_config("pair.yaml", max_id=2, train={"hosts": 2, "join_seconds": 0.1})
+    said = airflow.command("dags", "test", "pair", "-c", json.dumps({"date": GOOD}), expect=1)
+    assert 'The pool "default_pool", the workers of the queue "default" and core.parallelism each need 2' in said
+    tasks = airflow.query(
+        "SELECT state, try_number FROM task_instance WHERE dag_id = 'pair' AND task_id = 'train_main'"
+    )
+    assert tasks == [("failed", 1)] * 2
+
+
 def test_a_task_that_hangs_is_stopped_at_its_limit(airflow: Airflow, home: Path) -> None:
     shutil.copytree(home / "stages", airflow.folder / "work/hung/stages", ignore=shutil.ignore_patterns("train-*"))
     train = {"launch": ["sh -c 'sleep 300'"]}

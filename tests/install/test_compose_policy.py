@@ -68,6 +68,16 @@ def test_each_env_file_gets_secrets_of_its_own() -> None:
     assert len(base64.urlsafe_b64decode(first["AIRFLOW_FERNET_KEY"])) == 32
 
 
+def test_the_pools_exist_and_hand_each_worker_no_more_tasks_than_it_has_slots() -> None:
+    pools = {name: int(slots) for name, slots in re.findall(r"pools set (\w+) (\d+)", SERVICES["setup"]["command"][-1])}
+    for service in SERVICES.values():
+        if "GRAPHMILL_CONFIGS" in (environment := service.get("environment", {})):
+            assert {"default_pool", *environment["GRAPHMILL_POOLS"].split(",")} == pools.keys()
+    workers = re.findall(r"celery worker --concurrency (\d+)(?: --queues (\w+))?", TEXT)
+    slots = {queue or "default": int(count) for count, queue in workers}
+    assert slots == {"default": pools["default_pool"] + pools["spark"], "gpu": pools["gpu"]}
+
+
 def test_only_the_gpu_profile_needs_a_card() -> None:
     profiles = [each.get("profiles") for each in SERVICES.values() if "resources" in each.get("deploy", {})]
     assert profiles == [["gpu"]]

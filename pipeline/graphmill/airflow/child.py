@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 from collections import deque
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from graphmill.errors import InputError
+from graphmill.runtime import memory
 from graphmill.runtime.processes import child
 from graphmill.runtime.task_command import last_error, task_command
 from graphmill.runtime.terminal import printable_lines
@@ -42,5 +44,7 @@ def run_python(arguments: list[str], name: str) -> None:
         status = process.wait()
     if status == InputError.exit_code:
         raise AirflowFailException(last_error("".join(tail)))
+    if status == -signal.SIGKILL:
+        raise AirflowException(f"{name} was killed by SIGKILL, as when the host runs out of memory.\n{memory.ADVICE}")
     if status:
         raise AirflowException(last_error("".join(tail)) if status > 0 else f"{name} was killed by signal {-status}")

@@ -12,8 +12,12 @@ from typing import Any
 from airflow.sdk import DAG, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
+from graphmill.airflow import placement
+from graphmill.airflow.hosts import Host
 from graphmill.airflow.links import asset_of, home_url
 from graphmill.airflow.operators import (
+    PROPAGATE,
+    Forget,
     Plan,
     PlanExport,
     Publish,
@@ -33,7 +37,7 @@ from graphmill.runtime.terminal import printable_lines
 
 TaskArgs = Mapping[str, Mapping[str, Any]]
 
-_KINDS = ("wait", "plan", "spark", "train", "evaluate", "export", "publish", "sink")
+_KINDS = ("wait", "plan", "spark", "train", "evaluate", "export", "publish", "sink", "forget")
 _TASKS = """
 ### Tasks
 
@@ -50,6 +54,8 @@ _TASKS = """
 | `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |
 | `sink_<name>` | Brings one Postgres or Redis server to the live version |
+| `propagate` | Fails the run if the version's `propagate` outputs cannot be written |
+| `forget` | Takes deleted IDs out of the live version, however the run has ended |
 
 The **Report** button of `publish`, or of the task that failed, opens the run's report.
 A task whose work is done already ends at once, so it is always safe to clear one or to trigger a date again.
@@ -83,7 +89,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
 
     `dag_args` go to Airflow's `DAG`. Its `tags`, `params` and `default_args` are added to graphmill's own.
     `task_args` has operator arguments for each kind of task: `wait`, `plan`, `spark`, `train`, `evaluate`, `export`,
-    `publish` and `sink`.
+    `publish`, `sink` and `forget`.
     """
     _check_kinds(task_args := task_args or {})
     path = Path(config_file).absolute()
@@ -127,8 +133,11 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
             alert_on_timeout(config, context)
 
         settings["on_failure_callback"] = [alert, *_callbacks(settings)]
+    arguments = partial(_arguments, config, defaults, task_args)
+    placement.make_room_for_hosts(config, str(path), settings, defaults | arguments("train"))
     with DAG(config.name, **settings) as dag:
-        _wire(config, str(path), partial(_arguments, config, defaults, task_args))
+        _wire_stages(dag, config, str(path), arguments)
+        _wire_delivery(dag, config, str(path), arguments)
     return dag
 
 
@@ -138,8 +147,7 @@ def _check_kinds(task_args: TaskArgs) -> None:
 
 
 def _arguments(config: Config, defaults: dict[str, Any], task_args: TaskArgs, kind: str) -> dict[str, Any]:
-    placed = config.train.model_dump(include={"queue", "pool"}, exclude_none=True) if kind == "train" else {}
-    arguments = {**placed, **task_args.get(kind, {})}
+    arguments = placement.place(config, kind, defaults, task_args.get(kind, {}))
     if config.alerts.to:
 
         def alert(context: Any) -> None:
@@ -175,7 +183,7 @@ def _timetable(path: Path, config: Config) -> CronTriggerTimetable | None:
     return CronTriggerTimetable(schedule, timezone=config.timezone)
 
 
-def _wire(config: Config, config_file: str, arguments: Callable[[str], dict[str, Any]]) -> None:
+def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable[[str], dict[str, Any]]) -> None:
     waiting: dict[str, Any] = {"poke_interval": config.wait.poll_seconds, "timeout": config.wait.hours * 3600}
     wait = WaitForInput(config_file=config_file, task_id="wait_for_input", **waiting | arguments("wait"))
     plan = Plan(config_file=config_file, task_id="plan", **arguments("plan"))
@@ -198,10 +206,22 @@ def _wire(config: Config, config_file: str, arguments: Callable[[str], dict[str,
         for stage, earlier in product(("inner", "train"), algorithm.inputs().models):
             if model in tasks[stage]:
                 tasks[stage][earlier] >> tasks[stage][model]
+    training = (each for name, made in tasks.items() if STAGES[name].runs_in == "hosts" for each in made.values())
+    placement.take_turns(config, dag, {each.task_id for each in training})
+
+
+def _wire_delivery(dag: DAG, config: Config, config_file: str, arguments: Callable[[str], dict[str, Any]]) -> None:
+    publish = dag.get_task("publish")
     for sink in config.sinks:
-        tasks["publish"][None] >> SyncSink(
-            config_file=config_file, sink=sink, task_id=f"sink_{sink}", **arguments("sink")
-        )
+        publish >> SyncSink(config_file=config_file, sink=sink, task_id=f"sink_{sink}", **arguments("sink"))
+    if any(entry.output for entry in config.propagate):
+        # Publishing again only finishes what was left undone.
+        settings: dict[str, Any] = arguments("publish") | {"outlets": []}
+        publish >> Steps(run=dag.get_task("plan").output, stages="publish", task_id=PROPAGATE, **settings)
+    if config.delete:
+        # A teardown runs however the tasks before it have ended, and has no say in the run's state.
+        last = dag.leaves
+        Forget(config_file=config_file, task_id="forget", **arguments("forget")).as_teardown().set_upstream(last)
 
 
 def _kind_of(stage: StageType) -> str:
@@ -211,13 +231,13 @@ def _kind_of(stage: StageType) -> str:
 def _task(
     config: Config, config_file: str, stages: list[StageType], model: str | None, before: Any, settings: dict[str, Any]
 ) -> Any:
-    stage, train = stages[0], config.train
+    stage = stages[0]
     settings |= {"task_id": stage.task.format(model=model), "stages": ",".join(each.name for each in stages)}
     if stage.scope == "shard":
         return Steps.partial(**settings).expand(shard=before.output)
-    is_spread = stage.runs_in == "hosts" and train.hosts > 1 and not train.launch
-    if is_spread and config.models[str(model)].engine == "distributed":
-        return Steps.partial(**settings, model=model).expand(host=list(range(train.hosts)))
+    if stage.runs_in == "hosts" and placement.is_mapped_over_hosts(config, str(model)):
+        settings = placement.priority_of_hosts(config) | settings
+        return Host.partial(**settings, model=model).expand(host=list(range(config.train.hosts)))
     if not stage.folder:
         outlets = [asset_of(config), *settings.pop("outlets", ())]
         return Publish(**settings, config_file=config_file, outlets=outlets)

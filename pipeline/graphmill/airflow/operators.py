@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator
-from airflow.sdk.exceptions import AirflowSensorTimeout
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSensorTimeout
 
 from graphmill.airflow.child import no_retry_on_bad_input, run_python, run_step
 from graphmill.airflow.links import announce, report_url, whole_url
@@ -18,6 +18,7 @@ from graphmill.runtime.usage import format_bytes
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.run import Run
 
+PROPAGATE = "propagate"
 _AWAITED_DAYS = 3  # the data of an older date is not on its way
 
 
@@ -39,8 +40,10 @@ def alert_on_failure(config: Config, context: Any) -> None:
         date = run_date(config, context)
         run = Run.open(task.xcom_pull("plan"))
     cause = f"Task {task.task_id} failed: {context.get('exception') or 'its worker was lost, or it was stopped.'}"
-    is_sink = task.task_id.startswith("sink_")
-    once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), is_sink and task.task_id
+    # A bad config or delete list stops `forget` too, and the task that met it first has said so.
+    is_bad_input = isinstance(context.get("exception"), AirflowFailException)
+    has_own_alert = task.task_id.startswith("sink_") or (task.task_id == "forget" and not is_bad_input)
+    once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), has_own_alert and task.task_id
     alerter_of(config).stopped(date, cause, run, once_for)
 
 
@@ -169,9 +172,17 @@ class Publish(Steps):
         self.config_file = config_file
 
     def execute(self, context: Any) -> str:
-        super().execute(context)
-        run = Run.open(self.run)
-        announce(context, run.versions, version := run.published_version() or "")
+        run, extra = Run.open(self.run), {}
+        try:
+            super().execute(context)
+        except AirflowException:
+            if PROPAGATE not in self.downstream_task_ids or not run.published_version():
+                raise
+            # Failing here would hold back the sinks and the event of a version that is live.
+            run.versions.sync_copies()  # unless it is current.json that could not be written
+            self.log.warning("The task %s tries the outputs again, and fails the run if it must.", PROPAGATE)
+            extra["propagated"] = False
+        announce(context, run.versions, version := run.published_version() or "", **extra)
         with suppress(GraphmillError):  # a config that was broken since the plan
             alerter_of(load_config(self.config_file)).after_publishing(run)
         return version
@@ -186,3 +197,17 @@ class SyncSink(BaseOperator):
 
     def execute(self, context: Any) -> None:
         run_python(["-m", "graphmill", "sync", self.config_file, f"--sink={self.sink}"], self.task_id)
+
+
+class Forget(BaseOperator):
+    """Takes deleted IDs out of what is live, so that a deletion does not wait for a good day."""
+
+    def __init__(self, *, config_file: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.config_file = config_file
+
+    def execute(self, context: Any) -> None:
+        command = ["-m", "graphmill", "forget", self.config_file]
+        with suppress(InputError):  # an impossible date is no reason to wait, and the command has its own default
+            command.append(f"--date={run_date(load_config(self.config_file), context)}")
+        run_python(command, self.task_id)

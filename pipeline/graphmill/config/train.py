@@ -25,7 +25,7 @@ class Train(Section):
     #: The Python that `launch` starts on each host. By default it has the same path as graphmill's own.
     python: str | None = None
     queue: str | None = None  #: The Airflow queue of the training tasks.
-    pool: str | None = None  #: The Airflow pool of the training tasks.
+    pool: str | None = None  #: The Airflow pool of the training tasks. It must exist.
     checkpoint_seconds: float = Field(300, ge=0)  #: The time between checkpoints.
     timeout_seconds: float = Field(300, ge=2, le=1e9)  #: How long a rank may be silent before it counts as failed.
     join_seconds: Amount = 900  #: How long hosts and ranks wait for each other to start.

@@ -5,11 +5,13 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
 
 from graphmill.airflow import make_dag
+from graphmill.errors import InputError
 
 
 def describe_task(task: Any) -> dict[str, Any]:
@@ -19,6 +21,7 @@ def describe_task(task: Any) -> dict[str, Any]:
         "mapped": {name: over if isinstance(over, list) else over.operator.task_id for name, over in mapped.items()},
         "queue": task.queue,
         "pool": task.pool,
+        "priority": task.priority_weight,
         "hours": task.execution_timeout and task.execution_timeout.total_seconds() / 3600,
         "owner": task.owner,
         "executor_config": task.executor_config,
@@ -39,10 +42,19 @@ def describe(dag: Any) -> dict[str, Any]:
         "timezone": str(getattr(dag.timetable, "timezone", None)),
         "catchup": dag.catchup,
         "max_active_runs": dag.max_active_runs,
+        "max_active_tasks": dag.max_active_tasks,
         "starts_paused": dag.is_paused_upon_creation,
         "tags": sorted(dag.tags),
         "page": dag.doc_md,
     }
+
+
+def made(file: str, pools: str = "", **arguments: Any) -> dict[str, Any] | str:
+    with patch.dict(os.environ, GRAPHMILL_POOLS=pools):
+        try:
+            return describe(make_dag(Path(os.environ["GRAPHMILL_CONFIGS"], file), **arguments))
+        except InputError as error:
+            return str(error)
 
 
 if __name__ == "__main__":
@@ -55,6 +67,12 @@ if __name__ == "__main__":
     )
     result = {
         "custom": describe(custom),
+        "pooled": made("queued.yaml", "gpu,spark", task_args={"export": {"queue": "gpu"}, "plan": {"queue": "small"}}),
+        "own pool": made("hosts.yaml", "gpu,spark", default_args={"pool": "ours"}),
+        "refusals": [
+            made("hosts.yaml", max_active_tasks=2),
+            made("hosts.yaml", task_args={"train": {"max_active_tis_per_dag": 2}}),
+        ],
         "errors": bag.import_errors,
         "dags": {dag_id: describe(dag) for dag_id, dag in bag.dags.items()},
         "modules": sorted(sys.modules),

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,6 +18,7 @@ from torch import Tensor
 from graphmill.config.train import Train
 from graphmill.runtime.usage import usable_cores
 from graphmill.store.parts import Array
+from graphmill.train.distributed.cards import Card, require_own_cards
 from graphmill.train.distributed.heartbeat import Heartbeat, LostPeerError
 
 Result = TypeVar("Result")
@@ -48,8 +50,14 @@ class Group:
                 dist.init_process_group("gloo", timeout=dt.timedelta(seconds=self._settings.join_seconds))
                 dist.barrier()
                 self._process_groups["cpu"] = dist.new_group(backend="gloo", timeout=timeout)
-                if self.device.type == "cuda":
+            if self.device.type == "cuda":
+                require_own_cards([Card(*each) for each in self.gather(self._card())])
+                with self._communicating():
                     self._init_nccl(timeout)
+
+    def _card(self) -> Card:
+        uuid = torch.cuda.get_device_properties(self.device).uuid
+        return Card(str(uuid), int(os.environ["GROUP_RANK"]), socket.gethostname())
 
     def _init_nccl(self, timeout: dt.timedelta) -> None:
         # The training kernel fills the GPU, so a transfer has to be placed before it.
