@@ -81,9 +81,9 @@ def test_a_deletion_does_not_wait_for_a_good_day(airflow, hook, said):
     assert (tasks.pop("wait_for_input"), tasks.pop("forget")) == ("failed", "success")
     assert set(tasks.values()) == {"upstream_failed"}
     live = graphmill.load(airflow.folder / "work/delivered")
-    assert sorted(live.ids()) == [0, 1, 2, 4, 5, 6, 7]
+    assert sorted(live.ids()) == list("0124567")
     assert (airflow.folder / "outputs/count").is_file()
     assert sum(f"run for {MISSING_DAY}" in each for each in hook.messages) == 1
     airflow.command("dags", "test", "delivered.monitor")
     [event] = events(airflow, "delivered.monitor")
-    assert (event["version"], event["date"], event["live"]) == (live.version, DAY, True)
+    assert (event["version"], event["copy_of"], event["live"]) == (live.version, f"{DAY}.1", True)

@@ -10,6 +10,9 @@ from benchmarks.serving import publish_lists
 from graphmill.config.loader import load_config
 from graphmill.runner.alert_text import fit_alert
 from graphmill.runner.alerts import Alerter
+from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
+from graphmill.store.versions import Versions
 from webhook import webhook
 
 DAY = dt.date(2026, 3, 6)
@@ -57,6 +60,20 @@ def test_a_stale_version_and_a_late_day_are_each_said_once(project, hook):
     stale, late = hook.messages
     assert "the live version is stale" in stale
     assert all(words in late for words in ("is late", "in/2026-03-06", "Live: version 2026-03-01.1"))
+
+
+def test_a_cleaned_copy_is_as_stale_as_its_original(project, hook, monkeypatch):
+    first, copy = (publish_lists(project.home, date, 1) for date in ("2026-03-01", "2026-03-02"))
+    history = Versions(Location(str(project.home))).history()
+    history.published[first] -= dt.timedelta(hours=50)
+    monkeypatch.setattr(Versions, "history", lambda _: history)
+    alerter(project).if_stale()
+    assert hook.messages == []
+    manifest = VersionManifest.read(file := Location(str(project.home / f"versions/{copy}/manifest.json")))
+    file.write(manifest.model_copy(update={"copy_of": first}).to_bytes())
+    alerter(project).if_stale()
+    [stale] = hook.messages
+    assert f"Live: version {copy}, published 50.0 hours ago" in stale
 
 
 def test_an_alert_that_fails_raises_nothing_shows_no_secret_and_is_tried_again(project, hook, caplog, monkeypatch):

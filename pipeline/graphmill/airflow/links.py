@@ -48,6 +48,8 @@ def asset_of(config: Config) -> Asset:
 
 def announce(context: Any, versions: Versions, version: str, **more: object) -> None:
     """Say what the task's Asset event is about."""
+    if (original := versions.original_of(version)) != version:
+        more["copy_of"] = original
     context["outlet_events"][context["outlets"][0]].extra = {
         "version": version,
         "date": str(order_of(version)[0]),

@@ -18,8 +18,8 @@ from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 
 _PAGE = """
-Every ten minutes, this announces a rollback of `{name}` to the DAGs that listen for its Asset, and sends an alert if
-its live version is stale. The task is skipped when there is no rollback to announce.
+Every ten minutes, this announces a rollback of `{name}`, or a cleaned copy, to the DAGs that listen for its Asset. It
+also sends an alert if the live version is stale. The task is skipped when there is nothing to announce.
 """
 
 

@@ -182,7 +182,10 @@ class Publish(Steps):
             run.versions.sync_copies()  # unless it is current.json that could not be written
             self.log.warning("The task %s tries the outputs again, and fails the run if it must.", PROPAGATE)
             extra["propagated"] = False
-        announce(context, run.versions, version := run.published_version() or "", **extra)
+        version, live = run.published_version() or "", run.versions.live()
+        if run.versions.original_of(live) == version:
+            version = live  # which may be a cleaned copy
+        announce(context, run.versions, version, **extra)
         with suppress(GraphmillError):  # a config that was broken since the plan
             alerter_of(load_config(self.config_file)).after_publishing(run)
         return version

@@ -16,6 +16,7 @@ from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.runner.alert_text import fit_alert
 from graphmill.runtime.memory import describe_shortage, is_out_of_memory
 from graphmill.runtime.terminal import printable_lines
+from graphmill.store.history import History
 from graphmill.store.location import Location
 from graphmill.store.records import Document, fingerprint
 from graphmill.store.run import Run, home_of
@@ -128,9 +129,9 @@ class Alerter:
     def if_stale(self) -> None:
         """It speaks once a day."""
         history, limit = self._versions.history(), self.config.alerts.stale_hours
-        if limit and history.live and _hours_since(history.published[history.live]) > limit:
+        if limit and history.live and self._age(history, history.live) > limit:
             cause = f"No newer version has gone live within {limit:g} hours (alerts.stale_hours)."
-            once_for = history.live, dt.datetime.now(dt.UTC).date()
+            once_for = self._versions.original_of(history.live), dt.datetime.now(dt.UTC).date()
             self._send("the live version is stale", cause, f"versions/{history.live}", once_for)
 
     def _send(self, title: str, cause: str, folder: str | None, once_for: object) -> None:
@@ -169,11 +170,15 @@ class Alerter:
     def _what_is_live(self) -> str:
         try:
             history = self._versions.history()
+            if not history.live:
+                return "Live: no version yet."
+            return f"Live: version {history.live}, published {self._age(history, history.live):.1f} hours ago."
         except (GraphmillError, OSError):
             return "Live: unknown, since the log of versions cannot be read."
-        if not history.live:
-            return "Live: no version yet."
-        return f"Live: version {history.live}, published {_hours_since(history.published[history.live]):.1f} hours ago."
+
+    def _age(self, history: History, version: str) -> float:
+        """In hours. A cleaned copy is as old as its original, or daily deletions would hide that a version is stale."""
+        return _hours_since(history.published.get(self._versions.original_of(version), history.published[version]))
 
 
 def _hours_since(then: dt.datetime) -> float:
