@@ -95,7 +95,9 @@ def test_a_bad_day_fails_without_a_retry_and_leaves_the_live_version(airflow: Ai
 
 
 def test_publish_links_to_the_report(airflow: Airflow, home: Path) -> None:
-    [(link,)] = airflow.query("SELECT value FROM xcom WHERE task_id = 'publish' AND key = '_link_ReportLink'")
+    [(link,)] = airflow.query(
+        "SELECT value FROM xcom WHERE dag_id = 'daily' AND task_id = 'publish' AND key = '_link_ReportLink'"
+    )
     assert json.loads(link) == f"/graphmill/daily/versions/{GOOD}.1/report.html"
 
 
