@@ -28,6 +28,17 @@ _UNFINISHED_FILE = re.compile(
     re.IGNORECASE,
 )
 _UNFINISHED_FOLDER = re.compile(r"[.+](te?mp|in[-_]?progress)$", re.IGNORECASE)
+# Where Hadoop, Spark and Hive keep a job's output until it commits.
+_STAGING_FOLDER = re.compile(r"_temporary$|\.spark-staging|\.hive-staging|_tmp\.|__magic")
+_COMPRESSED = r"\.(gz|gzip|bz2|xz|zst|zstd|lz4|deflate|snappy|zip)"
+_BACKUP = re.compile(rf"(\.(bak|bkp|backup|old|orig|save|swp)([._-]?\d[\d._-]*)?({_COMPRESSED})?|~|#)$", re.IGNORECASE)
+_NOTE = re.compile(
+    r"^(readme|licen[cs]e|notice|notes|changelog|(md5|sha\d+)sums)(\.txt)?$|\.(md|rst|pdf|html?|docx?|md5|sha\d+)$",
+    re.IGNORECASE,
+)
+_BACKUP_FOLDER = re.compile(r"^(bak|backups?)$|\.(bak|backup|old|orig)$", re.IGNORECASE)
+# How people and file managers name a copy, before its extension.
+_COPY = re.compile(r"( \(\d+\)|[ ._-]+(copy( \d+)?|bak|backup|old|orig))(?=\.\w+$)", re.IGNORECASE)
 _DASK_PART = re.compile(r"\d+\.part")  # a finished file
 _STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -35,9 +46,44 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _Entries = dict[str, dict[str, Any]]
 
 
+class RepeatedFileError(InputError):
+    """Two files hold the same data, to judge by their names."""
+
+
 def list_files(pattern: str) -> list[InputFile]:
-    """List a file, a folder at any depth, or a glob, without the markers that writers leave beside data."""
-    return Location(pattern).call(partial(_list_files, pattern))
+    """List a file, a folder at any depth, or a glob, without the markers, backups and notes that lie beside data."""
+    files = Location(pattern).call(partial(_list_files, pattern))
+    reject_repeats(files)
+    return files
+
+
+def reject_repeats(files: list[InputFile]) -> None:
+    """Refuse a file beside its compressed form or its copy. Either may be unfinished, so neither can be chosen."""
+    by_name: dict[str, InputFile] = {}
+    for file in files:
+        plain = re.sub(f"{_COMPRESSED}$", "", file.url, flags=re.IGNORECASE)
+        if (other := by_name.setdefault(plain, file)) is not file:
+            raise _repeated(other, file)
+    for plain, file in by_name.items():
+        copy = _COPY.search(plain)
+        original = copy and by_name.get(plain[: copy.start()] + plain[copy.end() :])
+        # A browser also numbers files that only share a name.
+        if copy and original and (original.size == file.size or not copy[0].endswith(")")):
+            raise _repeated(original, file)
+
+
+def _repeated(first: InputFile, second: InputFile) -> RepeatedFileError:
+    return RepeatedFileError(
+        f"{printable(first.url)} and {printable(second.url)} are named as two forms of one file, so its rows would "
+        "be read twice.\nRemove one, or choose with a glob. If they hold different rows, rename one."
+    )
+
+
+def is_unfinished(name: str, is_folder: bool) -> bool:
+    """Whether a writer gives this name to what it has not finished."""
+    if is_folder:
+        return bool(_STAGING_FOLDER.match(name) or (_UNFINISHED_FOLDER.search(name) and "=" not in name))
+    return bool(_UNFINISHED_FILE.search(name)) and not _DASK_PART.fullmatch(name)
 
 
 def _list_files(pattern: str, filesystem: Any, path: str) -> list[InputFile]:
@@ -142,7 +188,7 @@ def _reject_broken_link(filesystem: Any, path: str) -> None:
 
 
 def _is_skipped(name: str, entry: dict[str, Any], root: str, named: set[str]) -> bool:
-    """Whether it is a marker or is still being written, or lies in such a folder below `root`."""
+    """Whether it is a marker, a backup or a note, or is still being written, or lies in such a folder below `root`."""
     parts = name[len(root) :].strip("/").split("/")
     for depth, part in enumerate(parts, 1):
         if part in named or _DASK_PART.fullmatch(part):
@@ -155,12 +201,24 @@ def _is_skipped(name: str, entry: dict[str, Any], root: str, named: set[str]) ->
         if ending and not any(each.endswith(ending[0]) for each in named):
             _warn_of_unfinished(part)
             return True
+        if is_file:
+            ending = _BACKUP.search(part) or _NOTE.search(part)
+        else:
+            ending = None if "=" in part else _BACKUP_FOLDER.search(part)
+        if ending and not any(each.endswith(ending[0]) for each in named):
+            _tell_of_skipped(part)
+            return True
     return False
 
 
 @cache  # a run lists each path several times
 def _warn_of_unfinished(name: str) -> None:
     log.warning("%s is skipped, as its name says that it is still being written", printable(name))
+
+
+@cache
+def _tell_of_skipped(name: str) -> None:
+    log.info("%s is skipped, as its name is that of a backup or a note", printable(name))
 
 
 def _url(filesystem: Any, pattern: str, path: str, name: str) -> str:
