@@ -28,7 +28,6 @@ nodes:
   item: {path: "data/catalog/dt={date}/", id: sku, title: title}
 
 # The run stops, and yesterday's version stays live, if the day's row count is unusual or the model has learnt nothing.
-validation: {max_volume_change: 0.4}
 evaluate: {holdout: click, k: 20}
 
 models:

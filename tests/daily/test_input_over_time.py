@@ -2,18 +2,13 @@
 
 import datetime as dt
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 
 from graphmill.config.loader import load_config
-from graphmill.config.validation import Validation
 from graphmill.errors import InputError
-from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.partitions import missing_inputs
-from graphmill.runner.lineage import usual_rows
 from graphmill.store.csr import read_arcs
-from graphmill.store.outputs import RowCounts
 from project import arcs_of, nodes_of, quarantine_of
 
 CLICK = {"src_type": "user", "dst_type": "item"}
@@ -135,16 +130,6 @@ def test_a_query_is_run_for_each_day_of_the_window(project, spark):
 
 
 @pytest.mark.parametrize(
-    ("newest", "usual", "passes"),
-    [(50, [100], False), (200, [100], False), (61, [100], True), (1, [], True), (190, [100, 200], True)],
-)
-def test_the_volume_gate_looks_at_the_newest_day_alone(newest, usual, passes):
-    counts = RowCounts(read=2900 + newest, newest=newest, rejected={}, dropped={})
-    measures = measure_rows(counts, Validation(max_volume_change=0.4), usual, has_weights=True)
-    assert all((each.low or 0) <= each.value <= (each.high or each.value) for each in measures) == passes
-
-
-@pytest.mark.parametrize(
     ("path", "marker"),
     [("in/dt={date}/", "in/dt=2026-03-05/"), ("in/{date}/*/*.csv", "in/2026-03-05/"), ("in/{date}.csv.gz", "in/")],
 )
@@ -171,10 +156,3 @@ def test_a_marker_is_found_through_wildcards_and_is_not_data(project):
     project.write("in/east/2026-03-05/DONE", "3 rows")
     run = project.configure(edges={"link": {"path": "in/*/{date}"}}, wait={"marker": "DONE"}).start()
     assert [file.url for file in run.plan.inputs["link"][0].files] == [str(data)]
-
-
-def test_an_overridden_day_does_not_displace_the_ordinary_ones():
-    days = [
-        SimpleNamespace(day_rows={"click": rows}, volume_accepted=why) for rows, why in ((1000, None), (2000, "sale"))
-    ]
-    assert usual_rows("click", days) == [1000, 2000]

@@ -14,6 +14,7 @@ import yaml
 import graphmill
 from graphmill.errors import InputError
 from graphmill.models import Fitted, registry
+from graphmill.store.run import Run
 from graphmill.train.local import _problem_with
 from models.test_conformance import planted_log
 
@@ -98,3 +99,26 @@ def test_a_plugin_cannot_replace_a_built_in_algorithm(package):
 )
 def test_a_fit_that_cannot_be_stored_is_named(fitted, dim, problem):
     assert re.search(problem, _problem_with(fitted, {"item": 3}, dim))
+
+
+def test_a_change_to_a_plug_ins_code_trains_it_again_and_nothing_else(project, package):
+    project.write("edges.csv", "1,2\n")
+    project.configure(models={"main": {"algorithm": "popular"}, "paths": {"algorithm": "paths"}})
+    before = project.start()
+    assert project.start().folder == before.folder
+    project.write("site/shop_models/helpers.py", "RATE = 2\n")
+    after = project.start()
+    assert after.train("paths").folder != before.train("paths").folder
+    assert after.train("main").folder == before.train("main").folder
+    assert Run.open(before.folder.url).train("paths").folder == before.train("paths").folder
+
+
+def test_the_code_of_a_lone_module_includes_those_that_it_imports(project, package):
+    package.write_text(package.read_text() + "lone = shop_models_lone:Lone\n")
+    code = "from shop_models.paths import Paths\n\nclass Lone(Paths):\n    def fit(self, _):\n        import rates\n"
+    project.write("site/shop_models_lone.py", code)
+    seen = []
+    for name in ("rates", "unrelated", "rates"):
+        project.write(f"site/{name}.py", f"RATE = {len(seen)}\n")
+        seen.append(registry.code_of("lone"))
+    assert seen[0] == seen[1] != seen[2]

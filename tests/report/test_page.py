@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphmill.errors import InputError
-from graphmill.ingest.measures import VOLUME
+from graphmill.ingest.volume import DAY
 from graphmill.report import render_report
 from graphmill.report.findings import Findings
 from graphmill.report.trends import Day, model_trends
@@ -111,7 +111,7 @@ def test_an_overridden_volume_gate_is_no_failure(run):
     validated = Validated(
         **{name: [] for name in ("accepted", "rejected", "listed", "deleted", "integer_types")},
         counts={"link": RowCounts(read=1, newest=1, rejected={}, dropped={})},
-        checks=[Check(subject="link", measure=VOLUME, observed=1, rule="About 9 rows", passed=False)],
+        checks=[Check(subject="link", measure=DAY, observed=1, rule="About 9 rows", passed=False)],
         volume_accepted="the <shop> was closed",
         data_docs="index.html",
     )
@@ -320,7 +320,7 @@ def test_a_failed_gate_is_shown_with_the_model(shop):
 def test_a_stopped_validation_shows_its_findings(shop):
     text = stopped_report(shop, validation={})
     for words in (
-        "Validation: 3 of 5 passed, 2 failed",
+        "Validation: 5 of 7 passed, 2 failed",
         "fail At most 0% of the rows have an empty ID",
         "dst_missing 1",
     ):

@@ -1,4 +1,4 @@
-"""Stage folders and checkpoints are found by fingerprint, so an old config must keep the first release's."""
+"""`score` finds a stored version's stages by fingerprint, so a stored plan must keep those that it had."""
 
 import json
 from pathlib import Path
@@ -32,7 +32,7 @@ def fingerprints(format_version):
         evaluate={"holdout": "link"},
         models={name: {"algorithm": name, **settings} for name, settings in MODELS.items()},
     )
-    empty = {"inputs": {}, "lists": {}, "sources": [], "usual_rows": {}, "accept_volume": None}
+    empty = {"inputs": {}, "lists": {}}
     history = {"previous": "2026-03-04.1", "warm_models": ["node2vec", "gat"]}
     run = Run.of(Plan(format_version=format_version, date="2026-03-05", config=config, **history, **empty))
     stages = {"validate": run.validate, "graph": run.graph, "labels": run.labels}
@@ -40,7 +40,7 @@ def fingerprints(format_version):
     stages |= {f"inherit {name}": run.inherit(name) for name in history["warm_models"]}
     stages |= {f"{kind} {name}": getattr(run, kind)(name) for kind in ("train", "evaluate") for name in MODELS}
     stages |= {f"index {name}": run.index(name) for name in MODELS if "topk" in MODELS[name]}
-    return {"run": run.folder.name, "version": run.version_key} | {key: s.folder.name for key, s in stages.items()}
+    return {"version": run.version_key} | {key: s.folder.name for key, s in stages.items()}
 
 
 @pytest.mark.parametrize("format_version", [1, 2])

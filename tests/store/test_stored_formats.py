@@ -14,12 +14,11 @@ import yaml
 
 import graphmill
 from graphmill.config.loader import load_config
-from graphmill.config.schema import Config
 from graphmill.ingest.read.lake.columns import unpack
 from graphmill.runner.stages import stage_folders
 from graphmill.store.location import Location
 from graphmill.store.records import find_damage
-from graphmill.store.run import Plan, Run
+from graphmill.store.run import Run
 from graphmill.store.versions import Versions
 
 STORED = Path(__file__).parent / "format_1"
@@ -70,16 +69,6 @@ def test_a_stored_recommender_still_gives_the_scores_that_it_published(name):
         items, scores = zip(*model.get_list(user), strict=True)
         nodes = (model._stored.look_up(kind, pa.array(ids)) for kind, ids in (("user", [user]), ("item", items)))
         assert model._stored.scorer.score(*nodes).toarray()[0] == pytest.approx(scores, rel=1e-4)
-
-
-def test_work_that_the_first_release_left_unfinished_is_found_again():
-    """Stages and checkpoints are named by fingerprints, so a new key with a default must not enter them."""
-    sections = {"edges": {"link": {"path": "e.csv"}}, "labels": {"path": "l.csv"}, "evaluate": {"holdout": "link"}}
-    config = Config(name="job", workdir="/w", models={"main": {"algorithm": "node2vec", "topk": {"a": {}}}}, **sections)
-    empty = {"inputs": {}, "lists": {}, "sources": [], "warm_models": [], "usual_rows": {}}
-    run = Run.of(Plan(date="2026-03-05", config=config, previous=None, accept_volume=None, **empty))
-    assert run.folder.name == "fa2352feaa135c29"
-    assert {"walks-c2c0cda72eb8ac23", "train-5f0fb5bcdb3ae388", "export-c1fbdf82e45d6180"} < set(stage_folders(run))
 
 
 @pytest.mark.slow

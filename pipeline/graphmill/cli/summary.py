@@ -22,6 +22,7 @@ def summarize(run: Run, worked: bool, seconds: float) -> None:
         headline += ", and it was rolled back"
     results.print(f"\n{headline}", style="bold green")
     rows = describe_graph(stats)
+    rows += [("left out", "{date} of {input}: {reason}".format(**day)) for day in stats.get("left_out_days", [])]
     for model, published in run.versions.manifest(version).models.items():
         metrics = json.loads((folder / f"{model}/metrics.json").read())
         first, *others = (

@@ -52,8 +52,14 @@ def _gates(config: Config) -> Iterator[str]:
     checks, gates = config.validation, config.evaluate
     share = checks.max_rejected_fraction
     yield f"A run stops if {f'more than {100 * share:g}%' if share else 'any'} of an input's rows are rejected."
-    if checks.max_volume_change is not None:
-        yield f"It stops if the day's rows differ from the usual number by more than {checks.max_volume_change:.0%}."
+    if change := checks.max_volume_change:
+        yield f"It stops if the day's rows differ from the usual number by more than {change:.0%}."
+    elif change is None:
+        yield "It stops if the day's rows are far from those of recent days."
+    if change is False:
+        yield "The size of the input is not checked."
+    else:
+        yield "It stops if the window, a catalogue or another table has lost many of its rows."
     if gates.holdout:
         yield f"Models are tested on the {100 * gates.fraction:g}% of {gates.holdout} that is held out."
     elif not (config.sessions and config.sessions.has_test):

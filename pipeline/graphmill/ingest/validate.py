@@ -2,31 +2,32 @@
 
 import importlib
 import logging
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit, drop_reasons
-from graphmill.ingest.findings import explain_findings
-from graphmill.ingest.id_rules import type_rules
+from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.lists import store_deleted, store_lists
-from graphmill.ingest.measures import VOLUME, measure_rows
+from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
 from graphmill.ingest.queries import query_rows
 from graphmill.ingest.read import count_lines
 from graphmill.ingest.rows import RowWriter, WrittenRows
+from graphmill.ingest.screening import Reading, Screening
 from graphmill.ingest.sources import Origin, RunInput, number_lines
-from graphmill.ingest.volume import explain_volume
 from graphmill.runtime import progress
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import consume
 from graphmill.spark.session import LazySpark
-from graphmill.store.outputs import Validated, ValidationResults
-from graphmill.store.run import Run
+from graphmill.store.outputs import Part, Validated, ValidationResults
+from graphmill.store.run import Partition, Run
 from graphmill.store.stage import StageManifest
 
 log = logging.getLogger(__name__)
@@ -34,18 +35,68 @@ log = logging.getLogger(__name__)
 _TASKS_PER_CORE = 4
 
 
+class _Written(NamedTuple):
+    attempt: str
+    rules: Mapping[str, TypeRule]
+    rows: list[WrittenRows]
+    features: list[Part]
+    listed: list[Part]
+
+
 def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
-    config, root = run.config, run.validate.folder
-    inputs = RunInput(config, run.plan.date, run.plan.inputs, run.plan.lists)
+    config, root, attempts = run.config, run.validate.folder, list[str]()
+
+    def read(partitions: dict[str, list[Partition]]) -> Reading[_Written]:
+        attempts.append(f"{attempt}-{len(attempts)}" if attempts else attempt)
+        return _read(run, spark, attempts[-1], partitions)
+
+    screening = Screening(run.plan, read)
+    inputs, audit, written = screening.reading.inputs, screening.reading.audit, screening.reading.output
+    for other in set(attempts) - {written.attempt}:
+        (root / other).delete()
+    audit.joins.log_deleted(written.rules)
+
+    progress.report(0.95, "checking expectations")
+    from graphmill.ingest.expectations import run_expectations
+
+    counts, docs = screening.counts(), f"{written.attempt}/data_docs"
+    measures = {name: measure_rows(counts[name], config.validation, name in config.edges) for name in counts}
+    for gate in screening.gates:
+        measures.setdefault(gate.subject, []).append(gate.measure)
+    checks = run_expectations(measures, root / docs)
+    (root / f"{docs}/results.json").write(ValidationResults(checks=checks).to_bytes())
+    validated = Validated(
+        accepted=[part for result in written.rows for part in result.accepted],
+        rejected=[part for result in written.rows for part in result.rejected],
+        clicks=[part for result in written.rows for part in result.clicks],
+        features=written.features,
+        counts=counts,
+        listed=written.listed,
+        deleted=store_deleted(run, written.attempt, written.rules),
+        volume_accepted=run.plan.accept_volume if screening.failed_gates else None,
+        integer_types=sorted(inputs.integer_types),
+        checks=checks,
+        data_docs=f"{docs}/index.html",
+        warnings=audit.warnings(inputs),
+        nothing_to_compare=screening.nothing_to_compare,
+    )
+    for warning in [*(day.describe(config) for day in validated.left_out), *validated.warnings]:
+        log.warning("%s", warning)
+    if validated.nothing_to_compare:
+        log.info("This is a first run, so the gates on size have nothing to compare it with.")
+    _enforce(run, validated, screening)
+    return validated
+
+
+def _read(run: Run, spark: LazySpark, attempt: str, partitions: dict[str, list[Partition]]) -> Reading[_Written]:
+    inputs = RunInput(run.config, run.plan.date, partitions, run.plan.lists)
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
         background.submit(importlib.import_module, "graphmill.ingest.expectations")
         exchange = spark.exchange
-    from graphmill.ingest.expectations import run_expectations
-
     queries = _open_queries(spark, inputs)
     rules = type_rules(inputs)
-    writer = RowWriter(root, attempt, rules, drop_reasons(config.validation))
+    writer = RowWriter(run.validate.folder, attempt, rules, drop_reasons(run.config.validation))
     with progress.part(0, 0.9):
         results = _write_files(exchange, inputs, writer)
     for origin, frame in queries:
@@ -55,35 +106,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     sections = "features", "nodes"
     with progress.part(0.9, 0.95):
         features, listed = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
-    audit.joins.log_deleted(rules)
-
-    progress.report(0.95, "checking expectations")
-    counts = audit.counts(inputs)
-    measures = {
-        name: measure_rows(counts[name], config.validation, run.plan.usual_rows[name], name in config.edges)
-        for name in counts
-    }
-    checks = run_expectations(measures, root / f"{attempt}/data_docs")
-    (root / f"{attempt}/data_docs/results.json").write(ValidationResults(checks=checks).to_bytes())
-    unusual = any(check.measure == VOLUME and not check.passed for check in checks)
-    validated = Validated(
-        accepted=[part for result in results for part in result.accepted],
-        rejected=[part for result in results for part in result.rejected],
-        clicks=[part for result in results for part in result.clicks],
-        features=features,
-        counts=counts,
-        listed=listed,
-        deleted=store_deleted(run, attempt, rules),
-        volume_accepted=run.plan.accept_volume if unusual else None,
-        integer_types=sorted(inputs.integer_types),
-        checks=checks,
-        data_docs=f"{attempt}/data_docs/index.html",
-        warnings=audit.warnings(inputs),
-    )
-    for warning in validated.warnings:
-        log.warning("%s", warning)
-    _enforce(run, attempt, validated, inputs, audit)
-    return validated
+    return Reading(inputs, audit, _Written(attempt, rules, results, features, listed))
 
 
 def _open_queries(spark: LazySpark, inputs: RunInput) -> list[tuple[Origin, DataFrame]]:
@@ -107,8 +130,9 @@ def _write_files(exchange: Exchange, inputs: RunInput, writer: RowWriter) -> lis
         return exchange.for_each(list(enumerate(groups)), writer.write_files, WrittenRows)
 
 
-def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, audit: Audit) -> None:
+def _enforce(run: Run, validated: Validated, screening: Screening[_Written]) -> None:
     config, root = run.config, run.validate.folder
+    inputs, audit, attempt = screening.reading.inputs, screening.reading.audit, screening.reading.output.attempt
     failed = {(check.subject, check.measure) for check in validated.checks if not check.passed}
     quarantine = f"All rejected rows: {root / attempt}/rejected/"
     lines = []
@@ -121,11 +145,10 @@ def _enforce(run: Run, attempt: str, validated: Validated, inputs: RunInput, aud
             log.warning("%d of %d rows in %s were rejected. %s", rejected, counts.read, title, quarantine)
         if config.inputs[relation].sql and counts.newest == 0:
             lines.append(f"edges.{relation}.sql gives no rows for {run.plan.date}. Run again once the day has landed.")
-        if (relation, VOLUME) in failed and validated.volume_accepted:
-            log.warning("%s. Accepted: %s", explain_volume(run, relation, counts)[0], validated.volume_accepted)
-        elif (relation, VOLUME) in failed:
-            lines += explain_volume(run, relation, counts)
-    lines += explain_findings(audit.findings(inputs), config.validation)
+    for gate in screening.failed_gates if validated.volume_accepted else ():
+        log.warning("%s Accepted: %s", gate.fault.partition("\n")[0], validated.volume_accepted)
+    lines += screening.explain()
+    screening.record(has_passed=not lines)
     if lines:
         findings = StageManifest(seconds=0, peak_memory=0, output=validated.model_dump(mode="json"))
         run.stopped_validation_file.write(findings.to_bytes())

@@ -1,6 +1,10 @@
 """The algorithms by name: graphmill's own, and those that other packages register. Each is imported on use."""
 
+import ast
+import hashlib
+import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
@@ -55,6 +59,32 @@ def load(name: str) -> type[Algorithm]:
     if missing := [*sorted(found.__abstractmethods__), *["scorer"] * cannot_score]:
         raise ValueError(f'algorithm "{name}" is {target}, which does not define {" or ".join(missing)}. Add it.')
     return found
+
+
+def code_of(name: str) -> str:
+    """A fingerprint of the code of an algorithm from another package. graphmill's own have none."""
+    if name in _BUILT_IN:
+        return ""
+    packages = {each.__module__.partition(".")[0] for each in load(name).__mro__ if issubclass(each, Algorithm)}
+    files = {file for package in packages - {"graphmill"} for file in _code_files(package)}
+    digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+def _code_files(package: str) -> list[Path]:
+    """All the modules of a package. Of a lone module, also the lone modules beside it that it imports."""
+    module = sys.modules[package]
+    if folders := getattr(module, "__path__", None):
+        found = (file for folder in folders for file in Path(folder).rglob("*"))
+        return [file for file in found if file.suffix in (".py", ".so") and file.is_file()]
+    files = [Path(str(module.__file__))]
+    for file in files:  # which grows meanwhile
+        for node in ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ():
+            imported = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+            imported += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
+            beside = (file.with_name(f"{each}.py") for each in imported)
+            files += [each for each in beside if each.is_file() and each not in files]
+    return files
 
 
 def parse(settings: dict[str, Any], has_labels: bool = False) -> Algorithm:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,6 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.attributes import check_rules, read_attributes
 from graphmill.ingest.audit import Audit
-from graphmill.ingest.findings import explain_findings
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
@@ -23,9 +22,11 @@ from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
+from graphmill.ingest.screening import Reading, Screening
 from graphmill.ingest.sources import InputSplit, RunInput
 from graphmill.kernels.sampling import Array
 from graphmill.preflight.distinct import Distinct, hashes_of
+from graphmill.store.run import Partition, Plan
 
 # Past this many rows of an input, the rest are taken to bring new nodes at the same rate.
 MAX_ROWS = 100_000_000
@@ -71,14 +72,32 @@ class InputSize:
 
 
 def measure_input(config: Config, data_date: date) -> InputSize:
-    scanner = _InputScanner(config, data_date)
+    inputs, lists = find_input(config, data_date)
+    plan = Plan(date=data_date, config=config, inputs=inputs, lists=lists)
+    screening = Screening(plan, lambda partitions: _read(plan, partitions))
+    reading, counts = screening.reading, screening.counts()
+    check_rules(config, read_attributes(config, lists, reading.inputs.integer_types))
+    failures = []
+    for name in (name for name in counts if not config.inputs[name].sql):  # whose rows were not read
+        measures = measure_rows(counts[name], config.validation, name in config.edges)
+        failed = [each.name for each in measures if not each.holds]
+        failures += explain_failure(reading.inputs, reading.audit, name, failed)
+    left_out = [day.describe(config) for each in counts.values() for day in each.left_out]
+    return replace(
+        reading.output,
+        warnings=[*left_out, *reading.audit.warnings(reading.inputs)],
+        failures=failures + screening.explain(),
+    )
+
+
+def _read(plan: Plan, partitions: dict[str, list[Partition]]) -> Reading[InputSize]:
+    config, scanner = plan.config, _InputScanner(plan, partitions)
     relations = {name: scanner.relation(name) for name in config.relations}
     clicks = scanner.clicks(config.sessions) if config.sessions else Clicks()
     for kind in config.nodes:
         scanner.node_list(kind)
     features = scanner.features()
-    check_rules(config, read_attributes(config, scanner.input.lists, scanner.input.integer_types))
-    return InputSize(
+    size = InputSize(
         files=len(scanner.files),
         input_bytes=sum(file.size for file in scanner.files),
         rows=sum(rows for rows, _ in relations.values()),
@@ -87,9 +106,10 @@ def measure_input(config: Config, data_date: date) -> InputSize:
         edges={name: edges for name, (_, edges) in relations.items()},
         clicks=clicks,
         features=features,
-        warnings=scanner.audit.warnings(scanner.input),
-        failures=scanner.failures(),
     )
+    sampled = (key for key, sample in scanner.samples.items() if sample.scale > 1)
+    queried = (config.key_of(name) for name, each in config.inputs.items() if each.sql)
+    return Reading(scanner.input, scanner.audit, size, frozenset([*sampled, *queried]))
 
 
 class _Sample(Generic[_Split]):
@@ -115,9 +135,9 @@ class _Sample(Generic[_Split]):
 
 
 class _InputScanner:
-    def __init__(self, config: Config, data_date: date) -> None:
-        partitions, lists = find_input(config, data_date)
-        self._config, self.input = config, RunInput(config, data_date, partitions, lists)
+    def __init__(self, plan: Plan, partitions: dict[str, list[Partition]]) -> None:
+        self._config, self.input = plan.config, RunInput(plan.config, plan.date, partitions, plan.lists)
+        self.samples: dict[str, _Sample[Any]] = {}  # by config key
         self._rules, self.audit = type_rules(self.input), Audit()
         self.nodes: dict[str, Distinct] = defaultdict(Distinct)
         self.files = {file for each in partitions.values() for partition in each for file in partition.files}
@@ -158,15 +178,6 @@ class _InputScanner:
             self._see(kind, batch["id"])
         self.nodes[kind].extrapolate(sample.scale)
 
-    def failures(self) -> list[str]:
-        """The run's own bounds, applied to the rows that were read. A query's rows were not."""
-        lines = []
-        for name, counts in self.audit.counts(self.input).items():
-            measures = measure_rows(counts, self._config.validation, [], name in self._config.edges)
-            failed = [each.name for each in measures if not each.holds and not self._config.inputs[name].sql]
-            lines += explain_failure(self.input, self.audit, name, failed)
-        return lines + explain_findings(self.audit.findings(self.input), self._config.validation)
-
     def features(self) -> FeatureSize:
         before, rows, values, tokens = self._num_nodes(), 0, 0, 0
         for name, settings in self._config.features.items():
@@ -174,6 +185,7 @@ class _InputScanner:
             self.files.update(files)
             splits = list(plan_listed(files, settings, settings.columns))
             sample = _Sample(splits, partial(self.audit.read_list, f"features.{name}", self._rules[kind]))
+            self.samples[f"features.{name}"] = sample
             categories = {column: Distinct() for column in settings.feature_columns}
             widths, seen = dict.fromkeys(categories, 0), 0
             for split, batch in sample:
@@ -202,12 +214,13 @@ class _InputScanner:
             for batch in source.read(self.input.integer_types):
                 yield self.audit.apply_rules(source.origin, batch, self._rules)
 
-        return _Sample([source for source in self.input.sources if source.origin.relation == name], read)
+        sources = [source for source in self.input.sources if source.origin.relation == name]
+        return self.samples.setdefault(self._config.key_of(name), _Sample(sources, read))
 
     def _node_list(self, section: str, rule: TypeRule) -> _Sample[Split]:
         key, settings = f"{section}.{rule.type}", getattr(self._config, section)[rule.type]
         splits = list(plan_node_list(self.input.lists[key], section, rule.type, settings))
-        return _Sample(splits, partial(self.audit.read_list, key, rule))
+        return self.samples.setdefault(key, _Sample(splits, partial(self.audit.read_list, key, rule)))
 
     def _see(self, kind: str, ids: pa.Array) -> Array:
         hashes = hashes_of(ids := ids.cast(pa.large_string()))

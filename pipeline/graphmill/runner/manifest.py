@@ -29,6 +29,7 @@ def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest
         run=run.path,
         stages=stage_folders(run),
         day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
+        window_rows={name: each.by_day for name, each in validated.counts.items() if each.by_day} or None,
         volume_accepted=validated.volume_accepted,
         models=models,
         files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),

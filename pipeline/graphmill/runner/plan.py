@@ -6,7 +6,9 @@ from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.deletions import record_requests
 from graphmill.ingest.partitions import find_input
-from graphmill.runner.lineage import can_warm_start, earlier_versions, run_of, usual_rows
+from graphmill.models.registry import code_of
+from graphmill.runner.lineage import can_warm_start, previous_version, run_of
+from graphmill.runner.readings import begin_reading
 from graphmill.runner.retention import renew_lease
 from graphmill.store.location import Location
 from graphmill.store.run import Plan, Run
@@ -14,21 +16,21 @@ from graphmill.store.run import Plan, Run
 
 def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
     record_requests(config, date)  # first, so that they hold even if this run goes no further
-    earlier = earlier_versions(config, date)
+    previous = previous_version(config, date)
     inputs, lists = find_input(config, date)
     plan = Plan(
-        format_version=Plan.FORMAT_VERSION,
         date=date,
         config=config,
         inputs=inputs,
         lists=lists,
         sources=[read_source(entry.source) for entry in config.propagate],
-        previous=earlier[-1].version if earlier else None,
-        warm_models=[name for name in config.models if earlier and can_warm_start(config, name, earlier[-1])],
-        usual_rows={relation: usual_rows(relation, earlier) for relation in config.inputs},
+        previous=previous.version if previous else None,
+        warm_models=[name for name in config.models if previous and can_warm_start(config, name, previous)],
         accept_volume=(accept_volume or "").strip() or None,
+        reading=begin_reading(config, date),
+        code={name: code for name, model in config.models.items() if (code := code_of(model.algorithm))},
     )
-    run = run_of(plan, earlier)
+    run = run_of(plan)
     if not run.published_version():
         renew_lease(run)  # first, or another run's retention could remove the plan
     run.freeze()

@@ -27,6 +27,7 @@ def describe_step(run: Run, step: Step) -> Iterator[str]:
             for name, rows in output.counts.items():
                 left_out = {"dropped": sum(rows.dropped.values()), "rejected": sum(rows.rejected.values())}
                 yield f"{name}: {counts({'rows read': rows.read, 'accepted': rows.accepted, **left_out})}"
+            yield from (day.describe(run.config) for day in output.left_out)
         case StoredGraph() as output:
             yield from (f"{what}: {found}" for what, found in describe_graph(output.stats))
         case Walks() as output:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.gpu.choice import with_gpu_if_able
+from graphmill.runner.readings import end_reading
 from graphmill.runner.retention import renew_lease
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
@@ -34,6 +35,8 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         self._end_spark()
+        if self._reports:
+            end_reading(self.run.plan)
 
     def execute(self, step: Step) -> bool:
         """Do the step's work unless it is done. Returns whether there was any."""

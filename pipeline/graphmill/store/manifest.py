@@ -39,6 +39,7 @@ class VersionManifest(Document):
     models: dict[str, PublishedModel]
     files: list[StoredFile]
     copy_of: str | None = optional(None)  # the version that this one is, less the IDs that were deleted since
+    window_rows: dict[str, dict[dt.date, int]] | None = optional(None)  # by relation: the rows of each day that it read
 
     @property
     def key(self) -> str | None:

@@ -1,11 +1,15 @@
 """What each stage hands to the next. Stages share these records and nothing else."""
 
+import datetime as dt
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphmill.config.base import optional
 from graphmill.config.edges import Direction
 from graphmill.store.records import Document, Record, StoredFile
+
+if TYPE_CHECKING:
+    from graphmill.config.schema import Config
 
 
 class Part(StoredFile):
@@ -28,11 +32,24 @@ class StoredArray(Record):
         return arrays[0].model_copy(update={"parts": [part for each in arrays for part in each.parts]})
 
 
+class LeftOut(Record):
+    """An earlier day of the window whose rows were not used."""
+
+    input: str  # a relation, or the clicks
+    date: dt.date
+    reason: str  # which quotes no ID, since a version keeps it
+
+    def describe(self, config: "Config") -> str:
+        return f"{self.date} is left out of {config.title_of(self.input)}: {self.reason}."
+
+
 class RowCounts(Record):
     read: int
     newest: int | None  # rows read from the data date's own partition, where there is one
     rejected: dict[str, int]  # by reason
     dropped: dict[str, int]
+    by_day: dict[dt.date, int] = {}  # the rows read from each day of the window that has any input
+    left_out: list[LeftOut] = []
 
     @property
     def accepted(self) -> int:
@@ -42,7 +59,7 @@ class RowCounts(Record):
 class Check(Record):
     """The result of one expectation or gate. None means that there was too little data to decide."""
 
-    subject: str  # a relation or a model
+    subject: str  # a relation, a table of nodes or a model
     measure: str
     observed: float | None
     rule: str
@@ -55,13 +72,18 @@ class Validated(Record):
     counts: dict[str, RowCounts]
     listed: list[Part]  # type (its number), id
     deleted: list[Part]  # likewise
-    volume_accepted: str | None  # why the volume gate was overridden, if it had to be
+    volume_accepted: str | None  # why a gate on size was overridden, if one had to be
     integer_types: list[str]  # with "session" and "user" where their IDs are
     checks: list[Check]
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
     warnings: list[str] = []  # signs that accepted input was misread
+    nothing_to_compare: bool = False  # the gates on size are on, and no version came before
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        return [day for counts in self.counts.values() for day in counts.left_out]
 
 
 class NodeType(Record):

@@ -48,22 +48,26 @@ class Partition(Record):
 
     date: dt.date | None
     files: list[InputFile]
+    left_out: str = optional("")  # why an earlier day has no files here, though some are there
+    accepted: bool = optional(False)  # by hand, so that a date which left the day out can be run again with it
 
 
 class Plan(Document):
-    """Format 2 may hold files of lake tables, and reads some text differently. So the format is in each fingerprint."""
+    """Each format reads and validates input by rules of its own, so the format is in each fingerprint."""
 
-    FORMAT_VERSION: ClassVar[int] = 2
+    FORMAT_VERSION: ClassVar[int] = 3
 
+    format_version: int = FORMAT_VERSION
     date: dt.date
     config: Config
     inputs: dict[str, list[Partition]]  # by relation, and for the clicks
     lists: dict[str, list[InputFile]]  # by config key: nodes.<type>, labels and so on
-    sources: list[str]  # the text of each file under `propagate`
-    previous: str | None  # the last good version with an earlier date
-    warm_models: list[str]  # those that start from it
-    usual_rows: dict[str, list[int]]  # by relation: the sizes of a day that history has accepted
-    accept_volume: str | None  # the reason for overriding the volume gate
+    sources: list[str] = []  # the text of each file under `propagate`
+    previous: str | None = None  # the last good version with an earlier date
+    warm_models: list[str] = []  # those that start from it
+    accept_volume: str | None = None  # the reason for overriding the gates on size
+    reading: str = optional("")  # a name for this run's reading of the queries, since a table has no stamp
+    code: dict[str, str] = optional({})  # by model from another package: a fingerprint of that package's code
     edition: int = optional(0)  # how many versions of this same content have been superseded or damaged
 
     @field_validator("config")
@@ -132,7 +136,7 @@ class Run:
 
     @property
     def refits(self) -> bool:
-        """A run that was begun under format 1 ends as it would have."""
+        """A stored plan of format 1 has no refit."""
         return self.plan.format_version > 1 and self.plan.config.refits
 
     def view(self, role: Role) -> "Run":
@@ -170,8 +174,8 @@ class Run:
         for key in _SESSION_RULES if self.config.sessions else ():
             del settings["sessions"][key]
         files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
-        queried = self.config.has_queries  # a table has no stamp
-        return self._stage("validate", Validated, files, settings, self.plan.date if queried else None)
+        queried = f"{self.plan.date}{self.plan.reading}" if self.config.has_queries else None
+        return self._stage("validate", Validated, files, settings, queried)
 
     @cached_property
     def graph(self) -> Stage[StoredGraph]:
@@ -209,6 +213,8 @@ class Run:
         settings, inputs = self.config.models[model], self.config.models[model].inputs()
         warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": inputs.warm_share}
         cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
+        if code := self.plan.code.get(model):
+            cold["code"] = code
         if inputs.labels:
             cold["labels"] = self.labels.folder.name
         if self.role == "refit":
