@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,6 @@ from graphmill.config.loader import load_config
 from graphmill.config.schema import Spark
 from graphmill.errors import InputError
 from graphmill.ingest import expectations
-from graphmill.ingest.audit import Audit
-from graphmill.ingest.findings import Finding
 from graphmill.preflight.input_size import measure_input
 from graphmill.runner.retention import apply_retention
 from graphmill.runner.runner import Runner
@@ -171,22 +168,11 @@ def test_a_day_whose_rows_are_nearly_all_dropped_is_as_small_as_what_is_left(sho
     assert shop.day(5) == [3, 5]
 
 
-@pytest.fixture
-def null_is_a_finding(monkeypatch):
-    """A finding on one ID, whatever its share of the window."""
-
-    def findings(self, inputs):
-        texts = (Path(origin.url).read_text(errors="replace") for origin in inputs.origins)
-        return [Finding("two_spellings", "u-odd is odd")] * any("u-odd" in text for text in texts)
-
-    monkeypatch.setattr(Audit, "findings", findings)
-
-
 FAULTS = {
     "too few rows": lambda shop: shop.deliver(4, rows=10),
     "a flood": lambda shop: shop.deliver(4, rows=30 * ROWS),
     "rejected rows": lambda shop: shop.deliver(4, extra=",i1\n"),
-    "a finding": lambda shop: shop.deliver(4, extra="u-odd,i1\n"),
+    "a finding": lambda shop: shop.deliver(4, extra="NULL,i1\n" * (ROWS // 2)),
     "another table": lambda shop: shop.write(f"in/{date(4)}/clicks.csv", table("from,to", ROWS)),
     "a damaged file": lambda shop: shop.write(f"in/{date(4)}/more.csv.gz", b"\x1f\x8b\x08\x00 cut short"),
     "a file twice": lambda shop: shop.write(f"in/{date(4)}/clicks.csv.gz", b""),
@@ -194,7 +180,6 @@ FAULTS = {
 }
 
 
-@pytest.mark.usefixtures("null_is_a_finding")
 @pytest.mark.parametrize("is_run", [True, False], ids=["stopped", "never run"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_bad_day_holds_up_no_other(shop, fault, is_run):
@@ -221,6 +206,17 @@ def test_a_mended_config_brings_its_days_back(shop):
     shop.stops(4, "empty src ID")
     shop.stops(5, "no column", edges={"click": CLICK | {"src": "customer"}})
     assert shop.day(6, edges={"click": CLICK}, validation={"drop": "src_missing"}) == [4, 5, 6]
+
+
+def test_a_catalogue_that_does_not_join_costs_no_day(shop):
+    shop.write("items.csv", catalogue(100))
+    shop.day(3, nodes={"item": {"path": "items.csv", "id": "item"}})
+    shop.write("items.csv", catalogue(100).replace("\ni", "\nI"))
+    assert "leave out" not in shop.stops(4, "unmatched_ids")
+    shop.deliver(5, extra=",i1\n")  # which hides behind the catalogue's fault
+    shop.stops(5, "unmatched_ids")
+    shop.write("items.csv", catalogue(100))
+    assert shop.day(6) == [4, 6]
 
 
 def test_only_the_relation_at_fault_loses_its_day(shop):

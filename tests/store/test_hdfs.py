@@ -70,6 +70,7 @@ def test_a_run_resumes_starts_warm_rolls_back_and_expires(project, folder, sabot
         ring = "".join(f"{node},{(node + 1) % size}\n" for node in range(size))
         (folder / f"logs/dt={date}/part-0").write(ring.encode())
         (folder / f"logs/dt={date}/part-1.tmp").write(b"half,writ")
+        (folder / f"logs/dt={date}/_SUCCESS").write(b"")
     project.configure(
         workdir=f"{folder}/work",
         edges={"link": {"path": f"{folder}/logs/dt={{date}}/"}},
