@@ -50,8 +50,7 @@ def test_a_bad_line_is_shown_with_the_setting_that_helps(surveyed, text, relatio
 
 def test_sections_are_named_with_the_lines_to_skip(surveyed):
     text = '*Vertices 2\n1 "a"\n2 "b"\n*Edges\n1 2\n'
-    with pytest.raises(InputError, match=r'(?s)line 1: "\*Vertices 2".*skip_rows: 4\.'):
-        surveyed(text)
+    assert "set edges.link.skip_rows: 4." in "\n".join(surveyed(text).failures)
     assert surveyed(text, {"skip_rows": 4}).rows == 1
 
 

@@ -1,10 +1,7 @@
 """A delimited file's dialect, from its first lines."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-
-import pyarrow.compute as pc
 
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
@@ -14,7 +11,7 @@ from graphmill.ingest.read.header import Row, find_preamble, is_comment, unmarke
 from graphmill.ingest.read.lines import TextFile
 from graphmill.ingest.read.listing import folder_values
 from graphmill.ingest.read.separator import guess_separator
-from graphmill.ingest.read.table import HEAD_LINES, Columns, Span, limit_columns, matching, numbered, shorten
+from graphmill.ingest.read.table import HEAD_LINES, Columns, limit_columns, matching, numbered
 
 MAX_TOP_LINES = 250_000
 
@@ -22,8 +19,6 @@ MAX_TOP_LINES = 250_000
 def sniff_delimited(file: TextFile, head: Sequence[str], options: FileOptions, columns: Columns) -> DelimitedTable:
     skipped = 0 if options.skip_rows == "auto" else options.skip_rows
     lines = head[skipped:]
-    if options.skip_rows == "auto":
-        _reject_sections(file, lines)
     folders = list(folder_values(file.url))
     named = [name for name in columns.values() if isinstance(name, str) and not matching(name, folders)]
     quotes = options.quotes is not False
@@ -71,23 +66,6 @@ def read_head(file: TextFile, options: FileOptions) -> list[str]:
                 "Remove them, or export the file again."
             )
         wanted = skipped + 4 * (wanted - skipped)
-
-
-def _reject_sections(file: TextFile, head: Sequence[str]) -> None:
-    """A Pajek file lists its nodes above its edges, in rows that would pass for edges."""
-    first = next((line for line in head if line.strip() and not line.startswith(("#", "%"))), "")
-    if not re.match(r"(?i)\*(network|vertices|arcs|edges)(list)?(\s|$)", first):
-        return
-    fix = "Save the edges as a file of their own."
-    for number, block in file.lines(Span(), 0):
-        if (at := pc.index(pc.match_substring_regex(block, r"(?i)^\*(arcs|edges)"), True).as_py()) >= 0:
-            title = block[at].as_py().strip()
-            lists = " and format: adjacency" * ("list" in title.lower())
-            fix = f'To read the rows below "{shorten(title)}", set skip_rows: {number + at}{lists}.'
-            break
-    raise InputError(
-        f'{file.url} line {head.index(first) + 1}: "{shorten(first)}" starts a section, and is not a row.\n{fix}'
-    )
 
 
 def _cell_range(rows: Sequence[Row], separator: str, columns: Columns) -> tuple[int, int]:

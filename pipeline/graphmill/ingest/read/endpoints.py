@@ -33,7 +33,6 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
         return defaults
     given = [column for role, column in relation.columns.items() if role not in defaults]
     taken = {at for column in given for at in ([column] if isinstance(column, int) else matching(column, names))}
-    words = [_word(name) for name in names]
 
     def called(pattern: str) -> list[int]:
         return [at for at, name in enumerate(names) if at not in taken and _is_called(name, pattern)]
@@ -46,12 +45,12 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
         chosen = {role: found[0] for role, found in readings[0].items() if len(found) == 1}
         passed_over = set(defaults.values()) - set(chosen.values()) - taken
         if len(set(chosen.values())) == len(defaults) and all(
-            _SELDOM_AN_END.fullmatch(words[at]) for at in passed_over
+            _SELDOM_AN_END.fullmatch(_word(names[at])) for at in passed_over
         ):
             return chosen
     else:
         misplaced = {"src": called(_TARGET), "dst": called(_SOURCE)}
-        suspect = (_NEVER_AN_END.fullmatch(words[at]) or at in misplaced[role] for role, at in defaults.items())
+        suspect = (_NEVER_AN_END.fullmatch(_word(names[at])) or at in misplaced[role] for role, at in defaults.items())
         if taken.isdisjoint(defaults.values()) and (len(names) == 2 or not any(suspect)):
             return defaults
     would_be = " and ".join(f'{role} would be "{shorten(names[at], 40)}"' for role, at in defaults.items())

@@ -27,9 +27,9 @@ _CODE = r"""^[^\d.+\s,;:|'"()\[\]{}\x02]*\d[^.+\s,;:|'"()\[\]{}\x02]*$"""
 _NO_CODE = re.compile(r"\D*|[\d.,]*")
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # the advertising ID of everyone who opts out
 _LIST = r"^\S*\d\S*[\s,;|]+\S*\d"
-# Python's repr, Excel's two ways to keep digits as text, a list, Hive's array, a piece of a statement, and 12,001.
+# Python's repr, Excel's two ways to keep digits as text, a list, a section's title, Hive's array, a piece, and 12,001.
 _WRAPPED = (
-    r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^\[.*,.*\]$|\x02|^[(\[{]+['"]?[\w-]+['"]?[,:]?$"""
+    r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^\[.*,.*\]$|^\*[a-zA-Z]+$|\x02|^[(\[{]+['"]?[\w-]+['"]?[,:]?$"""
     r"""|^['"]?[\w-]+['"]?[)\]}]+[,;]?$|^\w*\d[,;:]$|^\d{1,3}([,'\x{a0}\x{202f}]\d{3})+$"""
 )
 _TOTAL = re.compile(r"(?i)\b((sub)?total|sum|summe|gesamt|count|rows)\b|[合总]计")

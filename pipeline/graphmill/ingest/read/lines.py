@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, repeat, takewhile
 
 import numpy as np
@@ -25,15 +25,14 @@ class TextFile:
     url: str
     compression: str | None
     encoding: str
-    newline: bytes = b"\n"
+    newline: bytes
 
     @classmethod
     def starting(cls, url: str, compression: str | None, encoding: str, start: bytes) -> "TextFile":
         """Recognise the bare carriage returns that Excel for Mac ends its lines with."""
         text = start.decode(encoding, "ignore")
         bare_returns = len(re.findall(r"\r(?![\r\n])", text))
-        file = cls(url, compression, encoding)
-        return replace(file, newline=b"\r") if bare_returns > text.count("\n") else file
+        return cls(url, compression, encoding, b"\r" if bare_returns > text.count("\n") else b"\n")
 
     def facts(self) -> dict[str, object]:
         return {"compression": self.compression, "encoding": self.encoding}
