@@ -15,8 +15,10 @@ from graphmill.runner.retention import apply_retention
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import Step, stage_folders
 from graphmill.spark.session import LazySpark
+from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import Check
+from graphmill.store.versions import Versions
 from project import Project
 
 CLICK = {"path": "in/{date}/", "src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}
@@ -152,6 +154,15 @@ def test_a_stopped_day_stays_out_until(shop, way_out):
         shop.configure(validation={"max_volume_change": False})
     assert shop.day(5) == [3, 4, 5]
     assert shop.day(6) == [4, 5, 6]
+
+
+def test_a_rollback_withdraws_what_was_accepted(shop):
+    shop.day(3)
+    shop.deliver(4, 5, rows=10)
+    shop.day(4, accept="a mistake")
+    Versions(Location(str(shop.home))).roll_back("2026-03-03.1")
+    shop.stops(5, "has 10 rows for")
+    assert shop.day(6) == [6]
 
 
 def test_a_date_that_is_run_again_is_compared_with_its_own_version(shop):

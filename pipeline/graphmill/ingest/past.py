@@ -7,7 +7,8 @@ from functools import cache, cached_property
 
 from graphmill.config.schema import Config
 from graphmill.ingest.limits import HISTORY_DAYS, Size
-from graphmill.store.days import Day, Days, Stop, basis_of
+from graphmill.store.days import Day, Days, Passed, Stop, basis_of
+from graphmill.store.history import order_of
 from graphmill.store.inputs import InputFile
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import read_table
@@ -77,8 +78,8 @@ class Past:
         return sorted(by_date.values())
 
     def usable_days(self, name: str) -> list[Size]:
-        passed = ((date, day.passed) for date, day in self.days(self._config.key_of(name)).items() if day.passed)
-        return [Size(date, each.usable, each.accepted) for date, each in passed if each.usable is not None]
+        passes = self._passes(self._config.key_of(name)).items()
+        return [Size(date, each.usable, each.accepted) for date, each in passes if each.usable is not None]
 
     def passed_tables(self, key: str) -> list[Size]:
         if (recorded := self._passed(key)) or not self.baseline:
@@ -86,7 +87,17 @@ class Past:
         return [Size(self.baseline.date, self._baseline_tables[key])] if key in self._baseline_tables else []
 
     def _passed(self, key: str) -> list[Size]:
-        return [Size(date, day.passed.rows, day.passed.accepted) for date, day in self.days(key).items() if day.passed]
+        return [Size(date, each.rows, each.accepted) for date, each in self._passes(key).items()]
+
+    def _passes(self, key: str) -> dict[dt.date, Passed]:
+        passes = {date: day.passed for date, day in self.days(key).items() if day.passed}
+        return {date: each for date, each in passes.items() if not (each.accepted and date in self._rolled_back)}
+
+    @cached_property
+    def _rolled_back(self) -> set[dt.date]:
+        """The dates that have no good version left. What was accepted on them is withdrawn."""
+        history = self._versions.history()
+        return {order_of(each)[0] for each in history.rolled_back} - {order_of(each)[0] for each in history.good()}
 
     def baseline_window(self, name: str) -> dict[dt.date, int]:
         """The rows that the baseline read from each day. Where its manifest has only its own day's, bytes tell."""

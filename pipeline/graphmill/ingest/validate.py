@@ -82,7 +82,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     )
     for warning in [*(day.describe(config) for day in validated.left_out), *validated.warnings]:
         log.warning("%s", warning)
-    if validated.nothing_to_compare:
+    if validated.nothing_to_compare and any(each.is_daily for each in config.inputs.values()):
         log.info("This is a first run, so the gates on size have nothing to compare it with.")
     _enforce(run, validated, screening)
     return validated
