@@ -1,5 +1,6 @@
 """The whole pipeline with its input and its workdir on a real S3 server."""
 
+import datetime as dt
 import gzip
 import io
 import json
@@ -15,6 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from s3fs import S3FileSystem
 
+from graphmill.config.loader import load_config
+from graphmill.ingest.partitions import missing_inputs
 from graphmill.ingest.read import list_files
 from graphmill.store.location import Location
 from project import DATE, TINY
@@ -154,3 +157,19 @@ def test_a_delete_that_s3_refuses_is_an_error(bucket, monkeypatch):
                 each.delete()
     file.parent.delete()
     assert not file.exists()
+
+
+def test_a_half_written_day_and_catalogue_are_waited_for(server, project, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    S3FileSystem.clear_instance_cache()
+    root = Location(f"s3://{BUCKET}/arriving")
+    for name in (f"{DATE}/a.csv", f"{DATE}/_temporary/0/b.csv", "items/a.csv", "items/b.csv.tmp"):
+        (root / name).write(b"1,2\n")
+    project.configure(edges={"link": {"path": f"{root}/{{date}}/"}}, nodes={"node": {"path": f"{root}/items/"}})
+    config, day = load_config(project.config_file), dt.date.fromisoformat(DATE)
+    awaited = [each.split()[-1] for each in missing_inputs(config, day)]
+    assert awaited == [f"{root}/{DATE}/_temporary", f"{root}/items/b.csv.tmp"]
+    for folder in (DATE, "items"):
+        (root / f"{folder}/_SUCCESS").write(b"")
+    assert missing_inputs(config, day) == []
