@@ -119,7 +119,7 @@ def test_a_run_that_stops_still_deletes_unless_the_list_has_nearly_everyone(shop
         run_config(load_config(shop.config_file), "2026-03-02")
     assert (shop.live.name, shop.missing) == ("2026-03-01.2", {"12001"})
     shop.deliver(3, *USERS[1:-2])
-    with pytest.raises(InputError, match=r'would take 93% of the IDs of "user"(.|\n)*validation.accept'):
+    with pytest.raises(InputError, match=r'would take 93% of the IDs of "user"(.|\n)*accept: .mass_deletion'):
         run_config(load_config(shop.config_file), "2026-03-03")
     assert shop.live.name == "2026-03-01.2"
 

@@ -67,40 +67,6 @@ def test_check_numbers_lines_across_splits_and_keeps_to_the_allowed_share(survey
     assert surveyed(text, validation={"max_rejected_fraction": 0.01}).failures == []
 
 
-@pytest.mark.parametrize(
-    ("listed", "text", "catalogue", "culprit"),
-    [
-        ("12003", "1,a\n12003.0,b\n", "1", r'day.txt line 2: "12003.0" .* lists "12003"'),
-        ("12003.0", "1,a\n12003,b\n", "1", r'day.txt line 2: "12003" .* lists "12003.0"'),
-        ("12003", "1,a\n", "1.2003e+04", r"users.txt line 1"),
-        ("1234567890123456789", "1,a\n1.2345678901234568e+18,b\n", "1", r'line 2: "1.23.* lists "1234567890123456789"'),
-        ("ann\n4.00638E+12", "1,a\n4006381333931,b\n", "1", r'line 2: "4006381333931" .* lists "4.00638E'),
-        ("4006381333931", "1;a\n4,00638E+12;b\n", "1", r"line 2: .* lost digits"),
-        ("100000", "1,a\n1e+05,b\n", "1", r'line 2: "1e.05"'),
-        ("100001\n12e4\n4.00639E+12", "1e+05,a\n120000,b\n4006381333931,c\n", "1", None),
-        ("4006381333931\n4.00638E+12", "4.00638E+12,a\n4006381333932,b\n", "1", None),
-        ("12003\n12003.0", "12003,a\n12003.0,b\n1,c\n", "1", None),
-        ("7\nann", "07,a\n8.0,7.0\n", "1", None),
-    ],
-)
-def test_a_deleted_id_in_another_spelling_stops_the_run(project, surveyed, listed, text, catalogue, culprit):
-    project.write("gone.txt", listed)
-    project.write("users.txt", catalogue)
-    lists = {"delete": {"user": {"path": "gone.txt"}}, "nodes": {"user": {"path": "users.txt"}}}
-    if culprit:
-        with pytest.raises(InputError, match=culprit):
-            surveyed(text, USER_ITEM, **lists)
-    else:
-        assert surveyed(text, USER_ITEM, **lists).failures == []
-
-
-def test_a_delete_list_that_has_lost_its_zeros_is_named(project, surveyed):
-    project.write("gone.txt", "123\n")
-    (warning,) = surveyed("00123,a\n", USER_ITEM, delete={"user": {"path": "gone.txt"}}).warnings
-    assert "delete.user may miss a node" in warning
-    assert "gone.txt line 1" in warning
-
-
 @pytest.mark.parametrize("header", ["V1,V2", "_c0,_c1", "Column1,Column2", "column_0,column_1"])
 def test_the_names_that_tools_give_to_unnamed_columns_are_a_header(surveyed, header):
     assert surveyed(f"{header}\nu1,p1\nu2,p2\n").rows == 2

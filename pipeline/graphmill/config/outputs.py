@@ -6,7 +6,18 @@ from pathlib import Path
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 
-_OWN = ("versions", "log", "stages", "runs", "reservations", "leases", "checkpoints", "current.json", "history.json")
+_OWN = (
+    "versions",
+    "log",
+    "stages",
+    "runs",
+    "reservations",
+    "leases",
+    "checkpoints",
+    "deleted",
+    "current.json",
+    "history.json",
+)
 
 
 def _real(url: str | Path) -> str:

@@ -39,6 +39,7 @@ FindingName = Literal[
     "all_dropped",
     "unmatched_ids",
     "deleted_spelling",
+    "mass_deletion",
 ]
 
 

@@ -47,7 +47,9 @@ def twin_findings(kind: str, log: IdSample) -> Iterator[Finding]:
     ids, first = log.under(log.limit), dict[str, str]()
     twins: dict[str, list[str]] = defaultdict(list)  # by file: the IDs that an earlier one spells otherwise
     for each in ids:
-        if first.setdefault(plain_spelling(each), each) != each:
+        twin = first.setdefault(plain_spelling(each), each)
+        # One file may well number its users 001 and its items 1. Within a column, the ID profile finds those.
+        if twin != each and not ((twin + each).isdecimal() and log.file_of(twin) == log.file_of(each)):
             twins[log.file_of(each)].append(each)
     brought = Counter(map(log.file_of, ids))
     for file, found in twins.items():
@@ -74,7 +76,7 @@ def deletes_most(kind: str, deleted: int, left: int, source: str) -> Iterator[Fi
     """As when the list is the whole table of customers. `source` says where the IDs were looked for."""
     if deleted >= _MIN_EVIDENCE and deleted > left:
         yield Finding(
-            "unmatched_ids",
+            "mass_deletion",
             f'delete.{kind} would take {deleted / (deleted + left):.0%} of the IDs of "{kind}" out of {source}. If the '
             "list is wrong, correct it, and withdraw its requests with graphmill undelete.",
         )
