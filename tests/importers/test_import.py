@@ -302,7 +302,7 @@ def test_the_features_of_an_euler_document_go_by_name():
     assert rows(config.features["node"]) == [("1", "1.5 2"), ("2", None), (None, None)]
     assert rows(config.labels, {"label": config.labels.label}) == [("3",), ("0",), ("1",)]
     assert config.labels.split is None
-    table, _ = sniff(config.labels.path[0].replace("*", "graph"), config.labels, {})
+    table = sniff(config.labels.path[0].replace("*", "graph"), config.labels, {})
     assert table.names == ("id", "type", "float_size", "float_kind", "uint64_tags")
 
 

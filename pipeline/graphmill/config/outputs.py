@@ -6,18 +6,19 @@ from pathlib import Path
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 
-_OWN = (
+_OWN_FOLDERS = (
     "versions",
     "log",
+    "deleted",
+    "days",
+    "readings",
     "stages",
     "runs",
     "reservations",
     "leases",
     "checkpoints",
-    "deleted",
-    "current.json",
-    "history.json",
 )
+_OWN = *_OWN_FOLDERS, "current.json", "history.json"
 
 
 def _real(url: str | Path) -> str:

@@ -63,6 +63,7 @@ def build_graph(run: Run, spark: LazySpark, attempt: str) -> StoredGraph:
     ]
     stats = make_stats(types, max_ids, kept, statuses, [validated.counts[name] for name in config.relations])
     stats |= session_stats
+    stats["left_out_days"] = [day.model_dump(mode="json") for day in validated.left_out]
     stats["missing_days"] = {
         name: days
         for name, partitions in run.plan.inputs.items()

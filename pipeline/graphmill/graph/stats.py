@@ -37,5 +37,4 @@ def make_stats(
         },
         "rejected_by_reason": dict(rejected),
         "dropped_by_reason": dict(sorted(dropped.items())),
-        "left_out_days": [day.model_dump(mode="json") for each in counts for day in each.left_out],
     }

@@ -79,7 +79,7 @@ def _graph_files(data_dir: str) -> list[str]:
 
 def _is_graph(url: str) -> bool:
     try:
-        return "euler" in sniff(url, FileOptions(), {})[0].facts()
+        return "euler" in sniff(url, FileOptions(), {}).facts()
     except InputError:
         return False
 

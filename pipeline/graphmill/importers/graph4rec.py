@@ -128,7 +128,7 @@ def _add_weights(mapping: MappingLog, edges: dict[str, dict[str, Any]]) -> None:
         widths = set()
         with suppress(InputError, OSError):  # `count_data` has reported it
             files = [file for path in relation["path"] for file in list_files(path)[:_SNIFFED_FILES]]
-            widths = {len(sniff(file.url, options, {})[0].names) for file in files}
+            widths = {len(sniff(file.url, options, {}).names) for file in files}
         if not widths:
             mapping.warn(f"if the files of {name} have a third column of weights, add weight: 2 to edges.{name}.")
         elif max(widths) > 2:

@@ -125,9 +125,6 @@ class Audit(BaseModel):
         said = {finding.name for finding in found}  # the joins see two spellings too, and know no line
         return [*last_few(found), *(finding for finding in self.joins.findings(inputs) if finding.name not in said)]
 
-    def warnings(self, inputs: RunInput) -> list[str]:
-        return []
-
     def _about_rows(self, inputs: RunInput) -> Iterator[Finding]:
         """Files and days that are not what they should be, though each of their rows is allowed."""
         units: dict[object, list[Origin]] = {}  # a day's files are judged together, since one may hold just the guests

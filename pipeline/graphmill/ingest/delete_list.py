@@ -36,7 +36,7 @@ def read_delete_list(file: InputFile, kind: str, settings: NodeList, integer: bo
 
 
 def _check_layout(file: InputFile, kind: str, settings: NodeList) -> None:
-    table, _ = open_table(file, settings, {"id": settings.id or 0})
+    table = open_table(file, settings, {"id": settings.id or 0})
     if isinstance(settings.id, str) and table.names:
         find_role(file.url, table, "id", settings.id)  # also where there is no row, as a lone ID would be the header
     elif isinstance(settings.id, str) and settings.format != "jsonl" and not file.url.endswith(_JSON_ENDINGS):

@@ -67,10 +67,10 @@ def _is_log(file: InputFile, settings: Sessions) -> bool:
     if not named:
         return True
     with suppress(InputError):
-        table, _ = open_table(file, settings, settings.columns)
+        table = open_table(file, settings, settings.columns)
         if any(matching(column, table.names) for column in named):
             return True
-    head = next(sniff(url, FileOptions(format="lines", encoding=settings.encoding), {})[0].read(Span(), [0], 0), None)
+    head = next(sniff(url, FileOptions(format="lines", encoding=settings.encoding), {}).read(Span(), [0], 0), None)
     widths = {len(re.split(r"[\s,;|]+", line)) for line in head.cells[0][:HEAD_LINES].to_pylist()} if head else set()
     if head and len(head.line) > 1 and len(widths) == 1 and min(widths) >= len(settings.columns):
         raise InputError(

@@ -77,11 +77,10 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         integer_types=sorted(inputs.integer_types),
         checks=checks,
         data_docs=f"{docs}/index.html",
-        warnings=audit.warnings(inputs),
         nothing_to_compare=screening.nothing_to_compare,
     )
-    for warning in [*(day.describe(config) for day in validated.left_out), *validated.warnings]:
-        log.warning("%s", warning)
+    for day in validated.left_out:
+        log.warning("%s", day.describe(config))
     if validated.nothing_to_compare and any(each.is_daily for each in config.inputs.values()):
         log.info("This is a first run, so the gates on size have nothing to compare it with.")
     _enforce(run, validated, screening)

@@ -85,7 +85,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     left_out = [day.describe(config) for each in counts.values() for day in each.left_out]
     return replace(
         reading.output,
-        warnings=[*left_out, *reading.audit.warnings(reading.inputs)],
+        warnings=left_out,
         failures=failures + screening.explain(),
     )
 

@@ -80,7 +80,6 @@ def _about_input(run: Run, found: Findings) -> Iterator[str]:
     if found.validated and found.validated.volume_accepted:
         yield f"The volume gate was overridden. The reason given: {found.validated.volume_accepted}"
     yield from (day.describe(run.config) for day in found.validated.left_out) if found.validated else ()
-    yield from found.validated.warnings if found.validated else ()
     for name, partitions in run.plan.inputs.items():
         days = [str(each.date) for each in partitions if not each.files and not each.left_out]
         if days and not run.config.inputs[name].sql:

@@ -78,7 +78,6 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
-    warnings: list[str] = []  # signs that accepted input was misread
     nothing_to_compare: bool = False  # the gates on size are on, and no version came before
 
     @property

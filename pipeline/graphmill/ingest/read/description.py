@@ -60,7 +60,7 @@ def describe(file: InputFile, options: FileOptions, columns: Columns | None = No
     The file could also be a node list, so an empty end makes a row bad only if an end or the weight is given.
     """
     columns = columns or {}
-    table = open_table(file, options, columns)[0]
+    table = open_table(file, options, columns)
     found = Description(file.url, list(table.names), table.facts(), folder_values(file.url))
     plan = _plan(found, file, options, columns)
     if not plan.splits:

@@ -151,11 +151,10 @@ def list_files(pattern: str) -> list[InputFile]:
     return found.files
 
 
-def open_table(file: InputFile, options: FileOptions, columns: Columns) -> tuple[FileTable, list[str]]:
-    """Return the table, and notes on what was assumed."""
+def open_table(file: InputFile, options: FileOptions, columns: Columns) -> FileTable:
     if file.lake:
-        return LakeTable.open(file.url, file.lake), []
-    table, notes = sniff(file.url, options, columns)
+        return LakeTable.open(file.url, file.lake)
+    table = sniff(file.url, options, columns)
     if isinstance(table, TypedTable) and written_by_iceberg(table):
         raise layouts.unknown_table(file.url, "a data file")
-    return table, notes
+    return table

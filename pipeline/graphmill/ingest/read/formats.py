@@ -23,8 +23,8 @@ from graphmill.ingest.read.table import Columns, FileTable
 from graphmill.ingest.read.typed import TypedTable
 
 
-def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[FileTable, list[str]]:
-    """Return the table, and no notes. An empty file is a table with no columns."""
+def sniff(url: str, options: FileOptions, columns: Columns) -> FileTable:
+    """An empty file is a table with no columns."""
     start = _start(url, None)
     if compression := compression_of(start):
         start = _start(url, compression)
@@ -32,33 +32,33 @@ def sniff(url: str, options: FileOptions, columns: Columns) -> tuple[FileTable, 
     if typed and start:
         if compression:
             raise InputError(f"{url}: is {typed} inside {compression}, which cannot be read.\nUnpack it.")
-        return TypedTable.sniff(url, typed), []
+        return TypedTable.sniff(url, typed)
 
     reject_unsupported(url, start)
     file = TextFile.starting(url, compression, text_encoding(start, options.encoding), start)
     skip_rows = 0 if options.skip_rows == "auto" else options.skip_rows
     if options.format == "lines":
-        return LineTable(file, skip_rows + (options.header is True)), []
+        return LineTable(file, skip_rows + (options.header is True))
     if options.format == "paddlerec_items":
-        return ItemTable(file, skip_rows + (options.header is True)), []
+        return ItemTable(file, skip_rows + (options.header is True))
     if options.format in PATTERNS:
-        return PatternTable.of(file, skip_rows + (options.header is True), options.format), []
+        return PatternTable.of(file, skip_rows + (options.header is True), options.format)
     guess = options.format == "auto" and options.separator == "auto"
     # Before the head is read, since an Euler 2.x graph may be one line of any length.
     may_be_euler = guess or options.format in (EDGES, NODES)
     if may_be_euler and (euler := sniff_euler(file, start, options.format, skip_rows, columns)):
-        return euler, []
+        return euler
     head = read_head(file, options)
     if options.format == "adjacency":
-        return AdjacencyTable.sniff(file, head, options), []
+        return AdjacencyTable.sniff(file, head, options)
     columns = {**columns, **options.where_columns}
     if options.skip_rows == "auto":
         skip_rows = len(list(takewhile(is_comment, head)))
     if options.format == "jsonl" or (guess and looks_like_json(url, head[skip_rows:])):
-        return sniff_json(file, head, skip_rows, columns), []
+        return sniff_json(file, head, skip_rows, columns)
     if guess and options.header is not True and looks_like_networkx(head[skip_rows:]):
-        return PatternTable.of(file, skip_rows, NETWORKX), []
-    return sniff_delimited(file, head, options, columns), []
+        return PatternTable.of(file, skip_rows, NETWORKX)
+    return sniff_delimited(file, head, options, columns)
 
 
 def _start(url: str, compression: str | None) -> bytes:

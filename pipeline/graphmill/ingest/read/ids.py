@@ -1,6 +1,5 @@
 """Files that list nodes by ID, in which the first bad line is an error."""
 
-import logging
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -14,16 +13,11 @@ from graphmill.ingest.read.splits import WHOLE_FILE, Split, plan_splits, read_sp
 from graphmill.ingest.read.table import Columns, shorten
 from graphmill.store.inputs import InputFile
 
-log = logging.getLogger(__name__)
-
 
 def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) -> Iterator[Split]:
-    """Yield one split for each file that has rows, and log what was guessed about it."""
+    """Yield one split for each file that has rows."""
     for file in files:
-        plan = plan_splits(file, options, columns, WHOLE_FILE)
-        for note in plan.notes:
-            log.info("%s: %s", file.url, note)
-        yield from plan.splits
+        yield from plan_splits(file, options, columns, WHOLE_FILE).splits
 
 
 def plan_node_list(files: list[InputFile], section: str, kind: str, settings: NodeList) -> Iterator[Split]:

@@ -49,7 +49,6 @@ class Split:
 class FilePlan:
     splits: list[Split] = field(default_factory=list)
     integer_roles: frozenset[str] = frozenset()
-    notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     # Doubts that only the whole input can settle.
     first_row: FirstRow | None = None
@@ -58,7 +57,7 @@ class FilePlan:
 
 def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_bytes: int = SPLIT_BYTES) -> FilePlan:
     """Sniff the file and cut it into splits. A file with no rows has none."""
-    table = open_table(file, options, columns)[0]
+    table = open_table(file, options, columns)
     if not any(len(rows.line) for rows in table.read(Span(), [], 0)):
         return FilePlan()
     if isinstance(options, Relation):
