@@ -1,5 +1,6 @@
 """A request to delete an ID holds through every way in which a version becomes live."""
 
+import gzip
 import shutil
 
 import pytest
@@ -140,6 +141,10 @@ def test_a_lost_record_of_requests_stops_the_run(shop):
     [
         ("", {"id": "user_id"}, "is empty, though delete.user.id names its column"),
         ("\n", {"id": "user_id"}, "is empty"),
+        ("", {"header": True}, "is empty, though it should have a header"),
+        ("", {"header": True, "format": "lines"}, "is empty"),
+        ("1,20,003\n", {"id": 0}, "may be one number"),
+        ("4,00638E+12\n", {"id": 0}, "may be one number"),
         ("12003\n", {"id": "user_id"}, "user_id"),
         ("12,003\n", {}, '"12,003" may be one number'),
         ("7\n12 003\n", {"id": 0}, '"12 003" may be one number'),
@@ -155,10 +160,49 @@ def test_an_unclear_list_stops_the_run_and_deletes_nobody(shop, text, options, s
     assert not (shop.home / "deleted").exists()
 
 
-@pytest.mark.parametrize(("name", "text", "id"), [("a.csv", "id\n", "id"), ("a.jsonl", "", "id"), ("a.txt", "", None)])
+@pytest.mark.parametrize(
+    ("name", "text", "id"),
+    [
+        ("a.csv", "id\n", "id"),
+        ("a.jsonl", "", "id"),
+        ("a.jsonl.gz", gzip.compress(b"", mtime=0), "id"),
+        ("a.txt", "", None),
+    ],
+)
 def test_a_list_may_have_no_request(shop, name, text, id):
     shop.deliver(1)
     shop.write(name, text)
     assert (
         "deleted.user" not in shop.configure(delete={"user": {"path": name, "id": id}}).start("2026-03-01").plan.lists
     )
+
+
+def test_forget_and_repair_take_out_every_spelling_unless_they_are_accepted_as_different(shop):
+    shop.day(1)
+    shop.write("forget/2026-03-02.txt", GONE.upper())
+    forget(shop.configure(validation={"accept": ["deleted_spelling"]}).config_file)
+    assert shop.missing == set()
+    forget(shop.configure(validation={}).config_file)
+    assert (shop.live.name, shop.missing) == ("2026-03-01.2", {GONE})
+    shutil.rmtree(shop.live)
+    repair(shop.config_file)
+    assert (shop.live.name, shop.missing) == ("2026-03-01.3", {GONE})
+
+
+def test_a_carried_node_is_deleted_in_another_spelling(shop):
+    shop.configure(models={"main": {"algorithm": "deepwalk", "dim": 4, "warm_start": True}}).day(1)
+    shop.everyone = USERS[1:]
+    shop.day(2, GONE.upper())
+    assert set(graphmill.load(shop.home).ids("user")) == set(USERS[1:])
+
+
+def test_a_rerun_goes_live_though_a_copy_has_taken_a_later_name(shop):
+    shop.day(1)
+    shop.everyone = [*USERS, "late"]
+    rerun = shop.day(1, GONE, until="export")
+    forget(shop.config_file)
+    assert shop.live.name == "2026-03-01.3"
+    shop.finish(rerun)
+    assert (shop.live.name, shop.missing) == ("2026-03-01.2", {GONE})
+    repair(shop.config_file)
+    assert shop.live.name == "2026-03-01.2"

@@ -110,6 +110,7 @@ def test_labels_in_another_spelling_stop_the_run(project):
         ("1.2003e+04", "12003"),
         ("00123", "123"),
         ("ann", "b'ann'"),
+        ("<ann@example.org>", "ann@example.org"),
         ("Zo\u00eb", "zoe\u0308"),
         ("u7", "\uff55\uff17"),
     ],
@@ -126,6 +127,7 @@ def test_a_delete_list_of_another_kind_of_id_stops_the_run(stops):
     assert "would delete nothing" in stops(["a"], ids("{}"), deleted=ids("{}@example.org", 5))
     assert stops(["a"], ids("{}"), deleted=["user_id", *ids("{}", 110, 100)]) == ""
     assert stops(["a"], ids("{}"), deleted=["guest", "ann@example.org", "1.20", "120"]) == ""
+    assert stops(["a"], ids("{}"), deleted=ids("{}.0", 110, 100), id_type={"user": "int"}) == ""
 
 
 @given(st.lists(st.text(max_size=6)), st.lists(st.text("aA0.+-1 e", max_size=6)))

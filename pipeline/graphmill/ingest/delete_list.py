@@ -1,5 +1,7 @@
 """Reading one file of a delete list. A request holds for good, so nothing in such a file is guessed."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +16,9 @@ from graphmill.ingest.read.table import HEAD_LINES
 from graphmill.ingest.spelling import GROUPED_NUMBER
 from graphmill.store.inputs import InputFile
 
-_JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$")
+# Also as it is grouped in India, and with a decimal comma before an exponent.
+_ONE_NUMBER = re.compile(rf"{GROUPED_NUMBER.pattern}|\d\d?(,\d\d)+,\d{{3}}|\d,\d+[eE]\+\d+")
 
 
 def read_delete_list(file: InputFile, kind: str, settings: NodeList, integer: bool) -> pa.Array:
@@ -37,18 +41,21 @@ def read_delete_list(file: InputFile, kind: str, settings: NodeList, integer: bo
 
 def _check_layout(file: InputFile, kind: str, settings: NodeList) -> None:
     table = open_table(file, settings, {"id": settings.id or 0})
+    is_named, is_empty = isinstance(settings.id, str), not (table.names and (file.size or file.lake))
+    has_header = is_named or settings.header is True or file.url.endswith((".parquet", ".orc"))
+    if is_empty and has_header and settings.format != "jsonl" and not _JSON_NAME.search(file.url):
+        why = f'delete.{kind}.id names its column "{settings.id}"' if is_named else "it should have a header"
+        raise InputError(
+            f"{file.url} is empty, though {why}. Its export may have failed.\n"
+            "Export it again. A list with no requests has its header and no rows."
+        )
     if isinstance(settings.id, str) and table.names:
         find_role(file.url, table, "id", settings.id)  # also where there is no row, as a lone ID would be the header
-    elif isinstance(settings.id, str) and settings.format != "jsonl" and not file.url.endswith(_JSON_ENDINGS):
-        raise InputError(
-            f'{file.url} is empty, though delete.{kind}.id names its column "{settings.id}". Its export may have '
-            "failed.\nExport it again. A list with no requests has its header and no rows."
-        )
     elif isinstance(table, DelimitedTable) and not table.header and settings.separator == "auto":
         lines = [line.strip() for line in table.file.head(HEAD_LINES) if line.strip()]
-        grouped = [line for line in lines if GROUPED_NUMBER.fullmatch(line)]
+        grouped = [line for line in lines if _ONE_NUMBER.fullmatch(line)]
         if len(table.names) > 1 and grouped and all(line in grouped or line.isdecimal() for line in lines):
             raise InputError(
-                f'{file.url}: "{grouped[0]}" may be one number with its thousands marked, or several columns.\n'
+                f'{file.url}: "{grouped[0]}" may be one number, or several columns.\n'
                 f"Write the IDs with digits alone. If they are columns, set delete.{kind}.separator."
             )

@@ -89,7 +89,8 @@ class Joins(BaseModel):
             for table in (table for table in samples if table != _LOG):
                 yield from table_findings(table, samples[table], in_log, _must_join(inputs, table, kind))
             if not self.deleted.get(kind) and kind not in self.near_misses:
-                requests = read_requests(inputs.config, kind, inputs.lists.get(f"delete.{kind}", []), integer=False)
+                files = inputs.lists.get(f"delete.{kind}", [])
+                requests = read_requests(inputs.config, kind, files, kind in inputs.integer_types)
                 listed = {each: url for url, ids in requests.items() for each in ids.to_pylist()}
                 yield from unlike_findings(f"delete.{kind}", list(listed), next(reversed(listed.values()), ""), in_log)
 

@@ -44,7 +44,7 @@ def spelling_hashes(ids: pa.Array) -> Array:
     if pc.any(has_exponent := pc.match_substring(ids, "e+")).as_py():
         plain = pa.array(map(plain_spelling, ids.filter(has_exponent).to_pylist()), ids.type)
         ids = pc.replace_with_mask(ids, has_exponent, plain)
-    cores = pc.ascii_trim(pc.replace_substring(ids, "-", ""), "+0.{} \t")
+    cores = pc.ascii_trim(pc.replace_substring(ids, "-", ""), "+0.{}()[]<>='\" \t")
     return hash_nodes(np.zeros(1, np.int16), cores)
 
 

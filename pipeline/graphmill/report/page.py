@@ -43,11 +43,12 @@ def render(template: str, /, **values: object) -> str:
 def _details(run: Run, version: str | None) -> dict[str, object]:
     found, types = Findings(run, version), run.config.node_types
     page = run.versions.folder(version) / "report.html" if version else run.report_file
+    live = found.live and run.versions.original_of(found.live)
     to_home = "../" * page.url.removeprefix(f"{run.home}/").count("/")
     return {
         "found": found,
         "baselines": BASELINES,
-        "goes_live": version and (not found.live or order_of(version) >= order_of(found.live)),
+        "goes_live": version and (not live or order_of(version) >= order_of(live)),
         "notices": notices(run, found),
         "figures": key_figures(found.days, run.config),
         "ledgers": ledgers(run.config, found.validated, found.graph),

@@ -79,20 +79,27 @@ def _deleted_ids_in(config: Config, versions: Versions, source: Contents) -> dic
     deletions, manifest, held = Deletions(versions.home), source.manifest, {}
     kinds = deletions.types()
     plan = Plan.find_intact(versions.home / f"{manifest.run}/plan.json") if kinds else None
-    # An older version has not been through the check of spellings, so it loses every spelling of a deleted ID.
-    any_spelling = manifest.version != versions.history().live and "deleted_spelling" not in config.validation.accept
     for kind in kinds:
-        if plan and len(plan.lists.get(f"deleted.{kind}", [])) == len(deletions.records(kind)):
-            continue  # its run knew every request
+        # A run that knew every request has searched its input for them, but not the nodes that it carried.
+        is_searched = plan and len(plan.lists.get(f"deleted.{kind}", [])) == len(deletions.records(kind))
+        if is_searched and not source.carried(kind):
+            continue
         deleted = IdSet(_as_spelt_in(source, kind, deletions.ids(kind)))
-        ids = pa.chunked_array(source.ids(kind), pa.large_string()).unique()
-        alike = deleted.find(ids, spelling_hashes(ids))
-        found = {each for each, listed in alike.items() if any_spelling or each == listed}
+        if is_searched and not _among(config, deleted, source.ids(kind, only_carried=True)):
+            continue
+        ids = source.ids(kind)
+        found = _among(config, deleted, ids)
         _refuse_mass_deletion(config, source, kind, len(found), len(ids))
         found |= set(source.quoted().to_pylist()) & set(deleted.ids.to_pylist())
         if found:
             held[kind] = pa.array(sorted(found), pa.string())
     return held
+
+
+def _among(config: Config, deleted: IdSet, ids: pa.Array) -> set[str]:
+    """In any spelling, unless the config says that such IDs are different nodes."""
+    is_exact = "deleted_spelling" in config.validation.accept
+    return {each for each, listed in deleted.find(ids, spelling_hashes(ids)).items() if each == listed or not is_exact}
 
 
 def _as_spelt_in(source: Contents, kind: str, ids: pa.Array) -> pa.Array:

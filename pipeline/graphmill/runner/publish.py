@@ -42,8 +42,8 @@ def publish(run: Run) -> None:
 
 def _record(run: Run, version: str) -> None:
     """IDs may have been deleted since the run was planned. The version must not go live with them."""
-    versions, history = run.versions, run.versions.history()
-    if version in history.published or not history.goes_live(version):
+    versions = run.versions
+    if version in versions.history().published or not versions.goes_live(version):
         versions.publish(version, run.plan.parent)
         return
     with cleaned_copy(run.config, versions, version) as copy:

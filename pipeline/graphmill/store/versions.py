@@ -178,9 +178,16 @@ class Versions:
                     f"This run builds on version {builds_on}, which was rolled back while it ran.\n"
                     "Nothing was published. Start the run again: it will build on the last good version."
                 )
-            return _switch(history, version, copy) if copy and history.goes_live(version) else _now("publish", version)
+            if self.goes_live(version) and (copy or not history.goes_live(version)):
+                return _switch(history, version, copy or version)
+            return _now("publish", version)
 
         return self._append(record)
+
+    def goes_live(self, version: str) -> bool:
+        """Once it is published. A cleaned copy may have taken a later name while the version was being exported."""
+        history = self.history()
+        return history.goes_live(version) or order_of(version) > order_of(self.original_of(self.live()))
 
     def before_live(self) -> str:
         """A cleaned copy counts as the version that it was made from."""

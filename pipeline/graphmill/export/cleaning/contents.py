@@ -8,7 +8,7 @@ from functools import cache
 import pyarrow as pa
 import yaml
 
-from graphmill.config.sessions import USER
+from graphmill.config.sessions import SESSION, USER
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import read_table
@@ -34,20 +34,28 @@ class Contents:
         settings = self._lists(model)[name]
         return settings["from"], settings["to"]
 
-    def ids(self, kind: str) -> Iterator[pa.Array]:
-        """Every ID of a type that any file has, as text, a file at a time. Some come more than once."""
-        nodes = self.under(f"nodes/{kind}")
-        columns = [(file, "id") for file in nodes]
+    def carried(self, kind: str) -> list[StoredFile]:
+        """The parts of each model's state that follow those of the graph's own nodes."""
+        own = len(self.under(f"nodes/{kind}"))
+        return [file for model in self.manifest.models for file in self.under(f"{model}/state/{kind}")[own:]]
+
+    def ids(self, kind: str, only_carried: bool = False) -> pa.Array:
+        """The distinct IDs of a type that any file has, as text."""
+        columns = [(file, "id") for file in self.carried(kind)]
+        if not only_carried:
+            columns += [(file, "id") for file in self.under(f"nodes/{kind}")]
+            columns += self._user_columns() if kind == USER else []
+        tables = (read_table(self.folder, file, [column]) for file, column in columns)
+        found = (column.cast(pa.large_string()).unique() for table in tables for column in table.columns)
+        return pa.chunked_array(found, pa.large_string()).unique().drop_null()
+
+    def _user_columns(self) -> Iterator[tuple[StoredFile, str]]:
+        """The users of a click log have lists, and need not be nodes. A list may lack the column `user`."""
         for model in self.manifest.models:
-            columns += [(file, "id") for file in self.under(f"{model}/state/{kind}")[len(nodes) :]]  # carried
-            # The users of a click log have lists, and need not be nodes.
-            for file in self.under(f"{model}/topk") if kind == USER else ():
+            for file in self.under(f"{model}/topk"):
                 owners, _ = self.list_types(model, file.path.split("/")[2])
-                columns.append((file, "id" if owners == USER else "user"))
-        for file, column in columns:
-            table = read_table(self.folder, file, [column])
-            if column in table.column_names:
-                yield table[column].drop_null().cast(pa.large_string()).combine_chunks()
+                if owners in (USER, SESSION):
+                    yield file, "id" if owners == USER else "user"
 
     def quoted(self) -> pa.Array:
         """What the report's messages quote, which may be IDs that became no node."""
