@@ -13,6 +13,7 @@ from graphmill.cli.versions import rollback
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.runner.runner import Runner
+from graphmill.runner.scoring import score_later_log
 from graphmill.runner.stages import steps_of
 from project import Project
 
@@ -206,3 +207,13 @@ def test_a_rerun_goes_live_though_a_copy_has_taken_a_later_name(shop):
     assert (shop.live.name, shop.missing) == ("2026-03-01.2", {GONE})
     repair(shop.config_file)
     assert shop.live.name == "2026-03-01.2"
+
+
+def test_score_reads_integers_and_leaves_out_the_deleted(shop):
+    shop.everyone = USERS[1:]
+    shop.configure(id_type={"user": "int"}).day(1)
+    shop.write("forget/2026-03-02.txt", "12001\n")
+    forget(shop.config_file)
+    later = shop.write("later.csv", "12001,i9\n12002,i9\n")
+    [(_, found)] = score_later_log(load_config(shop.config_file), str(later), None)
+    assert (found["version"], found["users"]) == ("2026-03-01.2", 1)

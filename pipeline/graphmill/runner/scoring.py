@@ -62,12 +62,16 @@ def _read_log(run: Run, name: str, path: str) -> pa.Table:
     source = RunInput(config, run.plan.date, *find_input(config, run.plan.date))
     source.integer_types |= {kind.name for kind in run.graph.output.types if kind.integer}
     audit, rules, batches = Audit(), type_rules(source), []
+    as_text = pa.schema({"src": pa.string(), "dst": pa.string()})
     for split in source.sources:
         for batch in split.read(source.integer_types):
             batch = audit.apply_rules(split.origin, batch, rules)
-            batches.append(ends := batch.select(["src", "dst"]).filter(batch["reason"].is_null()))
+            ends = batch.select(["src", "dst"]).filter(batch["reason"].is_null()).cast(as_text)
+            for end, kind in (("src", relation.src_type), ("dst", relation.dst_type)):
+                ends = ends.filter(indices_in(ends[end], rules[kind].deleted.ids) < 0)  # no list may hold them
+            batches.append(ends)
             batches += [ends.select(["dst", "src"]).rename_columns(["src", "dst"])] * relation.symmetric
-    return pa.Table.from_batches(batches, pa.schema({"src": pa.string(), "dst": pa.string()}))
+    return pa.Table.from_batches(batches, as_text)
 
 
 def _score(
