@@ -217,3 +217,10 @@ def test_score_reads_integers_and_leaves_out_the_deleted(shop):
     later = shop.write("later.csv", "12001,i9\n12002,i9\n")
     [(_, found)] = score_later_log(load_config(shop.config_file), str(later), None)
     assert (found["version"], found["users"]) == ("2026-03-01.2", 1)
+
+
+def test_a_point_that_may_mark_thousands_deletes_nobody(shop):
+    shop.deliver(1, "12.000")
+    with pytest.raises(InputError, match="may be 12 or 12000"):
+        shop.configure(id_type={"user": "int"}).start("2026-03-01")
+    assert not (shop.home / "deleted").exists()

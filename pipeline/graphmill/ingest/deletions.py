@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
@@ -72,7 +73,13 @@ def read_requests(config: Config, kind: str, files: list[InputFile], integer: bo
 
     with ThreadPoolExecutor(8) as pool:
         lists = pool.map(lambda file: read_delete_list(file, kind, config.delete[kind], integer), files)
-        return {file.url: ids for file, ids in zip(files, lists, strict=True)}
+        requests = {file.url: ids for file, ids in zip(files, lists, strict=True)}
+    for url, ids in requests.items() if kind in config.integer_types else ():
+        for unclear in ids.filter(pc.match_substring_regex(ids, r"^\d{1,3}\.000$"))[:1].to_pylist():
+            raise InputError(
+                f'{url}: "{unclear}" may be {unclear[:-4]} or {unclear[:-4]}000.\nWrite the IDs with digits alone.'
+            )
+    return requests
 
 
 def read_deleted(config: Config, kind: str, lists: Mapping[str, list[InputFile]], integer: bool) -> pa.Array:
