@@ -303,3 +303,11 @@ def test_a_first_weekend_passes_and_so_does_a_table_of_its_visitors(shop, rows):
         shop.write(f"users/{date(day)}.csv", "user\n" + "".join(f"u{row}\n" for row in range(count)))
     shop.day(6, nodes={"user": {"path": "users/{date}.csv", "id": "user"}}, validation={"accept": "unmatched_ids"})
     assert shop.day(7) == [5, 6, 7]
+
+
+def test_a_quiet_weekend_does_not_excuse_a_catalogue_that_is_cut_short(shop):
+    shop.deliver(7, rows=100)
+    for day, count in ((6, 338), (7, 20)):
+        shop.write(f"items/{date(day)}.csv", catalogue(count))
+    shop.day(6, nodes={"item": {"path": "items/{date}.csv", "id": "item"}})
+    shop.stops(7, "nodes.item has 20 rows, where 338 are usual")

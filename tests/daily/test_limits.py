@@ -64,6 +64,16 @@ def test_a_weekend_that_has_been_busy_may_not_be_quiet():
     assert not passes(history(*[5000] * 12), 250)
 
 
+def test_a_sale_on_the_first_weekend_does_not_stop_the_second():
+    assert passes(history(*[5000] * 5, 20_000, 15_000, *[5000] * 5), 5000)
+
+
+def test_a_range_that_has_been_shrinking_may_lose_a_third_at_once():
+    days = history(*range(1500, 990, -10))
+    limits = table_limits(days, days[-1].date + dt.timedelta(1), may_be_quiet=False)
+    assert (limits.allow(660), limits.allow(500)) == (True, False)
+
+
 def test_an_accepted_day_starts_a_new_level_unless_the_old_one_returns():
     old = history(*[5000] * 14)
     accepted = [*old, Size(MONDAY + dt.timedelta(14), 500, accepted=True)]

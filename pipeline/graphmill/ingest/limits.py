@@ -57,7 +57,10 @@ def day_limits(history: Sequence[Size], date: dt.date, rows: int) -> Limits:
 
 def table_limits(history: Sequence[Size], date: dt.date, may_be_quiet: bool) -> Limits:
     """For an input that is read whole each day. One that `may_be_quiet` can follow the traffic of a weekend."""
-    return Limits(*_lowest(history[-HISTORY_DAYS:], date, _TABLE, may_be_quiet))
+    usual = Limits(*_lowest(history[-HISTORY_DAYS:], date, _TABLE, may_be_quiet))
+    # A range that has been shrinking is already below its usual size, so the last working day's size counts too.
+    latest = [window_limits(each.rows) for each in _weekdays(history)[-1:]]
+    return min([usual, *latest], key=lambda each: each.low)
 
 
 def fixed_limits(history: Sequence[Size], rows: int, change: float) -> Limits:
@@ -102,7 +105,7 @@ def _usual(history: Sequence[Size], date: dt.date) -> int:
     """On the low side, so that the end of a sale is no fault."""
     same, weekdays = _same_weekdays(history, date), _weekdays(history)
     candidates = [statistics.median_low(each.rows for each in days) for days in (same, same[-_LAST_WEEKS:]) if days]
-    if not same or (weekdays and not _is_weekend(date)):
+    if len(same) < 2 or (weekdays and not _is_weekend(date)):  # a single Saturday may have been a sale's
         rows = sorted(each.rows for each in weekdays or history)
         candidates.append(rows[len(rows) // 3])
     return min(candidates)

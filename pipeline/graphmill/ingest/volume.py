@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from graphmill.config.sessions import USER
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.limits import day_limits, fixed_limits, table_limits, window_limits
 from graphmill.ingest.measures import Measure
@@ -58,7 +59,6 @@ def apply_gates(plan: Plan, past: Past, sizes: Sizes) -> list[Gate]:
     gates = []
     for name, rows in sizes.days.items():
         gates += [*_day_gate(plan, past, name, sizes), *_window_gate(plan, past, name, rows)]
-    # A table with a date may list only the day's visitors, and then shrinks with the first quiet weekend.
     is_quiet = any(
         rows[plan.date] < _QUIET * day_limits(history, plan.date, rows[plan.date]).usual
         for name, rows in sizes.days.items()
@@ -75,6 +75,7 @@ def explain_gates(failed: list[Gate], change: float | None) -> list[str]:
         *(gate.fault for gate in failed),
         f"validation.max_volume_change {setting}. If the input is incomplete or repeated, fix it and run again.",
         'If it is right, run again with --accept-volume "the reason", or with the trigger parameter accept_volume.',
+        "If the size has changed for good, or is like this every week, accepting it once is enough.",
     ]
 
 
@@ -132,10 +133,15 @@ def _table_gate(plan: Plan, past: Past, key: str, rows: int, is_quiet: bool) -> 
     config = plan.config
     if name := next((name for name in config.inputs if undated_key(config, name) == key), None):
         title, paths = config.title_of(name), [path for path in config.inputs[name].path if "{date}" not in path]
+        may_be_quiet = False
     else:
         section, _, entry = key.partition(".")
         title, paths = key, getattr(config, section)[entry].path
-    limits = table_limits(history, plan.date, is_quiet and any("{date}" in path for path in paths))
+        # A table with a date may list only the day's visitors, and then shrinks with the first quiet weekend.
+        kind = config.feature_type(entry) if section == "features" else entry
+        are_visitors = any(each.src_type == kind != each.dst_type for each in config.edges.values()) or kind == USER
+        may_be_quiet = is_quiet and are_visitors and any("{date}" in path for path in paths)
+    limits = table_limits(history, plan.date, may_be_quiet)
     rule = f"The table has at least {limits.low:,} rows, where {limits.usual:,} are usual"
     fault = f"{title} has {rows:,} rows, where {limits.usual:,} are usual, and at least {limits.low:,} are needed.\n"
     measure = Measure(TABLE, rows, limits.low, None, rule)
