@@ -102,7 +102,7 @@ def test_an_undated_folder_may_grow_but_not_be_half_replaced(project):
 
 
 def test_backups_and_notes_are_skipped_unless_the_path_asks_for_them(project):
-    data = ["a.csv", "a (1).csv", "notes.csv", "old.csv", "x.log", "state=old/part-0", "v=1.bak/part-0"]
+    data = ["a.csv", "a (1).csv", "a.csv.1", "notes.csv", "old.csv", "x.log", "state=old/part-0", "v=1.bak/part-0"]
     skipped = ["a.csv.bak", "a.csv~", "#a.csv#", "a.csv.orig", "a.BAK", "a.csv.bak.gz", "a.csv.bak-20260301"]
     skipped += ["README.md", "README", "readme.txt", "LICENSE", "a.csv.md5", "SHA256SUMS", "backup/a.csv"]
     for name in data + skipped:
@@ -113,7 +113,12 @@ def test_backups_and_notes_are_skipped_unless_the_path_asks_for_them(project):
 
 
 @pytest.mark.parametrize(
-    "names", [("a.csv", "a.csv.gz"), ("a.csv.gz", "a.csv.zst"), ("a.csv", "a (1).csv"), ("a.csv", "a_backup.csv")]
+    "names",
+    [
+        ("a.csv.gz", "a.csv.zst"),
+        *(("a.csv", other) for other in ("a.csv.gz", "a (1).csv", "a_backup.csv", "Copy of a.csv", "a.parquet")),
+        *(("a.tsv", other) for other in ("a (copy).tsv", "a.tsv.1")),
+    ],
 )
 def test_two_forms_of_one_file_stop_the_run(project, names):
     paths = [f"in/{name}" for name in names]

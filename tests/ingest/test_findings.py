@@ -61,6 +61,7 @@ STOPS = {
         ('u1,"[3, 4]"\n', ["[3, 4]"]),
         ("u1\x01p1\x02p7\n", ["another notation"]),
         ("999;a\n12,001;b\n", ['"12,001"']),
+        (lines("{0};p{1}") + "7,0;p1\n", ['"7,0"']),
         ("*Vertices 3\n1 a\n2 b\n3 c\n*Arcs :1\n" + lines("{0} {1}", 600), ['"*Vertices"', '"*Arcs"']),
         (lines("{0}: {1}"), ['"1:"']),
         (lines("({0},p{1}"), ['"(1"']),
@@ -72,6 +73,9 @@ STOPS = {
         (lines("{0},{1}", 6) + "guest,1\n" * 110, ["110 of 116"]),
         ("ann,a\nbob,b\ncy,c\n" * 9 + "None,d\n" * 6, ['"None"']),
         (lines("u{0},p{1}") + "00000000-0000-0000-0000-000000000000,p2\n" * 9, ["line 61"]),
+        (lines("u{0},p{1}") + lines("[object Object],p{1}", 9), ['"[object Object]"']),
+        (lines("u{0},p{1}") + lines("Anonymous User,p{1}", 9), ['"Anonymous User"']),
+        (lines("{0}0,p{1}") + lines("-1,p{1}", 20), ["20 of 80", '"-1"', "line 61"]),
     ],
     "odd_row": [
         ("kunde,artikel\n" + lines("u{0},p{1}"), ['"kunde"', "line 1", "header: true"]),
@@ -89,6 +93,8 @@ STOPS = {
         (lines("u{0},{3},p{1}"), ['"purchase"', "src: 0 and dst: 2"]),
         ("who,what,when,which\n" + lines("{0},{3},17000000{2:02},{1}"), ['"view"', "src: 0 and dst: 3"]),
         (lines("{3},u{0},p{1}"), ["src holds only", "src: 1 and dst: 2"]),
+        (lines("u{0},2026-03-05 12:{2:02},p{1}"), ["only times", "src: 0 and dst: 2"]),
+        (lines("17700000{2:02},u{0},p{1}"), ["only times", "src: 1 and dst: 2"]),
         (lines("{0} -> {1}"), ['"->"']),
         (lines("{2},u{0},p{1}"), ["only numbers the rows", "src: 1 and dst: 2"]),
         ("id,payer,payee\n" + lines("{2},u{0},u{1}"), ["only numbers the rows"]),
@@ -137,6 +143,11 @@ ORDINARY = {
     "postage among product codes": (lines("1{0},2{1}") + "11,POST\n12,M\n13,85123A\n" * 3, USER_ITEM),
     "postage once, and last": (lines("1{0},2{1}") + "11,POST\n", USER_ITEM),
     "a named user, last": (lines("u{0},p{1}") + "jane@example.com,p1\n", USER_ITEM),
+    "a bestseller called 0": (lines("u{0},1{1}") + lines("u{0},0"), USER_ITEM),
+    "users who are numbered from the busiest down": (
+        lines("0,p{1}") + lines("1,p{1}", 20) + lines("{0},p{1}"),
+        USER_ITEM,
+    ),
     "a busy account": (lines("u{0},p{1}") + lines("bot,p{1}"), USER_ITEM),
     "a few words in most rows": (lines("u{0},{3}", 110) + lines("u{0},{1}", 6), USER_ITEM),
     "a vocabulary": (_words(900) + "null,None\nnan,null\n7,7.0\n7.0,7\n'em',(sic\n" * 2 + _words(9), {}),
@@ -190,6 +201,34 @@ def test_a_typed_file_has_findings_too(project, check):
     assert "numbers the rows" in check(None).failures[0]
 
 
+@pytest.mark.parametrize("guest", [0, -1])
+def test_guests_who_share_a_number_stop_a_file_of_integers(project, check, guest):
+    (project.folder / "in").mkdir()
+    users = [row + 1 if row % 5 else guest for row in range(200)]
+    pq.write_table(pa.table({"user": users, "item": [row % 23 for row in range(200)]}), project.folder / "in/clicks")
+    found = check(None, USER_ITEM)
+    assert names_in(found) == ["placeholder_ids"]
+    assert f'40 of 200 IDs are "{guest}"' in found.failures[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (lines("u{0},p{1}", 80) + lines("NULL,p{1}", 20), "placeholder_ids"),
+        (lines("u{0},p{1}", 80) + lines("0,p{1}", 20), "placeholder_ids"),
+        (lines("u{0},p{1}", 80) + lines("b'v{0}',p{1}", 20), "damaged_ids"),
+        (lines("u{0},{3},p{1}", 100), "unclear_columns"),
+    ],
+    ids=["NULL", "0", "bytes", "events"],
+)
+def test_a_long_window_does_not_hide_a_bad_day(project, check, text, name):
+    project.write("in/2026-03-04/log.csv", lines("u{0},p{1}", 3000))
+    project.write(f"in/{DATE}/log.csv", text)
+    found = check(None, {"path": "in/{date}", **USER_ITEM}, window_days=2)
+    assert names_in(found) == [name]
+    assert f"{DATE}/log.csv" in found.failures[0]
+
+
 def test_files_must_agree_on_ends_that_are_taken_by_position(project, check):
     project.write("in/more.json", '{"payee": "b", "payer": "a"}\n')
     text = '{"payer": "a", "payee": "b"}\n'
@@ -240,6 +279,12 @@ def test_only_rows_far_in_the_future_are_dropped(project, check, path, time, ite
     project.write(f"in/{DATE}/log.csv", lines(f"u{{0}},p{{1}},{DATE}") + lines(f"u{{0}},p99,{time}", 8))
     found = check(None, {**TIMED, "path": path})
     assert (found.nodes["item"], found.failures) == (items, [])
+
+
+def test_a_small_file_from_one_wrong_clock_is_dropped(project, check):
+    project.write("in/till.csv", lines(f"u{{0}},p99,{FAR}-02-18", 12))
+    found = check(lines(f"u{{0}},p{{1}},{DATE}", 600), TIMED)
+    assert (found.nodes["item"], found.failures) == (23, [])
 
 
 def test_a_file_whose_times_are_misread_stops(project, check):

@@ -1,5 +1,6 @@
 """Row counts by reason, and what the IDs look like. Each task keeps an audit, and the driver merges them."""
 
+import datetime as dt
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -18,6 +19,7 @@ from graphmill.ingest.read.diagnostics import Extent
 from graphmill.ingest.read.id_profile import IdExample, IdProfile, odd_listed_rows, odd_rows
 from graphmill.ingest.read.ids import read_listed
 from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
+from graphmill.ingest.sentinels import Sentinels
 from graphmill.ingest.sources import FUTURE_TIME, Origin, RunInput
 from graphmill.store.outputs import RowCounts
 from graphmill.store.records import Record
@@ -28,6 +30,8 @@ _ACCEPTED = ""  # in place of a reason
 _MIN_DROPPED_ROWS = 50
 _MIN_FUTURE_ROWS = 10
 _MAX_FUTURE_SHARE = 0.25  # of a file's rows
+_MIN_FUTURE_DAY_SHARE = 0.05  # a smaller file may be that of one till with a wrong clock
+_MIN_DAY_ROWS = 100  # to judge a day's IDs without the rest of the window
 
 
 class BadRow(Record):
@@ -36,9 +40,39 @@ class BadRow(Record):
     value: str | None
 
 
+class DayIds(BaseModel):
+    profile: IdProfile = IdProfile()  # which stays empty if the IDs are integers
+    sentinels: Sentinels = Sentinels()
+
+    def merge(self, other: "DayIds") -> None:
+        self.profile.merge(other.profile)
+        self.sentinels.merge(other.sentinels)
+
+
 class IdColumn(BaseModel):
+    """Kept by day, because a long window hides one bad day's share of the rows."""
+
     type: str | None  # None for session IDs
-    profile: IdProfile = IdProfile()
+    days: dict[str, DayIds] = {}  # the undated files count as one day
+
+    def on(self, date: dt.date | None) -> DayIds:
+        return self.days.setdefault(str(date or ""), DayIds())
+
+    def whole(self) -> DayIds:
+        whole = DayIds()
+        for day in self.days.values():
+            whole.merge(day)
+        return whole
+
+    def findings(self, key: str) -> list[Finding]:
+        """Those of the whole column, or else those of its days."""
+
+        def among(ids: DayIds, title: str) -> list[Finding]:
+            return [*ids.profile.findings(title), *ids.sentinels.findings(title, self.type)]
+
+        large = (date for date, day in self.days.items() if day.sentinels.rows >= _MIN_DAY_ROWS)
+        by_day = (among(self.days[date], f"{key} on {date}" if date else key) for date in large)
+        return among(self.whole(), key) or [finding for found in by_day for finding in found]
 
 
 def drop_reasons(settings: Validation) -> list[str]:
@@ -48,7 +82,7 @@ def drop_reasons(settings: Validation) -> list[str]:
 class Audit(BaseModel):
     rows: dict[int, Counter[str]] = {}  # by origin and reason
     examples: dict[str, dict[str, list[BadRow]]] = {}  # by relation and reason
-    columns: dict[str, IdColumn] = {}  # those with text IDs, by config key
+    columns: dict[str, IdColumn] = {}  # by config key
     extents: dict[int, Extent] = {}  # by origin whose first row may be no edge
     future: dict[int, BadRow] = {}  # by origin: its first row that is dated in the future
     joins: Joins = Joins()
@@ -71,7 +105,7 @@ class Audit(BaseModel):
                     self.future.setdefault(origin.number, examples[0])
         counts[_ACCEPTED] += len(accepted)
         for role, (key, rule) in columns.items():
-            self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"])
+            self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"], origin.date)
         if origin.first_row:
             self._extend(origin.number, origin.first_row.extent_below(accepted))
         return batch
@@ -91,7 +125,9 @@ class Audit(BaseModel):
                 for reason, examples in by_reason.items():
                     self._keep(relation, reason, examples)
             for key, column in other.columns.items():
-                self.columns.setdefault(key, IdColumn(type=column.type)).profile.merge(column.profile)
+                days = self.columns.setdefault(key, IdColumn(type=column.type)).days
+                for date, day in column.days.items():
+                    days.setdefault(date, DayIds()).merge(day)
             for origin, extent in other.extents.items():
                 self._extend(origin, extent)
             self.future = other.future | self.future
@@ -119,21 +155,25 @@ class Audit(BaseModel):
         """Signs that input which passes the rules would give a wrong result."""
         found = [*inputs.findings, *self._about_rows(inputs), *self._about_tables(inputs), *self._about_spellings()]
         for key, column in self.columns.items():
-            found += column.profile.findings(key)
+            found += column.findings(key)
             if key.startswith(("nodes.", "features.")):
-                found += odd_listed_rows(column.profile)
+                found += odd_listed_rows(column.whole().profile)
         said = {finding.name for finding in found}  # the joins see two spellings too, and know no line
         return [*last_few(found), *(finding for finding in self.joins.findings(inputs) if finding.name not in said)]
 
     def _about_rows(self, inputs: RunInput) -> Iterator[Finding]:
         """Files and days that are not what they should be, though each of their rows is allowed."""
         units: dict[object, list[Origin]] = {}  # a day's files are judged together, since one may hold just the guests
+        day_rows = Counter[tuple[str, dt.date | None]]()
+        for origin in inputs.origins:
+            day_rows[origin.relation, origin.date] += self.rows.get(origin.number, Counter()).total()
         for origin in inputs.origins:
             units.setdefault((origin.relation, origin.date or origin.url), []).append(origin)
             rows = self.rows.get(origin.number, Counter())
             if origin.first_row and origin.number in self.extents:
                 yield from origin.first_row.findings(origin.url, rows.total() - 1, self.extents[origin.number])
-            is_misread = rows[FUTURE_TIME] >= max(_MIN_FUTURE_ROWS, _MAX_FUTURE_SHARE * rows.total())
+            fewest = max(_MIN_FUTURE_ROWS, _MIN_FUTURE_DAY_SHARE * day_rows[origin.relation, origin.date])
+            is_misread = rows[FUTURE_TIME] >= max(fewest, _MAX_FUTURE_SHARE * rows.total())
             if is_misread and FUTURE_TIME not in inputs.config.validation.drop:
                 first = self.future[origin.number]
                 yield Finding(
@@ -158,10 +198,13 @@ class Audit(BaseModel):
         """Rows and columns that are not the edges they were taken for."""
         for origins in ([each for each in inputs.origins if each.relation == name] for name in inputs.config.inputs):
             keys = {role: key for origin in origins[:1] for role, (key, _) in _id_columns(origin).items()}
-            profiles = {role: self.columns[key].profile for role, key in keys.items() if key in self.columns}
+            columns = {role: self.columns[key] for role, key in keys.items() if key in self.columns}
+            profiles = {role: column.whole().profile for role, column in columns.items()}
             yield from odd_rows(*(profiles.get(role, IdProfile()) for role in ("src", "dst", "user")))
             for origin in origins:
-                if origin.spare and (found := list(origin.spare.findings(origin.url, profiles))):
+                own = {role: column.on(origin.date).profile for role, column in columns.items()}
+                judged = profiles | {role: ids for role, ids in own.items() if ids.rows() >= _MIN_DAY_ROWS}
+                if origin.spare and (found := list(origin.spare.findings(origin.url, judged))):
                     yield from found
                     break
 
@@ -170,7 +213,7 @@ class Audit(BaseModel):
         in_log: dict[str, IdProfile] = {}
         damaged = set()
         for key, column in self.columns.items():
-            profile = column.profile
+            profile = column.whole().profile
             if pair := profile.two_spellings("float", "padded") or profile.floats_beside_integers():
                 damaged.add(column.type)
                 yield _spelling_finding(key, pair, column.type, profile)
@@ -180,12 +223,15 @@ class Audit(BaseModel):
             if kind not in damaged and (pair := profile.two_spellings("float")):
                 yield _spelling_finding(f'The IDs of the type "{kind}"', pair, kind, profile)
 
-    def _profile_ids(self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array) -> None:
+    def _profile_ids(
+        self, key: str, rule: TypeRule | None, ids: pa.Array, url: str, lines: pa.Array, date: dt.date | None = None
+    ) -> None:
         if rule:
             ids, lines = self.joins.add(key, rule, ids, url, lines)
-        if rule and rule.ids.integer:
-            return
-        self.columns.setdefault(key, IdColumn(type=rule and rule.type)).profile.add(ids, url, lines)
+        day = self.columns.setdefault(key, IdColumn(type=rule and rule.type)).on(date)
+        day.sentinels.add(ids, url, lines)
+        if not (rule and rule.ids.integer):
+            day.profile.add(ids, url, lines)
 
     def _keep(self, relation: str, reason: str, examples: list[BadRow]) -> None:
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])

@@ -14,11 +14,12 @@ _POSITIONS = {"src": 0, "dst": 1}
 _MIN_ROWS = 10  # to judge a column by
 _MAX_KINDS = 20  # of event or edge
 _MEASURE = re.compile(r"-?\d*[.,]\d+|1\d{9}(\d{3})*|\d{1,4}[-/.]\d\d?[-/.]\d.*")  # a decimal or a time
+_TIME = re.compile(r"1[4-9]\d{8}(\d{3})?|20\d\d[-/]\d\d[-/]\d\d([ T].*)?")
 # Words are matched in lower case, with everything but letters and digits taken out.
 _SOURCE = "source|src|from|head|origin|follower|startid|node1|id1"
 _TARGET = "target|tgt|dst|dest|destination|to|tail|followee|endid|node2|id2"
-_USER = "user|uid|customer|visitor|member|client|buyer|reviewer|用户"
-_ITEM = "item|iid|product|sku|movie|article|asin|stock|商品|物品"
+USER_WORDS = "user|uid|customer|visitor|member|client|buyer|reviewer|用户"
+_ITEM_WORDS = "item|iid|product|sku|movie|article|asin|stock|商品|物品"
 _NEVER_AN_END = re.compile(
     r"|unnamed\d+|index|idx|indexlevel\d+|row(id|no|num|number)?|weight|rating|score|count|quantity"
     r"|(event|created)?(at|time|timestamp|date|datetime|ts|dt)"
@@ -75,13 +76,15 @@ class SpareColumn(NamedTuple):
     ends: list[str]  # those that it could be
 
     def findings(self, url: str, profiles: Mapping[str, IdProfile]) -> Iterator[Finding]:
-        """If an end holds kinds of event. The whole relation must show it: a sorted file starts with few IDs."""
+        """If an end holds kinds of event, or times. All rows must show it: a sorted file starts with few IDs."""
         for role in (role for role in self.ends if role in profiles):
             values, rows = profiles[role].values(), profiles[role].rows()
             rows_each = 200 if re.search(r"\d", "".join(values)) else 3
-            if 0 < len(values) <= min(_MAX_KINDS, self.distinct / 2, rows / rows_each):
+            are_kinds = len(values) <= min(_MAX_KINDS, self.distinct / 2, rows / rows_each)
+            if values and (are_kinds or all(map(_TIME.fullmatch, values))):
                 shown = ", ".join(f'"{printable(shorten(value))}"' for value in values[:5])
-                fault = f"{role} holds only {shown}, and column {self.position} looks like IDs"
+                what = shown if are_kinds else f"times such as {shown}"
+                fault = f"{role} holds only {what}, and column {self.position} looks like IDs"
                 yield _unclear(url, fault, f"src: {int(role == 'src')} and dst: {self.position}")
 
 
@@ -139,10 +142,10 @@ def _pairs(relation: Relation) -> Iterator[tuple[str, str]]:
         yield _words_for(relation.src_type), _words_for(relation.dst_type)
     yield _SOURCE, _TARGET
     if relation.src_type == relation.dst_type == "node":
-        yield _USER, _ITEM
-        yield _ITEM, _USER
+        yield USER_WORDS, _ITEM_WORDS
+        yield _ITEM_WORDS, USER_WORDS
 
 
 def _words_for(node_type: str) -> str:
     word = node_type.casefold().replace("_", "")
-    return next((words for words in (_USER, _ITEM) if word in words.split("|")), word)
+    return next((words for words in (USER_WORDS, _ITEM_WORDS) if word in words.split("|")), word)

@@ -21,16 +21,16 @@ FormName = Literal["number", "padded", "float", "rounded", "dotted", "code", "wo
 
 _SPELLINGS: tuple[FormName, ...] = ("number", "padded", "float")  # 7, 007 and 7.0
 _EXAMPLES = 50
-_NO_ID = r"null|nil|none|nan|n/a|undefined|unknown|not set|guest|anonymous|\\N"
-_PLACEHOLDER = rf"(?i)^([(<#]?({_NO_ID})[)>]?|<?NA>?|-|#[A-Z/0]+[!?])$"
+_NO_ID = r"null|nil|none|nan|n/a|undefined|unknown|missing|deleted|not set|guest|anonymous|object object|\\N|游客|未知"
+_PLACEHOLDER = rf"(?i)^([(<#\[]?({_NO_ID})([ _]?user)?[)>\]]?|<?NA>?|n\.a\.|[-?]|#[A-Z/0]+[!?])$"
 _CODE = r"""^[^\d.+\s,;:|'"()\[\]{}\x02]*\d[^.+\s,;:|'"()\[\]{}\x02]*$"""
 _NO_CODE = re.compile(r"\D*|[\d.,]*")
 _NIL_UUID = "00000000-0000-0000-0000-000000000000"  # the advertising ID of everyone who opts out
 _LIST = r"^\S*\d\S*[\s,;|]+\S*\d"
-# Python's repr, Excel's two ways to keep digits as text, a list, a section's title, Hive's array, a piece, and 12,001.
+# Python's repr, Excel's two ways to keep digits as text, a list, a section's title, Hive's array, a piece, 12,001, 7,0.
 _WRAPPED = (
     r"""^[bu=]?('[^']*'|"[^"]*")$|^'\d+$|^\[.*,.*\]$|^\*[a-zA-Z]+$|\x02|^[(\[{]+['"]?[\w-]+['"]?[,:]?$"""
-    r"""|^['"]?[\w-]+['"]?[)\]}]+[,;]?$|^\w*\d[,;:]$|^\d{1,3}([,'\x{a0}\x{202f}]\d{3})+$"""
+    r"""|^['"]?[\w-]+['"]?[)\]}]+[,;]?$|^\w*\d[,;:]$|^\d{1,3}([,'\x{a0}\x{202f}]\d{3})+$|^\d+,0+$"""
 )
 _TOTAL = re.compile(r"(?i)\b((sub)?total|sum|summe|gesamt|count|rows)\b|[合总]计")
 

@@ -37,8 +37,9 @@ _NOTE = re.compile(
     re.IGNORECASE,
 )
 _BACKUP_FOLDER = re.compile(r"^(bak|backups?)$|\.(bak|backup|old|orig)$", re.IGNORECASE)
-# How people and file managers name a copy, before its extension.
-_COPY = re.compile(r"( \(\d+\)|[ ._-]+(copy( \d+)?|bak|backup|old|orig))(?=\.\w+$)", re.IGNORECASE)
+# How people, file managers and wget name a copy.
+_COPY = re.compile(r"(?i)( \((\d+|copy)\)|[ ._-]+(copy( \d+)?|bak|backup|old|orig))(?=\.\w+$)|(?<=/)copy of |\.\d+$")
+_FORMAT = re.compile(r"\.(tsv|jsonl|parquet|orc)(?=(\.\d+)?$)")
 _DASK_PART = re.compile(r"\d+\.part")  # a finished file
 _STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -58,17 +59,18 @@ def list_files(pattern: str) -> list[InputFile]:
 
 
 def reject_repeats(files: list[InputFile]) -> None:
-    """Refuse a file beside its compressed form or its copy. Either may be unfinished, so neither can be chosen."""
+    """Refuse a file beside its copy or another form of it. Either may be unfinished, so neither can be chosen."""
     by_name: dict[str, InputFile] = {}
     for file in files:
         plain = re.sub(f"{_COMPRESSED}$", "", file.url, flags=re.IGNORECASE)
+        plain = _FORMAT.sub(".csv", plain)  # so that all formats have one name
         if (other := by_name.setdefault(plain, file)) is not file:
             raise _repeated(other, file)
     for plain, file in by_name.items():
         copy = _COPY.search(plain)
         original = copy and by_name.get(plain[: copy.start()] + plain[copy.end() :])
-        # A browser also numbers files that only share a name.
-        if copy and original and (original.size == file.size or not copy[0].endswith(")")):
+        # Browsers and log rotation also number files that only share a name.
+        if copy and original and (original.size == file.size or not re.search(r"\d\)|^\.\d", copy[0])):
             raise _repeated(original, file)
 
 
@@ -199,26 +201,21 @@ def _is_skipped(name: str, entry: dict[str, Any], root: str, named: set[str]) ->
         is_file = depth == len(parts) and entry["type"] != "directory"
         ending = (_UNFINISHED_FILE if is_file else _UNFINISHED_FOLDER).search(part)
         if ending and not any(each.endswith(ending[0]) for each in named):
-            _warn_of_unfinished(part)
+            _tell_of_skipped(logging.WARNING, part, "says that it is still being written")
             return True
         if is_file:
             ending = _BACKUP.search(part) or _NOTE.search(part)
         else:
             ending = None if "=" in part else _BACKUP_FOLDER.search(part)
         if ending and not any(each.endswith(ending[0]) for each in named):
-            _tell_of_skipped(part)
+            _tell_of_skipped(logging.INFO, part, "is that of a backup or a note")
             return True
     return False
 
 
 @cache  # a run lists each path several times
-def _warn_of_unfinished(name: str) -> None:
-    log.warning("%s is skipped, as its name says that it is still being written", printable(name))
-
-
-@cache
-def _tell_of_skipped(name: str) -> None:
-    log.info("%s is skipped, as its name is that of a backup or a note", printable(name))
+def _tell_of_skipped(level: int, name: str, reason: str) -> None:
+    log.log(level, "%s is skipped, as its name %s", printable(name), reason)
 
 
 def _url(filesystem: Any, pattern: str, path: str, name: str) -> str:
