@@ -85,6 +85,10 @@ def test_a_day_in_capitals_stops_the_run_and_a_few_twins_do_not(stops, project):
     assert all(words in said for words in ("tuesday.csv", "monday.csv", "two_spellings"))
 
 
+def test_codes_in_mixed_case_are_different_ids(stops):
+    assert stops(ids("aB{}q") + ids("aB{}Q")) == ""
+
+
 def test_padded_users_may_share_a_type_with_plain_items(project):
     project.write("edges.csv", "".join(f"{each:05},{each + 1}\n" for each in range(60)))
     assert measure_input(load_config(project.configure().config_file), dt.date.fromisoformat(DATE)).failures == []

@@ -48,8 +48,7 @@ def twin_findings(kind: str, log: IdSample) -> Iterator[Finding]:
     twins: dict[str, list[str]] = defaultdict(list)  # by file: the IDs that an earlier one spells otherwise
     for each in ids:
         twin = first.setdefault(plain_spelling(each), each)
-        # One file may well number its users 001 and its items 1. Within a column, the ID profile finds those.
-        if twin != each and not ((twin + each).isdecimal() and log.file_of(twin) == log.file_of(each)):
+        if twin != each and not _are_apart(each, twin, log):
             twins[log.file_of(each)].append(each)
     brought = Counter(map(log.file_of, ids))
     for file, found in twins.items():
@@ -60,6 +59,13 @@ def twin_findings(kind: str, log: IdSample) -> Iterator[Finding]:
                 f"{log.quote(found[0])} and {log.quote(first[plain_spelling(found[0])])}. Export all in one spelling.",
             )
             return
+
+
+def _are_apart(first: str, second: str, log: IdSample) -> bool:
+    """Whether two spellings may well be two nodes: codes in mixed case, or one file's user 001 and item 1."""
+    if (first + second).isdecimal():  # within a column, the ID profile finds these
+        return log.file_of(first) == log.file_of(second)
+    return first.lower() == second.lower() and not any(each.islower() or each.isupper() for each in (first, second))
 
 
 def unlike_findings(key: str, listed: list[str], file: str, log: IdSample) -> Iterator[Finding]:
