@@ -30,7 +30,7 @@ def record_requests(config: Config, date: dt.date) -> None:
     for kind in config.delete:
         ids = _ids_of(read_requests(config, kind, request_files(config, kind, date, lister), integer=False))
         if added := Deletions(home_of(config)).add(kind, ids):
-            log.info("delete.%s has %s new IDs, which stay deleted from now on", kind, f"{added:,}")
+            log.info("delete.%s: new requests, which hold from now on: %s", kind, f"{added:,}")
 
 
 def find_delete_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
