@@ -3,6 +3,7 @@
 `format_1` has a walk model. `format_1_neural` has a graph neural network, and a session model of three sessions.
 `format_2` has a plan that read a Delta table, and a log that was lost and repaired.
 `format_2_recommenders` has item-kNN and a blend with a learnt ranker, for a small shop.
+`format_3` has requests to delete IDs, a day's size, and a cleaned copy of an item-kNN without its best-selling item.
 """
 
 import shutil
@@ -16,6 +17,8 @@ import graphmill
 from graphmill.config.loader import load_config
 from graphmill.ingest.read.lake.columns import unpack
 from graphmill.runner.stages import stage_folders
+from graphmill.store.days import Day
+from graphmill.store.deletions import Deletions
 from graphmill.store.location import Location
 from graphmill.store.records import find_damage
 from graphmill.store.run import Run
@@ -59,6 +62,23 @@ def test_a_repaired_log_and_a_plan_with_a_table_open_whole():
         ["dt", "source", "target"],
         (("dt", "2026-03-04"),),
     )
+
+
+def test_a_cleaned_copy_and_the_records_of_deletions_and_days_open_whole():
+    home = Path(__file__).parent / "format_3"
+    versions = Versions(Location(str(home)))
+    manifest = versions.manifest(versions.live())
+    assert (manifest.version, manifest.copy_of, versions.damage(manifest.version)) == (
+        "2026-03-04.2",
+        "2026-03-04.1",
+        [],
+    )
+    assert dict(graphmill.load(home).similar("c", "item")) == pytest.approx({"d": 0.707107, "b": 0.5}, abs=1e-6)
+    assert Deletions(versions.home).ids("item").to_pylist() == ["a"]  # and x was withdrawn
+    assert Day.read(versions.home / "days/edges.click/2026-03-04.json").passed.rows == 8
+    run = Run.open(str(home / manifest.run))
+    assert stage_folders(run) == manifest.stages
+    assert run.config.validation == load_config(home / "job.yaml").validation
 
 
 @pytest.mark.parametrize("name", ["knn", "main"])
