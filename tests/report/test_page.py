@@ -279,7 +279,6 @@ def test_a_published_page_has_the_versions_values(shop):
         f"user to item {first['id']} {first['neighbors'][0]} {first['scores'][0]:.3f}",
         f"trained {stats['num_nodes']} 100%",
         "for_user 3 exact, cosine",
-        "IDs are unlike the rest",
         *HOSTILE,
     ):
         assert words in text

@@ -41,6 +41,7 @@ def test_publishing_deleting_and_rolling_back_reach_both(project, shops):
     models = {"main": {"algorithm": "fastrp", "dim": 4, "topk": topk}}
     project.settings["sinks"]["Postgres"]["vectors"] = ["main.item"]
     project.configure(edges={"click": click}, models=models, id_type={"user": "int"})
+    project.configure(validation={"accept": ["placeholder_ids"]})  # an item is called NULL
 
     def check(*words):
         done = project.command(words[0], project.config_file, *words[1:])
@@ -57,6 +58,8 @@ def test_publishing_deleting_and_rolling_back_reach_both(project, shops):
     check("run", "--date=2026-03-02")
     assert all("7" not in shop.lists("for_user") for shop in shops.values())
     assert "rows loaded" in check("rollback")
+    assert project.live.name == "2026-03-01.2"
+    assert all("7" not in shop.lists("for_user") for shop in shops.values())
     assert "rows loaded" not in check("sync")
 
     model, database = graphmill.load(project.home), shops["Postgres"]
