@@ -29,9 +29,7 @@ def sync(
         raise InputError(f'{config} has no sink "{sink}". {suggest(sink, settings.sinks)}')
     versions = Versions(home_of(settings))
     record_requests(settings, order_of(versions.live())[0])
-    with showing_progress("deleting"):
-        copy = clean_live_version(settings, versions)
-    if copy:
+    if copy := clean_live_version(settings, versions):
         follow_live_version(settings, copy, again=f"graphmill forget {config}")
     else:
         sync_sinks(settings, sink)
