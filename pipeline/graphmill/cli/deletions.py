@@ -33,12 +33,12 @@ def forget(
     record_requests(settings, data_date(date, settings.timezone) if date else today(settings.timezone))
     versions = Versions(home_of(settings))
     with showing_progress("deleting"):
-        copy = clean_live_version(settings, versions)
+        clean_live_version(settings, versions)
     if not (live := versions.history().live):
         results.print("No version is live.")
         return
     results.print(f"{live} is live, and holds no deleted ID.")
-    if copy or versions.manifest(live).copy_of:  # an earlier attempt may have stopped after the switch
+    if versions.manifest(live).copy_of:  # also an earlier attempt's, which may have stopped after the switch
         follow_live_version(settings, live, again=f"graphmill forget {config}")
 
 

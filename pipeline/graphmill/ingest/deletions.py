@@ -35,16 +35,8 @@ def record_requests(config: Config, date: dt.date) -> None:
 
 def find_delete_lists(config: Config, date: dt.date, lister: Lister) -> dict[str, list[InputFile]]:
     """For a run's plan: the lists' own files as `delete.<type>`, and the recorded requests as `deleted.<type>`."""
-    lists, recorded = {}, Deletions(home_of(config))
-    for kind, settings in config.delete.items():
-        for path in settings.path:
-            found = lister.find(dated := path.replace("{date}", str(date)))
-            if not (found.files or found.is_empty_table):
-                fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
-                raise InputError(
-                    "\n".join(filter(None, [f"delete.{kind} has no files at {dated}", found.why_none, fix]))
-                )
-        lists[f"delete.{kind}"] = request_files(config, kind, date, lister)
+    recorded = Deletions(home_of(config))
+    lists = {f"delete.{kind}": request_files(config, kind, date, lister) for kind in config.delete}
     return lists | {f"deleted.{kind}": recorded.records(kind) for kind in recorded.types() if kind in config.id_types}
 
 

@@ -51,9 +51,9 @@ def find_input(config: Config, date: dt.date) -> tuple[dict[str, list[Partition]
     # A snapshot that was taken for one path serves the others too, so it must come after all their markers.
     for settings, day in product(config.inputs.values(), _window(config, date)):
         finder.missing_markers(settings.path, day)
-    lists = find_delete_lists(config, date, finder.lister)
     for kind, listed in config.delete.items():
-        finder.require_finished(f"delete.{kind}", listed.path)
+        finder.require_arrived(f"delete.{kind}", listed.path, may_be_empty=True)
+    lists = find_delete_lists(config, date, finder.lister)
     lists |= {key: finder.files(key, paths) for key, paths in _list_paths(config).items()}
     return {relation: finder.partitions(relation, lists) for relation in config.inputs}, lists
 
@@ -111,7 +111,13 @@ class _Finder:
         now = self._listed([path for path in self._config.inputs[name].path if "{date}" not in path])
         return {file for each in earlier if not each.date for file in each.files} <= set(now)
 
-    def require_finished(self, key: str, paths: list[str]) -> None:
+    def require_arrived(self, key: str, paths: list[str], may_be_empty: bool = False) -> None:
+        """`may_be_empty` lets a table with no rows, and so no files, pass as an empty file would."""
+        for path in paths:
+            if not _has_arrived(self.lister, dated := _dated(self._date, path), may_be_empty):
+                fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
+                lines = f"{key} has no files at {dated}", self.lister.find(dated).why_none, fix
+                raise InputError("\n".join(filter(None, lines)))
         for sign in filter(None, (self.sign_of_writing(key, path) for path in paths)):
             raise InputError(
                 f"{key} has not arrived in full: {sign}.\nRun again once its writer has finished. "
@@ -121,12 +127,7 @@ class _Finder:
 
     def files(self, key: str, paths: list[str]) -> list[InputFile]:
         """List the files of the data date. Each path must have some, and be finished."""
-        for path in paths:
-            if not (found := self.lister.find(_dated(self._date, path))).files:
-                fix = "Check the path and the data date (--date)." if "{date}" in path else "Check the path."
-                lines = f"{key} has no files at {_dated(self._date, path)}", found.why_none, fix
-                raise InputError("\n".join(filter(None, lines)))
-        self.require_finished(key, paths)
+        self.require_arrived(key, paths)
         return self._listed([_dated(self._date, path) for path in paths])
 
     def partitions(self, relation: str, lists: dict[str, list[InputFile]]) -> list[Partition]:

@@ -15,7 +15,7 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.attributes import check_rules, read_attributes
 from graphmill.ingest.audit import Audit
-from graphmill.ingest.id_rules import TypeRule, type_rules
+from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
 from graphmill.ingest.partitions import find_input
@@ -173,7 +173,7 @@ class _InputScanner:
         return Clicks(count, items.count, sample.whole(examples))
 
     def node_list(self, kind: str) -> None:
-        sample = self._node_list("nodes", self._rules[kind])
+        sample = self._node_list(kind)
         for _, batch in sample:
             self._see(kind, batch["id"])
         self.nodes[kind].extrapolate(sample.scale)
@@ -217,10 +217,10 @@ class _InputScanner:
         sources = [source for source in self.input.sources if source.origin.relation == name]
         return self.samples.setdefault(self._config.key_of(name), _Sample(sources, read))
 
-    def _node_list(self, section: str, rule: TypeRule) -> _Sample[Split]:
-        key, settings = f"{section}.{rule.type}", getattr(self._config, section)[rule.type]
-        splits = list(plan_node_list(self.input.lists[key], section, rule.type, settings))
-        return self.samples.setdefault(key, _Sample(splits, partial(self.audit.read_list, key, rule)))
+    def _node_list(self, kind: str) -> _Sample[Split]:
+        key = f"nodes.{kind}"
+        splits = list(plan_node_list(self.input.lists[key], "nodes", kind, self._config.nodes[kind]))
+        return self.samples.setdefault(key, _Sample(splits, partial(self.audit.read_list, key, self._rules[kind])))
 
     def _see(self, kind: str, ids: pa.Array) -> Array:
         hashes = hashes_of(ids := ids.cast(pa.large_string()))
