@@ -48,10 +48,21 @@ def _lone_ranks_train_here():
         yield
 
 
+class SharedSpark(LazySpark):
+    """A process has one JVM. A run that starts a Spark of its own joins this one, and ends it when it is done."""
+
+    @property
+    def session(self):
+        if self._session and self._session.sparkContext._jsc is None:
+            self.close()
+        return super().session
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """One real Spark session for all tests. It starts when a stage first asks for it."""
-    shared = LazySpark(SparkSettings(master="local[2]"), Location(str(tmp_path_factory.mktemp("spark") / "spark.log")))
+    log_file = Location(str(tmp_path_factory.mktemp("spark") / "spark.log"))
+    shared = SharedSpark(SparkSettings(master="local[2]"), log_file)
     yield shared
     shared.close()
 
