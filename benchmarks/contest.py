@@ -13,8 +13,9 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks.trial import Trial, read_rows
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import read_ids
-from graphmill.store.parts import Array, normalize, read_array
+from graphmill.store.parts import normalize, read_array
 from graphmill.store.run import Run
 
 _HELD_OUT = 5000

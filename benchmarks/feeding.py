@@ -15,9 +15,8 @@ import numpy as np
 import torch
 
 from benchmarks.results import report
-from graphmill.kernels.visits import count_rows
-from graphmill.selftest import synthetic
-from graphmill.selftest.jobs import neural_job
+from graphmill.cli.selftest import synthetic
+from graphmill.cli.selftest.jobs import neural_job
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, Visits, Walks
 from graphmill.train.distributed.group import Group
@@ -28,6 +27,7 @@ from graphmill.train.neural.trainer import Trainer, agree_on_placement
 from graphmill.train.skipgram.layout import pairs_per_walk
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.walks.generate import NODES_PER_PART, VISITS_PER_COUNT, write_feed
+from graphmill.walks.visits import count_rows
 
 _SWEEP_PAIRS = 1 << 25
 _STEPS = 20

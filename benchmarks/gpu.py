@@ -15,11 +15,11 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.results import report
+from graphmill.cli.selftest import synthetic
 from graphmill.config.train import Train
 from graphmill.errors import GraphmillError, require_extra
-from graphmill.models.skipgram import WalkModel
+from graphmill.models.skipgram.base import WalkModel
 from graphmill.runtime.usage import usable_cores
-from graphmill.selftest import synthetic
 from graphmill.store.location import Location
 from graphmill.store.parts import read_array
 from graphmill.train.devices import choose_devices

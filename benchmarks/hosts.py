@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.results import report
-from graphmill.selftest.jobs import neural_job
-from graphmill.selftest.synthetic import make_graph, quality, read_vectors, retarget
+from graphmill.cli.selftest.jobs import neural_job
+from graphmill.cli.selftest.synthetic import make_graph, quality, read_vectors, retarget
 from graphmill.store.location import Location
 from graphmill.store.outputs import Trained
 from graphmill.store.stage import Stage

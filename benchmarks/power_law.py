@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 
 _ROWS_PER_FILE = 5_000_000
 _SKEW = 3  # the share of nodes with degree d then falls as d^-2.5

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import Node2Vec
 
-from graphmill.kernels.sampling import Array
-from graphmill.models.skipgram import WalkModel
+from graphmill.models.skipgram.base import WalkModel
+from graphmill.runtime.arrays import Array
 
 _NUM_BATCHES = 8  # taken in turn, so that one batch's rows do not stay in the cache
 

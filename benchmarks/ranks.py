@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.results import report
-from graphmill.selftest.synthetic import make_job, quality, read_vectors, retarget, train
+from graphmill.cli.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from benchmarks.contest import Contest
 from benchmarks.peers import require_peers, run_peer
 from benchmarks.results import report
 from benchmarks.trial import open_run
-from graphmill.models.node2vec import Node2Vec
+from graphmill.models.skipgram.node2vec import Node2Vec
 from graphmill.runtime.usage import usable_cores
 from graphmill.store.run import Run
 from graphmill.walks.generate import NODES_PER_PART

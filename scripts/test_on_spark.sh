@@ -14,6 +14,6 @@ if [ ! -d "$folder" ]; then
     mv "$folder.new" "$folder"
 fi
 
-[ $# -gt 0 ] || set -- tests/cluster tests/daily tests/graph tests/ingest/test_validate.py tests/sessions tests/walks
+[ $# -gt 0 ] || set -- tests/cluster tests/daily tests/dataset tests/ingest/test_validate.py tests/sessions tests/walks
 export SPARK_HOME="$folder/pyspark" PYTHONPATH="$folder${PYTHONPATH:+:$PYTHONPATH}"
 exec python -m pytest "$@"

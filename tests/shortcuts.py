@@ -11,7 +11,8 @@ from unittest.mock import patch
 
 from graphmill.train.distributed import launch
 from graphmill.train.distributed.heartbeat import Heartbeat
-from graphmill.train.job import make_job, read_job
+from graphmill.train.job import read_job
+from graphmill.train.run_job import make_job
 
 _train_in_processes = launch.train
 _one_at_a_time = threading.Lock()  # torch's seed and its number of threads belong to the whole process

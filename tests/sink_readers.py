@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import redis
 
 from graphmill.config.loader import load_config
-from graphmill.sinks.sync import sync_sink
+from graphmill.export.sinks.sync import sync_sink
 from graphmill.store.location import Location
 from graphmill.store.manifest import PublishedModel, VersionManifest
 from graphmill.store.parts import parquet_bytes

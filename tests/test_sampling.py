@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphmill.kernels.sampling import ALIAS_SCALE, fill_alias, shuffled
+from graphmill.walks.sampling import ALIAS_SCALE, fill_alias, shuffled
 
 
 @given(st.integers(1, 700), st.integers(0, 2**63 - 1))

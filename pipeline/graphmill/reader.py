@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError, suggest
+from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.stored import VersionModel
 from graphmill.ranking.topk import Queries, search_exactly
-from graphmill.sessions.recommender import Recommender
 from graphmill.store.lists import PublishedLists, list_names
 from graphmill.store.location import Location
 from graphmill.store.log import IncompleteLogError

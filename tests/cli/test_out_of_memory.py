@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from graphmill.errors import GraphmillError, InputError
-from graphmill.models.ease import Ease
+from graphmill.models.recommenders.ease import Ease
 from graphmill.runtime.memory import explaining_memory
 from project import DATE
 
@@ -44,14 +44,14 @@ def test_other_errors_stay_as_they_are():
 
 
 def test_a_model_is_named_and_the_report_has_the_fix(shop, monkeypatch):
-    monkeypatch.setattr("graphmill.collaborative.similarity.gram", allocate)
+    monkeypatch.setattr("graphmill.ranking.similarity.gram", allocate)
     with pytest.raises(GraphmillError, match=r'(?s)Model "main" \(ease\) ran out of memory.*graph.min_degree.*Report'):
         shop.run()
     assert "graph.min_degree" in shop.start().report_file.read().decode()
 
 
 def test_ease_stops_before_the_kernel_would_kill_it(monkeypatch):
-    monkeypatch.setattr("graphmill.models.ease.usable_memory", lambda: 2000)
+    monkeypatch.setattr("graphmill.models.recommenders.ease.usable_memory", lambda: 2000)
     with pytest.raises(InputError, match="at least 5 kB of memory for 20 items, and this host has 2 kB"):
         Ease(algorithm="ease").fitter(SimpleNamespace(shape=(40, 20)), 0)
 

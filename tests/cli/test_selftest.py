@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from graphmill.selftest import suite, synthetic
-from graphmill.selftest.host import Host, problems_of
+from graphmill.cli.selftest import suite, synthetic
+from graphmill.cli.selftest.host import Host, problems_of
 
 SOUND = Host("2.13.0", "13.0", "580.65", "3.7.1", "3.7.1", "/usr/bin/gcc", ["NVIDIA H100"], [])
 

@@ -8,7 +8,7 @@ import pytest
 
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.errors import InputError
-from graphmill.preflight.machine import check_java, check_packages
+from graphmill.runner.preflight.machine import check_java, check_packages
 from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 import graphmill
-from graphmill.kernels.sampling import mix
+from graphmill.walks.sampling import mix
 
 # Root ignores permissions unless it gives up that right.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
 PROGRAM = """
 import graphmill.train.skipgram.cpu_kernel, graphmill.walks.kernels, graphmill.walks.shuffle.kernels
-from graphmill.kernels import sampling
+from graphmill.walks import sampling
 print(sampling.mix(1, 2), sampling.mix.stats.cache_path, sampling.__file__)
 """
 
@@ -37,5 +37,5 @@ def test_kernels_run_and_are_cached_only_where_that_can_be_written(tmp_path, pac
         os.chmod(folder, 0o755)
     assert done.returncode == 0, done.stderr
     drawn, cache, source = done.stdout.split()
-    assert (int(drawn), Path(source)) == (mix(1, 2), host / package / "graphmill/kernels/sampling.py")
+    assert (int(drawn), Path(source)) == (mix(1, 2), host / package / "graphmill/walks/sampling.py")
     assert (cache != "None") == has_cache == any(tmp_path.rglob("*.nbi"))

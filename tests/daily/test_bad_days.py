@@ -10,7 +10,7 @@ from graphmill.config.loader import load_config
 from graphmill.config.schema import Spark
 from graphmill.errors import InputError
 from graphmill.ingest import expectations
-from graphmill.preflight.input_size import measure_input
+from graphmill.runner.preflight.input_size import measure_input
 from graphmill.runner.retention import apply_retention
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import Step, stage_folders

@@ -39,7 +39,7 @@ def shop(tmp_path_factory, spark):
     project.write("unsold.txt", "600\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("graphmill.store.chunks.MAX_CHUNK_ROWS", 170)
-        patch.setattr("graphmill.export.topk.index.FILE_BYTES", 20_000)
+        patch.setattr("graphmill.ranking.lists.index.FILE_BYTES", 20_000)
         run = project.run(
             edges={
                 "click": {"path": "clicks.csv", "src_type": "user", "dst_type": "item"},

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from graphmill.config.train import Train
-from graphmill.gpu import choice, device, linalg
+from graphmill.runtime.gpu import choice, device, linalg
 
 ON_CARD = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")]
 

@@ -8,17 +8,17 @@ import pytest
 import torch
 from scipy import sparse
 
-from graphmill.collaborative.scorers import LinearScorer
+from graphmill.cli.selftest import suite, synthetic
 from graphmill.config.topk import TopK
 from graphmill.config.train import Train
 from graphmill.evaluate.ranking import count_wins
-from graphmill.gpu import choice, device
-from graphmill.lists.maker import ListMaker, Source
-from graphmill.lists.rules import Rules
+from graphmill.models.recommenders.scorers import LinearScorer
+from graphmill.models.spectral.methods import fast_random_projection, prone
+from graphmill.ranking.lists.maker import ListMaker, Source
+from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
-from graphmill.selftest import suite, synthetic
-from graphmill.spectral.methods import fast_random_projection, prone
+from graphmill.runtime.gpu import choice, device
 
 USERS, ITEMS = 70, 200
 

@@ -7,7 +7,7 @@ import yaml
 
 from graphmill.config.loader import load_config
 from graphmill.config.propagate import propagate
-from graphmill.graph.stats import make_stats
+from graphmill.dataset.stats import make_stats
 from graphmill.store.outputs import NodeType, RowCounts
 
 EXAMPLES = Path(__file__).parents[2] / "examples/propagate"

@@ -14,7 +14,7 @@ from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.ingest import sources
 from graphmill.ingest.read import plan_splits
-from graphmill.preflight.input_size import measure_input
+from graphmill.runner.preflight.input_size import measure_input
 from project import DATE, TINY, nodes_of, quarantine_of
 
 USER_ITEM = {"src_type": "user", "dst_type": "item"}

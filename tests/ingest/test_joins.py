@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
 from graphmill.ingest.spelling import IdSet, spelling_hashes
-from graphmill.preflight.input_size import measure_input
+from graphmill.runner.preflight.input_size import measure_input
 from project import DATE
 
 UUID = "7d1e2f3a-0b1c-4d5e-8f90-a1b2c3d4e5f6"

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from graphmill.config.topk import TopK
-from graphmill.lists import maker
-from graphmill.lists.maker import ListMaker, Source
-from graphmill.lists.reasons import find_reasons
-from graphmill.lists.rules import Rules
+from graphmill.ranking.lists import maker
+from graphmill.ranking.lists.maker import ListMaker, Source
+from graphmill.ranking.lists.reasons import find_reasons
+from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries, search_exactly
 

@@ -9,16 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphmill.collaborative import blending, similarity
-from graphmill.collaborative.log import Log
-from graphmill.collaborative.ranker import Ranker
-from graphmill.collaborative.scorers import LinearScorer, apply_arrays
-from graphmill.collaborative.signals import Signals, fit_signals
-from graphmill.collaborative.validation import choose, hold_back
 from graphmill.config.schema import Config
+from graphmill.dataset.interactions import Interactions
 from graphmill.errors import InputError
 from graphmill.models import registry
-from graphmill.models.collaborative import Task
+from graphmill.models.recommenders import blending
+from graphmill.models.recommenders.base import Task
+from graphmill.models.recommenders.ranker import Ranker
+from graphmill.models.recommenders.scorers import LinearScorer, apply_arrays
+from graphmill.models.recommenders.signals import Signals, fit_signals
+from graphmill.models.recommenders.validation import choose, hold_back
+from graphmill.ranking import similarity
 from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.scorers import Nodes
 
@@ -28,7 +29,7 @@ CONTEXT = SimpleNamespace(seed=0, report=lambda *_: None, earlier_metrics={})
 
 def log_of(events, shape):
     users, items, times = np.array(events, np.int64).reshape(-1, 3).T
-    return Log(users.astype(np.int32), items.astype(np.int32), np.ones(len(users), np.float32), times, shape)
+    return Interactions(users.astype(np.int32), items.astype(np.int32), np.ones(len(users), np.float32), times, shape)
 
 
 def shop(again=0.0):
@@ -145,7 +146,7 @@ def test_times_make_the_lists_better_where_tastes_move(algorithm):
         return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
 
     past = future.past
-    assert quality(past) > 1.5 * quality(Log(past.users, past.items, past.weights, 0 * past.times, past.shape))
+    assert quality(past) > 1.5 * quality(Interactions(past.users, past.items, past.weights, 0 * past.times, past.shape))
 
 
 def test_ease_refuses_a_catalogue_past_its_limit():

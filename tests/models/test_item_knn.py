@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 import graphmill
-from graphmill.collaborative import similarity
 from graphmill.errors import InputError
+from graphmill.ranking import similarity
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries, search_exactly
 from models.test_conformance import planted_log

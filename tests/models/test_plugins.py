@@ -82,7 +82,7 @@ def test_a_plugins_config_is_checked_like_any_other(project, package, model, mes
 
 def test_a_plugin_cannot_replace_a_built_in_algorithm(package):
     package.write_text("[graphmill.algorithms]\ndeepwalk = shop_models.svd:Svd\n")
-    assert registry.load("deepwalk").__module__ == "graphmill.models.deepwalk"
+    assert registry.load("deepwalk").__module__ == "graphmill.models.skipgram.deepwalk"
 
 
 @pytest.mark.parametrize(

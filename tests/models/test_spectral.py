@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 import graphmill
+from graphmill.cli.selftest import synthetic
 from graphmill.errors import InputError
-from graphmill.selftest import synthetic
-from graphmill.spectral.linalg import ON_HOST, multiply, principal_axes, random_signs
+from graphmill.models.spectral.linalg import ON_HOST, multiply, principal_axes, random_signs
 from graphmill.store.parts import normalize
 
 ALGORITHMS = pytest.mark.parametrize("algorithm", ["prone", "fastrp"])

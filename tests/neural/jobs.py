@@ -4,9 +4,9 @@ import numpy as np
 
 from graphmill.config.edges import open_directions
 from graphmill.config.schema import Config
-from graphmill.sessions.encoder import Encoder
-from graphmill.sessions.graphs import session_graphs
-from graphmill.sessions.stored import Clicks
+from graphmill.dataset.clicks import Clicks
+from graphmill.models.neural.session_encoder import Encoder
+from graphmill.models.neural.session_graphs import session_graphs
 from graphmill.store.chunks import read_trained
 from graphmill.store.location import Location
 from graphmill.store.outputs import Labelled, LabelSplit, NodeType, Walks

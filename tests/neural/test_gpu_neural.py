@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from graphmill.selftest import synthetic
+from graphmill.cli.selftest import synthetic
 from neural.jobs import MODELS, make_job, quality
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]

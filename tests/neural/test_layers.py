@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from graphmill.config.edges import Direction
-from graphmill.models.networks.gat import GatLayer
-from graphmill.models.networks.gin import GinLayer
-from graphmill.models.networks.graphsage import SageLayer
+from graphmill.models.neural.networks.gat import GatLayer
+from graphmill.models.neural.networks.gin import GinLayer
+from graphmill.models.neural.networks.graphsage import SageLayer
 from graphmill.train.neural.gnn import embedder as embedding
 from graphmill.train.neural.gnn.blocks import make_block, sample_neighbors
 from graphmill.train.neural.gnn.pairs import Pairs

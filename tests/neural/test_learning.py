@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from graphmill.cli.selftest import synthetic
 from graphmill.errors import InputError
-from graphmill.selftest import synthetic
 from neural.jobs import MODELS, graph_job, make_job, quality, session_job, vectors_of
 from shortcuts import train_here
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from graphmill.models.srgnn import SrGnn
+from graphmill.dataset.features import Features, load_features
+from graphmill.models.neural.srgnn import SrGnn
 from graphmill.store.location import Location
 from graphmill.store.parts import TableWriter
 from graphmill.train.cold_start import infer_vectors
-from graphmill.train.features import Features, load_features
 from graphmill.train.neural import softmax
 from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.inputs import distinct

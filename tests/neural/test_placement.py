@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import graphmill
+from graphmill.cli.selftest import synthetic
 from graphmill.errors import InputError
 from graphmill.models import registry
-from graphmill.selftest import synthetic
 from graphmill.store.location import Location
 from graphmill.store.tables import read_rows
 from graphmill.train.neural.placement import GraphSize, Room

@@ -9,13 +9,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphmill.models.networks.srgnn import TorchEncoder
+from graphmill.dataset.clicks import Clicks
+from graphmill.models.neural import session_encoder as encoding
+from graphmill.models.neural.networks.srgnn import TorchEncoder
+from graphmill.models.neural.session_encoder import Encoder, weight_shapes
+from graphmill.models.neural.session_graphs import SessionGraphs, session_graphs
+from graphmill.ranking import next_items as recommending
 from graphmill.ranking.scorers import Nodes
-from graphmill.sessions import encoder as encoding
-from graphmill.sessions import recommender as recommending
-from graphmill.sessions.encoder import Encoder, weight_shapes
-from graphmill.sessions.graphs import SessionGraphs, session_graphs
-from graphmill.sessions.stored import Clicks
 from graphmill.store.outputs import Status
 
 DIM, WIDTH = 5, 6

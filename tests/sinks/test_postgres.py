@@ -102,7 +102,7 @@ def test_grants_and_views_stay_and_a_snapshot_keeps_its_version(project, shop):
 
 
 def test_ids_of_another_type_wait_for_transactions_and_keep_the_grants(project, shop, monkeypatch):
-    monkeypatch.setattr("graphmill.sinks.postgres.SWITCH_SECONDS", 0.2)
+    monkeypatch.setattr("graphmill.export.sinks.postgres.SWITCH_SECONDS", 0.2)
     first = publish(project, 1, similar={1: [2]})
     sync(project, shop)
     run(shop, "GRANT SELECT ON shop.main_similar TO PUBLIC")

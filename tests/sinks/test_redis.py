@@ -9,8 +9,8 @@ import pytest
 from benchmarks.serving import publish_lists
 
 from graphmill.errors import GraphmillError, InputError
-from graphmill.sinks.redis import GRACE_SECONDS, Redis
-from graphmill.sinks.redis_lock import Lock
+from graphmill.export.sinks.redis import GRACE_SECONDS, Redis
+from graphmill.export.sinks.redis_lock import Lock
 from sink_readers import publish, published, set_sink, sync, versions_of
 
 pytestmark = pytest.mark.slow
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def shop(shops, monkeypatch):
-    monkeypatch.setattr("graphmill.sinks.redis_lock.LOCK_SECONDS", 0.2)
+    monkeypatch.setattr("graphmill.export.sinks.redis_lock.LOCK_SECONDS", 0.2)
     shops["Redis"].client.flushall()
     yield shops["Redis"]
     shops["Redis"].client.config_set("maxmemory", 0, "maxmemory-policy", "noeviction")
@@ -159,10 +159,10 @@ def test_keys_that_are_lost_during_a_load_stop_the_switch(project, shop, monkeyp
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_readers_find_one_whole_load_while_a_version_name_is_reused(project, shop, monkeypatch, is_large):
-    monkeypatch.setattr("graphmill.sinks.redis.READER_SECONDS", 1)
-    monkeypatch.setattr("graphmill.sinks.delivery._BATCH_VALUES", 1)
+    monkeypatch.setattr("graphmill.export.sinks.redis.READER_SECONDS", 1)
+    monkeypatch.setattr("graphmill.export.sinks.delivery._BATCH_VALUES", 1)
     if is_large:
-        monkeypatch.setattr("graphmill.sinks.redis.SMALL_BYTES", 0)
+        monkeypatch.setattr("graphmill.export.sinks.redis.SMALL_BYTES", 0)
     old, new = {"a": ["old"], "b": ["old"], "deleted": ["old"]}, {"a": ["new"], "b": ["new"]}
     version = publish(project, 1, similar=old)
     sync(project, shop)
@@ -185,8 +185,8 @@ def test_readers_find_one_whole_load_while_a_version_name_is_reused(project, sho
 
 @pytest.mark.parametrize("small_bytes", [0, 10_000])
 def test_a_reused_name_does_not_meet_keys_in_their_grace(project, shop, monkeypatch, small_bytes):
-    monkeypatch.setattr("graphmill.sinks.redis.SMALL_BYTES", small_bytes)
-    monkeypatch.setattr("graphmill.sinks.redis.READER_SECONDS", 0)
+    monkeypatch.setattr("graphmill.export.sinks.redis.SMALL_BYTES", small_bytes)
+    monkeypatch.setattr("graphmill.export.sinks.redis.READER_SECONDS", 0)
     for day in (1, 2):
         publish(project, day, similar={"deleted": ["a"]})
         sync(project, shop)

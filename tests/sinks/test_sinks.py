@@ -20,7 +20,7 @@ import graphmill
 from graphmill.cli.versions import rollback
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
-from graphmill.sinks.sync import connected
+from graphmill.export.sinks.sync import connected
 from graphmill.store.location import Location
 from graphmill.store.sinks import SinkState
 from s3_server import free_ports
@@ -95,7 +95,7 @@ def test_a_reader_sees_one_whole_version_during_the_switches(project, shop):
 
 
 def test_a_kill_in_mid_load_leaves_the_old_version_and_sync_catches_up(project, shop, monkeypatch):
-    monkeypatch.setattr("graphmill.sinks.redis_lock.LOCK_SECONDS", 0.5)
+    monkeypatch.setattr("graphmill.export.sinks.redis_lock.LOCK_SECONDS", 0.5)
     project.configure(
         sinks={key: each for key, each in project.settings["sinks"].items() if key == type(shop).__name__}
     )

@@ -6,8 +6,8 @@ import numpy as np
 import psutil
 import pytest
 
+from graphmill.cli.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 from graphmill.errors import GraphmillError
-from graphmill.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 from graphmill.train.distributed.heartbeat import Heartbeat, read_statuses
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from graphmill.store.records import DamagedError
-from graphmill.train.job import Parent, make_job
+from graphmill.train.parent import Parent
+from graphmill.train.run_job import make_job
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from neural import jobs
 from project import walk_rows

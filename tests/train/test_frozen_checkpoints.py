@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphmill.selftest import synthetic
+from graphmill.cli.selftest import synthetic
 from neural.jobs import make_job, vectors_of
 from shortcuts import train_here
 
@@ -20,7 +20,7 @@ def test_a_released_checkpoint_and_the_released_rates_give_the_released_result(k
         # The rates and the embedding of the first release.
         monkeypatch.setattr("graphmill.train.skipgram.rates.MAX_FACTOR", 1)
         monkeypatch.setattr("graphmill.train.skipgram.rates._CONTEXT_RATE", 1)
-        monkeypatch.setattr("graphmill.models.skipgram.WalkModel.context_share", 0)
+        monkeypatch.setattr("graphmill.models.skipgram.base.WalkModel.context_share", 0)
         model = {"algorithm": "deepwalk", "dim": 4, "walks_per_node": 2, "walk_length": 10}
         job, _ = synthetic.make_job(tmp_path, model, {}, 40)
     else:

@@ -18,9 +18,9 @@ from torch import Tensor
 
 pytest.importorskip("triton")
 
+from graphmill.cli.selftest import synthetic
 from graphmill.errors import InputError
-from graphmill.kernels.sampling import Array, fill_alias
-from graphmill.selftest import synthetic
+from graphmill.runtime.arrays import Array
 from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import WalkJob
@@ -31,6 +31,7 @@ from graphmill.train.skipgram.cpu_kernel import TILE
 from graphmill.train.skipgram.gpu_kernel import STEP_PAIRS
 from graphmill.train.skipgram.reference import train_tile
 from graphmill.train.skipgram.trainer import Trainer
+from graphmill.walks.sampling import fill_alias
 
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 

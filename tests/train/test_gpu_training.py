@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pytest
 import torch
 
-from graphmill.selftest import synthetic
+from graphmill.cli.selftest import synthetic
 from graphmill.train.job import WalkJob
 
 pytestmark = [

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphmill.errors import InputError
-from graphmill.kernels.sampling import ALIAS_SCALE
-from graphmill.models.deepwalk import DeepWalk
-from graphmill.models.line import Line
+from graphmill.models.skipgram.deepwalk import DeepWalk
+from graphmill.models.skipgram.line import Line
 from graphmill.store.outputs import NodeType
 from graphmill.train.distributed.network import HostNetwork, Interface, choose_interfaces
 from graphmill.train.skipgram.layout import plan_layout, require_host_memory
 from graphmill.train.skipgram.negatives import alias_table, pools_of
 from graphmill.train.skipgram.schedule import ring, tournament
+from graphmill.walks.sampling import ALIAS_SCALE
 
 DEEPWALK = DeepWalk(algorithm="deepwalk")
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from graphmill.cli.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 from graphmill.errors import InputError
-from graphmill.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 
 pytestmark = pytest.mark.slow
 

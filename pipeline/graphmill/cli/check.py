@@ -13,15 +13,15 @@ from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
-from graphmill.preflight import machine
 from graphmill.runner.alerts import open_channels
+from graphmill.runner.preflight import machine
 from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 
 if TYPE_CHECKING:
-    from graphmill.preflight.input_size import InputSize
-    from graphmill.preflight.resources import RunResources
+    from graphmill.runner.preflight.input_size import InputSize
+    from graphmill.runner.preflight.resources import RunResources
 
 
 class _Checklist:
@@ -68,7 +68,7 @@ def check(config: ConfigFile, date: Date = None) -> None:
 
 
 def _describe_sink(config: Config, name: str) -> str:
-    from graphmill.sinks.sync import connected
+    from graphmill.export.sinks.sync import connected
 
     try:
         with connected(config, name) as server:
@@ -101,9 +101,9 @@ def _describe(config: Config, size: "InputSize") -> Iterator[str]:
 
 
 def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> None:
-    from graphmill.preflight.input_size import measure_input
-    from graphmill.preflight.resources import estimate_resources
     from graphmill.runner.plan import read_source
+    from graphmill.runner.preflight.input_size import measure_input
+    from graphmill.runner.preflight.resources import estimate_resources
 
     devices = size = needs = None
     with checklist.item("devices") as found:

@@ -8,7 +8,7 @@ import typer
 from graphmill.cli.output import print_rows, results
 
 if TYPE_CHECKING:
-    from graphmill.importers.mapping_log import Imported
+    from graphmill.cli.importers.mapping_log import Imported
 
 imports = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Convert Euler, Graph4Rec or PaddleRec settings to a config."
@@ -26,8 +26,8 @@ def euler(
     force: Force = False,
 ) -> None:
     """Import the flags of a tf_euler command."""
-    from graphmill.importers.euler import import_euler
-    from graphmill.importers.write import refuse_to_replace
+    from graphmill.cli.importers.euler import import_euler
+    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force)
     _finish(import_euler(flags), "euler", out)
@@ -36,8 +36,8 @@ def euler(
 @imports.command()
 def graph4rec(file: Source, out: Out, force: Force = False) -> None:
     """Import a PGL Graph4Rec config."""
-    from graphmill.importers.graph4rec import import_graph4rec
-    from graphmill.importers.write import refuse_to_replace
+    from graphmill.cli.importers.graph4rec import import_graph4rec
+    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force, file)
     _finish(import_graph4rec(file), "graph4rec", out)
@@ -46,15 +46,15 @@ def graph4rec(file: Source, out: Out, force: Force = False) -> None:
 @imports.command()
 def paddlerec(file: Source, out: Out, force: Force = False) -> None:
     """Import a PaddleRec SR-GNN config."""
-    from graphmill.importers.paddlerec import import_paddlerec
-    from graphmill.importers.write import refuse_to_replace
+    from graphmill.cli.importers.paddlerec import import_paddlerec
+    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force, file)
     _finish(import_paddlerec(file), "paddlerec", out)
 
 
 def _finish(imported: "Imported", system: str, out: Path) -> None:
-    from graphmill.importers.write import write_config
+    from graphmill.cli.importers.write import write_config
 
     write_config(imported, system, out)
     print_rows(imported.findings)

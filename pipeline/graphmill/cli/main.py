@@ -18,7 +18,7 @@ from graphmill.cli.recommend import recommend
 from graphmill.cli.repair import repair
 from graphmill.cli.run import run
 from graphmill.cli.score import score
-from graphmill.cli.selftest import selftest
+from graphmill.cli.selftest.command import selftest
 from graphmill.cli.similar import similar
 from graphmill.cli.sync import sync
 from graphmill.cli.tune import tune

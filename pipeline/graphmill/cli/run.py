@@ -61,8 +61,8 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
 
 
 def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
-    from graphmill.preflight.machine import require_devices
     from graphmill.runner.plan import start_run
+    from graphmill.runner.preflight.machine import require_devices
 
     started, day, this = time.monotonic(), data_date(date, config.timezone), None
     try:

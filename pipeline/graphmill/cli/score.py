@@ -9,7 +9,7 @@ import typer
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import print_rows, results
 from graphmill.config.loader import load_config
-from graphmill.lists.findings import BASELINES, lost_to
+from graphmill.evaluate.findings import BASELINES, lost_to
 
 
 def score(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphmill.cli.output import print_rows, results, short_path
-from graphmill.lists.findings import quality_warnings
+from graphmill.evaluate.findings import quality_warnings
 from graphmill.runner.results import counts, describe_graph, describe_scores, describe_training
 from graphmill.store.manifest import PublishedModel
 from graphmill.store.run import Run

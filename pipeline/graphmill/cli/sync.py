@@ -47,7 +47,7 @@ def sync_sinks(config: Config, only: str | None = None) -> None:
     """One that fails does not hold up the others."""
     failures: list[GraphmillError] = []
     for name in [only] if only else config.sinks:
-        from graphmill.sinks.sync import sync_sink
+        from graphmill.export.sinks.sync import sync_sink
 
         try:
             with showing_progress(f"sink {name}"):

@@ -54,9 +54,9 @@ def rollback(
     ] = None,
 ) -> None:
     """Make another version live. No run will start from the versions after it, or compare itself with them."""
+    from graphmill.export.sinks.contents import require_servable
     from graphmill.ingest.deletions import record_requests
     from graphmill.runner.forgetting import cleaned_copy
-    from graphmill.sinks.contents import require_servable
 
     settings = load_config(config)
     store = Versions(home_of(settings))

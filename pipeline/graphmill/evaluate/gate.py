@@ -3,7 +3,7 @@
 import logging
 
 from graphmill.errors import InputError
-from graphmill.lists.findings import quality_warnings
+from graphmill.evaluate.findings import quality_warnings
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ import pyarrow as pa
 from graphmill.config.edges import Direction, directions
 from graphmill.models import registry
 from graphmill.ranking.stored import VersionModel
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import StoredGraph
-from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from graphmill.config.lists import Labels
 from graphmill.ingest.labels import read_labels
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import class_probabilities, gather_vectors
 from graphmill.store.outputs import LabelSplit
-from graphmill.store.parts import Array, normalize
+from graphmill.store.parts import normalize
 from graphmill.store.run import Run
 
 MAX_NODES = 100_000

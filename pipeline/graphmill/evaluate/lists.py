@@ -8,16 +8,16 @@ import numpy as np
 from graphmill.config.edges import directions_between
 from graphmill.config.topk import TopK
 from graphmill.evaluate.holdout import has_edges, learnt_from_previous, previous_graph, previous_version
-from graphmill.lists.maker import ListMaker, Source, recent_popularity
-from graphmill.lists.quality import MAX_USERS, baseline_lists, compare_lists, published_entries, sample_truth
-from graphmill.lists.queries import linked, make_queries
-from graphmill.lists.rules import read_rules
+from graphmill.evaluate.quality import MAX_USERS, baseline_lists, compare_lists, published_entries, sample_truth
+from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.ranking.lists.queries import linked, make_queries
+from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import gather_vectors, read_ids
 from graphmill.store.lists import list_names
 from graphmill.store.outputs import Adjacency, StoredGraph
-from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
 

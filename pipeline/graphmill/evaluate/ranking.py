@@ -11,9 +11,10 @@ from graphmill.evaluate.holdout import HeldOutEdges
 from graphmill.ranking.blocks import BLOCK, HOST, Device, blocks_of, score
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import StoredModel, TrainedModel
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, read_degrees
 from graphmill.store.outputs import Status
-from graphmill.store.parts import Array, indices_in
+from graphmill.store.parts import indices_in
 
 _UNLISTED = float(np.finfo(np.float32).min)  # the score of a pair that the model would never list
 _ROUNDING = 1e-6

@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
+from graphmill.dataset.clicks import Clicks
 from graphmill.evaluate.holdout import learnt_from_previous, previous_graph, previous_model, previous_version
 from graphmill.evaluate.ranking import count_wins
+from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.stored import TrainedModel
-from graphmill.sessions.recommender import Recommender
-from graphmill.sessions.stored import Clicks
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import chunks_of, read_degrees, read_ids
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import SessionSplit, StoredGraph
-from graphmill.store.parts import Array, indices_in, read_table
+from graphmill.store.parts import indices_in, read_table
 from graphmill.store.run import Run
 from graphmill.store.stage import Stage
 

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.outputs import STATUS_NAMES
-from graphmill.store.parts import Array, as_lists, npy_bytes, parquet_bytes
+from graphmill.store.parts import as_lists, npy_bytes, parquet_bytes
 
 # What would end a line or a word, and a percent sign that would be taken for an escape.
 _BREAKS_LINE = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]|%(?=[0-9A-Fa-f]{2})")

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.export.formats import embedding_table, status_names
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, class_probabilities
 from graphmill.store.outputs import Status, relation_table
-from graphmill.store.parts import Array, as_lists
+from graphmill.store.parts import as_lists
 from graphmill.store.records import read_file
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows

@@ -16,15 +16,16 @@ from graphmill.export.formats import encode_part, status_names
 from graphmill.export.metrics import model_metrics
 from graphmill.export.networks import predictions, relation_vectors, weight_files
 from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
-from graphmill.export.topk.lists import ListExporter
-from graphmill.export.topk.next_items import SessionBatch, read_batch, session_batches
+from graphmill.ranking.lists.sessions import SessionBatch, read_batch, session_batches
+from graphmill.ranking.lists.tables import ListExporter
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
 from graphmill.store.lists import default_list_path
 from graphmill.store.outputs import Exported, Status
-from graphmill.store.parts import Array, parquet_bytes
+from graphmill.store.parts import parquet_bytes
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
 

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.export.formats import status_names
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, chunk_rows, chunks_of
 from graphmill.store.outputs import NodeType, Status, WarmStartPart, relation_table
-from graphmill.store.parts import Array, as_lists, as_matrix, read_table
+from graphmill.store.parts import as_lists, as_matrix, read_table
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 

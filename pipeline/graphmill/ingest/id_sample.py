@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from graphmill.errors import printable
 from graphmill.ingest.read.table import shorten
 from graphmill.ingest.spelling import spelling_hashes
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
 
 _SIZE = 2048
 

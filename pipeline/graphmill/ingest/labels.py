@@ -14,9 +14,10 @@ from graphmill.ingest.matching import table_findings
 from graphmill.ingest.read import Split
 from graphmill.ingest.read.ids import plan_listed, raise_on_first, read_listed
 from graphmill.ingest.spelling import spelling_hashes
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import find_indices
 from graphmill.store.outputs import Labelled, LabelSplit, NodeType
-from graphmill.store.parts import Array, read_table, write_array
+from graphmill.store.parts import read_table, write_array
 from graphmill.store.run import Run
 
 MAX_CLASSES = 1000

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.kernels.hashing import hash_nodes
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.hashing import hash_nodes
 
 _WRAPPED = re.compile(r"""[bu=]?(['"])(.*)\1|[{(\[<](.*)[})\]>]|'(\d+)""")
 GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '_])\d{3}(\1\d{3})*")

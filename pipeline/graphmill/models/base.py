@@ -13,12 +13,12 @@ from graphmill.config.topk import Metric, TopK
 
 if TYPE_CHECKING:
     from graphmill.config.schema import Config
-    from graphmill.preflight.input_size import InputSize
-    from graphmill.preflight.machine import Devices
+    from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
+    from graphmill.runner.preflight.input_size import InputSize
+    from graphmill.runner.preflight.machine import Devices
     from graphmill.store.outputs import Trained
-    from graphmill.train.context import FitContext
     from graphmill.train.distributed.group import Group
 
 
@@ -129,7 +129,7 @@ class LocalAlgorithm(Algorithm):
         """Import and compile what `fit` needs. This is start-up, and is not counted in the model's `seconds`."""
 
     @abstractmethod
-    def fit(self, context: "FitContext") -> Fitted: ...
+    def fit(self, dataset: "Dataset") -> Fitted: ...
 
     def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
         """Enough for reading the edges and holding the vectors."""

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from graphmill.errors import InputError
 from graphmill.ranking.scorers import GpuScorer, Nodes, Scorer
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
 
 if TYPE_CHECKING:
-    from graphmill.gpu.device import Gpu
+    from graphmill.runtime.gpu.device import Gpu
 
 BLOCK = 256  # queries that a CPU scores at a time
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.ranking.sparse import rows_of
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import rows_of
 
 
 class ListMeasures(NamedTuple):

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 import numpy as np
 
 from graphmill.config.topk import Metric
-from graphmill.gpu.choice import gpu_for
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.gpu.choice import gpu_for
 from graphmill.store.outputs import LISTABLE, Status
-from graphmill.store.parts import Array, normalize
+from graphmill.store.parts import normalize
 
 if TYPE_CHECKING:
-    from graphmill.gpu.device import Gpu
+    from graphmill.runtime.gpu.device import Gpu
 
 
 @dataclass(frozen=True)

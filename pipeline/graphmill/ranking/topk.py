@@ -9,8 +9,8 @@ from scipy import sparse
 
 from graphmill.ranking.blocks import HOST, Device, blocks_of
 from graphmill.ranking.scorers import Nodes, Scorer
-from graphmill.ranking.sparse import keep_largest, ranges, rows_of, without
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import keep_largest, ranges, rows_of, without
 
 # From the places of some queries, rows among those and the indices of targets, to whether each pair is barred.
 Barred = Callable[[Array, Array, Array], Array]

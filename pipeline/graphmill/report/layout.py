@@ -5,7 +5,8 @@ Two principal components alone would show a graph with many communities as one b
 
 import numpy as np
 
-from graphmill.store.parts import Array, normalize
+from graphmill.runtime.arrays import Array
+from graphmill.store.parts import normalize
 
 _PERPLEXITY = 20
 _STEPS, _EARLY_STEPS = 250, 60

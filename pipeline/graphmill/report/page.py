@@ -5,7 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from graphmill.lists.findings import BASELINES
+from graphmill.evaluate.findings import BASELINES
 from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Findings
 from graphmill.report.summary import ledgers, notices

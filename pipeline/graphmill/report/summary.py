@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS
-from graphmill.lists.findings import quality_warnings
+from graphmill.evaluate.findings import quality_warnings
 from graphmill.report.findings import Findings
 from graphmill.report.numbers import percent
 from graphmill.store.outputs import RowCounts, StoredGraph, Validated

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
-from graphmill.lists.findings import BASELINES
+from graphmill.evaluate.findings import BASELINES
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
 from graphmill.store.location import Location

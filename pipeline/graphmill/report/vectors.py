@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 
 from graphmill.report.charts import Mark
 from graphmill.report.layout import lay_out
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, chunks_of, read_ids, read_vectors, spread
 from graphmill.store.outputs import NodeType, Status
-from graphmill.store.parts import Array, normalize, read_array
+from graphmill.store.parts import normalize, read_array
 from graphmill.store.run import Run
 
 MAP_WIDTH, MAP_HEIGHT = 480, 400

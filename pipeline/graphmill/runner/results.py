@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphmill.config.sessions import SESSIONS
-from graphmill.lists.findings import describe
+from graphmill.evaluate.findings import describe
 from graphmill.runner.stages import STAGES, Step
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.outputs import Evaluated, Exported, Indexed, StoredGraph, Trained, Validated, Walks, WarmStartMap

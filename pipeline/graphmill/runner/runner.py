@@ -6,11 +6,11 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 from graphmill.errors import GraphmillError, InputError, require_extra
-from graphmill.gpu.choice import with_gpu_if_able
 from graphmill.runner.readings import end_reading
 from graphmill.runner.retention import renew_lease
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
+from graphmill.runtime.gpu.choice import with_gpu_if_able
 from graphmill.spark.session import LazySpark
 from graphmill.store.run import Run
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from graphmill.config.edges import Direction, directions_between
 from graphmill.config.schema import Config, Wait
 from graphmill.errors import InputError
+from graphmill.evaluate.quality import baseline_lists, compare_lists, published_entries, sample_truth
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.partitions import find_input
 from graphmill.ingest.sources import RunInput
-from graphmill.lists.quality import baseline_lists, compare_lists, published_entries, sample_truth
-from graphmill.lists.queries import make_queries
-from graphmill.lists.rules import read_rules
+from graphmill.ranking.lists.queries import make_queries
+from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.store.chunks import find_indices
 from graphmill.store.manifest import VersionManifest

@@ -68,11 +68,11 @@ def _refit(stage: StageType) -> StageType:
 
 # fmt: off
 # An older version keeps its quarantine and Data Docs, and its graph, which tells what it was trained on.
-_GRAPH = StageType("graph", "run", "graph", ("validate",), lambda run: run.graph, "graph.build:build_graph", "spark",
-                   check="preflight.counts:check_counts", kept_without=())
+_GRAPH = StageType("graph", "run", "graph", ("validate",), lambda run: run.graph, "dataset.build:build_graph", "spark",
+                   check="runner.preflight.counts:check_counts", kept_without=())
 _WALKS = StageType("walks", "model", "walks", ("graph",), Run.walks, "walks.generate:generate_walks", "spark",
                    applies=_has_samples, only_for="train")
-_INHERIT = StageType("inherit", "model", "walks", ("graph",), Run.inherit, "graph.warm_start:map_to_parent", "spark",
+_INHERIT = StageType("inherit", "model", "walks", ("graph",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
                      applies=lambda run, model: model in run.plan.warm_models, reads_parent=True)
 _LABELS = StageType("labels", "run", "walks", ("graph",), lambda run: run.labels, "ingest.labels:store_labels",
                     applies=_has_labels)
@@ -97,7 +97,7 @@ _TABLE = (
               applies=lambda run, model: run.refits and run.config.models[model].engine == "distributed",
               only_for="refit", from_training=True),
     _refit(_TRAIN)._replace(name="refit", task="refit_{model}", needs=("evaluate", "handover")),
-    StageType("index", "model", "plan_export", ("evaluate", "refit"), Run.index, "export.topk.plan:plan_lists",
+    StageType("index", "model", "plan_export", ("evaluate", "refit"), Run.index, "ranking.lists.plan:plan_lists",
               applies=lambda run, model: bool(run.config.models[model].topk), role="refit", from_training=True),
     StageType("export", "shard", "export", ("index",), Run.export, "export.shard:export_shard",
               role="refit", reads_parent=True, from_training=True),

@@ -16,9 +16,9 @@ import pyarrow as pa
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
+from graphmill.runtime.arrays import Array
 from graphmill.spark.jobs import Batches, Item, Result, consume, for_each, scan, transform
 from graphmill.spark.partitioning import repartition_by_id
-from graphmill.store.parts import Array
 
 # Rows, and the task that each goes to.
 Addressed = Iterable[tuple[pa.RecordBatch, Array]]

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained
-from graphmill.store.parts import Array, indices_in, normalize, overlapping, read_array, read_table
+from graphmill.store.parts import indices_in, normalize, overlapping, read_array, read_table
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr
-from graphmill.store.parts import Array, read_array
+from graphmill.store.parts import read_array
 from graphmill.store.tables import rows_in
 
 

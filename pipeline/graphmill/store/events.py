@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.edges import Direction, directions_between
+from graphmill.runtime.arrays import Array
 from graphmill.store.csr import read_arcs
 from graphmill.store.outputs import Adjacency
-from graphmill.store.parts import Array, indices_in, read_table
+from graphmill.store.parts import indices_in, read_table
 from graphmill.store.run import Run
 
 

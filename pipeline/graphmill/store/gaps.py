@@ -4,9 +4,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.parts import Array
 from graphmill.store.records import Document
 
 

@@ -4,22 +4,20 @@ import io
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part, StoredArray
 from graphmill.store.records import DamagedError, StoredFile, read_file, write_file
 
 PART_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 18
-
-Array = NDArray[Any]
 
 
 class Rows(Protocol):

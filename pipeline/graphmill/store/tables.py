@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, TablePartition, Tables
-from graphmill.store.parts import PART_BYTES, Array, Rows, read_array, write_array
+from graphmill.store.parts import PART_BYTES, Rows, read_array, write_array
 
 
 def rows_in(partition: int, num_partitions: int, start: int, stop: int) -> range:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import describe_drift
 from graphmill.store.outputs import Status
-from graphmill.store.parts import Array, normalize
-from graphmill.train.job import Parent
-from graphmill.train.parent import read_links, read_shares
+from graphmill.store.parts import normalize
+from graphmill.train.parent import Parent, read_links, read_shares
 
 ANCHORS_PER_TYPE = 50_000
 _CHUNK_ROWS = 1 << 16

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
+from graphmill.dataset.features import Features
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import spread
 from graphmill.store.outputs import NodeType
-from graphmill.store.parts import Array
-from graphmill.train.features import Features
 
 _RIDGE = 2.0  # a token that so many nodes have counts half
 _ITERATIONS = 30

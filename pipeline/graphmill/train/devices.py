@@ -7,7 +7,7 @@ import torch
 
 from graphmill.config.train import Train
 from graphmill.errors import InputError
-from graphmill.store.parts import Array
+from graphmill.runtime.arrays import Array
 
 # What CUDA's allocator and NCCL's buffers need beside the tables.
 _USABLE_SHARE = 0.9

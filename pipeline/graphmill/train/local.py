@@ -6,28 +6,28 @@ import time
 import numpy as np
 
 from graphmill.config.base import NAME_PATTERN
+from graphmill.dataset.features import load_features
+from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
-from graphmill.gpu.choice import device_used
 from graphmill.models.base import Fitted, LocalAlgorithm
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.gpu.choice import device_used
 from graphmill.runtime.memory import explaining_memory
 from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.outputs import Status, Tables, Trained
-from graphmill.store.parts import Array
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
 from graphmill.store.weights import write_weights
 from graphmill.train.alignment import align
 from graphmill.train.cold_start import infer_vectors
-from graphmill.train.context import FitContext
-from graphmill.train.features import load_features
-from graphmill.train.job import parent_version
+from graphmill.train.parent import parent_version
 
 
 def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
     model.prepare()
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
     with explaining_memory(f'Model "{name}" ({model.algorithm})'):
-        fitted = model.fit(context := FitContext(run, name))
+        fitted = model.fit(context := Dataset(run, name))
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
     if problem := _problem_with(fitted, context.counts, model.vector_dim):
         raise InputError(

@@ -2,11 +2,30 @@
 
 import numpy as np
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
-from graphmill.store.outputs import Status, WarmStartPart
+from graphmill.store.outputs import Status, WarmStartMap, WarmStartPart
 from graphmill.store.parts import as_matrix, read_table
-from graphmill.train.job import Parent
+from graphmill.store.records import Record
+from graphmill.store.run import Run
+
+
+class Parent(Record):
+    """The version that a warm start begins from, or the gated model that a refit does."""
+
+    version: str
+    url: str
+    map: WarmStartMap
+    map_url: str
+    context_share: float = 0  # of a walk model: how much of the context table its embeddings hold
+
+
+def parent_version(run: Run, name: str) -> Parent | None:
+    if not (version := run.parent_of(name)):
+        return None
+    url, stage = run.versions.folder(version).url, run.inherit(name)
+    share = run.versions.manifest(version).models[name].context_share
+    return Parent(version=version, url=url, map=stage.output, map_url=stage.folder.url, context_share=share)
 
 
 def read_links(parent: Parent, entry: WarmStartPart) -> dict[str, Array]:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.sessions.stored import Clicks
+from graphmill.dataset.clicks import Clicks
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import task_name
 from graphmill.store.outputs import SessionSplit, StoredArray, Walks

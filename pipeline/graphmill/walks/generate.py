@@ -7,22 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from graphmill.errors import InputError
-from graphmill.kernels.arcs import Arcs
-from graphmill.kernels.visits import count_rows
 from graphmill.runtime import progress
+from graphmill.runtime.arrays import Array
 from graphmill.spark.jobs import task_name
 from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, Visits, Walks
-from graphmill.store.parts import Array, write_array
+from graphmill.store.parts import write_array
 from graphmill.store.records import Record
 from graphmill.store.run import Run
+from graphmill.walks.arcs import Arcs
 from graphmill.walks.examples import generate_examples
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.routes import Route, make_routes
 from graphmill.walks.sampler import Sampler
 from graphmill.walks.shuffle.budget import needs_shuffles, walk_budget
 from graphmill.walks.shuffle.job import sample_by_shuffles
+from graphmill.walks.visits import count_rows
 
 log = logging.getLogger(__name__)
 

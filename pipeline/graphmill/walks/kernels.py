@@ -5,8 +5,9 @@ A draw is a hash of (seed, walk, step, attempt), so a walk is the same however t
 
 import numpy as np
 
-from graphmill.kernels.arcs import TOGETHER, Arcs, pick
-from graphmill.kernels.sampling import Array, fraction, kernel, leaf, mix, shuffled
+from graphmill.runtime.arrays import Array
+from graphmill.walks.arcs import TOGETHER, Arcs, pick
+from graphmill.walks.sampling import fraction, kernel, leaf, mix, shuffled
 
 PADDING = -1
 MIN_ATTEMPTS = 32

@@ -7,8 +7,8 @@ from graphmill.config.edges import open_directions
 from graphmill.config.metapath import parse_metapath
 from graphmill.config.samples import Samples
 from graphmill.config.schema import Config
-from graphmill.kernels.arcs import View
 from graphmill.store.outputs import StoredGraph
+from graphmill.walks.arcs import View
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from graphmill.config.samples import Samples
-from graphmill.kernels.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredGraph
+from graphmill.walks.arcs import Arcs, View, has_weights, load_arcs, running_weights, sample_edges
 from graphmill.walks.kernels import sample_walks
 from graphmill.walks.routes import Route
 

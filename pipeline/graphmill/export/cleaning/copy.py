@@ -12,11 +12,12 @@ from graphmill.export.cleaning.histories import emptied_histories
 from graphmill.export.cleaning.tables import index_without, renumbered, without_entries, without_rows
 from graphmill.export.formats import encode_part
 from graphmill.runtime import progress
+from graphmill.runtime.arrays import Array
 from graphmill.store.directory import directory_bytes
 from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.parts import Array, as_matrix, indices_in, parquet_bytes, read_table
+from graphmill.store.parts import as_matrix, indices_in, parquet_bytes, read_table
 from graphmill.store.records import StoredFile, write_file
 from graphmill.store.weights import Weights, write_weights
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
-from graphmill.store.parts import Array
 from graphmill.store.weights import Weights, read_weight, weight_names
 
 

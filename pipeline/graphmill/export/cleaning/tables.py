@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.errors import require_extra
-from graphmill.store.parts import Array, indices_in
+from graphmill.runtime.arrays import Array
+from graphmill.store.parts import indices_in
 
 
 def without_rows(table: pa.Table, column: str, ids: pa.Array) -> pa.Table:

@@ -16,8 +16,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from graphmill.config.train import Train
+from graphmill.runtime.arrays import Array
 from graphmill.runtime.usage import usable_cores
-from graphmill.store.parts import Array
 from graphmill.train.distributed.cards import Card, require_own_cards
 from graphmill.train.distributed.heartbeat import Heartbeat, LostPeerError
 

@@ -16,7 +16,7 @@ from graphmill.runtime.task_command import LAUNCHED, last_error, task_command
 from graphmill.store.log_files import local_log
 from graphmill.store.run import Run
 from graphmill.train.distributed.supervisor import supervise
-from graphmill.train.job import make_job
+from graphmill.train.run_job import make_job
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.kernels.sampling import Array
+from graphmill.dataset.features import Features
+from graphmill.runtime.arrays import Array
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import Features
 from graphmill.train.neural.table import ShardedTable, Table
 
 

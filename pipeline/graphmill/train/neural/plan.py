@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from graphmill.models.neural import Neural
+    from graphmill.models.neural.base import Neural
 
 # Small data gets smaller batches and more epochs, since a model needs some hundreds of steps to learn anything.
 _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH, _MIN_STEPS = 24, 256, 300

@@ -13,10 +13,10 @@ from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize, read_array
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS, Weights
 from graphmill.train.distributed.group import Group
-from graphmill.train.job import GraphJob, Job, Parent
+from graphmill.train.job import GraphJob, Job
 from graphmill.train.neural.inputs import Inputs
 from graphmill.train.neural.task import Embedded
-from graphmill.train.parent import mark_origins, read_links, read_shares
+from graphmill.train.parent import Parent, mark_origins, read_links, read_shares
 
 _CHUNK_ROWS = 1 << 17
 _DRIFT_SAMPLE = 50_000

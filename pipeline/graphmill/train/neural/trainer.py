@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.kernels.sampling import Array
+from graphmill.dataset.features import Features, load_features
+from graphmill.runtime.arrays import Array
 from graphmill.runtime.usage import usable_memory
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
@@ -20,7 +21,6 @@ from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.devices import HostRows, device_memory
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import Features, load_features
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.placement import GraphSize, Placement, Room

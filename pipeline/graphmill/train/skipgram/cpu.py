@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.kernels.sampling import Array, kernel
+from graphmill.runtime.arrays import Array
 from graphmill.train.skipgram.backend import Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
+from graphmill.walks.sampling import kernel
 
 _PAIRS_PER_CALL = 1 << 16  # small enough to keep the threads evenly busy
 

@@ -15,9 +15,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from graphmill.kernels.sampling import Array, below, keeps, kernel, mix
+from graphmill.runtime.arrays import Array
 from graphmill.train.skipgram.layout import COLUMNS
 from graphmill.train.skipgram.simd import Memory, Sum, Vector, loop, pack, register_lanes, splat, totals, zeros
+from graphmill.walks.sampling import below, keeps, kernel, mix
 
 TILE = 8
 _LOSS_TILES = 64  # about how many a call takes the loss of; a logarithm costs more than the rest of a pair

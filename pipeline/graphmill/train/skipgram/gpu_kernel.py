@@ -12,8 +12,8 @@ Shapes: P pairs in a step, S slots for their negatives, C columns at a time.
 import triton
 import triton.language as tl
 
-from graphmill.kernels.sampling import ALIAS_SCALE
 from graphmill.train.skipgram.cpu_kernel import TILE
+from graphmill.walks.sampling import ALIAS_SCALE
 
 STEP_PAIRS = 2 * TILE
 # The register cap is the one at which this many programs of four warps share a multiprocessor's 65,536.

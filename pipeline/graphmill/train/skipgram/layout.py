@@ -9,7 +9,7 @@ from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.train.skipgram.schedule import Schedule, ring, tournament
 
 if TYPE_CHECKING:
-    from graphmill.models.skipgram import SkipGram
+    from graphmill.models.skipgram.base import SkipGram
 
 COLUMNS = 16  # floats in a cache line
 MAX_PARTITIONS_PER_RANK = 32

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.kernels.sampling import Array, fill_alias
+from graphmill.runtime.arrays import Array
 from graphmill.store.outputs import NodeType
 from graphmill.store.tables import rows_in
+from graphmill.walks.sampling import fill_alias
 
 # With fewer rows than this, a type's negatives would mostly be true neighbours. It borrows from all types.
 MIN_ROWS = 8

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.kernels.sampling import Array, fraction, kernel, mix
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
@@ -16,6 +16,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.skipgram.layout import Component, Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
 from graphmill.train.skipgram.schedule import Block, Move, Slot
+from graphmill.walks.sampling import fraction, kernel, mix
 
 _CHUNK_ROWS = 1 << 16
 

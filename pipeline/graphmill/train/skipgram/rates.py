@@ -7,7 +7,7 @@ training, so these factors are fixed, and a checkpoint or a warm start has no op
 
 import numpy as np
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 
 ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains nothing from a higher rate
 ENOUGH_SHARE = 0.02  # of all pairs. Such a row of a tiny graph is met many times within one step, and would blow up

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.kernels.sampling import Array
-from graphmill.kernels.visits import count_rows
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Part
 from graphmill.store.parts import fill_from_part, overlapping, read_part
@@ -20,6 +19,7 @@ from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
 from graphmill.train.skipgram.schedule import Schedule
+from graphmill.walks.visits import count_rows
 
 _MAX_READERS = 8
 

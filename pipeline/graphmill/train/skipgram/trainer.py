@@ -5,8 +5,9 @@ import math
 import numpy as np
 import torch
 
+from graphmill.dataset.features import load_features
 from graphmill.errors import InputError
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained
 from graphmill.store.tables import write_partition
@@ -14,7 +15,6 @@ from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.devices import device_memory
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import load_features
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import describe_drift, spread
 from graphmill.store.outputs import Status, WarmStartPart
 from graphmill.store.parts import normalize
 from graphmill.train.alignment import ANCHORS_PER_TYPE, best_rotation
 from graphmill.train.distributed.group import Group
-from graphmill.train.job import Parent, WalkJob
-from graphmill.train.parent import mark_origins, read_links, read_shares
+from graphmill.train.job import WalkJob
+from graphmill.train.parent import Parent, mark_origins, read_links, read_shares
 from graphmill.train.skipgram.partitions import Partitions
 
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches
 from graphmill.store.location import Location

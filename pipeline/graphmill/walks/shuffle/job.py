@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.spark.exchange import Exchange
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 
 _WALKERS_PER_TASK = 2_000_000
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray

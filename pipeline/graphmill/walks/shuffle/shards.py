@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.kernels.arcs import Arcs, pieces_by_shard, read_shard
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr
+from graphmill.walks.arcs import Arcs, pieces_by_shard, read_shard
 from graphmill.walks.sampler import Sampler
 
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from graphmill.kernels.arcs import Arcs
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches
 from graphmill.store.outputs import StoredArray
+from graphmill.walks.arcs import Arcs
 from graphmill.walks.kernels import PADDING
 from graphmill.walks.sampler import Sampler
 from graphmill.walks.shuffle.kernels import Pending, pick_each, propose, resolve, walks_at

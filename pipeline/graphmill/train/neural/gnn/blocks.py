@@ -7,9 +7,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.kernels.arcs import Arcs, pick
-from graphmill.kernels.sampling import Array, kernel, mix
+from graphmill.runtime.arrays import Array
 from graphmill.train.neural.inputs import distinct
+from graphmill.walks.arcs import Arcs, pick
+from graphmill.walks.sampling import kernel, mix
 
 
 class Channel(NamedTuple):

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from graphmill.kernels.arcs import View, has_weights, load_arcs
-from graphmill.kernels.sampling import Array
+from graphmill.dataset.features import Features
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.records import fingerprint
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Block, Channel, make_block
 from graphmill.train.neural.inputs import Inputs
 from graphmill.train.neural.placement import Placement
 from graphmill.train.neural.task import Scratch
 from graphmill.train.state import random_key
+from graphmill.walks.arcs import View, has_weights, load_arcs
 
 INFERENCE_FANOUT = 4096  # only a hub's neighbours are sampled
 CHUNK_FLOATS = 1 << 23  # in the vectors of one chunk's targets and neighbours

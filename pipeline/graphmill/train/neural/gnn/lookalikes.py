@@ -7,8 +7,8 @@ list then leaves out. Lookalikes spend them on what comes next. UltraGCN (Mao et
 import numpy as np
 from scipy import sparse
 
-from graphmill.collaborative.similarity import MAX_ITEMS_PER_USER, cosines
-from graphmill.kernels.sampling import Array
+from graphmill.ranking.similarity import MAX_ITEMS_PER_USER, cosines
+from graphmill.runtime.arrays import Array
 from graphmill.train.neural.gnn.blocks import Channel, sample_neighbors
 
 _PER_TARGET, _SHARPNESS = 10, 6

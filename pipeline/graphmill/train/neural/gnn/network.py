@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.train.neural.gnn.blocks import Block, Channel
 from graphmill.train.neural.inputs import dropout
 from graphmill.train.neural.task import Embedded, Scratch
 
 if TYPE_CHECKING:
-    from graphmill.models.neural import Layered
+    from graphmill.models.neural.base import Layered
     from graphmill.train.neural.gnn.embedder import Embedder
 
 CHUNK_ROWS = 1 << 16

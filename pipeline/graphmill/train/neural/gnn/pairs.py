@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from graphmill.kernels.arcs import running_weights, sample_edges
-from graphmill.kernels.sampling import Array
+from graphmill.runtime.arrays import Array
 from graphmill.train.neural.gnn.blocks import Channel
 from graphmill.train.neural.gnn.lookalikes import Lookalikes, usual_share
 from graphmill.train.state import random_key
+from graphmill.walks.arcs import running_weights, sample_edges
 
 _CHUNK_ARCS = 1 << 24
 _EVEN_SHARE = 0.3  # of uncorrected negatives

@@ -12,12 +12,12 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.kernels.sampling import Array
+from graphmill.dataset.features import Features
+from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import Labelled, LabelSplit, Status
 from graphmill.store.parts import read_array
 from graphmill.train.distributed.group import Group
-from graphmill.train.features import Features
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Block
 from graphmill.train.neural.gnn.embedder import Embedder

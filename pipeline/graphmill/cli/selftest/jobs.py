@@ -1,0 +1,52 @@
+"""The neural models' jobs on a generated graph."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphmill.cli.selftest.synthetic import Graph, make_walks
+from graphmill.config.edges import Relation, open_directions
+from graphmill.config.samples import Samples
+from graphmill.config.train import Train
+from graphmill.models import registry
+from graphmill.store.location import Location
+from graphmill.store.outputs import Adjacency, Csr, StoredGraph, Walks
+from graphmill.store.parts import write_array
+from graphmill.train.job import GraphJob, SessionJob
+
+
+def neural_job(folder: Path, model: dict[str, Any], graph: Graph) -> GraphJob | SessionJob:
+    """A session model gets short walks as its sessions."""
+    settings, root = registry.parse(model), Location(str(folder))
+    fields: dict[str, Any] = {
+        "name": settings.algorithm,
+        "model": settings,
+        "seed": 0,
+        "settings": Train(),
+        "identity": settings.training_settings(),
+        "types": graph.types,
+        "stage_url": (root / "train").url,
+        "checkpoints_url": (root / "checkpoints").url,
+    }
+    if samples := settings.inputs().samples:
+        walks = make_walks(graph, Samples(kind="walks", walks_per_node=10, walk_length=samples.max_clicks + 1))
+        stored = Walks(walks=write_array(root, "examples", walks), per_epoch=len(walks), short=0)
+        return SessionJob(**fields, walks=stored, walks_url=root.url)
+    offsets, neighbors = (
+        write_array(root, name, np.asarray(getattr(graph, name))) for name in ("offsets", "neighbors")
+    )
+    directions = open_directions({"link": Relation(path=["generated"])})
+    stored_graph = StoredGraph(
+        stats={"num_nodes": len(graph.communities), "num_edges": len(graph.neighbors) // 2},
+        types=graph.types,
+        num_shards=1,
+        adjacencies=[
+            Adjacency(
+                direction=directions[0], shards=[Csr(first_row=0, offsets=offsets, neighbors=neighbors, weights=None)]
+            )
+        ],
+        held_out=[],
+        pruned=[],
+    )
+    return GraphJob(**fields, graph=stored_graph, graph_url=root.url, directions=directions)

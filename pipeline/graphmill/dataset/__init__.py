@@ -1,0 +1,1 @@
+"""The dataset stage, which numbers the nodes once, and the views of it that models are given."""

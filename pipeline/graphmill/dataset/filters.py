@@ -1,0 +1,214 @@
+"""What takes edges out of training: the delete list, the holdout, and the limits on degree, in that order.
+
+Each depends on something that no block knows by itself. So the blocks send questions about nodes to those nodes'
+homes, and get a yes or a no for each. A block sums up its own edges first, so a hub's home hears little of it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.config.schema import Config, for_type
+from graphmill.dataset.edges import Block, Edges, EdgeStatus, store_block
+from graphmill.dataset.ids import distinct_nodes
+from graphmill.dataset.workspace import NO_BLOCK, NodeList, Workspace
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.hashing import hash_pairs, scramble
+from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
+from graphmill.spark.jobs import Batches
+
+_CUTOFF_SAMPLE = 200_000
+
+
+class _Filter(ABC):
+    status: ClassVar[EdgeStatus]
+
+    @abstractmethod
+    def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
+        """The node that each question is about, and what the block can tell of it."""
+
+    @abstractmethod
+    def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
+        """At a home. Questions about the same node have the same number in `node_of`."""
+
+    @abstractmethod
+    def excluded(self, edges: Edges, answers: Array) -> Array: ...
+
+
+class _Deleted(_Filter):
+    """The edges of the nodes on the delete list."""
+
+    status = EdgeStatus.deleted
+
+    def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
+        return edges.nodes, {}
+
+    def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
+        return _totals(node_of, questions["sender"].to_numpy() == NO_BLOCK) > 0
+
+    def excluded(self, edges: Edges, answers: Array) -> Array:
+        return np.logical_or(answers[edges.src], answers[edges.dst])
+
+
+@dataclass(frozen=True)
+class _Holdout(_Filter):
+    """Every edge between the newest pairs of a relation.
+
+    Pairs are held out whole, since the reverse edge, or an edge of another relation, would give the answer away. They
+    go by the time at which any edge first joined them. Their hash breaks ties, so without times the choice is random,
+    and much the same from day to day. A new node keeps its edges, or else it would be missing from the model.
+    """
+
+    status = EdgeStatus.held_out
+
+    relation: int
+    seed: int
+    cutoff: tuple[int, int] = (0, 0)  # the time and the hash of the oldest pair that is held out
+
+    def sample(self, space: Workspace, every: int, block: Block) -> list[tuple[int, int]]:
+        edges = block.load(space)
+        _, times, hashes, eligible = self._pairs(edges, edges.is_kept & (self._hashes(edges) % np.uint64(every) == 0))
+        return list(zip(times[eligible].tolist(), hashes[eligible].tolist(), strict=True))
+
+    def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
+        return edges.nodes, {"established": edges.degrees(edges.is_kept & ~self._is_newest(edges)) > 0}
+
+    def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
+        return _totals(node_of, questions["established"].to_numpy(zero_copy_only=False)) > 0
+
+    def excluded(self, edges: Edges, answers: Array) -> Array:
+        return np.logical_and(self._is_newest(edges), answers[edges.src] & answers[edges.dst])
+
+    def _hashes(self, edges: Edges) -> Array:
+        hashes = edges.nodes["hash"].to_numpy()
+        return scramble(hash_pairs(hashes[edges.src], hashes[edges.dst]) ^ np.uint64(self.seed % 2**64))
+
+    def _pairs(self, edges: Edges, chosen: Array) -> tuple[Array, Array, Array, Array]:
+        """Each chosen edge's pair. Then each pair's time and hash, and whether the relation joins it."""
+        hashes, pair_of = np.unique(self._hashes(edges)[chosen], return_inverse=True)
+        np.minimum.at(times := np.full(len(hashes), 2**63 - 1), pair_of, edges.time[chosen])
+        return pair_of, times, hashes, np.bincount(pair_of, edges.relation[chosen] == self.relation) > 0
+
+    def _is_newest(self, edges: Edges) -> Array:
+        (pair_of, times, hashes, eligible), (time, bits) = self._pairs(edges, edges.is_kept), self.cutoff
+        newest = np.zeros(len(edges.status), bool)
+        newest[edges.is_kept] = (eligible & ((times > time) | (times == time) & (hashes >= np.uint64(bits))))[pair_of]
+        return newest
+
+
+@dataclass(frozen=True)
+class _MinDegree(_Filter):
+    """The edges of nodes with too few. It is one pass: a node that falls short only because of this stays."""
+
+    status = EdgeStatus.min_degree
+
+    limits: Array  # by type
+
+    def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
+        return edges.nodes, {"degree": edges.degrees(edges.is_kept).astype(np.int32)}
+
+    def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
+        limits: Array = self.limits[questions["type"].to_numpy()]
+        return _totals(node_of, questions["degree"].to_numpy()) < limits
+
+    def excluded(self, edges: Edges, answers: Array) -> Array:
+        return np.logical_and(edges.is_kept, answers[edges.src] | answers[edges.dst])
+
+
+@dataclass(frozen=True)
+class _MaxDegree(_Filter):
+    """All but each node's heaviest edges, with ties broken by a hash. An edge must be kept at both ends."""
+
+    status = EdgeStatus.max_degree
+
+    limits: Array  # by type, with 0 for none
+
+    def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
+        _, nodes, values, surplus = self._ends(edges)
+        return edges.nodes.take(nodes[~surplus]), {name: column[~surplus] for name, column in values.items()}
+
+    def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
+        types, weights, ties = (questions[name].to_numpy() for name in ("type", "weight", "tie"))
+        limits: Array = self.limits[types]
+        return _ranks(node_of, weights, ties) >= limits
+
+    def excluded(self, edges: Edges, answers: Array) -> Array:
+        edge_of, _, _, surplus = self._ends(edges)
+        surplus[~surplus] = answers
+        return np.bincount(edge_of[surplus], minlength=len(edges.status)) > 0
+
+    def _ends(self, edges: Edges) -> tuple[Array, Array, dict[str, Array], Array]:
+        """For each end that has a limit: its edge, node and values, and whether this block has enough better ones."""
+        kept, hashes = np.flatnonzero(edges.is_kept), edges.nodes["hash"].to_numpy()
+        edge_of, nodes = np.tile(kept, 2), np.concatenate([edges.src[kept], edges.dst[kept]])
+        limits = self.limits[edges.nodes["type"].to_numpy()[nodes]]
+        edge_of, nodes, limits = (each[limits > 0] for each in (edge_of, nodes, limits))
+        ties = scramble(scramble(hashes[edges.src] + edges.relation.astype(np.uint64)) ^ hashes[edges.dst])
+        weights, ties = edges.weight[edge_of].astype(np.float64), ties[edge_of]
+        return edge_of, nodes, {"weight": weights, "tie": ties}, _ranks(nodes, weights, ties) >= limits
+
+
+def _totals(node_of: Array, values: Array) -> Array:
+    totals: Array = np.bincount(node_of, values)[node_of]
+    return totals
+
+
+def _ranks(nodes: Array, weights: Array, ties: Array) -> Array:
+    """How many entries of the same node come before each."""
+    order, counts, ranks = np.lexsort((ties, -weights, nodes)), np.bincount(nodes), np.empty(len(nodes), np.int64)
+    ranks[order] = np.arange(len(nodes)) - (counts.cumsum() - counts)[nodes[order]]
+    return ranks
+
+
+def filter_edges(
+    exchange: Exchange, space: Workspace, config: Config, blocks: list[Block], deleted: list[NodeList]
+) -> list[Block]:
+    if not blocks:
+        return blocks
+    if deleted:
+        blocks = _apply(exchange, space, _Deleted(), blocks, deleted)
+    if name := config.evaluate.holdout:
+        holdout = _Holdout(config.relations.index(name), config.seed)
+        every = 1 + sum(each.counts[holdout.relation][EdgeStatus.kept] for each in blocks) // _CUTOFF_SAMPLE
+        samples = exchange.for_each(blocks, partial(holdout.sample, space, every), list[tuple[int, int]])
+        pairs = sorted((pair for sample in samples for pair in sample), reverse=True)
+        if count := int(round(len(pairs) * config.evaluate.fraction, 6)):
+            blocks = _apply(exchange, space, _Holdout(holdout.relation, holdout.seed, pairs[count - 1]), blocks)
+    for rule, setting in ((_MinDegree, config.graph.min_degree), (_MaxDegree, config.graph.max_degree)):
+        if setting:
+            limits = np.array([for_type(setting, kind) or 0 for kind in space.node_types])
+            blocks = _apply(exchange, space, rule(limits), blocks)
+    return blocks
+
+
+def _apply(
+    exchange: Exchange, space: Workspace, rule: _Filter, blocks: list[Block], lists: Sequence[NodeList] = ()
+) -> list[Block]:
+    by_task = {block.task: block for block in blocks}
+
+    def ask(item: Block | NodeList) -> Addressed:
+        if isinstance(item, NodeList):
+            return [space.to_homes(nodes, NO_BLOCK) for nodes in space.read_list(item)]
+        nodes, columns = rule.ask(item.load(space))
+        return [space.to_homes(nodes, item.task, **columns)]
+
+    def answer(_: int, batches: Batches) -> Iterator[tuple[pa.RecordBatch, Array]]:
+        questions = pa.concat_batches(list(batches))
+        answers = rule.answer(distinct_nodes(questions["type"].to_numpy(), questions["id"])[0], questions)
+        asked = (senders := questions["sender"].to_numpy()) != NO_BLOCK
+        yield pa.record_batch({"place": questions["place"], "answer": answers}).filter(asked), senders[asked]
+
+    def settle(task: int, replies: pa.RecordBatch) -> Block:
+        edges, answers = by_task[task].load(space), np.empty(len(replies), bool)
+        answers[replies["place"].to_numpy()] = replies["answer"].to_numpy(zero_copy_only=False)
+        statuses = np.where(rule.excluded(edges, answers), np.int8(rule.status), edges.status)
+        return store_block(space, task, edges._replace(status=statuses), by_task[task])
+
+    items: list[Block | NodeList] = [*blocks, *lists]
+    settled = exchange.run(items, ask, [ExchangeStep(space.num_tasks, answer)], space.num_tasks, settle, Block)
+    return list((by_task | {block.task: block for block in settled}).values())

@@ -1,1 +1,0 @@
-"""Top-K lists: exact for small tables, and through a faiss index for large ones."""

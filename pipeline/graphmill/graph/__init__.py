@@ -1,1 +1,0 @@
-"""The graph stage: the ID map, CSR shards and stats."""

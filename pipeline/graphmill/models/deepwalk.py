@@ -1,7 +1,0 @@
-"""DeepWalk (Perozzi et al. 2014)."""
-
-from graphmill.models.skipgram import WalkModel
-
-
-class DeepWalk(WalkModel):
-    """Skip-gram on random walks."""

@@ -1,0 +1,1 @@
+"""The models that train by autograd: graph neural networks, and SR-GNN."""

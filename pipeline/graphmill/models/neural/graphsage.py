@@ -1,0 +1,19 @@
+"""GraphSAGE (Hamilton et al. 2017)."""
+
+from typing import TYPE_CHECKING
+
+from graphmill.models.neural.base import Classifier
+
+if TYPE_CHECKING:
+    from graphmill.train.neural.gnn.embedder import Embedder
+    from graphmill.train.neural.gnn.network import Network
+
+
+class GraphSage(Classifier):
+    """Each layer combines a node with the mean of its neighbours."""
+
+    def network(self, embedder: "Embedder") -> "Network":
+        from graphmill.models.neural.networks.graphsage import SageLayer
+        from graphmill.train.neural.gnn.network import Stack
+
+        return Stack(self, embedder, lambda channels: SageLayer(self.dim, channels))

@@ -1,0 +1,123 @@
+"""Candidates from several recommenders, ranked by a small model that is learnt on the latest period."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import model_validator
+
+from graphmill.config.base import Name, OneOrMore
+from graphmill.config.sessions import SESSION
+from graphmill.errors import suggest
+from graphmill.models.base import Algorithm, Inputs
+from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Task
+
+if TYPE_CHECKING:
+    from graphmill.config.schema import Config
+    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.view import Dataset
+    from graphmill.ranking.scorers import Scorer
+    from graphmill.ranking.stored import StoredModel
+
+_RELATED_ITEMS = 100
+
+
+class Blend(CollaborativeFilter):
+    """Ranks what item-kNN, EASE, transitions, recent popularity and the user's own history propose."""
+
+    members: Annotated[list[Name], OneOrMore] = []  #: Other models of the config, to use beside its own members.
+    #: Learn from `sessions`. It is true by default with a session model in `members`, or with no `edges`.
+    next_items: bool | None = None
+
+    @model_validator(mode="after")
+    def _lists_fall_back(self) -> Self:
+        for name, each in self.topk.items():
+            if each.fallback is None:
+                self.topk[name] = each.model_copy(update={"fallback": "popular"})
+        return self
+
+    def among(self, models: Mapping[str, Algorithm], has_edges: bool) -> Self:
+        by_session = any(models[name].inputs().data == "sessions" for name in self.members if name in models)
+        return self.model_copy(update={"next_items": by_session or not has_edges}) if self.next_items is None else self
+
+    def inputs(self) -> Inputs:
+        return Inputs("sessions" if self.next_items else "edges", members=tuple(dict.fromkeys(self.members)))
+
+    def check(self, config: "Config") -> Iterator[str]:
+        others = {name: model for name, model in config.models.items() if not isinstance(model, Blend)}
+        for name in self.members:
+            if name not in others:
+                what = "a blend itself" if name in config.models else "no model of the config"
+                yield f'members has "{name}", which is {what}. {suggest(name, others)}'
+            elif (data := others[name].inputs().data) != self.inputs().data:
+                yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
+            elif isinstance(member := others[name], CollaborativeFilter):
+                ranked = {pair for pair, task in self.tasks(config).items() if task.users == pair[:1]}
+                for source, target in sorted(ranked - member.tasks(config).keys()):
+                    yield f'members has "{name}", which ranks no {target} for a {source}. Give it such a list.'
+        if not self.next_items:
+            yield from super().check(config)
+        elif self.relations:
+            yield "relations is set, but a blend of next items learns from sessions. Remove it."
+
+    def stored_bytes(self, num_items: int) -> int:
+        from graphmill.models.recommenders.signals import MAX_EASE_ITEMS, MAX_NEIGHBORS
+
+        return 24 * MAX_NEIGHBORS * num_items + 8 * min(num_items, MAX_EASE_ITEMS) ** 2
+
+    def tasks(self, config: "Config") -> dict[tuple[str, str], Task]:
+        if not (self.next_items and config.sessions):
+            return super().tasks(config)
+        items = config.sessions.item_type
+        by_item = any(each.from_ == items for each in self.topk.values())
+        return {(items, items): Task(0, (), items, True, by_item)}
+
+    @staticmethod
+    def title_of(task: Task) -> str:
+        return CollaborativeFilter.title_of(task._replace(users=task.users or (SESSION,)))
+
+    def read_log(self, task: Task, dataset: "Dataset") -> "Interactions":
+        from graphmill.dataset.sources import session_log
+
+        return session_log(dataset.run) if self.next_items else super().read_log(task, dataset)
+
+    def fit_log(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, dict[str, Any]]:
+        from graphmill.models.recommenders.signals import fit_signals
+        from graphmill.ranking.similarity import cosines
+
+        arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if task.by_item else {}
+        if not task.by_history:
+            return arrays, {}
+        rankers, timed, found = self._rankers(log, task, dataset)
+        dataset.report(0.7, "fitting the members on everything")
+        arrays |= rankers | fit_signals(log, dataset.seed, timed)
+        if not self.next_items:
+            arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
+        return arrays, found
+
+    def _rankers(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, bool, dict[str, Any]]:
+        """A refit keeps the rankers that passed the gate."""
+        from graphmill.models.recommenders.blending import Rankers, learn_rankers
+        from graphmill.models.recommenders.members import edge_validation, session_validation
+        from graphmill.models.recommenders.scorers import task_arrays
+        from graphmill.models.recommenders.signals import Signals, fit_signals
+
+        if dataset.earlier:
+            before = task_arrays(dataset.earlier, task.number)
+            found = dataset.earlier_metrics["validation"][self.title_of(task)]
+            return Rankers.of(before).arrays(), "transitions" in before, found
+        members = list(self.inputs().members)
+        if self.next_items:
+            validation, others = session_validation(dataset.run, log, members)
+        else:
+            validation, others = edge_validation(dataset.run, log, task.users[0], task.items, task.repeats, members)
+        dataset.report(0.1, "fitting the members without the latest period")
+        signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), members)
+        dataset.report(0.4, "learning to rank their candidates")
+        rankers, found = learn_rankers(signals, validation, others, dataset.seed)
+        return rankers.arrays(), validation.past.is_timed, found
+
+    def scorer(self, stored: "StoredModel") -> "Scorer":
+        from graphmill.models.recommenders.blend_scorers import BlendScorer, NextItemScorer
+
+        longest = max((each.k for each in self.topk.values()), default=0)
+        return (NextItemScorer if self.next_items else BlendScorer)(stored, list(self.inputs().members), longest)

@@ -1,0 +1,55 @@
+"""EASE (Steck 2019)."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from graphmill.errors import InputError
+from graphmill.models.recommenders.base import Arrays, SelfTuning
+from graphmill.runtime.usage import format_bytes, usable_memory
+
+if TYPE_CHECKING:
+    from graphmill.dataset.interactions import Interactions
+
+MAX_ITEMS = 15_000
+_ADVICE = "Use blend or graph_filter, or drop rare items with graph.min_degree."
+_MATRICES_AT_ONCE = 3  # at the least: the Gram matrix, the last fit and the next
+
+
+class Ease(SelfTuning):
+    """Predicts each item from all the others, by one ridge regression. It takes at most 15,000 items."""
+
+    CHOICES: ClassVar = {"penalty": (30, 10, 3, 100, 300)}  # times the root of an item's mean degree
+
+    def stored_bytes(self, num_items: int) -> int:
+        if num_items > MAX_ITEMS:
+            raise InputError(
+                f"ease holds a dense matrix of the items. There are {num_items:,}, and its limit is {MAX_ITEMS:,}.\n"
+                f"{_ADVICE}"
+            )
+        return 8 * num_items**2
+
+    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+        from graphmill.ranking.similarity import ease, ease_penalty, gram
+
+        _require_memory(log.shape[1])
+
+        @lru_cache(1)
+        def products(damped: bool) -> Any:
+            return gram(matrix := log.histories.matrix(damped), matrix)
+
+        @lru_cache(1)
+        def fit(penalty: float, damped: bool, half_life: float | None) -> Arrays:
+            lately = gram(log.histories.matrix(damped), log.histories.matrix(damped, half_life)) if half_life else None
+            return {"dense": ease(products(damped), ease_penalty(products(damped), penalty), lately)}
+
+        return lambda **settings: dict(fit(**settings))
+
+
+def _require_memory(num_items: int) -> None:
+    """Linux grants memory that it does not have, and kills the process without a word once that is used."""
+    if (needed := _MATRICES_AT_ONCE * 4 * num_items**2) > (usable := usable_memory()):
+        raise InputError(
+            f"ease needs at least {format_bytes(needed)} of memory for {num_items:,} items, and this host has "
+            f"{format_bytes(usable)}.\n{_ADVICE} Or use a host with more memory."
+        )

@@ -1,0 +1,58 @@
+"""A low-pass filter on the graph of items, after GF-CF (Shen et al. 2021)."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from graphmill.models.recommenders.base import Arrays, SelfTuning
+
+if TYPE_CHECKING:
+    from graphmill.dataset.interactions import Interactions
+
+_TILT = 0.3  # the power of the degrees at which the neighbours are picked
+
+
+class GraphFilter(SelfTuning):
+    """Spreads a user's history over the graph by one step, and over the graph's smoothest directions."""
+
+    CHOICES: ClassVar = {
+        "low_pass": (0.1, 0.03, 0.3),
+        "directions": (1, 0.5, 0.1, 0.03),  # as a share of `rank`
+        "degree_power": (_TILT, 0.4, 0.5, 0.2),
+    }
+    SEARCH_SPACE: ClassVar = {"rank": [64, 256, 512, 1024], "neighbors": [100, 300, 1000]}
+
+    rank: int = Field(512, ge=1, le=4096)  #: The most singular vectors to use.
+    neighbors: int = Field(500, ge=1, le=10_000)  #: How many of its strongest links each item keeps.
+
+    def stored_bytes(self, num_items: int) -> int:
+        return 8 * (self.rank + self.neighbors) * num_items
+
+    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+        from graphmill.dataset.interactions import decay
+        from graphmill.ranking.similarity import normalized, power, singular_vectors, strongest
+        from graphmill.runtime.sparse import scaled, with_data
+
+        binary = log.histories.matrix(damped=False)
+        unit, degrees = normalized(binary), binary.sum(0)
+        vectors = singular_vectors(unit, self.rank, seed)
+
+        @lru_cache(2)
+        def one_step(half_life: float | None) -> Any:
+            lately = with_data(unit, unit.data * decay(log.histories.ages, half_life))
+            return strongest(unit, scaled(lately, columns=power(degrees, _TILT)), self.neighbors)
+
+        def fit(
+            low_pass: float, directions: float, degree_power: float, damped: bool, half_life: float | None
+        ) -> Arrays:
+            some, before = vectors[:, : max(1, round(directions * self.rank))], power(degrees, -degree_power)
+            after = power(degrees, degree_power - 1) * log.popularity(half_life, damped=False)
+            return {
+                "similar": scaled(one_step(half_life), before, power(degrees, degree_power - _TILT)),
+                "dense": low_pass * before[:, None] * some,
+                "dense_out": after[:, None] * some,
+            }
+
+        return fit

@@ -1,0 +1,19 @@
+"""What is popular lately."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from graphmill.models.recommenders.base import Arrays, SelfTuning
+
+if TYPE_CHECKING:
+    from graphmill.dataset.interactions import Interactions
+
+
+class Popular(SelfTuning):
+    """Gives everyone the items that most users took, with the newest edges counting most."""
+
+    is_personal = False
+    TIMED_CHOICES: ClassVar = {"half_life": (0.1, 0.03, 0.3, None)}
+
+    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+        return lambda damped, half_life: {"popularity": log.popularity(half_life, damped)}

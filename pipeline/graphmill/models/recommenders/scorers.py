@@ -1,0 +1,127 @@
+"""Scores from a recommender's stored arrays."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.ranking.scorers import GpuBlocks, Nodes
+from graphmill.ranking.stored import StoredModel
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.gpu.choice import gpu_for
+from graphmill.runtime.sparse import at_columns, rows_of
+from graphmill.runtime.usage import usable_cores
+
+_MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
+_MAX_THREADS, _MIN_ROWS = 4, 32
+
+
+def task_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
+    prefix = f"{number}-"
+    return {name.removeprefix(prefix): stored.array(name) for name in stored.array_names if name.startswith(prefix)}
+
+
+def in_threads(work: Callable[[Array], Any], count: int) -> Any:
+    """`work` makes the rows of scores at some places among `count`."""
+    threads = max(1, min(usable_cores(), _MAX_THREADS, count // _MIN_ROWS))
+    with ThreadPoolExecutor(threads) as pool:
+        blocks = list(pool.map(work, np.array_split(np.arange(count), threads)))
+    return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+
+
+def apply_arrays(arrays: Mapping[str, Any], history: sparse.csr_array, targets: Array) -> Any:
+    """`history` times `similar`, plus times `dense` and `dense_out`. With none of them, the `popularity`."""
+    if "dense" in arrays:
+        scores = history @ arrays["dense"]
+        scores = scores @ arrays["dense_out"].T if "dense_out" in arrays else scores
+        if "similar" in arrays:
+            near = history @ arrays["similar"]
+            scores.reshape(-1)[rows_of(near) * scores.shape[1] + near.indices] += near.data
+        return at_columns(scores, targets)
+    if "similar" in arrays:
+        return at_columns(history @ arrays["similar"], targets)
+    popularity, count = arrays["popularity"][targets], history.shape[0]
+    if len(targets) <= _MAX_POPULAR:
+        return np.tile(popularity, (count, 1))
+    best = np.argpartition(popularity, -_MAX_POPULAR)[-_MAX_POPULAR:]
+    cells = np.tile(popularity[best], count), np.tile(best, count), _MAX_POPULAR * np.arange(count + 1)
+    return sparse.csr_array(cells, (count, len(targets)))
+
+
+class LinearScorer:
+    """An item that asks for other items is a user who has only that one."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._stored, self._arrays = stored, cache(partial(task_arrays, stored))
+
+    def task(self, source: str, target: str) -> tuple[dict[str, Any], bool]:
+        """The arrays for two types, if it has learnt any, and whether the sources have histories."""
+        if (name := f"task-{source}-{target}") not in self._stored.array_names:
+            return {}, False
+        number, by_history = self._stored.array(name).tolist()
+        return self._arrays(number), by_history
+
+    def score(self, queries: Nodes, targets: Nodes) -> Any:
+        arrays, by_history = self.task(queries.type, targets.type)
+        if not arrays:
+            return sparse.csr_array((len(queries), len(targets)))
+        if by_history:
+            scores = self.score_users(arrays, queries, targets)
+        else:
+            related = {"similar": arrays["related"]} if "related" in arrays else arrays
+            scores = self._score_items(related, queries.indices, targets.indices)
+        if not sparse.issparse(scores):
+            scores[scores == 0] = -np.inf  # nothing speaks for these, as for the empty cells of sparse scores
+        return scores
+
+    def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
+        """Only dense arrays gain from it. A sparse model does a few thousand additions for a list."""
+        arrays, by_history = self.task(query_type, targets.type)
+        if "dense" not in arrays or (not by_history and "related" in arrays):
+            return None
+        if not (gpu := gpu_for(num_queries * len(targets))):
+            return None
+        dense, out = (gpu.keep(arrays.get(name, arrays["dense"])) for name in ("dense", "dense_out"))
+        if dense is None or out is None:
+            return None
+        columns, count = gpu.put(targets.indices), len(dense)
+
+        def score(queries: Nodes) -> Any:
+            history = self.history(queries, targets.type) if by_history else _alone(queries.indices, count)
+            scores = gpu.put_sparse(history).times(dense)
+            scores = scores @ out.T if "dense_out" in arrays else scores
+            if "similar" in arrays:
+                near = history @ arrays["similar"]
+                scores.view(-1)[gpu.put(rows_of(near) * count + near.indices)] += gpu.put(near.data)
+            scores = scores.index_select(1, columns)
+            return scores.masked_fill_(scores == 0, -np.inf)
+
+        return gpu, gpu.block(count), score
+
+    def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
+        history = self.history(users, targets.type)
+        if "dense_out" in arrays:  # a dense product has threads of its own
+            return apply_arrays(arrays, history, targets.indices)
+        return in_threads(lambda rows: apply_arrays(arrays, history[rows], targets.indices), len(users))
+
+    def history(self, queries: Nodes, type: str) -> sparse.csr_array:
+        arrays, by_history = self.task(queries.type, type)
+        known = by_history and "history" in arrays
+        return arrays["history"][queries.indices] if known else sparse.csr_array((len(queries), 0))
+
+    def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
+        return self._score_items(self.task(owners, type)[0], items, targets)
+
+    @staticmethod
+    def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
+        count = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays).shape[0]
+        return apply_arrays(arrays, _alone(items, count), targets)
+
+
+def _alone(items: Array, count: int) -> sparse.csr_array:
+    """A history of one item for each of these."""
+    cells = np.ones(len(items), np.float32), items.astype(np.int32), np.arange(len(items) + 1, dtype=np.int32)
+    return sparse.csr_array(cells, (len(items), count))

@@ -1,0 +1,61 @@
+"""The inner validation split, on which recommenders choose their settings and `blend` learns its ranker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.ranking.blocks import BLOCK
+from graphmill.ranking.measures import measure_lists
+from graphmill.ranking.topk import select
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import rows_of
+
+K = 20
+MIN_USERS = 50  # with fewer, a difference is noise
+_MIN_GAIN = 1.003
+
+
+class Validation(NamedTuple):
+    """Some users' histories before the latest period, and what they took in it."""
+
+    past: Interactions
+    users: Array
+    histories: Histories
+    truth: sparse.csr_array  # a row for each of `users`
+    repeats: bool  # whether an item that the user has already counts
+
+    def ndcg(self, score: Callable[[slice], Any]) -> float:
+        """The mean NDCG@K. `score` gives a range of the users their scores for all items."""
+        lists = []
+        for start in range(0, len(self.users), BLOCK):
+            own = self.histories.weights[start : start + BLOCK]
+            rows, columns = (each[: 0 if self.repeats else None] for each in (rows_of(own), own.indices))
+            values, items = select(score(slice(start, start + BLOCK)), rows, columns, min(K, self.past.shape[1]))
+            order = np.argsort(-values, axis=1, kind="stable")
+            lists.append(np.take_along_axis(np.where(values > -np.inf, items, -1), order, 1))
+        return float(measure_lists(np.concatenate(lists), self.truth).ndcg.mean())
+
+
+def hold_back(log: Interactions, late: Array, repeats: bool, max_users: int, seed: int) -> Validation:
+    """Split `log` into the `late` events and the rest."""
+    past, truth = log.only(~late), log.only(late).histories.weights.sign()
+    own = past.histories.weights
+    if not repeats:
+        truth = truth - truth.multiply(own).sign()
+    users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(own.indptr) > 0))
+    users = np.random.default_rng(seed).permutation(users)[:max_users]
+    return Validation(past, users, past.histories.of(users), truth[users], repeats)
+
+
+def choose(choices: Mapping[str, Sequence[Any]], quality: Callable[..., float]) -> tuple[dict[str, Any], float]:
+    """The best settings and their quality, found by changing one at a time. Each starts at its first choice."""
+    best, measured = {name: options[0] for name, options in choices.items()}, cache(quality)
+    for name, options in choices.items():
+        for option in options[1:]:
+            if measured(**best | {name: option}) > _MIN_GAIN * measured(**best):
+                best[name] = option
+    return best, measured(**best)

@@ -1,0 +1,149 @@
+"""faiss indexes for the lists that are too large to search exactly.
+
+An index is inverted lists over shared centroids, cut into files of bounded size. A node's label in it is its
+`index`, so a version's `nodes` folder is the ID map.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphmill.config.topk import TopK
+from graphmill.errors import InputError, require_extra
+from graphmill.ranking.lists.queries import make_queries
+from graphmill.ranking.lists.rules import read_rules
+from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.stored import TrainedModel
+from graphmill.ranking.topk import Queries, TopKResult, search_exactly
+from graphmill.runtime import progress
+from graphmill.runtime.arrays import Array
+from graphmill.store.chunks import gather_vectors, spread
+from graphmill.store.location import Location
+from graphmill.store.outputs import Index, Status
+from graphmill.store.records import StoredFile, read_file, write_file
+from graphmill.store.run import Run
+
+MAX_EXACT_SCORES = 10**10  # queries x targets: about a minute of two cores
+WANTED_RECALL = 0.97
+FILE_BYTES = 128 << 20
+_SAMPLE = 1000
+_POINTS_PER_CENTROID = 40
+_RESULTS_PER_CALL = 1 << 22
+
+
+class _AllowedNodes(TrainedModel):
+    """An index holds only the nodes that meet the list's `where`."""
+
+    def __init__(self, run: Run, name: str, settings: TopK) -> None:
+        super().__init__(run, name, settings.metric)
+        self._allowed = read_rules(run, settings).allowed
+
+    def listable(self, type: str) -> Iterator[Nodes]:
+        parts, allowed = super().listable(type), self._allowed
+        return parts if allowed is None else filter(len, (part[allowed[part.indices]] for part in parts))
+
+
+def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
+    graph, algorithm, indexes = run.graph.output, run.config.models[name], {}
+    for list_name, settings in algorithm.topk.items():
+        if algorithm.lists_next_items(settings) or not algorithm.vector_dim:
+            continue
+        large = graph.type_named(settings.from_).count * graph.type_named(settings.to).count > MAX_EXACT_SCORES
+        model, asked = _AllowedNodes(run, name, settings), settings.method == "faiss" or settings.publish_index
+        if not isinstance(model.scorer, VectorScorer):
+            if asked:
+                raise InputError(
+                    f"models.{name}.topk.{list_name}: faiss cannot give this model's scores. Use method: exact."
+                )
+        elif (asked or (large and settings.method == "auto")) and next(model.listable(settings.to), None):
+            require_extra("faiss", "faiss")
+            progress.report(0, f"indexing for {list_name}")
+            indexes[list_name] = _build(model, model.scorer, settings, f"{attempt}/{list_name}")
+    return indexes
+
+
+def _build(model: TrainedModel, scorer: VectorScorer, settings: TopK, folder: str) -> Index:
+    import faiss
+
+    root, count = model.run.index(model.name).folder, model.run.graph.output.type_named(settings.to).count
+    dim = model.run.config.models[model.name].vector_dim
+    num_centroids = min(2 * math.isqrt(count), FILE_BYTES // 8 // (4 * dim))
+    stride = max(1, count // (num_centroids * _POINTS_PER_CENTROID))
+    sample = np.concatenate([vectors[::stride].copy() for _, vectors in _targets(model, scorer, settings)])
+    num_centroids = max(1, min(num_centroids, len(sample) // _POINTS_PER_CENTROID))
+    index: Any = faiss.index_factory(dim, f"IVF{num_centroids},Flat", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid = 1
+    index.train(sample)
+
+    # Half of a sample of the queries chooses how many centroids to probe, and the other half measures the result.
+    tuning, checking = _sample_queries(model, settings)
+    num_probes = index.nprobe = _probes_needed(model, scorer, settings, index, tuning)
+    files: list[StoredFile] = []
+    for full in _fill(index, _targets(model, scorer, settings)):
+        files.append(write_file(root, f"{folder}/part-{len(files):05d}.faiss", faiss.serialize_index(full).data))
+    built = Index(files=files, num_probes=num_probes, recall=None)
+    exact = search_exactly(scorer, checking, model.listable(settings.to), settings.k)
+    found = search_index(scorer, checking, root, built, settings.k)
+    hits = sum(
+        np.isin(wanted[filled], got).sum()
+        for wanted, filled, got in zip(exact.indices, exact.filled, found.indices, strict=True)
+    )
+    return built.model_copy(
+        update={"recall": round(float(hits / exact.filled.sum()), 4) if exact.filled.any() else None}
+    )
+
+
+def _fill(index: Any, targets: Iterator[tuple[Array, Array]]) -> Iterator[Any]:
+    """Yield the index each time that it is full, and then empty it. It keeps its centroids."""
+    for indices, vectors in targets:
+        index.add_with_ids(vectors, indices)
+        if index.ntotal * (4 * index.d + 8) >= FILE_BYTES:
+            yield index
+            index.reset()
+    if index.ntotal:
+        yield index
+
+
+def _sample_queries(model: TrainedModel, settings: TopK) -> tuple[Queries, Queries]:
+    kind = model.run.graph.output.type_named(settings.from_)
+    vectors, statuses = gather_vectors(model.run, model.name, kind, indices := spread(kind.count, _SAMPLE))
+    nodes = Nodes(kind.name, indices, statuses, vectors)[statuses != Status.cold]
+    return make_queries(model.run, settings, nodes[::2]), make_queries(model.run, settings, nodes[1::2])
+
+
+def _targets(model: TrainedModel, scorer: VectorScorer, settings: TopK) -> Iterator[tuple[Array, Array]]:
+    return ((part.indices, scorer.vectors(part)) for part in model.listable(settings.to))
+
+
+def _probes_needed(model: TrainedModel, scorer: VectorScorer, settings: TopK, index: Any, queries: Queries) -> int:
+    """How far down a query's ranking of the centroids its true neighbours lie."""
+    exact = search_exactly(scorer, queries, model.listable(settings.to), settings.k)
+    if not exact.filled.any():
+        return int(index.nlist)
+    homes = np.zeros_like(exact.indices)
+    for indices, vectors in _targets(model, scorer, settings):
+        if (here := exact.filled & np.isin(exact.indices, indices)).any():
+            homes[here] = index.quantizer.assign(vectors[np.searchsorted(indices, exact.indices[here])], 1)[:, 0]
+    ranking = index.quantizer.assign(scorer.vectors(queries.nodes), index.nlist).argsort(1)
+    return 1 + int(np.quantile(np.take_along_axis(ranking, homes, 1)[exact.filled], WANTED_RECALL, method="higher"))
+
+
+def search_index(scorer: VectorScorer, queries: Queries, root: Location, index: Index, k: int) -> TopKResult:
+    require_extra("faiss", "faiss")
+    import faiss
+
+    best, vectors = TopKResult(len(queries.nodes), k), scorer.vectors(queries.nodes)
+    # A query asks for as many more as it has bans. Rounding that up lets queries be searched together.
+    depths = k + (2 ** np.ceil(np.log2(1 + queries.num_banned()))).astype(np.int64) - 1
+    for file in index.files:
+        part = faiss.deserialize_index(np.frombuffer(read_file(root, file), np.uint8))
+        for depth in np.unique(depths).tolist():
+            group, depth = np.flatnonzero(depths == depth), min(depth, part.ntotal)
+            for places in np.array_split(group, math.ceil(len(group) * depth / _RESULTS_PER_CALL)):
+                scores, indices = part.search(vectors[places], depth)
+                keys = places[:, None] << 32 | indices
+                found = np.append(queries.banned, -1)[np.searchsorted(queries.banned, keys)]
+                best.offer(places, np.where((indices < 0) | (found == keys), -np.inf, scores), indices)
+    return best

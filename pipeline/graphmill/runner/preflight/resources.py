@@ -1,0 +1,70 @@
+"""The memory and disk that a run will take, from the size of its graph."""
+
+from typing import NamedTuple
+
+from graphmill.config.schema import Config
+from graphmill.runner.preflight.input_size import InputSize
+from graphmill.runner.preflight.machine import Devices
+from graphmill.runtime.usage import usable_cores
+from graphmill.spark.session import driver_memory
+from graphmill.store.run import QUERY_BYTES
+
+_PROCESS_BYTES = 300_000_000  # Python with torch, or with pyarrow and Numba
+_EXPORT_COPIES = {"parquet": 1, "npy": 1, "euler": 1, "word2vec": 3, "graph4rec": 3}
+_CLICK_BYTES = 16  # besides its IDs: a time and a place once accepted, and an index in its session
+_SHUFFLED_BYTES = 20  # of a row, besides its IDs
+_FEATURE_BYTES = 8  # a token and a value
+_FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
+
+
+class RunResources(NamedTuple):
+    spark_memory: int
+    train_memory: int  # on each host
+    advice: str  # for when that is too much
+    device_memory: int  # on each GPU
+    disk: int
+    checkpoint_disk: int  # on top, while a model trains for longer than the checkpoint interval
+    temp_disk: int  # on each host that trains
+    spark_disk: int  # in Spark's local folders, on all executors together
+
+
+def _graph_disk(size: InputSize) -> int:
+    """IDs compress to about half their length. An arc is a neighbour and a weight."""
+    edges = size.rows * size.id_bytes + 2 * size.num_edges * 12
+    nodes = size.num_nodes * (2 * size.id_bytes + 8 * len(size.edges))
+    clicks = size.clicks.total * (size.id_bytes + _CLICK_BYTES)
+    return int(edges + nodes + clicks) + 2 * size.features.values * _FEATURE_BYTES
+
+
+def _spark_disk(size: InputSize, num_walked: int) -> int:
+    """The graph stage's largest shuffles, or later the mapped graph of each kind of walk, with weights."""
+    shuffled = (size.rows + size.clicks.total) * (2 * max(size.id_bytes, 8) + _SHUFFLED_BYTES)
+    return int(max(shuffled, num_walked * (32 * size.num_nodes + 2 * 16 * size.num_edges)))
+
+
+def estimate_resources(config: Config, size: InputSize, devices: Devices) -> RunResources:
+    """Raises InputError if a model cannot fit the devices at all."""
+    models = list(config.models.values())
+    needs = [model.estimate(config, size, devices) for model in models]
+    samples = {str(model.inputs().samples): each.samples for model, each in zip(models, needs, strict=True)}
+    copies = sum(_EXPORT_COPIES[each] for each in {"parquet", *config.export.formats})
+    exported = 4 * size.num_nodes * sum(model.vector_dim for model in models) * copies
+    per_rank = size.features.values * _FEATURE_BYTES * _FEATURE_LOAD_COPIES + _PROCESS_BYTES
+    train_memory, advice = max(
+        ((devices.ranks * (each.memory + per_rank) if model.engine == "distributed" else each.memory), each.advice)
+        for model, each in zip(models, needs, strict=True)
+    )
+    heap = driver_memory(QUERY_BYTES if config.has_queries else size.input_bytes)
+    # A refit, and the training of a blend's members, each have a graph, samples and models of their own.
+    views = 1 + config.refits + bool(config.members)
+    stages = _graph_disk(size) + sum(samples.values()) + sum(each.disk for each in needs)
+    return RunResources(
+        spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
+        train_memory=train_memory + _PROCESS_BYTES,
+        advice=advice,
+        device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
+        disk=stages * views + exported,
+        checkpoint_disk=2 * max(each.checkpoint for each in needs),
+        temp_disk=max(each.temp_disk for each in needs),
+        spark_disk=_spark_disk(size, views * len(samples.keys() - {"None"})),
+    )

@@ -1,0 +1,19 @@
+"""NumPy arrays, and pairs of numbers as single keys."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def pair_keys(first: Array, second: Array) -> Array:
+    """One int64 for each pair of numbers below 2^31. Keys sort by `first` and then by `second`."""
+    keys: Array = first.astype(np.int64, copy=False) << 32 | second
+    return keys
+
+
+def split_keys(keys: Array) -> tuple[Array, Array]:
+    """The two numbers of each of `pair_keys`."""
+    return keys >> 32, keys & (2**32 - 1)

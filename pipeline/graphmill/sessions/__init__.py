@@ -1,1 +1,0 @@
-"""The session encoder, and next-item lists from it. Needs no torch."""

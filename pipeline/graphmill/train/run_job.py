@@ -1,0 +1,40 @@
+"""The job that trains one model of a run."""
+
+from typing import Any
+
+from graphmill.config.edges import open_directions
+from graphmill.store.run import Run
+from graphmill.train.job import AnyJob, GraphJob, SessionJob, WalkJob
+from graphmill.train.parent import Parent, parent_version
+
+
+def make_job(run: Run, name: str) -> AnyJob:
+    config, model, graph = run.config, run.config.models[name], run.graph.output
+    fields: dict[str, Any] = {
+        "name": name,
+        "model": model,
+        "seed": config.seed,
+        "settings": config.train,
+        "identity": run.training_identity(name),
+        "types": graph.types,
+        "stage_url": run.train(name).folder.url,
+        "checkpoints_url": (run.home / f"checkpoints/{name}").url,
+        "graph_url": run.graph.folder.url,
+        "features": graph.features,
+    }
+    if run.role == "refit":
+        url, handover = run.handover(name).folder.url, run.handover(name).output
+        share = run.gated.train(name).output.context_share
+        fields["parent"] = Parent(
+            version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url, context_share=share
+        )
+    elif parent := parent_version(run, name):
+        fields["parent"] = parent
+    if not (inputs := model.inputs()).samples:
+        if inputs.labels:
+            fields |= {"labelled": run.labels.output, "labels_url": run.labels.folder.url}
+        if (start := inputs.start_from) and "parent" not in fields:
+            fields |= {"start": run.train(start).output, "start_url": run.train(start).folder.url}
+        return GraphJob(**fields, graph=graph, directions=open_directions(config.edges))
+    fields |= {"walks": run.walks(name).output, "walks_url": run.walks(name).folder.url}
+    return SessionJob(**fields) if inputs.data == "sessions" else WalkJob(**fields)
