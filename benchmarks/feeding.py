@@ -22,7 +22,7 @@ from graphmill.store.outputs import StoredArray, Visits, Walks
 from graphmill.train.distributed.group import Group
 from graphmill.train.distributed.heartbeat import Heartbeat
 from graphmill.train.job import Job
-from graphmill.train.neural.gnn.tasks import graph_task
+from graphmill.train.neural.gnn.objectives import graph_objective
 from graphmill.train.neural.trainer import Trainer, agree_on_placement
 from graphmill.train.skipgram.layout import pairs_per_walk
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
@@ -75,7 +75,7 @@ def skipgram(folder: Path, algorithm: str, num_nodes: int) -> dict[str, Any]:
 def neural_step(folder: Path, num_nodes: int) -> dict[str, Any]:
     job: Any = neural_job(folder, {"algorithm": "graphsage"}, synthetic.make_graph(num_nodes, degree=6))
     group = _group(job, folder)
-    task = graph_task(job, group, None, agree_on_placement(job, group), folder)
+    task = graph_objective(job, group, folder, job.model.network, None, agree_on_placement(job, group))
     trainer, times = Trainer(job, group, task, folder), []
     trainer._begin()
     for step in range(_STEPS):

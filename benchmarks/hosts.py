@@ -19,7 +19,7 @@ from graphmill.store.outputs import Trained
 from graphmill.store.stage import Stage
 from graphmill.train.distributed.supervisor import supervise
 from graphmill.train.job import Job
-from graphmill.train.neural.placement import GraphSize
+from graphmill.train.settings.placement import GraphSize
 
 
 def train(job: Job) -> Trained:

@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 
 from graphmill.cli.main import app
 from graphmill.config.loader import load_config
+from graphmill.config.resources import Devices, FeatureSize, InputSize
 from graphmill.errors import InputError
 from graphmill.runner.preflight import machine
-from graphmill.runner.preflight.input_size import FeatureSize, InputSize, measure_input
-from graphmill.runner.preflight.machine import Devices
+from graphmill.runner.preflight.input_size import measure_input
 from graphmill.runner.preflight.resources import estimate_resources
 from project import DATE
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from graphmill.config import registry
 from graphmill.config.schema import Config
 from graphmill.dataset.interactions import Interactions
 from graphmill.errors import InputError
-from graphmill.models import registry
 from graphmill.models.recommenders import blending
 from graphmill.models.recommenders.base import Task
 from graphmill.models.recommenders.ranker import Ranker

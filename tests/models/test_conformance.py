@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphmill
+from graphmill.config import registry
 from graphmill.errors import InputError
-from graphmill.models import registry
 from graphmill.store.records import read_file
 from project import Project
 

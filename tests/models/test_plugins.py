@@ -12,8 +12,9 @@ import pytest
 import yaml
 
 import graphmill
+from graphmill.config import registry
 from graphmill.errors import InputError
-from graphmill.models import Fitted, registry
+from graphmill.models import Fitted
 from graphmill.store.run import Run
 from graphmill.train.local import _problem_with
 from models.test_conformance import planted_log

@@ -31,7 +31,7 @@ def embedder_of(folder, model, decades=0, edges=None):
     }
     job = graph_job(folder, {"dim": DIM, **model}, edges=edges, num_items=NUM_ITEMS, num_nodes=NUM_NODES)
     group = lone_group(job, folder)
-    embedder = embedding.Embedder(job, group, None, agree_on_placement(job, group), folder)
+    embedder = embedding.Embedder(job, group, folder, job.model.network, None, agree_on_placement(job, group))
     embedder.inputs.ids.initialize(0)
     return embedder, edges
 

@@ -5,7 +5,7 @@ import pytest
 
 from graphmill.config.edges import Direction
 from graphmill.train.neural.gnn import lookalikes
-from graphmill.train.neural.gnn.tasks import graph_task
+from graphmill.train.neural.gnn.objectives import graph_objective
 from graphmill.train.neural.trainer import agree_on_placement
 from neural.jobs import graph_job
 from shortcuts import lone_group
@@ -21,7 +21,7 @@ def task_of(folder, **settings):
     edges = {"friends": {(5, 6): 1.0, (5, 7): 1.0}, "follows": {(6, 7): 1.0}, "likes": likes}
     job = graph_job(folder, {"algorithm": "lightgcn", **settings}, edges=edges, num_items=ITEMS, num_nodes=USERS)
     group = lone_group(job, folder)
-    return graph_task(job, group, None, agree_on_placement(job, group), folder)
+    return graph_objective(job, group, folder, job.model.network, None, agree_on_placement(job, group))
 
 
 def test_a_target_gives_way_to_those_that_share_its_sources_by_their_cosines(tmp_path):

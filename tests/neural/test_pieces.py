@@ -15,7 +15,7 @@ from graphmill.store.parts import TableWriter
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.neural import softmax
 from graphmill.train.neural.adam import Adam
-from graphmill.train.neural.inputs import distinct
+from graphmill.train.neural.input_layer import distinct
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.table import Table
 from neural.jobs import NUM_ITEMS, session_job

@@ -5,11 +5,11 @@ import pytest
 
 import graphmill
 from graphmill.cli.selftest import synthetic
+from graphmill.config import registry
 from graphmill.errors import InputError
-from graphmill.models import registry
 from graphmill.store.location import Location
 from graphmill.store.tables import read_rows
-from graphmill.train.neural.placement import GraphSize, Room
+from graphmill.train.settings.placement import GraphSize, Room
 from neural.jobs import MODELS, graph_job, make_job, quality, vectors_of
 from shortcuts import train_here
 

@@ -20,7 +20,7 @@ from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 
 if TYPE_CHECKING:
-    from graphmill.runner.preflight.input_size import InputSize
+    from graphmill.config.resources import InputSize
     from graphmill.runner.preflight.resources import RunResources
 
 

@@ -7,11 +7,11 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from graphmill.config import registry
 from graphmill.config.base import NAME_PATTERN, WORD_PATTERN
 from graphmill.config.schema import Config
 from graphmill.config.secrets import SECRET_NAME, shown_key
 from graphmill.errors import suggest
-from graphmill.models import registry
 
 _MAX_KEYS = 30
 _PATTERNS = {

@@ -1,55 +1,44 @@
-"""What a model asks of the rest of the config. Each function returns what is wrong, or nothing."""
+"""What lists and sinks name in the rest of the config. Each function returns what is wrong, or nothing."""
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping
 
 from graphmill.config.delivery import Sink
+from graphmill.config.edges import Relation
+from graphmill.config.model import ModelSettings
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.config.topk import TopK
 from graphmill.errors import suggest
 
-if TYPE_CHECKING:
-    from graphmill.config.schema import Config
-    from graphmill.models.base import Algorithm
 
-
-def problem_with_inputs(config: "Config", model: "Algorithm") -> str | None:
-    inputs = model.inputs()
-    if not getattr(config, inputs.data):
-        return f"{model.algorithm} trains on {inputs.data}. Add the {inputs.data} section."
-    if inputs.data == "edges" and not config.learnt_edges:
-        return f"{model.algorithm} trains on edges, and every relation has learn: false. Remove it from one."
-    if inputs.labels and not config.labels:
-        return "supervised training needs labels. Add the labels section."
-    return None
-
-
-def problem_with_list(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
-    return _problem_with_ends(config, model, settings) or _problem_with_rules(config, model, settings)
-
-
-def _problem_with_rules(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
+def problem_with_rules(model: ModelSettings, settings: TopK, listed_types: Collection[str]) -> str | None:
     if settings.same and model.lists_next_items(settings):
         return "same compares two nodes, and a next-item list is for a session. Remove it."
     for (kind, column), key in settings.columns.items():
-        if kind not in config.nodes:
+        if kind not in listed_types:
             return f'{key} needs a file with the column "{column}" for each {kind}. Name it in nodes.{kind}.path.'
     return None
 
 
-def _problem_with_ends(config: "Config", model: "Algorithm", settings: TopK) -> str | None:
-    if model.inputs().data == SESSIONS and config.sessions:
-        if settings.to != (items := config.sessions.item_type):
+def problem_with_ends(
+    model: ModelSettings,
+    settings: TopK,
+    node_types: list[str],
+    edges: Mapping[str, Relation],
+    sessions: Sessions | None,
+) -> str | None:
+    if model.inputs().data == SESSIONS and sessions:
+        if settings.to != (items := sessions.item_type):
             return f'to is "{settings.to}", but {model.algorithm} knows only items. Set to: {items}.'
         if settings.from_ != settings.to:
-            return _problem_with_next_items(config.sessions, model, settings)
+            return _problem_with_next_items(sessions, model, settings)
     for key, kind in (("from", settings.from_), ("to", settings.to)):
-        if kind not in config.node_types:
-            return f'{key} is "{kind}", which is no type of the graph. {suggest(kind, config.node_types)}'
+        if kind not in node_types:
+            return f'{key} is "{kind}", which is no type of the graph. {suggest(kind, node_types)}'
     for name in settings.exclude:
-        if name not in config.edges:
-            return f'exclude has "{name}", which is no relation. {suggest(name, config.edges)}'
-        if {config.edges[name].src_type, config.edges[name].dst_type} != {settings.from_, settings.to}:
+        if name not in edges:
+            return f'exclude has "{name}", which is no relation. {suggest(name, edges)}'
+        if {edges[name].src_type, edges[name].dst_type} != {settings.from_, settings.to}:
             return f'exclude has "{name}", which does not join {settings.from_} to {settings.to}. Remove it.'
     if not model.vector_dim and _needs_vectors(model, settings):
         return f"{model.algorithm} has no vectors to compare or index. Remove metric, method and publish_index."
@@ -58,11 +47,11 @@ def _problem_with_ends(config: "Config", model: "Algorithm", settings: TopK) -> 
     return None
 
 
-def _needs_vectors(model: "Algorithm", settings: TopK) -> bool:
+def _needs_vectors(model: ModelSettings, settings: TopK) -> bool:
     return settings.metric != model.metric or settings.method == "faiss" or settings.publish_index
 
 
-def _problem_with_next_items(sessions: Sessions, model: "Algorithm", settings: TopK) -> str | None:
+def _problem_with_next_items(sessions: Sessions, model: ModelSettings, settings: TopK) -> str | None:
     if settings.from_ not in sessions.owners:
         if settings.from_ in (SESSION, USER):
             return f'from is "{settings.from_}", and the log has no such column. Name it in sessions.{settings.from_}.'
@@ -74,13 +63,12 @@ def _problem_with_next_items(sessions: Sessions, model: "Algorithm", settings: T
     return None
 
 
-def problem_with_sink(config: "Config", sink: Sink) -> str | None:
-    """It starts with the rest of the key."""
-    tables = [f"{name}.{kind}" for name, each in config.models.items() if each.vector_dim for kind in config.node_types]
-    for key, named, known in (("lists", sink.lists or [], config.lists), ("vectors", sink.vectors, tables)):
+def problem_with_sink(sink: Sink, lists: list[str], tables: list[str]) -> str | None:
+    """`lists` and `tables` are all that the config publishes. The answer starts with the rest of the key."""
+    for key, named, known in (("lists", sink.lists or [], lists), ("vectors", sink.vectors, tables)):
         for each in (each for each in named if each not in known):
             return f'.{key}: the config publishes no "{each}". {suggest(each, known)}'
-    if not (sink.vectors or (config.lists if sink.lists is None else sink.lists)):
+    if not (sink.vectors or (lists if sink.lists is None else sink.lists)):
         return ": it has nothing to serve. Give a model a topk list, or name vectors."
     if not re.match(r"(postgres(ql)?|rediss?)://|\$\{", sink.url):
         return ".url: it must start with postgresql://, redis:// or rediss://."

@@ -1,7 +1,9 @@
 """The whole config, and the rules that span its sections."""
 
 import re
+from abc import abstractmethod
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -14,13 +16,14 @@ from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
 from graphmill.config.lists import Labels, NodeList
-from graphmill.config.references import problem_with_inputs, problem_with_list, problem_with_sink
+from graphmill.config.model import ModelSettings
+from graphmill.config.references import problem_with_ends, problem_with_rules, problem_with_sink
+from graphmill.config.registry import Registered
+from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.config.train import Train
 from graphmill.config.validation import Validation
 from graphmill.errors import suggest
-from graphmill.models.base import Algorithm
-from graphmill.models.registry import Model
 
 MAX_INT64 = 2**63 - 1
 MaxId = Annotated[int, Field(ge=0, le=MAX_INT64)]
@@ -106,6 +109,18 @@ class Propagation(Section):
         return name.removesuffix(".j2") if self.template else name
 
 
+class Algorithm(ModelSettings):
+    """A model's settings, with the methods that read the whole config."""
+
+    def check(self, config: "Config") -> Iterator[str]:
+        """Yield what is wrong between these settings and the rest of the config, each with its fix."""
+        yield from ()
+
+    @abstractmethod
+    def estimate(self, config: "Config", size: InputSize, devices: Devices) -> Resources:
+        """Raises InputError if the model cannot fit the devices at all."""
+
+
 class Config(Section):
     name: Name  #: The id of the Airflow DAG, and the folder under `workdir`. It may have letters, digits, `_` and `-`.
     workdir: str = "work"  #: Where runs and published versions are stored: a path, or any fsspec URL.
@@ -130,7 +145,7 @@ class Config(Section):
     validation: Validation = Validation()  #: Which faults in the input stop a run.
     graph: Graph = Graph()  #: How the graph is pruned and stored.
     #: The models, by name. All train on the same graph, each in its own task.
-    models: dict[Name, Model] = Field(min_length=1)
+    models: dict[Name, Registered[Algorithm]] = Field(min_length=1)
     train: Train = Train()  #: Where and how training runs. Changing these settings reruns no finished stage.
     evaluate: Evaluate = Evaluate()  #: How models are measured. If a model misses a threshold, nothing is published.
     export: Export = Export()  #: How the vectors are written.
@@ -267,19 +282,31 @@ class Config(Section):
         for name, model in self.models.items():
             if name in _RESERVED_NAMES:
                 raise ValueError(f'models: "{name}" is a folder of every version. Give the model another name.')
-            if problem := problem_with_inputs(self, model):
+            if problem := self._problem_with_inputs(model):
                 raise ValueError(f"models.{name}: {problem}")
             for list_name, settings in model.topk.items():
-                if problem := problem_with_list(self, model, settings):
+                problem = problem_with_ends(model, settings, self.node_types, self.edges, self.sessions)
+                if problem := problem or problem_with_rules(model, settings, self.nodes):
                     raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
             if problem := next(iter(model.check(self)), None):
                 raise ValueError(f"models.{name}: {problem}")
         return self
 
+    def _problem_with_inputs(self, model: Algorithm) -> str | None:
+        inputs = model.inputs()
+        if not getattr(self, inputs.data):
+            return f"{model.algorithm} trains on {inputs.data}. Add the {inputs.data} section."
+        if inputs.data == "edges" and not self.learnt_edges:
+            return f"{model.algorithm} trains on edges, and every relation has learn: false. Remove it from one."
+        if inputs.labels and not self.labels:
+            return "supervised training needs labels. Add the labels section."
+        return None
+
     @model_validator(mode="after")
     def _sinks_fit(self) -> Self:
+        tables = [f"{name}.{kind}" for name, each in self.models.items() if each.vector_dim for kind in self.node_types]
         for name, sink in self.sinks.items():
-            if problem := problem_with_sink(self, sink):
+            if problem := problem_with_sink(sink, self.lists, tables):
                 raise ValueError(f"sinks.{name}{problem}")
             if (first := next(key for key, each in self.sinks.items() if each.url == sink.url)) != name:
                 raise ValueError(f'sinks.{name} has the URL of "{first}", and each would undo the other. Merge them.')

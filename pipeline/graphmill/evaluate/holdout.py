@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from graphmill.config import registry
 from graphmill.config.edges import Direction, directions
-from graphmill.models import registry
 from graphmill.ranking.stored import VersionModel
 from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import find_indices, read_ids

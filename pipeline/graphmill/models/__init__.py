@@ -4,6 +4,8 @@ Airflow imports a config's algorithms each time it parses the DAG. So their file
 inside functions.
 """
 
-from graphmill.models.base import Fitted, Inputs, LocalAlgorithm, Resources
+from graphmill.config.model import Inputs
+from graphmill.config.resources import Resources
+from graphmill.train.algorithm import Fitted, LocalAlgorithm
 
 __all__ = ["Fitted", "Inputs", "LocalAlgorithm", "Resources"]

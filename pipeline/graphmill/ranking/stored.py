@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 
+from graphmill.config import registry
+from graphmill.config.model import ModelSettings
 from graphmill.config.topk import Metric
 from graphmill.errors import InputError
-from graphmill.models import registry
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
 from graphmill.store.gaps import Gaps
@@ -63,6 +64,16 @@ class StoredModel(ABC):
         return found
 
 
+@runtime_checkable
+class _HasScorer(Protocol):
+    def scorer(self, stored: StoredModel) -> Scorer: ...
+
+
+def _scorer_of(settings: ModelSettings | None, stored: StoredModel) -> Scorer:
+    """The algorithm's own, or else one that compares the vectors."""
+    return settings.scorer(stored) if isinstance(settings, _HasScorer) else VectorScorer(stored.metric)
+
+
 class TrainedModel(StoredModel):
     """A run's model before it is published. A list may compare its vectors by another `metric`."""
 
@@ -73,7 +84,7 @@ class TrainedModel(StoredModel):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self._algorithm.scorer(self)
+        return _scorer_of(self._algorithm, self)
 
     def sibling(self, name: str) -> StoredModel:
         return TrainedModel(self.run, name)
@@ -115,7 +126,7 @@ class VersionModel(StoredModel):
     @cached_property
     def scorer(self) -> Scorer:
         try:
-            return registry.parse(self._weights.settings).scorer(self) if self._weights else VectorScorer(self.metric)
+            return _scorer_of(registry.parse(self._weights.settings) if self._weights else None, self)
         except ValueError as error:
             raise InputError(
                 f'Model "{self._name}" in {self._folder} cannot score here: {error}\n'

@@ -2,11 +2,11 @@
 
 import datetime as dt
 
+from graphmill.config.registry import code_of
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.deletions import record_requests
 from graphmill.ingest.partitions import find_input
-from graphmill.models.registry import code_of
 from graphmill.runner.lineage import can_warm_start, previous_version, run_of
 from graphmill.runner.readings import begin_reading
 from graphmill.runner.retention import renew_lease

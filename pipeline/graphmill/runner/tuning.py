@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import optuna
 
+from graphmill.config import registry
 from graphmill.config.schema import Config
 from graphmill.config.splits import with_more_held_out
 from graphmill.errors import InputError, suggest
 from graphmill.evaluate.scores import evaluate
-from graphmill.models import registry
 from graphmill.runner.plan import start_run
 from graphmill.runner.retention import end_lease
 from graphmill.runner.runner import Runner

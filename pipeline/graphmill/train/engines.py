@@ -1,7 +1,7 @@
 """The train stage: each model goes to the engine that it declares."""
 
-from graphmill.models.base import LocalAlgorithm
 from graphmill.store.run import Run
+from graphmill.train.algorithm import LocalAlgorithm
 from graphmill.train.distributed import launch
 from graphmill.train.local import fit_locally
 

@@ -2,30 +2,24 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
 from graphmill.config.edges import Direction
+from graphmill.config.registry import Registered
 from graphmill.config.train import Train
-from graphmill.models.registry import Model
 from graphmill.store.outputs import Labelled, NodeType, Part, StoredGraph, Trained, Walks
 from graphmill.store.records import Document
+from graphmill.train.algorithm import DistributedAlgorithm
 from graphmill.train.parent import Parent
-
-if TYPE_CHECKING:
-    from graphmill.models.base import DistributedAlgorithm
-    from graphmill.models.neural.base import Gnn
-    from graphmill.models.neural.srgnn import SrGnn
-    from graphmill.models.skipgram.base import SkipGram
+from graphmill.train.settings.neural import GnnSettings, NeuralSettings
+from graphmill.train.settings.skipgram import SkipGramSettings
 
 
 class Job(Document):
     name: str
-    if TYPE_CHECKING:
-        model: DistributedAlgorithm
-    else:
-        model: Model
+    model: Registered[DistributedAlgorithm]
     seed: int
     settings: Train
     identity: dict[str, Any]  # what a checkpoint must have been trained on
@@ -47,8 +41,7 @@ class Job(Document):
 
 
 class WalkJob(Job):
-    if TYPE_CHECKING:
-        model: SkipGram
+    model: Registered[SkipGramSettings]
     kind: Literal["walks"] = "walks"
     walks: Walks
     walks_url: str
@@ -60,16 +53,14 @@ class WalkJob(Job):
 
 
 class SessionJob(Job):
-    if TYPE_CHECKING:
-        model: SrGnn
+    model: Registered[NeuralSettings]
     kind: Literal["sessions"] = "sessions"
     walks: Walks  # the examples
     walks_url: str
 
 
 class GraphJob(Job):
-    if TYPE_CHECKING:
-        model: Gnn
+    model: Registered[GnnSettings]
     kind: Literal["graph"] = "graph"
     graph: StoredGraph
     directions: list[Direction]  # those along which an edge is a pair to learn from

@@ -9,7 +9,6 @@ from graphmill.config.base import NAME_PATTERN
 from graphmill.dataset.features import load_features
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
-from graphmill.models.base import Fitted, LocalAlgorithm
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.gpu.choice import device_used
 from graphmill.runtime.memory import explaining_memory
@@ -18,6 +17,7 @@ from graphmill.store.outputs import Status, Tables, Trained
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
 from graphmill.store.weights import write_weights
+from graphmill.train.algorithm import Fitted, LocalAlgorithm
 from graphmill.train.alignment import align
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.parent import parent_version

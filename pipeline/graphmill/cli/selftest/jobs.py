@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphmill.cli.selftest.synthetic import Graph, make_walks
+from graphmill.config import registry
 from graphmill.config.edges import Relation, open_directions
 from graphmill.config.samples import Samples
 from graphmill.config.train import Train
-from graphmill.models import registry
 from graphmill.store.location import Location
 from graphmill.store.outputs import Adjacency, Csr, StoredGraph, Walks
 from graphmill.store.parts import write_array

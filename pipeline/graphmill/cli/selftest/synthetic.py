@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from graphmill.config import registry
 from graphmill.config.samples import Samples
 from graphmill.config.train import Train
-from graphmill.models import registry
 from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks

@@ -24,6 +24,6 @@ class Gat(Classifier):
 
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.neural.networks.gat import GatLayer
-        from graphmill.train.neural.gnn.network import Stack
+        from graphmill.train.neural.gnn.stack import Stack
 
-        return Stack(self, embedder, lambda channels: GatLayer(self.dim, channels, self.heads, self.dropout))
+        return Stack(embedder, self.dropout, lambda channels: GatLayer(self.dim, channels, self.heads, self.dropout))

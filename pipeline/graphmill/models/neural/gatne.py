@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from graphmill.models.neural.base import Fanouts, Gnn
+from graphmill.models.neural.base import Gnn
+from graphmill.train.settings.neural import Fanouts
 
 if TYPE_CHECKING:
     from graphmill.train.neural.gnn.embedder import Embedder
@@ -35,4 +36,4 @@ class Gatne(Gnn):
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.neural.networks.gatne import GatneNetwork
 
-        return GatneNetwork(self, embedder)
+        return GatneNetwork(embedder, self.dim, self.edge_dim)

@@ -14,6 +14,6 @@ class Gin(Layered):
 
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.neural.networks.gin import GinLayer
-        from graphmill.train.neural.gnn.network import Stack
+        from graphmill.train.neural.gnn.stack import Stack
 
-        return Stack(self, embedder, lambda _: GinLayer(self.dim))
+        return Stack(embedder, self.dropout, lambda _: GinLayer(self.dim))

@@ -14,6 +14,6 @@ class GraphSage(Classifier):
 
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.neural.networks.graphsage import SageLayer
-        from graphmill.train.neural.gnn.network import Stack
+        from graphmill.train.neural.gnn.stack import Stack
 
-        return Stack(self, embedder, lambda channels: SageLayer(self.dim, channels))
+        return Stack(embedder, self.dropout, lambda channels: SageLayer(self.dim, channels))

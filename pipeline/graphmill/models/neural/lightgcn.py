@@ -6,8 +6,9 @@ from pydantic import Field, model_validator
 
 from graphmill.config.base import Amount, optional
 from graphmill.config.topk import Metric
-from graphmill.models.neural.base import TABLE_SHARE, Fanouts, Gnn
-from graphmill.train.neural.placement import GraphSize, Placement, Room
+from graphmill.models.neural.base import Gnn
+from graphmill.train.settings.neural import TABLE_SHARE, Fanouts
+from graphmill.train.settings.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
     from graphmill.train.neural.gnn.embedder import Embedder
@@ -55,4 +56,4 @@ class LightGcn(Gnn):
     def network(self, embedder: "Embedder") -> "Network":
         from graphmill.models.neural.networks.lightgcn import LightNetwork
 
-        return LightNetwork(self, embedder)
+        return LightNetwork(embedder, self.layers, self.lookalikes)

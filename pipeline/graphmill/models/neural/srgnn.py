@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field, PositiveInt, model_validator
 
 from graphmill.config.base import Amount
+from graphmill.config.model import Inputs
+from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.samples import Samples
+from graphmill.config.schema import Config
 from graphmill.config.topk import Metric
-from graphmill.models.base import Inputs, Resources
-from graphmill.models.neural.base import Neural
-from graphmill.train.neural.placement import GraphSize, Placement, Room
+from graphmill.train.settings.neural import NeuralSettings
+from graphmill.train.settings.placement import GraphSize, Placement, Room
 
 if TYPE_CHECKING:
-    from graphmill.config.schema import Config
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
-    from graphmill.runner.preflight.input_size import InputSize
-    from graphmill.runner.preflight.machine import Devices
     from graphmill.store.outputs import Trained
     from graphmill.train.distributed.group import Group
     from graphmill.train.job import SessionJob
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 _FULL_SOFTMAX_COPIES = 6  # every row is taken, normalised and picked, and each of those has a gradient
 
 
-class SrGnn(Neural):
+class SrGnn(NeuralSettings):
     """Predicts a session's next item from the graph of its clicks."""
 
     LARGEST_BATCH = 512
@@ -66,21 +65,22 @@ class SrGnn(Neural):
     def memory_fix(self) -> str:
         return "Set negatives to a number, or lower dim." if self.negatives == "all" else super().memory_fix()
 
-    def batch_floats(self, size: "InputSize", placement: Placement) -> int:
+    def batch_floats(self, size: InputSize, placement: Placement) -> int:
         scored = size.clicks.items if self.negatives == "all" else min(self.negatives, size.clicks.items)
         candidates = 0 if self.negatives == "all" else scored * self.dim  # or else they are in the placement
         return (self.batch_size or self.LARGEST_BATCH) * (scored + self.max_clicks * self.dim) + candidates
 
-    def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
+    def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         return (
             super().estimate(config, size, devices)._replace(samples=4 * size.clicks.examples * (self.max_clicks + 1))
         )
 
     def fit(self, job: "SessionJob", group: "Group", folder: Path) -> "Trained":
-        from graphmill.models.neural.networks.srgnn import SessionTask
+        from graphmill.models.neural.networks.srgnn import NextItemObjective, Options
         from graphmill.train.neural.trainer import train_neural
 
-        return train_neural(job, group, folder, partial(SessionTask, job, group))
+        options = Options(self.variant == "niser", self.max_clicks, self.negatives, self.dropout)
+        return train_neural(job, group, folder, partial(NextItemObjective, job, group, options))
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.neural.session_encoder import EncodingScorer

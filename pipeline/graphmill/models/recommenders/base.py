@@ -8,17 +8,17 @@ import numpy as np
 
 from graphmill.config.base import OneOrMore, Word
 from graphmill.config.edges import directions_between
+from graphmill.config.resources import Resources
 from graphmill.errors import suggest
-from graphmill.models.base import Fitted, LocalAlgorithm, Resources
+from graphmill.train.algorithm import Fitted, LocalAlgorithm
 
 if TYPE_CHECKING:
+    from graphmill.config.resources import Devices, InputSize
     from graphmill.config.schema import Config
     from graphmill.dataset.interactions import Interactions
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
-    from graphmill.runner.preflight.input_size import InputSize
-    from graphmill.runner.preflight.machine import Devices
 
 Arrays = dict[str, Any]
 

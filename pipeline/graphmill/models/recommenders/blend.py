@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import model_validator
 
 from graphmill.config.base import Name, OneOrMore
+from graphmill.config.model import Inputs, ModelSettings
 from graphmill.config.sessions import SESSION
 from graphmill.errors import suggest
-from graphmill.models.base import Algorithm, Inputs
 from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Task
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Blend(CollaborativeFilter):
                 self.topk[name] = each.model_copy(update={"fallback": "popular"})
         return self
 
-    def among(self, models: Mapping[str, Algorithm], has_edges: bool) -> Self:
+    def among(self, models: Mapping[str, ModelSettings], has_edges: bool) -> Self:
         by_session = any(models[name].inputs().data == "sessions" for name in self.members if name in models)
         return self.model_copy(update={"next_items": by_session or not has_edges}) if self.next_items is None else self
 

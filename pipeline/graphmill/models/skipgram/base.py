@@ -6,49 +6,30 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from graphmill.config.base import Amount, Repeats
+from graphmill.config.base import Repeats
+from graphmill.config.model import Inputs
+from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.samples import Samples
-from graphmill.models.base import DistributedAlgorithm, Inputs, Resources
+from graphmill.config.schema import Config
 from graphmill.runtime.usage import usable_cores
-from graphmill.train.skipgram.layout import Component, pairs_per_walk, plan_layout
+from graphmill.train.settings.skipgram import SkipGramSettings
+from graphmill.train.skipgram.layout import pairs_per_walk, plan_layout
 
 if TYPE_CHECKING:
-    from graphmill.config.schema import Config
-    from graphmill.runner.preflight.input_size import InputSize
-    from graphmill.runner.preflight.machine import Devices
     from graphmill.store.outputs import Trained
     from graphmill.train.distributed.group import Group
     from graphmill.train.job import WalkJob
 
 
-class SkipGram(DistributedAlgorithm):
+class SkipGram(SkipGramSettings):
     SEARCH_SPACE: ClassVar = {"learning_rate": (0.01, 0.15), "negatives": [2, 5, 10, 20]}
-
-    negatives: int = Field(5, ge=1, le=64)  #: Negative samples for each pair.
-    learning_rate: Amount = 0.035  #: The first learning rate, which falls linearly to 0.
-    weighted: bool = True  #: Follow the edges' weights. With false, every neighbour is equally likely.
-    epochs: Repeats = 1  #: Passes over the walks.
 
     @abstractmethod
     def samples(self) -> Samples: ...
 
     @abstractmethod
-    def count_samples(self, config: "Config", size: "InputSize") -> tuple[int, int]:
+    def count_samples(self, config: Config, size: InputSize) -> tuple[int, int]:
         """How many an epoch has, and how many are stored."""
-
-    @property
-    def context_window(self) -> int | None:
-        """None means that a sample is one pair, from its first node to its second."""
-        return None
-
-    @property
-    def context_share(self) -> float:
-        """How much of a node's context vector is added to its input vector, to make its embedding."""
-        return 0
-
-    @property
-    def components(self) -> list[Component]:
-        return [Component("input", "context", self.dim)]
 
     def inputs(self) -> Inputs:
         return super().inputs()._replace(samples=self.samples())
@@ -56,7 +37,7 @@ class SkipGram(DistributedAlgorithm):
     def table_shape(self, relations: list[str]) -> str:
         return f"order 2 x {self.dim}"
 
-    def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
+    def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         (per_epoch, stored), length = self.count_samples(config, size), self.samples().walk_length
         tables = 4 * size.num_nodes * sum(each.dim * len(each.tables) for each in self.components)
         pairs = self.epochs * per_epoch * pairs_per_walk(self.context_window, length)
@@ -93,9 +74,9 @@ class WalkModel(SkipGram):
         """A subclass changes the walks by having a setting of `Samples`, such as `p`."""
         return Samples(kind="walks", **self.model_dump(include=Samples.model_fields.keys() - {"epochs"}))
 
-    def count_samples(self, config: "Config", size: "InputSize") -> tuple[int, int]:
+    def count_samples(self, config: Config, size: InputSize) -> tuple[int, int]:
         count = self.walks_per_node * self.count_starts(config, size)
         return count, count
 
-    def count_starts(self, config: "Config", size: "InputSize") -> int:
+    def count_starts(self, config: Config, size: InputSize) -> int:
         return size.num_nodes

@@ -1,18 +1,16 @@
 """LINE (Tang et al. 2015)."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from graphmill.config.base import Repeats
 from graphmill.config.edges import open_directions
+from graphmill.config.resources import InputSize
 from graphmill.config.samples import Samples
+from graphmill.config.schema import Config
 from graphmill.models.skipgram.base import SkipGram
-from graphmill.train.skipgram.layout import Component
-
-if TYPE_CHECKING:
-    from graphmill.config.schema import Config
-    from graphmill.runner.preflight.input_size import InputSize
+from graphmill.train.settings.skipgram import Component
 
 
 class Line(SkipGram):
@@ -36,7 +34,7 @@ class Line(SkipGram):
     def samples(self) -> Samples:
         return Samples(kind="edges", weighted=self.weighted, epochs=self.epochs)
 
-    def count_samples(self, config: "Config", size: "InputSize") -> tuple[int, int]:
+    def count_samples(self, config: Config, size: InputSize) -> tuple[int, int]:
         ways = open_directions(config.edges)
         arcs = sum(size.edges[way.relation] * (1 + config.edges[way.relation].symmetric) for way in ways)
         # One duplicate edge is enough to give a graph weights, and most input has some.

@@ -1,17 +1,15 @@
 """metapath2vec (Dong et al. 2017)."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
 from graphmill.config.base import OneOrMore
 from graphmill.config.metapath import parse_metapath
+from graphmill.config.resources import InputSize
+from graphmill.config.schema import Config
 from graphmill.models.skipgram.base import WalkModel
-
-if TYPE_CHECKING:
-    from graphmill.config.schema import Config
-    from graphmill.runner.preflight.input_size import InputSize
 
 
 class Metapath2Vec(WalkModel):
@@ -19,12 +17,12 @@ class Metapath2Vec(WalkModel):
 
     metapaths: Annotated[list[str], OneOrMore, Field(min_length=1)]  #: Paths such as `user -click-> item -> user`.
 
-    def check(self, config: "Config") -> Iterator[str]:
+    def check(self, config: Config) -> Iterator[str]:
         for metapath in self.metapaths:
             try:
                 parse_metapath(metapath, config.edges)
             except ValueError as error:
                 yield str(error)
 
-    def count_starts(self, config: "Config", size: "InputSize") -> int:
+    def count_starts(self, config: Config, size: InputSize) -> int:
         return sum(size.nodes[parse_metapath(text, config.edges)[0].src_type] for text in self.metapaths)

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field
 
-from graphmill.models.base import Fitted, Inputs, LocalAlgorithm, Resources
+from graphmill.config.model import Inputs
+from graphmill.config.resources import Devices, InputSize, Resources
+from graphmill.config.schema import Config
+from graphmill.train.algorithm import Fitted, LocalAlgorithm
 
 if TYPE_CHECKING:
     from scipy import sparse
 
-    from graphmill.config.schema import Config
     from graphmill.dataset.view import Dataset
-    from graphmill.runner.preflight.input_size import InputSize
-    from graphmill.runner.preflight.machine import Devices
     from graphmill.runtime.arrays import Array
 
 
@@ -37,7 +37,7 @@ class Spectral(LocalAlgorithm):
     def table_shape(self, relations: list[str]) -> str:
         return f"{self.algorithm} x {self.dim}"
 
-    def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
+    def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         vectors = 4 * size.num_nodes * self.dim
         return Resources(3 * vectors + 96 * size.num_edges, vectors, "Lower dim, or use a walk model on several hosts.")
 

@@ -1,8 +1,8 @@
 """What the graph's counts rule out, which should not wait for the walks."""
 
+from graphmill.config.resources import Devices, InputSize
 from graphmill.export.configs import render_configs
-from graphmill.runner.preflight.input_size import InputSize
-from graphmill.runner.preflight.machine import Devices, require_devices
+from graphmill.runner.preflight.machine import require_devices
 from graphmill.store.run import Run
 
 

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.resources import Clicks, FeatureSize, InputSize
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.attributes import check_rules, read_attributes
@@ -32,43 +33,6 @@ from graphmill.store.run import Partition, Plan
 MAX_ROWS = 100_000_000
 
 _Split = TypeVar("_Split")
-
-
-class Clicks(NamedTuple):
-    """Before the filters and the test split, which only a run can apply."""
-
-    total: int = 0
-    items: int = 0
-    examples: int = 0
-
-
-class FeatureSize(NamedTuple):
-    rows: int = 0
-    values: int = 0
-    tokens: int = 0  # the distinct categories and dense positions, each of which a neural model learns a vector for
-    new_nodes: int = 0  # those that no other input has
-
-
-@dataclass(frozen=True)
-class InputSize:
-    nodes: dict[str, int]  # by type
-    edges: dict[str, int]  # by relation
-    clicks: Clicks = field(default_factory=Clicks)
-    features: FeatureSize = field(default_factory=FeatureSize)
-    files: int = 0
-    input_bytes: int = 0
-    rows: int = 0  # of the relations
-    id_bytes: float = 0  # the mean length of an ID
-    warnings: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)  # what would stop the run, line by line
-
-    @property
-    def num_nodes(self) -> int:
-        return sum(self.nodes.values())
-
-    @property
-    def num_edges(self) -> int:
-        return sum(self.edges.values())
 
 
 def measure_input(config: Config, data_date: date) -> InputSize:

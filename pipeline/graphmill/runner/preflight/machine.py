@@ -7,8 +7,8 @@ import tempfile
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
+from graphmill.config.resources import Devices, InputSize
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand
 from graphmill.errors import InputError, require_extra
@@ -17,9 +17,6 @@ from graphmill.spark.installation import require_java, require_spark
 from graphmill.store.retries import OutageError
 from graphmill.store.run import home_of
 from graphmill.store.stage import new_attempt
-
-if TYPE_CHECKING:
-    from graphmill.runner.preflight.input_size import InputSize
 
 
 def check_packages() -> str:
@@ -55,13 +52,6 @@ def check_storage(config: Config) -> str:
     return f"{home} can be written"
 
 
-class Devices(NamedTuple):
-    ranks: int  # on each host
-    memory: int | None  # the least that a rank has on its device
-    on_gpu: bool
-    description: str
-
-
 def find_devices(config: Config) -> Devices:
     settings = config.train
     if settings.launch:
@@ -78,7 +68,7 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config, size: "InputSize | None" = None) -> None:
+def require_devices(config: Config, size: InputSize | None = None) -> None:
     """Stop early if the devices that the config insists on are not here, or cannot hold a graph of this size."""
     settings = config.train
     if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
+from graphmill.config.resources import Devices, InputSize
 from graphmill.config.schema import Config
-from graphmill.runner.preflight.input_size import InputSize
-from graphmill.runner.preflight.machine import Devices
 from graphmill.runtime.usage import usable_cores
 from graphmill.spark.session import driver_memory
 from graphmill.store.run import QUERY_BYTES

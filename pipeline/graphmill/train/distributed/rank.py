@@ -4,13 +4,23 @@ import os
 import sys
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, Protocol, runtime_checkable
 
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime.memory import describe_shortage, is_out_of_memory
 from graphmill.runtime.processes import die_with_parent
+from graphmill.store.outputs import Trained
 from graphmill.train.distributed.heartbeat import Certainty, Fault, Heartbeat, LostPeerError, write_record
 from graphmill.train.job import Job, read_job
+
+if TYPE_CHECKING:
+    from graphmill.train.distributed.group import Group
+
+
+@runtime_checkable
+class RankFitter(Protocol):
+    def fit(self, job: Job, group: "Group", folder: Path) -> Trained:
+        """Runs on every rank. `job` is of the kind that fits the model's inputs, and `folder` is local to the host."""
 
 
 def _train(job: Job, folder: Path, heartbeat: Heartbeat) -> None:
@@ -24,6 +34,7 @@ def _train(job: Job, folder: Path, heartbeat: Heartbeat) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     group = Group(job.settings, device, heartbeat)
+    assert isinstance(job.model, RankFitter)
     trained = job.model.fit(job, group, folder)
     group.close()
     if group.rank == 0:

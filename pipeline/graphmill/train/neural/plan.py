@@ -1,10 +1,9 @@
 """How a neural model's training is cut into steps."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from graphmill.models.neural.base import Neural
+from graphmill.train.settings.neural import NeuralSettings
 
 # Small data gets smaller batches and more epochs, since a model needs some hundreds of steps to learn anything.
 _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH, _MIN_STEPS = 24, 256, 300
@@ -26,7 +25,7 @@ class Steps(NamedTuple):
         return range(num_examples * place // self.per_epoch, num_examples * (place + 1) // self.per_epoch)
 
 
-def plan_steps(model: "Neural", num_examples: int, share: float = 1, largest_batch: int | None = None) -> Steps:
+def plan_steps(model: NeuralSettings, num_examples: int, share: float = 1, largest_batch: int | None = None) -> Steps:
     """The batch is that of all ranks together, so the number of ranks does not change what is learnt."""
     largest = _SUPERVISED_BATCH if model.inputs().labels else largest_batch or model.LARGEST_BATCH
     batch = model.batch_size or min(max(num_examples // _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH), largest)

@@ -14,15 +14,15 @@ from graphmill.store.parts import normalize, read_array
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS, Weights
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob, Job
-from graphmill.train.neural.inputs import Inputs
-from graphmill.train.neural.task import Embedded
+from graphmill.train.neural.input_layer import InputLayer
+from graphmill.train.neural.objective import Embedded
 from graphmill.train.parent import Parent, mark_origins, read_links, read_shares
 
 _CHUNK_ROWS = 1 << 17
 _DRIFT_SAMPLE = 50_000
 
 
-def copy_walk_vectors(job: GraphJob, inputs: Inputs, group: Group) -> None:
+def copy_walk_vectors(job: GraphJob, inputs: InputLayer, group: Group) -> None:
     """Each row takes the direction of its walk vector, and keeps the length of its random start."""
     if not job.start:
         return
@@ -45,7 +45,7 @@ class WarmStart:
             mark_origins(self.origins, read_links(parent, entry))
             group.heartbeat.step()
 
-    def copy(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
+    def copy(self, inputs: InputLayer, weights: Mapping[str, Tensor]) -> None:
         self._group.heartbeat.set_progress(0, "copying the parent's vectors")
         table = inputs.ids
         table.values.masked_fill_(table.own(self.origins > 0)[:, None], 0)
@@ -60,7 +60,7 @@ class WarmStart:
             self._group.heartbeat.step()
         self._copy_weights(inputs, weights)
 
-    def _copy_weights(self, inputs: Inputs, weights: Mapping[str, Tensor]) -> None:
+    def _copy_weights(self, inputs: InputLayer, weights: Mapping[str, Tensor]) -> None:
         folder = Location(self._parent.url)
         record = Weights.of(folder, self._job.name)
         before = {name: read_array(folder, stored) for name, stored in record.arrays.items()}

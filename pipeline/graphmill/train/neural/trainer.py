@@ -23,10 +23,10 @@ from graphmill.train.devices import HostRows, device_memory
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob, SessionJob
 from graphmill.train.neural.adam import Adam
-from graphmill.train.neural.placement import GraphSize, Placement, Room
+from graphmill.train.neural.objective import Embedded, Objective
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
-from graphmill.train.neural.task import Embedded, Task
 from graphmill.train.neural.threads import ThreadBudget
+from graphmill.train.settings.placement import GraphSize, Placement, Room
 from graphmill.train.state import TrainingState, random_key
 
 _MAX_LOSS = 1e4
@@ -36,7 +36,10 @@ _WEIGHTS = "weights/"
 
 
 def train_neural(
-    job: SessionJob | GraphJob, group: Group, folder: Path, make_task: Callable[[Features | None, Placement], Task]
+    job: SessionJob | GraphJob,
+    group: Group,
+    folder: Path,
+    make_objective: Callable[[Features | None, Placement], Objective],
 ) -> Trained:
     """`folder` is local, and shared by this host's ranks."""
     torch.set_num_threads(group.threads)
@@ -52,9 +55,9 @@ def train_neural(
         # The two ways take different steps, so neither can go on from the other's checkpoint.
         job = job.model_copy(update={"identity": job.identity | {"fanouts by memory": placement.fanouts or "none"}})
     features = load_features(Location(job.graph_url), job.features, job.num_nodes, group.heartbeat.step)
-    task = make_task(features, placement)
+    objective = make_objective(features, placement)
     group.join()
-    return Trainer(job, group, task, folder).run()
+    return Trainer(job, group, objective, folder).run()
 
 
 def _size_of(job: SessionJob | GraphJob) -> GraphSize:
@@ -72,10 +75,10 @@ def agree_on_placement(job: SessionJob | GraphJob, group: Group) -> Placement:
 
 
 class Trainer:
-    def __init__(self, job: SessionJob | GraphJob, group: Group, task: Task, folder: Path) -> None:
-        self.job, self.group, self.task, self.folder = job, group, task, folder
-        self.ids = task.inputs.ids
-        self.weights = dict(task.network.to(group.device).named_parameters())
+    def __init__(self, job: SessionJob | GraphJob, group: Group, objective: Objective, folder: Path) -> None:
+        self.job, self.group, self.objective, self.folder = job, group, objective, folder
+        self.ids = objective.inputs.ids
+        self.weights = dict(objective.network.to(group.device).named_parameters())
         self.first_weights = {name: weight.detach().clone() for name, weight in self.weights.items()}
         # Every gradient is a view of this, so that they travel together.
         self.gradients = torch.zeros(sum(each.numel() for each in self.weights.values()), device=group.device)
@@ -83,18 +86,18 @@ class Trainer:
         for weight, view in zip(self.weights.values(), views, strict=True):
             weight.grad = view.view_as(weight)
         self.optimizer = Adam(self.weights, job.model.weight_decay)
-        self.state = TrainingState(job, group, task.steps.total, "examples")
+        self.state = TrainingState(job, group, objective.steps.total, "examples")
         self.from_walks = isinstance(job, GraphJob) and bool(job.start)
         self.warm = job.parent and WarmStart(job, job.parent, group)
 
     def run(self) -> Trained:
-        self.task.prepare()
+        self.objective.prepare()
         self._begin()
         self.state.resume(self._load, self._begin)
         threads = ThreadBudget(self.group.threads, self.group.local_size)
-        for step in range(self.state.progress.position, self.task.steps.total):
+        for step in range(self.state.progress.position, self.objective.steps.total):
             threads.adjust()
-            if self._step(step) and step + 1 < self.task.steps.total:
+            if self._step(step) and step + 1 < self.objective.steps.total:
                 self._require_bounded()
                 self.state.save(self.ids.shards, partial(self._write, _on_host(self._state())))
         self._require_bounded()
@@ -103,28 +106,28 @@ class Trainer:
 
     @torch.no_grad()
     def _begin(self) -> None:
-        for number, table in enumerate(self.task.inputs.tables.values()):
+        for number, table in enumerate(self.objective.inputs.tables.values()):
             table.initialize(random_key(self.job.seed, number))
         for name, weight in self.weights.items():
             weight.copy_(self.first_weights[name])
         self.optimizer.reset()
         if self.warm:
-            self.warm.copy(self.task.inputs, self.weights)
+            self.warm.copy(self.objective.inputs, self.weights)
         elif isinstance(self.job, GraphJob):
-            copy_walk_vectors(self.job, self.task.inputs, self.group)
+            copy_walk_vectors(self.job, self.objective.inputs, self.group)
 
     def _step(self, step: int) -> bool:
         """Returns whether a checkpoint is due."""
         model, group = self.job.model, self.group
         torch.manual_seed(random_key(self.job.seed, step, group.rank))  # for dropout
-        loss, count = self.task.loss(step)
+        loss, count = self.objective.loss(step)
         (loss / max(count, 1)).backward()
-        rate = model.learning_rate * self.task.steps.rate(step)
+        rate = model.learning_rate * self.objective.steps.rate(step)
         if self.weights:
             group.sum(self.gradients)
             self.optimizer.step(rate)
             self.gradients.zero_()
-        for table in self.task.inputs.tables.values():
+        for table in self.objective.inputs.tables.values():
             table.update(step, rate, model.weight_decay)
         group.synchronize()
         total, num_due = group.sum(torch.tensor([loss.item(), self.state.checkpoint_is_due])).tolist()
@@ -133,7 +136,7 @@ class Trainer:
 
     def _state(self) -> dict[str, Tensor]:
         """Everything that a resume needs, as tensors that can be filled in place."""
-        parts = {name: table.state() for name, table in self.task.inputs.tables.items()}
+        parts = {name: table.state() for name, table in self.objective.inputs.tables.items()}
         parts |= {
             name: {"weight": weight.detach(), **self.optimizer.state[name]} for name, weight in self.weights.items()
         }
@@ -142,7 +145,7 @@ class Trainer:
     def _require_bounded(self) -> None:
         floats = [
             *self.weights.values(),
-            *(table.values for table in self.task.inputs.tables.values() if len(table.values)),
+            *(table.values for table in self.objective.inputs.tables.values() if len(table.values)),
         ]
         self.state.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
@@ -169,12 +172,12 @@ class Trainer:
             return np.memmap(file, np.float32, "w+", shape=(self.job.num_nodes, width))
 
     def _finish(self) -> Trained:
-        group, inputs = self.group, self.task.inputs
+        group, inputs = self.group, self.objective.inputs
         group.heartbeat.set_progress(1, "computing the vectors")
         started = self.warm.origins != Status.cold if self.warm else np.full(self.job.num_nodes, self.from_walks)
         # The others still hold their random start, which would be noise in their own and their neighbours' vectors.
         self.ids.values.masked_fill_(~(self.ids.used | self.ids.own(started))[:, None], 0)
-        embedded = self.task.embed(self._scratch)
+        embedded = self.objective.embed(self._scratch)
         self._fill_in_from_features(embedded)
         drift = self.warm.carry(embedded) if self.warm else {}
 
@@ -202,14 +205,14 @@ class Trainer:
             relations=list(embedded.by_relation),
             metrics={
                 **self.state.record(),
-                "steps": self.task.steps.total,
+                "steps": self.objective.steps.total,
                 "partitions": self.ids.shards,
                 "drift": drift,
             },
         )
 
     def _fill_in_from_features(self, embedded: Embedded) -> None:
-        if not (features := self.task.inputs.features):
+        if not (features := self.objective.inputs.features):
             return
         group, known = self.group, embedded.statuses != Status.cold
         for vectors in (embedded.vectors, *embedded.by_relation.values()):

@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphmill.runtime.arrays import Array
-from graphmill.train.skipgram.layout import COLUMNS
+from graphmill.train.settings.skipgram import COLUMNS
 from graphmill.train.skipgram.simd import Memory, Sum, Vector, loop, pack, register_lanes, splat, totals, zeros
 from graphmill.walks.sampling import below, keeps, kernel, mix
 

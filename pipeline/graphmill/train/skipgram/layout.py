@@ -1,17 +1,12 @@
-"""A model's tables, and how they are cut to fit the ranks' memory. Imports no torch."""
+"""How a model's tables are cut to fit the ranks' memory. Imports no torch."""
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
 from graphmill.errors import InputError
 from graphmill.runtime.usage import format_bytes, usable_memory
-from graphmill.train.skipgram.schedule import Schedule, ring, tournament
+from graphmill.train.settings.skipgram import SkipGramSettings
 
-if TYPE_CHECKING:
-    from graphmill.models.skipgram.base import SkipGram
-
-COLUMNS = 16  # floats in a cache line
 MAX_PARTITIONS_PER_RANK = 32
 # A pair with its bucket and sort order while it is made, and its negatives afterwards.
 BYTES_PER_PAIR = 64
@@ -19,28 +14,6 @@ BYTES_PER_PAIR = 64
 _MIN_SWEEPS = 10  # quality falls below this
 _USUAL_SWEEPS = 32  # where they come cheap, more keep the learning rate's steps small
 _PAIRS_PER_THREAD = 1 << 20
-
-
-class Component(NamedTuple):
-    """Tables that are trained against each other. A node's embedding is its source rows, side by side."""
-
-    sources: str
-    targets: str
-    dim: int
-
-    @property
-    def width(self) -> int:
-        """The columns in memory: whole cache lines. The extra ones stay zero."""
-        return math.ceil(self.dim / COLUMNS) * COLUMNS
-
-    @property
-    def tables(self) -> list[str]:
-        return list(dict.fromkeys((self.sources, self.targets)))
-
-    def schedule(self, num_partitions: int, num_ranks: int) -> Schedule:
-        if self.sources == self.targets:
-            return tournament(self.sources, num_partitions, num_ranks)
-        return ring(self.sources, self.targets, num_partitions, num_ranks)
 
 
 def pairs_per_walk(window: int | None, length: int) -> float:
@@ -61,7 +34,7 @@ class Layout:
 
 
 def plan_layout(
-    model: "SkipGram",
+    model: SkipGramSettings,
     num_nodes: int,
     total_pairs: float,
     num_ranks: int,
@@ -108,7 +81,7 @@ def plan_layout(
     )
 
 
-def require_host_memory(model: "SkipGram", num_nodes: int, layout: Layout, ranks_on_host: int) -> None:
+def require_host_memory(model: SkipGramSettings, num_nodes: int, layout: Layout, ranks_on_host: int) -> None:
     needed, present = layout.host_bytes * ranks_on_host, usable_memory()
     if needed > present:
         raise InputError(

@@ -13,9 +13,10 @@ from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
 from graphmill.train.devices import HostRows
 from graphmill.train.distributed.group import Group
-from graphmill.train.skipgram.layout import Component, Layout
+from graphmill.train.settings.skipgram import Component
+from graphmill.train.skipgram.layout import Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
-from graphmill.train.skipgram.schedule import Block, Move, Slot
+from graphmill.train.skipgram.schedule import Block, Move, Slot, ring, tournament
 from graphmill.walks.sampling import fraction, kernel, mix
 
 _CHUNK_ROWS = 1 << 16
@@ -47,7 +48,11 @@ class Partitions:
     """One component's partitions on this rank."""
 
     def __init__(self, component: Component, types: list[NodeType], layout: Layout, group: Group) -> None:
-        self.component, self.schedule = component, component.schedule(layout.num_partitions, group.size)
+        self.component = component
+        if component.sources == component.targets:
+            self.schedule = tournament(component.sources, layout.num_partitions, group.size)
+        else:
+            self.schedule = ring(component.sources, component.targets, layout.num_partitions, group.size)
         self.count = layout.num_partitions
         self.pools = [pools_of(types, each, layout.num_partitions) for each in range(layout.num_partitions)]
         self._num_nodes, self._layout, self._group = types[-1].stop_row, layout, group

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from graphmill.train.neural.gnn.blocks import Block, Hop
-from graphmill.train.neural.inputs import dropout
+from graphmill.train.neural.input_layer import dropout
 
 
 class GatLayer(nn.Module):

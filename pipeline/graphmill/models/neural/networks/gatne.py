@@ -5,13 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.models.neural.gatne import Gatne
 from graphmill.runtime.arrays import Array
 from graphmill.store.parts import normalize
 from graphmill.train.neural.gnn.blocks import Block
 from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.network import CHUNK_ROWS, Network
-from graphmill.train.neural.task import Embedded, Scratch
+from graphmill.train.neural.objective import Embedded, Scratch
 
 
 class GatneNetwork(Network):
@@ -20,15 +19,15 @@ class GatneNetwork(Network):
     The result is a unit vector for each relation, side by side.
     """
 
-    def __init__(self, model: Gatne, embedder: Embedder) -> None:
+    def __init__(self, embedder: Embedder, dim: int, edge_dim: int) -> None:
         super().__init__()
         self._relations, num_relations = embedder.relations, len(embedder.relations)
         views = (tuple(way for way in embedder.directions if way.relation == name) for name in self._relations)
         self.channels = [embedder.channel(view) for view in views]
-        self.dim, self.edge_dim = model.dim, model.edge_dim
-        self.keys = nn.Parameter(torch.randn(num_relations, model.edge_dim, model.edge_dim) / model.edge_dim**0.5)
-        self.queries = nn.Parameter(torch.randn(num_relations, model.edge_dim) / model.edge_dim**0.5)
-        self.outputs = nn.Parameter(torch.randn(num_relations, model.edge_dim, model.dim) / model.dim**0.5)
+        self.dim, self.edge_dim = dim, edge_dim
+        self.keys = nn.Parameter(torch.randn(num_relations, edge_dim, edge_dim) / edge_dim**0.5)
+        self.queries = nn.Parameter(torch.randn(num_relations, edge_dim) / edge_dim**0.5)
+        self.outputs = nn.Parameter(torch.randn(num_relations, edge_dim, dim) / dim**0.5)
 
     def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:
         # n: nodes; r and s: relations; e and a: the edge vectors' columns; d: the result's

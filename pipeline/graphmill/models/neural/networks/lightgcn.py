@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.models.neural.lightgcn import LightGcn
 from graphmill.runtime.arrays import Array
 from graphmill.store.parts import normalize
 from graphmill.train.neural.gnn.blocks import Block, sample_neighbors
 from graphmill.train.neural.gnn.embedder import Embedder
 from graphmill.train.neural.gnn.network import CHUNK_ROWS, Network
-from graphmill.train.neural.task import Embedded, Scratch
+from graphmill.train.neural.objective import Embedded, Scratch
 
 _PRIOR_MEANS, _POWER_PER_TEMPERATURE = 2.5, 2.3
 _CHUNK_ARCS = 1 << 22
@@ -26,12 +25,12 @@ class LightNetwork(Network):
 
     corrects_negatives = False
 
-    def __init__(self, model: LightGcn, embedder: Embedder) -> None:
+    def __init__(self, embedder: Embedder, num_layers: int, lookalikes: float | None) -> None:
         super().__init__()
         self.channels, self._types = [embedder.channel(tuple(embedder.directions))], embedder.job.types
-        arcs, self.num_layers, self._temperature = self.channels[0].arcs, model.layers, model.temperature
+        arcs, self.num_layers, self._temperature = self.channels[0].arcs, num_layers, embedder.job.model.temperature
         self._arcs, self._roots = arcs, np.sqrt(arcs.strengths if len(arcs.strengths) else arcs.spans[:, 1])
-        self.lookalikes = model.lookalikes
+        self.lookalikes = lookalikes
         self._whole = () if embedder.fanouts else self._load_whole(embedder.inputs.device)
 
     def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:

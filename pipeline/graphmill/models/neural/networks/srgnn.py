@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import cast
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -18,11 +18,11 @@ from graphmill.store.outputs import Status
 from graphmill.store.parts import overlapping, read_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import SessionJob
-from graphmill.train.neural.inputs import Inputs, distinct, dropout
-from graphmill.train.neural.placement import Placement
+from graphmill.train.neural.input_layer import InputLayer, distinct, dropout
+from graphmill.train.neural.objective import Embedded, Scratch
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.softmax import Choices, softmax_loss
-from graphmill.train.neural.task import Embedded, Scratch
+from graphmill.train.settings.placement import Placement
 from graphmill.train.state import random_key
 
 _CHUNK_ROWS = 1 << 15
@@ -69,14 +69,24 @@ def _start_as_a_sum(weights: nn.ParameterDict, dim: int) -> None:
     weights["output"].copy_(torch.eye(dim).repeat(1, 2) * _OUTPUT_SCALE)
 
 
-class SessionTask:
-    def __init__(self, job: SessionJob, group: Group, features: Features | None, placement: Placement) -> None:
-        self._job, self._group, self._stored, model = job, group, job.walks.walks, job.model
-        self.inputs = Inputs(job.num_nodes, model.dim, features, group, placement.shards > 1)
+class Options(NamedTuple):
+    is_niser: bool
+    max_clicks: int
+    negatives: int | Literal["all"]
+    dropout: float
+
+
+class NextItemObjective:
+    def __init__(
+        self, job: SessionJob, group: Group, options: Options, features: Features | None, placement: Placement
+    ) -> None:
+        self._job, self._group, self._options = job, group, options
+        self._stored, model = job.walks.walks, job.model
+        self.inputs = InputLayer(job.num_nodes, model.dim, features, group, placement.shards > 1)
         self.steps = plan_steps(model, self._stored.rows, job.share)
-        shapes, bound = weight_shapes(model.dim, model.max_clicks * (model.variant == "niser")), model.dim**-0.5
+        shapes, bound = weight_shapes(model.dim, options.max_clicks * options.is_niser), model.dim**-0.5
         weights = nn.ParameterDict({name: torch.empty(shape).uniform_(-bound, bound) for name, shape in shapes.items()})
-        if model.variant == "niser":
+        if options.is_niser:
             _start_as_a_sum(weights, model.dim)
         self.network: nn.Module = weights
         self._encoder = TorchEncoder(cast(Mapping[str, Tensor], weights))
@@ -98,7 +108,7 @@ class SessionTask:
         rows, places = distinct(np.concatenate([graphs.items, answers, candidates]), self._job.num_nodes)
         vectors = self._items(rows).index_select(0, tensor(places))
         clicked, right, wrong = vectors.split([len(graphs.items), len(answers), len(candidates)])
-        sessions = self._encoder.encode(dropout(clicked, self._job.model.dropout), SessionGraphs(*map(tensor, graphs)))
+        sessions = self._encoder.encode(dropout(clicked, self._options.dropout), SessionGraphs(*map(tensor, graphs)))
         queries = sessions * NISER_SCALE if self._encoder.is_niser else sessions
         return softmax_loss(queries, Choices(tensor(answers), right), Choices(tensor(candidates), wrong)), len(batch)
 
@@ -115,7 +125,7 @@ class SessionTask:
         return self._encoder.normalize(self.inputs(rows)) if self._encoder.is_niser else self.inputs(rows)
 
     def _candidates(self, step: int) -> Array:
-        count = self._job.model.negatives
+        count = self._options.negatives
         if count == "all" or count >= len(self._clicked):
             return self._clicked
         random = np.random.default_rng(random_key(self._job.seed, step))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from graphmill.runtime.arrays import Array
-from graphmill.train.neural.inputs import distinct
+from graphmill.train.neural.input_layer import distinct
 from graphmill.walks.arcs import Arcs, pick
 from graphmill.walks.sampling import kernel, mix
 

@@ -1,5 +1,6 @@
 """A network on a graph: the vectors of a batch from its sampled neighbourhood, or of every node a layer at a time."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -14,27 +15,36 @@ from graphmill.store.records import fingerprint
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Block, Channel, make_block
-from graphmill.train.neural.inputs import Inputs
-from graphmill.train.neural.placement import Placement
-from graphmill.train.neural.task import Scratch
+from graphmill.train.neural.gnn.network import Network
+from graphmill.train.neural.input_layer import InputLayer
+from graphmill.train.neural.objective import Scratch
+from graphmill.train.settings.placement import Placement
 from graphmill.train.state import random_key
 from graphmill.walks.arcs import View, has_weights, load_arcs
 
 INFERENCE_FANOUT = 4096  # only a hub's neighbours are sampled
 CHUNK_FLOATS = 1 << 23  # in the vectors of one chunk's targets and neighbours
 
+MakeNetwork = Callable[["Embedder"], Network]
+
 
 class Embedder:
     def __init__(
-        self, job: GraphJob, group: Group, features: Features | None, placement: Placement, folder: Path
+        self,
+        job: GraphJob,
+        group: Group,
+        folder: Path,
+        make_network: MakeNetwork,
+        features: Features | None,
+        placement: Placement,
     ) -> None:
         self.job, self._group, self._folder, model = job, group, folder, job.model
         self.channel = cache(self._load_channel)
         self.directions = [each.direction for each in job.graph.adjacencies if each.shards]
         self.relations = list(dict.fromkeys(way.relation for way in self.directions))
         self.fanouts, width = placement.fanouts, model.table_width(len(self.relations))
-        self.inputs = Inputs(job.num_nodes, width, features, group, placement.shards > 1, bool(job.labelled))
-        self.network = model.network(self)
+        self.inputs = InputLayer(job.num_nodes, width, features, group, placement.shards > 1, bool(job.labelled))
+        self.network = make_network(self)
         self.channels = self.network.channels
 
     def _load_channel(self, view: View) -> Channel:

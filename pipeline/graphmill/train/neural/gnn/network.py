@@ -1,20 +1,12 @@
-"""What the training needs of a graph neural network, and the stack of learnt layers that several share."""
+"""What the training needs of a graph neural network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from graphmill.runtime.arrays import Array
 from graphmill.train.neural.gnn.blocks import Block, Channel
-from graphmill.train.neural.inputs import dropout
-from graphmill.train.neural.task import Embedded, Scratch
-
-if TYPE_CHECKING:
-    from graphmill.models.neural.base import Layered
-    from graphmill.train.neural.gnn.embedder import Embedder
+from graphmill.train.neural.objective import Embedded, Scratch
 
 CHUNK_ROWS = 1 << 16
 
@@ -42,22 +34,3 @@ class Network(nn.Module, ABC):
     def finish(self, embedded: Embedded, scratch: Scratch) -> Embedded:
         """From the last layer of all nodes to what is published."""
         return embedded
-
-
-class Stack(Network):
-    """Without labels a node's input is added to the result, which then has length 1.
-
-    A layer is made from the channels' names. It takes the vectors of a block's sources, and returns its targets'.
-    """
-
-    def __init__(self, model: "Layered", embedder: "Embedder", make_layer: Callable[[list[str]], nn.Module]) -> None:
-        super().__init__()
-        self.channels, self.dropout = [embedder.channel((way,)) for way in embedder.directions], model.dropout
-        self.layers = nn.ModuleList(make_layer([each.name for each in self.channels]) for _ in model.fanouts)
-        self.head = nn.Linear(model.dim, len(labels.classes)) if (labels := embedder.job.labelled) else None
-
-    def layer(self, number: int, vectors: Tensor, block: Block, inputs: Tensor) -> Tensor:
-        result = self.layers[number](dropout(vectors, self.dropout), block)
-        if number + 1 < len(self.layers) or self.head:
-            return functional.elu(result)
-        return functional.normalize(result + inputs)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from torch import Tensor, nn
 
 from graphmill.runtime.arrays import Array
-from graphmill.train.neural.inputs import Inputs
+from graphmill.train.neural.input_layer import InputLayer
 from graphmill.train.neural.plan import Steps
 
 # Makes a float32 array of zeros on local disk, with a row for each node and so many columns.
@@ -19,10 +19,10 @@ class Embedded(NamedTuple):
     by_relation: dict[str, Array] = {}
 
 
-class Task(Protocol):
+class Objective(Protocol):
     """Every rank has the whole model, and takes its share of each batch."""
 
-    inputs: Inputs
+    inputs: InputLayer
     network: nn.Module
     steps: Steps
 

@@ -18,7 +18,7 @@ def dropout(values: Tensor, share: float) -> Tensor:
     return values * torch.rand_like(values).ge_(share).div_(1 - share)
 
 
-class Inputs:
+class InputLayer:
     def __init__(
         self,
         num_nodes: int,

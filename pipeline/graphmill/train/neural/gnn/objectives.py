@@ -20,15 +20,15 @@ from graphmill.store.parts import read_array
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob
 from graphmill.train.neural.gnn.blocks import Block
-from graphmill.train.neural.gnn.embedder import Embedder
-from graphmill.train.neural.gnn.network import Stack
+from graphmill.train.neural.gnn.embedder import Embedder, MakeNetwork
 from graphmill.train.neural.gnn.pairs import Pairs
-from graphmill.train.neural.inputs import distinct, dropout
-from graphmill.train.neural.placement import Placement
+from graphmill.train.neural.gnn.stack import Stack
+from graphmill.train.neural.input_layer import distinct, dropout
+from graphmill.train.neural.objective import Embedded, Objective, Scratch
 from graphmill.train.neural.plan import plan_steps
 from graphmill.train.neural.prefetch import prefetched
 from graphmill.train.neural.softmax import Choices, softmax_loss
-from graphmill.train.neural.task import Embedded, Scratch, Task
+from graphmill.train.settings.placement import Placement
 from graphmill.train.state import random_key
 
 _SAMPLED_BATCH = 4096  # the largest by default, where neighbours are sampled
@@ -44,12 +44,19 @@ class _PairGroup(NamedTuple):
     offsets: Array
 
 
-def graph_task(job: GraphJob, group: Group, features: Features | None, placement: Placement, folder: Path) -> Task:
-    embedder = Embedder(job, group, features, placement, folder)
-    return LabelTask(job, group, embedder, job.labelled) if job.labelled else LinkTask(job, group, embedder)
+def graph_objective(
+    job: GraphJob,
+    group: Group,
+    folder: Path,
+    make_network: MakeNetwork,
+    features: Features | None,
+    placement: Placement,
+) -> Objective:
+    embedder = Embedder(job, group, folder, make_network, features, placement)
+    return LabelObjective(job, group, embedder, job.labelled) if job.labelled else LinkObjective(job, group, embedder)
 
 
-class _GraphTask:
+class _GraphObjective:
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder) -> None:
         self._job, self._group, self._embedder, self.inputs = job, group, embedder, embedder.inputs
         self.network: nn.Module = embedder.network
@@ -64,7 +71,7 @@ class _GraphTask:
         return Embedded(vectors, np.where(embedded, np.where(used, Status.trained, Status.inferred), Status.cold))
 
 
-class LinkTask(_GraphTask):
+class LinkObjective(_GraphObjective):
     """A softmax over cosines, in which each edge's target competes with negatives of its type."""
 
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder) -> None:
@@ -111,7 +118,7 @@ class LinkTask(_GraphTask):
         return self._embedder.network.finish(self._embed(scratch, self._embedder.connected), scratch)
 
 
-class LabelTask(_GraphTask):
+class LabelObjective(_GraphObjective):
     """Cross-entropy on the training labels: over the classes, or for each class if some node has several."""
 
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder, labelled: Labelled) -> None:

@@ -6,13 +6,13 @@ import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
 
+from graphmill.config.model import ModelSettings
 from graphmill.config.secrets import shown_key
 from graphmill.errors import suggest
-from graphmill.models.base import Algorithm
 
 ENTRY_POINT_GROUP = "graphmill.algorithms"
 
@@ -45,7 +45,7 @@ def names() -> list[str]:
     return list(_BUILT_IN | _registered())
 
 
-def load(name: str) -> type[Algorithm]:
+def load(name: str) -> type[ModelSettings]:
     """Raises ValueError, for the schema to report."""
     if not (target := _BUILT_IN.get(name) or _registered().get(name)):
         raise ValueError(f'unknown algorithm "{shown_key(name)}". {suggest(name, names())}')
@@ -53,10 +53,9 @@ def load(name: str) -> type[Algorithm]:
         found = resolve_name(target)
     except (ImportError, AttributeError) as error:
         raise ValueError(f'algorithm "{name}" cannot be imported from {target}: {error}. Fix its package.') from error
-    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+    if not (isinstance(found, type) and issubclass(found, ModelSettings)):
         raise ValueError(f'algorithm "{name}" is {target}, which is no subclass of LocalAlgorithm. Fix its package.')
-    cannot_score = found.scorer is Algorithm.scorer and "dim" not in found.model_fields
-    if missing := [*sorted(found.__abstractmethods__), *["scorer"] * cannot_score]:
+    if missing := found.missing_methods():
         raise ValueError(f'algorithm "{name}" is {target}, which does not define {" or ".join(missing)}. Add it.')
     return found
 
@@ -65,7 +64,7 @@ def code_of(name: str) -> str:
     """A fingerprint of the code of an algorithm from another package. graphmill's own have none."""
     if name in _BUILT_IN:
         return ""
-    packages = {each.__module__.partition(".")[0] for each in load(name).__mro__ if issubclass(each, Algorithm)}
+    packages = {each.__module__.partition(".")[0] for each in load(name).__mro__ if issubclass(each, ModelSettings)}
     files = {file for package in packages - {"graphmill"} for file in _code_files(package)}
     digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in files)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
@@ -87,7 +86,7 @@ def _code_files(package: str) -> list[Path]:
     return files
 
 
-def parse(settings: dict[str, Any], has_labels: bool = False) -> Algorithm:
+def parse(settings: dict[str, Any], has_labels: bool = False) -> ModelSettings:
     if "algorithm" not in settings:
         raise ValueError(f"algorithm is required. Choose from: {', '.join(names())}.")
     return load(str(settings["algorithm"])).model_validate(settings, context={"has_labels": has_labels})
@@ -97,5 +96,6 @@ def _parse_field(value: Any, info: ValidationInfo) -> Any:
     return parse(value, bool(info.data and info.data.get("labels"))) if isinstance(value, dict) else value
 
 
-# For a field that holds any algorithm's settings.
-Model = Annotated[SerializeAsAny[Algorithm], BeforeValidator(_parse_field)]
+_Base = TypeVar("_Base", bound=ModelSettings)
+# For a field that holds any subclass of `_Base`, which its key `algorithm` names.
+Registered = Annotated[SerializeAsAny[_Base], BeforeValidator(_parse_field)]
