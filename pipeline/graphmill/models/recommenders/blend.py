@@ -60,9 +60,9 @@ class Blend(CollaborativeFilter):
             yield "relations is set, but a blend of next items learns from sessions. Remove it."
 
     def stored_bytes(self, num_items: int) -> int:
-        from graphmill.models.recommenders.signals import MAX_EASE_ITEMS, MAX_NEIGHBORS
+        from graphmill.models.recommenders.signals import SIGNALS
 
-        return 24 * MAX_NEIGHBORS * num_items + 8 * min(num_items, MAX_EASE_ITEMS) ** 2
+        return sum(signal.stored_bytes(num_items) for signal in SIGNALS)
 
     def tasks(self, config: "Config") -> dict[tuple[str, str], Task]:
         if not (self.next_items and config.sessions):

@@ -1,6 +1,5 @@
-"""`blend`'s scores: the ranker's chances for the members' candidates."""
+"""`blend`'s scores: the ranker's chances for the signals' candidates."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -13,6 +12,7 @@ from graphmill.models.recommenders.blending import DEPTH, Rankers
 from graphmill.models.recommenders.members import MAX_CLICKS, finite, member_scores, session_histories
 from graphmill.models.recommenders.scorers import LinearScorer, in_threads
 from graphmill.models.recommenders.signals import Signals
+from graphmill.models.recommenders.signals.unnamed import with_names
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import StoredModel
@@ -20,50 +20,61 @@ from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import at_columns
 from graphmill.store.outputs import Status
 
-_RECENT_ITEMS = 30  # in a reason, an item counts half with so many newer ones
+# In a reason, an item of a user or of a session counts half with so many newer ones.
+_USER_HALF_LIFE, _SESSION_HALF_LIFE = 30, 3
 
 
 class BlendScorer(LinearScorer):
     def __init__(self, stored: StoredModel, members: list[str], longest_list: int) -> None:
         super().__init__(stored)
-        self._members, self._depth = {name: stored.sibling(name) for name in members}, max(DEPTH, longest_list)
+        self._members = {name: stored.sibling(name) for name in members}
+        self._depth = max(DEPTH, longest_list)
         self._nodes = cache(lambda name, type: self._members[name].whole(type)[1])
-        self._signals = cache(lambda source, target: Signals(self.task(source, target)[0], members))
+        self._signals_and_rankers = cache(self._read_task)
 
     def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> None:
-        """Its time goes to sparse candidates and to the ranker's trees."""
+        """Most of its time goes to finding sparse candidates, which a GPU does not speed up."""
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
-        items = slice(len(arrays["popularity"]))  # a version has its carried nodes after these
-        others = [
-            member_scores(
-                model.scorer, self._nodes(name, users.type)[users.indices], self._nodes(name, targets.type)[items]
-            )
-            for name, model in self._members.items()
-        ]
+        num_items = self._num_items(users.type, targets.type)
+        others = []
+        for name, model in self._members.items():
+            its_users = self._nodes(name, users.type)[users.indices]
+            its_items = self._nodes(name, targets.type)[:num_items]  # a version has its carried nodes after these
+            others.append(member_scores(model.scorer, its_users, its_items))
         return self._rank(users.type, self._histories(arrays).of(users.indices), others, targets)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.task(queries.type, type)
         if not by_history:
             return sparse.csr_array((len(queries), 0))
-        return self._histories(arrays).of(queries.indices).matrix(last=_RECENT_ITEMS)
+        return self._histories(arrays).of(queries.indices).matrix(last=_USER_HALF_LIFE)
 
     @staticmethod
     def _histories(arrays: dict[str, Any]) -> Histories:
         return Histories(*(arrays[f"history_{name}"] for name in Histories._fields))
 
+    def _num_items(self, source: str, target: str) -> int:
+        arrays, _ = self.task(source, target)
+        return len(arrays["popularity"])
+
+    def _read_task(self, source: str, target: str) -> tuple[Signals, Rankers]:
+        arrays, _ = self.task(source, target)
+        members = list(self._members)
+        named = with_names(arrays, members)
+        return Signals(named, members), Rankers.of(named)
+
     def _rank(self, source: str, histories: Histories, others: list[Array], targets: Nodes) -> Any:
-        signals, rankers = self._signals(source, targets.type), Rankers.of(self.task(source, targets.type)[0])
+        signals, rankers = self._signals_and_rankers(source, targets.type)
         allowed = np.zeros(histories.weights.shape[1], bool)
         allowed[targets.indices] = True
 
-        def work(rows: Array) -> sparse.csr_array:
-            found = signals.candidates(histories.of(rows), [each[rows] for each in others], allowed, self._depth)
-            indptr = np.searchsorted(found.users, np.arange(len(rows) + 1))
-            return sparse.csr_array((rankers.chances(found), found.items, indptr), (len(rows), len(allowed)))
+        def chances(rows: Array) -> sparse.csr_array:
+            candidates = signals.candidates(histories.of(rows), [each[rows] for each in others], allowed, self._depth)
+            indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1))
+            return sparse.csr_array((rankers.chances(candidates), candidates.items, indptr), (len(rows), len(allowed)))
 
-        return at_columns(in_threads(work, histories.weights.shape[0]), targets.indices)
+        return at_columns(in_threads(chances, histories.weights.shape[0]), targets.indices)
 
 
 class NextItemScorer(BlendScorer):
@@ -73,8 +84,8 @@ class NextItemScorer(BlendScorer):
 
     def __init__(self, stored: StoredModel, members: list[str], longest_list: int) -> None:
         super().__init__(stored, members, longest_list)
-        self._ranking: Callable[[str, str, int], Callable[[Array], Array]] = cache(
-            lambda name, type, count: Recommender(self._members[name], type).ranking(np.arange(count))
+        self._ranking = cache(
+            lambda name, type: Recommender(self._members[name], type).ranking(np.arange(self._num_items(type, type)))
         )
 
     def sessions(self, clicks: Array, items: Nodes) -> Nodes:
@@ -84,14 +95,16 @@ class NextItemScorer(BlendScorer):
     def score(self, queries: Nodes, targets: Nodes) -> Any:
         if queries.type != SESSION:
             return super().score(queries, targets)
-        count = len(self.task(targets.type, targets.type)[0]["popularity"])
-        others = [finite(self._ranking(name, targets.type, count)(queries.vectors)) for name in self._members]
-        return self._rank(targets.type, session_histories(queries.vectors, count), others, targets)
+        others = [finite(self._ranking(name, targets.type)(queries.vectors)) for name in self._members]
+        return self._rank(targets.type, self._session_histories(queries, targets.type), others, targets)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         if queries.type != SESSION:
             return sparse.csr_array((len(queries), 0))
-        return session_histories(queries.vectors, len(self.task(type, type)[0]["popularity"])).matrix(last=3)
+        return self._session_histories(queries, type).matrix(last=_SESSION_HALF_LIFE)
 
     def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
         return super().influence(type, type, items, targets)
+
+    def _session_histories(self, sessions: Nodes, type: str) -> Histories:
+        return session_histories(sessions.vectors, self._num_items(type, type))

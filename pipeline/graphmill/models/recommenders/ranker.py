@@ -22,8 +22,15 @@ class Ranker(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array, bias: float = 0) -> "Ranker":
-        empty = np.zeros((len(weights) + 1, 1), np.float32)
-        return cls(np.append(weights, bias).astype(np.float32), empty, empty[0])
+        """A linear one. Its network has one unit, which is always 0."""
+        linear = np.append(weights, bias).astype(np.float32)
+        return cls(linear, np.zeros((len(linear), 1), np.float32), np.zeros(1, np.float32))
+
+    @classmethod
+    def mean(cls, rankers: list["Ranker"]) -> "Ranker":
+        """One whose logits are the mean of theirs. It has the hidden units of them all."""
+        linear, hidden, output = zip(*rankers, strict=True)
+        return cls(np.mean(linear, 0), np.hstack(hidden), np.concatenate(output) / len(rankers))
 
     def logits(self, features: Array) -> Array:
         hidden = np.maximum(features @ self.hidden[:-1] + self.hidden[-1], 0)
@@ -38,12 +45,16 @@ def fit_ranker(features: Array, labels: Array, weights: Array, seed: int) -> Ran
     from sklearn.linear_model import LogisticRegression
     from sklearn.neural_network import MLPClassifier
 
-    share = min(1, _NEGATIVES_PER_POSITIVE * labels.sum() / (~labels).sum())
-    kept = labels | (np.random.default_rng(seed).random(len(labels)) < share)
-    rows, labels, weights = features[kept], labels[kept], weights[kept] / weights[kept].mean()
-    mean, spread = rows.mean(0), rows.std(0)
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-4)
+    negative_share = min(1, _NEGATIVES_PER_POSITIVE * labels.sum() / (~labels).sum())
+    kept = labels | (np.random.default_rng(seed).random(len(labels)) < negative_share)
+    rows, labels, weights = features[kept], labels[kept], weights[kept]
+    weights = weights / weights.mean()
+
+    # Each column is standardized, and a constant one becomes 0.
+    mean, deviation = rows.mean(0), rows.std(0)
+    scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-4)
     rows = (rows - mean) * scale
+
     network = MLPClassifier(
         (_HIDDEN,),
         alpha=500 / labels.sum(),
@@ -53,13 +64,17 @@ def fit_ranker(features: Array, labels: Array, weights: Array, seed: int) -> Ran
         random_state=seed % 2**32,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the network stops early on purpose
-        line = LogisticRegression(C=0.02, solver="newton-cholesky").fit(rows, labels, weights)
+        regression = LogisticRegression(C=0.02, solver="newton-cholesky").fit(rows, labels, weights)
         network.fit(rows, labels, weights)
 
     def unscaled(coefficients: Array, bias: Array) -> Array:
+        """The same layer for features that are not standardized, with its bias as the last row."""
         coefficients = coefficients * scale[:, None]
         return np.vstack([coefficients, bias - mean @ coefficients]).astype(np.float32)
 
-    bias = line.intercept_ + network.intercepts_[1] + 2 * np.log(share)
-    hidden, output = unscaled(network.coefs_[0], network.intercepts_[0]), network.coefs_[1][:, 0].astype(np.float32)
-    return Ranker(unscaled(line.coef_.T, bias)[:, 0] / 2, hidden, output / 2)
+    # The two models' logits are added and halved. Dropping negatives has raised each by -log(negative_share).
+    bias = regression.intercept_ + network.intercepts_[1] + 2 * np.log(negative_share)
+    linear = unscaled(regression.coef_.T, bias)[:, 0]
+    hidden = unscaled(network.coefs_[0], network.intercepts_[0])
+    output = network.coefs_[1][:, 0].astype(np.float32)
+    return Ranker(linear / 2, hidden, output / 2)

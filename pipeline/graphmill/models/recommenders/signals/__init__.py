@@ -1,0 +1,97 @@
+"""The signals from which `blend` takes its candidates, and the columns by which it ranks them.
+
+To add one, subclass `Signal`, `SparseSignal` or `DenseSignal` in a file of its own, and put the class in `SIGNALS`.
+A stored blend names its signals and its ranker's columns, so it is not affected by any that are added later.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.errors import InputError
+from graphmill.models.recommenders.signals import ease, items, low_rank, neighbors, own_history
+from graphmill.models.recommenders.signals.base import SCORE, Batch, Column, Pairs, Signal, Training
+from graphmill.models.recommenders.signals.other_model import OtherModel, signal_names
+from graphmill.runtime.arrays import Array
+
+SIGNALS: list[type[Signal]] = [
+    neighbors.ItemKnn,
+    neighbors.RecentItemKnn,
+    neighbors.TrendingItemKnn,
+    neighbors.Transitions,
+    ease.Ease,
+    ease.RecentEase,
+    ease.TrendingEase,
+    low_rank.LowRank,
+    items.Popular,
+    items.ItemStatistics,
+    own_history.OwnHistory,
+    own_history.HistoryStatistics,
+]
+
+
+def fit_signals(log: Interactions, seed: int, timed: bool) -> dict[str, Any]:
+    """The arrays of all signals. `signals` has the names of those that can score with them."""
+    training = Training(log, seed, timed)
+    arrays: dict[str, Any] = {}
+    for signal in SIGNALS:
+        arrays |= signal.fit(training)
+    usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in arrays]
+    return arrays | {"signals": np.array(usable)}
+
+
+class Candidates(NamedTuple):
+    """Pairs of a user and an item, by user. Each has a row of `features`, whose columns are named in `columns`."""
+
+    users: Array
+    items: Array
+    is_own: Array
+    features: Array
+    columns: list[Column]
+
+    @classmethod
+    def joined(cls, parts: list["Candidates"]) -> "Candidates":
+        users, items, is_own, features, columns = zip(*parts, strict=True)
+        return cls(np.hstack(users), np.hstack(items), np.hstack(is_own), np.vstack(features), columns[0])
+
+    @property
+    def members(self) -> list[str]:
+        """The signals that have a score, and so could rank the candidates alone."""
+        return [signal for signal, feature in self.columns if feature == SCORE]
+
+    def at(self, rows: Array) -> "Candidates":
+        return Candidates(self.users[rows], self.items[rows], self.is_own[rows], self.features[rows], self.columns)
+
+    def select(self, columns: list[Column]) -> Array:
+        """The features in these columns."""
+        if columns == self.columns:
+            return self.features
+        return self.features[:, [self.columns.index(column) for column in columns]]
+
+
+class Signals:
+    """The signals of one fit, and the config's models that `others` names."""
+
+    def __init__(self, arrays: Mapping[str, Any], others: list[str]) -> None:
+        known = {signal.name: signal for signal in SIGNALS}
+        names = arrays["signals"].tolist()
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f'This blend has the signal "{unknown[0]}", which is unknown here. Upgrade graphmill.')
+        self._arrays = arrays
+        self._classes = [known[name] for name in names]
+        self._others = signal_names(others, taken=names)
+
+    def candidates(self, histories: Histories, others: list[Array], allowed: Array, depth: int) -> Candidates:
+        """What any signal proposes among the `allowed` items. `others` has each other model's scores for all items."""
+        batch = Batch(histories, allowed, depth)
+        built_in = [signal(self._arrays, batch) for signal in self._classes]
+        models = [OtherModel(name, scores, batch) for name, scores in zip(self._others, others, strict=True)]
+        place = self._classes.index(items.Popular)
+        signals = [*built_in[:place], *models, *built_in[place:]]
+        pairs = Pairs(np.concatenate([signal.propose() for signal in signals]), batch)
+        values = {(each.name, feature): column for each in signals for feature, column in each.columns(pairs).items()}
+        columns = sorted(values, key=lambda column: column[1] != SCORE)  # the scores come first
+        features = np.array([values[column] for column in columns], np.float32).T
+        return Candidates(pairs.users, pairs.items, pairs.is_own, features, columns)

@@ -1,0 +1,34 @@
+"""A signal from the top singular vectors of the matrix of users by items."""
+
+from typing import Any
+
+from graphmill.models.recommenders.signals.base import Span, Training
+from graphmill.models.recommenders.signals.scored import DenseSignal
+from graphmill.ranking.similarity import power, singular_vectors
+from graphmill.runtime.arrays import Array
+
+_MAX_RANK, _ITEMS_PER_RANK = 256, 50
+_MAX_PRODUCTS = 1e12  # for scoring all users. With many users, it leaves only the most popular items
+_DEGREE_POWER = 0.3  # favours rare items in a history, and popular ones in a list
+
+
+class LowRank(DenseSignal):
+    name, array = "low rank", "factors"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        num_users = max(training.log.shape[0], 1)
+        items = training.busiest_items(int(_MAX_PRODUCTS / _MAX_RANK / num_users))
+        rank = min(_MAX_RANK, 1 + len(items) // _ITEMS_PER_RANK)
+        vectors = singular_vectors(training.normalized[:, items], rank, training.seed)
+        degrees = training.degrees[items]
+        return {
+            "factors": vectors * power(degrees, -_DEGREE_POWER)[:, None],
+            "factors_out": vectors * power(degrees, _DEGREE_POWER)[:, None],
+            "factors_items": items,
+        }
+
+    def score(self) -> tuple[Array, Array]:
+        items = self.arrays["factors_items"]
+        user_vectors = self.batch.spans[Span.WHOLE][:, items] @ self.arrays["factors"]
+        return items, user_vectors @ self.arrays["factors_out"].T

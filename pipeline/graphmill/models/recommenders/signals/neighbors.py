@@ -1,0 +1,74 @@
+"""Signals that add up the nearest neighbours of a user's items."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.dataset.interactions import RECENT, decay
+from graphmill.models.recommenders.signals.base import Span, Training
+from graphmill.models.recommenders.signals.scored import SparseSignal
+from graphmill.ranking.similarity import power, strongest, transitions
+from graphmill.runtime.sparse import scaled, with_data
+
+_MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
+_MAX_PRODUCTS = 1.5e9  # what one signal may cost for all users
+_DEGREE_POWER = 0.3  # favours rare items as sources, and popular ones as their neighbours
+_MIN_RECENCY = 0.01  # older pairs do not count for a trend
+
+
+def num_neighbors(training: Training) -> int:
+    """Fewer for a large log, since scoring costs one product for each pair and neighbour."""
+    return int(np.clip(_MAX_PRODUCTS / max(training.matrix.nnz, 1), _MIN_NEIGHBORS, _MAX_NEIGHBORS))
+
+
+def _by_degree(training: Training, exponent: float) -> sparse.csr_array:
+    return scaled(training.normalized, columns=power(training.degrees, exponent))
+
+
+class Neighbors(SparseSignal):
+    """Fits a matrix of its own, with at most `num_neighbors` entries in a row."""
+
+    @classmethod
+    def stored_bytes(cls, num_items: int) -> int:
+        return 8 * _MAX_NEIGHBORS * num_items
+
+
+class ItemKnn(Neighbors):
+    """What people with the same items have taken."""
+
+    name, array = "item_knn", "similar"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
+        return {cls.array: strongest(sources, targets, num_neighbors(training))}
+
+
+class RecentItemKnn(SparseSignal):
+    name, array, span = "item_knn on recent items", ItemKnn.array, Span.RECENT
+
+
+class TrendingItemKnn(Neighbors):
+    """What people with the same items have taken lately."""
+
+    name, array = "trending item_knn", "trending"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        if not training.timed:
+            return {}
+        sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
+        recency = decay(training.log.histories.ages, RECENT)
+        targets = with_data(targets, np.where(recency > _MIN_RECENCY, targets.data * recency, 0))
+        return {cls.array: strongest(sources, targets, num_neighbors(training))}
+
+
+class Transitions(Neighbors):
+    """What people took soon after the user's last items."""
+
+    name, array, span = "transitions", "transitions", Span.LAST
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        return {cls.array: transitions(training.log, num_neighbors(training))} if training.timed else {}

@@ -1,0 +1,47 @@
+"""Signals from a user's own history, which need no fitting."""
+
+import numpy as np
+
+from graphmill.models.recommenders.signals.base import SCORE, Pairs, Signal
+from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import keep_largest, rows_of, with_data
+
+_DEPTH_FACTOR = 3
+
+
+class OwnHistory(Signal):
+    """Proposes the items that the user has taken most, above all lately."""
+
+    name = "own history"
+
+    def propose(self) -> Array:
+        batch, histories = self.batch, self.batch.histories
+        strengths = histories.lately + histories.weights.data / 20
+        allowed = with_data(histories.weights, strengths * batch.allowed[batch.own_items])
+        best = keep_largest(allowed, _DEPTH_FACTOR * batch.depth)
+        return pair_keys(rows_of(best), best.indices)
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        return {SCORE: np.log1p(pairs.from_histories(self.batch.histories.weights.data))}
+
+
+class HistoryStatistics(Signal):
+    """When the user last took the item, and how active the user is."""
+
+    name = "history"
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        histories = self.batch.histories
+        sizes = np.diff(histories.weights.indptr)
+        mean_weights = (histories.weights.sum(1) + 1) / (sizes + 1)
+        idle_times = np.ones(self.batch.num_users, np.float32)  # the age of each user's newest event
+        np.minimum.at(idle_times, self.batch.own_users, histories.ages)
+        return {
+            "weight lately": np.log1p(pairs.from_histories(histories.lately)),
+            "age": pairs.from_histories(np.log(histories.ages + 0.01)),
+            "reciprocal rank": pairs.from_histories(1 / (1 + histories.ranks)),
+            "rank": pairs.from_histories(np.log1p(histories.ranks)),
+            "size": np.log1p(sizes)[pairs.users],
+            "mean weight": np.log(mean_weights)[pairs.users],
+            "idle time": np.log(idle_times + 0.01)[pairs.users],
+        }

@@ -1,0 +1,113 @@
+"""Adding a signal to `blend`, and what that leaves of the blends that are stored. Needs no Spark."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import graphmill
+from graphmill.dataset.interactions import Interactions
+from graphmill.errors import InputError
+from graphmill.models.recommenders import signals
+from graphmill.models.recommenders.blend_scorers import BlendScorer
+from graphmill.models.recommenders.blending import Rankers, learn_rankers
+from graphmill.models.recommenders.signals import SIGNALS, Signals, fit_signals
+from graphmill.models.recommenders.signals.scored import SparseSignal
+from graphmill.models.recommenders.signals.unnamed import with_names
+from graphmill.models.recommenders.validation import hold_back
+from graphmill.ranking.scorers import Nodes
+from graphmill.store.location import Location
+from graphmill.store.weights import read_weight, write_weights
+
+USERS, BOOKS = 200, 300
+
+
+class Sequel(SparseSignal):
+    """Knows what no log tells: the item `BOOKS + n` follows the item `n`."""
+
+    name, array = "sequel", "sequels"
+
+    @classmethod
+    def fit(cls, training):
+        return {"sequels": sparse.eye_array(training.log.shape[1], k=BOOKS, dtype=np.float32, format="csr")}
+
+    def columns(self, pairs):
+        return super().columns(pairs) | {"is a sequel": pairs.items >= BOOKS}
+
+
+def readers():
+    """Each reads nine books, and in the latest period the sequel to the last of them."""
+    books = np.random.default_rng(0).integers(BOOKS, size=(9, USERS))
+    items, users = np.append(books, BOOKS + books[-1]), np.tile(np.arange(USERS), 10)
+    return Interactions(users, items, np.ones(len(users), np.float32), np.arange(10).repeat(USERS), (USERS, 2 * BOOKS))
+
+
+def fitted(members=(), timed=True):
+    """The arrays of a blend that has not seen the latest period, and what validation found."""
+    log = readers()
+    validation = hold_back(log, log.times == 9, False, USERS, 0)
+    arrays = fit_signals(validation.past, 0, timed)
+    knowing = lambda some: [validation.truth[some].toarray() for _ in members]  # noqa: E731
+    rankers, found = learn_rankers(Signals(arrays, list(members)), validation, knowing, 0)
+    histories = {f"history_{name}": each for name, each in validation.past.histories._asdict().items()}
+    return arrays | rankers.arrays() | histories, found
+
+
+def scores_of(arrays):
+    arrays = {f"0-{name}": each for name, each in arrays.items()} | {"task-user-item": np.array([0, 1])}
+    scorer = BlendScorer(SimpleNamespace(array_names=arrays, array=arrays.get), [], 10)
+    return scorer.score(Nodes.plain("user", np.arange(USERS)), Nodes.plain("item", np.arange(2 * BOOKS))).toarray()
+
+
+def test_a_new_signal_is_fitted_proposes_is_ranked_by_and_is_reported(monkeypatch, tmp_path):
+    assert fitted()[1]["ndcg"] == 0  # nobody has read a sequel yet
+    monkeypatch.setattr(signals, "SIGNALS", [*SIGNALS, Sequel])
+    arrays, found = fitted()
+    assert found["ndcg"] > 0.4
+    assert max(found["members"], key=lambda name: found["members"][name]["weight"]) == "sequel"
+    assert ("sequel", "is a sequel") in Rankers.of(arrays).columns
+
+    written = write_weights(Location(str(tmp_path)), "state", arrays)
+    stored = {name: read_weight(Location(str(tmp_path)), written, name) for name in arrays}
+    assert (scores_of(stored).argmax(1) >= BOOKS).all()
+
+    monkeypatch.undo()
+    with pytest.raises(InputError, match='has the signal "sequel", which is unknown here'):
+        scores_of(stored)
+
+
+def test_a_stored_blend_scores_the_same_after_signals_and_columns_are_added(monkeypatch):
+    def released_scores():
+        model = graphmill.load(Path(__file__).parents[1] / "store" / "format_2_recommenders", "main")._stored
+        return model.scorer.score(model.whole("user")[1], model.whole("item")[1]).toarray()
+
+    class Wider(SIGNALS[0]):
+        def columns(self, pairs):
+            return {"one more": pairs.items} | super().columns(pairs)
+
+    arrays, _ = fitted()
+    before = scores_of(arrays), released_scores()
+    monkeypatch.setattr(signals, "SIGNALS", [Sequel, *SIGNALS[:0:-1], Wider])
+    np.testing.assert_allclose(scores_of(arrays), before[0], rtol=1e-4)
+    np.testing.assert_allclose(released_scores(), before[1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("members", [[], ["walks", "ease"]])
+def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
+    log = readers()
+    arrays = fit_signals(log, 0, timed)
+    del arrays["signals"]
+    named = with_names(arrays, members)
+    others = [np.ones(log.shape, np.float32) for _ in members]
+    found = Signals(named, members).candidates(log.histories, others, np.ones(2 * BOOKS, bool), 5)
+    assert named["ranker_columns"].tolist() == [list(column) for column in found.columns]
+    assert len(found.columns) == (30 if timed else 24) + 2 * len(members)
+
+
+def test_a_model_with_the_name_of_a_signal_is_a_member_beside_it():
+    members = fitted(["ease", "popular"])[1]["members"]
+    assert members["the model ease"]["ndcg"] == members["the model popular"]["ndcg"] == 1
+    assert members["ease"]["ndcg"] == members["popular"]["ndcg"] == 0
