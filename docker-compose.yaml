@@ -1,5 +1,5 @@
 # Airflow, a Spark cluster and S3 on one machine. Start with: make .env && docker compose up --build --wait
-# docs/compose.md says which parts of this file have been checked, and how.
+# docs/airflow.md says which parts of this file have been checked, and how.
 name: graphmill
 
 x-health: &health

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from scripts.write_reference import algorithms, description, fields, pages, sections
+from scripts.write_reference import algorithms, config_page, description, fields, pages, sections
 
 from graphmill.config.files import FileOptions
 from graphmill.config.schema import Config
@@ -39,6 +39,13 @@ def test_every_key_of_an_algorithm_has_a_description():
     classes = list(algorithms().values())
     nested = [each for model in classes for each in sections(model).values()]
     assert not undescribed([*classes, *nested]), "Write a `#:` comment above each of these fields."
+
+
+def test_each_key_of_an_algorithm_is_printed_and_none_twice():
+    models = "\n".join(config_page()).partition("## `models`")[2].partition("### `topk`")[0]
+    printed = re.findall(r"(?m)^- \*\*`(\w+)`.*?\): (.*?)(?: (?:Only|Not) for .*)?$", models)
+    keys = {(key, description(each, key)) for each in algorithms().values() for key in fields(each) if key != "topk"}
+    assert sorted(printed) == sorted(keys)
 
 
 def test_relative_links_and_anchors_exist():
