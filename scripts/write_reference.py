@@ -55,8 +55,8 @@ FAMILIES = {
 }
 
 CONFIG_INTRO = """\
-Each key has its type and its default in parentheses. A key without a default is off, unless its description says
-otherwise. A **column** is a column's name, or its position counted from 0. A list with one entry needs no brackets."""
+A key without a default is off, unless its description says otherwise. A **column** is a column's name, or its position
+counted from 0. A list with one entry may be written without brackets."""
 
 _TYPE_NAMES = {"string": "text", "object": "mapping"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
@@ -153,7 +153,7 @@ def _models() -> Iterator[str]:
     yield "Each model needs an `algorithm`. It takes `topk`, the shared keys, and those of its algorithm's family."
     yield from ("### Shared keys", _bullets(keys_of[None]))
     for family, members in families.items():
-        yield from (f"### {family.capitalize()}", f"These are {_quoted(members)}.", _bullets(keys_of[family]))
+        yield from (f"### {family.capitalize()}", f"These are {_quoted(members)}.", _bullets(sorted(keys_of[family])))
     for name, settings in {key: each for model in classes.values() for key, each in sections(model).items()}.items():
         yield from (f"### `{name}`", f"Each named entry under a model's `{name}` has these keys.")
         yield _bullets(_keys(settings))
@@ -164,16 +164,17 @@ def _scope(takers: list[str], candidates: list[str], families: dict[str, list[st
     others = [name for name in candidates if name not in takers]
     if not others:
         return ""
-    if len(others) < len(takers):
-        return f" Not for {_by_family(others, families)}."
-    return f" Only for {_by_family(takers, families)}."
+    included, excluded = _by_family(takers, families), _by_family(others, families)
+    if len(excluded) == 1 < len(included):
+        return f" Not for {excluded[0]}."
+    return f" For {_listed(included)}."
 
 
-def _by_family(names: list[str], families: dict[str, list[str]]) -> str:
-    """Lists some algorithms, with a family's name in place of all its members."""
+def _by_family(names: list[str], families: dict[str, list[str]]) -> list[str]:
+    """Some algorithms, with a family's name in place of all its members."""
     whole = [family for family, members in families.items() if set(members) <= set(names)]
     rest = [f"`{name}`" for name in names if not any(name in families[family] for family in whole)]
-    return _listed([*whole, *rest])
+    return [*whole, *rest]
 
 
 def _usual_and_others(defaults: dict[str, str]) -> str:
@@ -201,9 +202,12 @@ def _keys(settings: Settings) -> Iterator[Key]:
 
 
 def _bullets(keys: Iterable[Key]) -> str:
-    return "\n".join(
-        f"- **`{key.name}`** ({'; '.join(filter(None, [key.type, key.default]))}): {key.description}" for key in keys
-    )
+    return "\n".join(map(_bullet, keys))
+
+
+def _bullet(key: Key) -> str:
+    default = key.default if key.default in ("", "required") else f"default {key.default}"
+    return f"- **`{key.name}`** ({'; '.join(filter(None, [key.type, default]))}): {key.description}"
 
 
 def _type_of(schema: dict[str, Any]) -> str:
@@ -261,7 +265,7 @@ def python_page() -> Iterator[str]:
     for package in ("graphmill", "graphmill.airflow"):
         yield f"## `{package}`"
         for node in _exported(package):
-            yield from _definition(node, "###")
+            yield from _definition(node, "###", package)
 
 
 def _exported(package: str) -> Iterator[ast.FunctionDef | ast.ClassDef]:
@@ -280,14 +284,14 @@ def _parse(module: str) -> ast.Module:
     return ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8"))
 
 
-def _definition(node: ast.FunctionDef | ast.ClassDef, level: str) -> Iterator[str]:
+def _definition(node: ast.FunctionDef | ast.ClassDef, level: str, owner: str) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef):
         arguments = re.sub(r"^self(, )?", "", ast.unparse(node.args))
         returns = ast.unparse(node.returns).strip("'") if node.returns else "None"
-        yield f"{level} `{node.name}({arguments}) -> {returns}`"
+        yield f"{level} `{owner}.{node.name}({arguments}) -> {returns}`"
     else:
         bases = f"({', '.join(map(ast.unparse, node.bases))})" if node.bases else ""
-        yield f"{level} `class {node.name}{bases}`"
+        yield f"{level} `class {owner}.{node.name}{bases}`"
     yield ast.get_docstring(node) or ""
     if isinstance(node, ast.ClassDef):
         stored = [each for each in ast.walk(node) if isinstance(each, ast.Attribute) and type(each.ctx) is ast.Store]
@@ -295,7 +299,7 @@ def _definition(node: ast.FunctionDef | ast.ClassDef, level: str) -> Iterator[st
             yield f"Its attributes are {_listed(attributes)}."
         for method in node.body:
             if isinstance(method, ast.FunctionDef) and not method.name.startswith("_"):
-                yield from _definition(method, "####")
+                yield from _definition(method, "####", node.name)
 
 
 def pages() -> dict[Path, str]:

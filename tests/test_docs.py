@@ -43,7 +43,7 @@ def test_every_key_of_an_algorithm_has_a_description():
 
 def test_each_key_of_an_algorithm_is_printed_and_none_twice():
     models = "\n".join(config_page()).partition("## `models`")[2].partition("### `topk`")[0]
-    printed = re.findall(r"(?m)^- \*\*`(\w+)`.*?\): (.*?)(?: (?:Only|Not) for .*)?$", models)
+    printed = re.findall(r"(?m)^- \*\*`(\w+)`.*?\): (.*?)(?: (?:For|Not for) [^.]*\.)?$", models)
     keys = {(key, description(each, key)) for each in algorithms().values() for key in fields(each) if key != "topk"}
     assert sorted(printed) == sorted(keys)
 
