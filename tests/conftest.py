@@ -1,16 +1,18 @@
 import json
 import os
 import uuid
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from forking.server import fork_server
 from graphmill.config.schema import Spark as SparkSettings
 from graphmill.spark.session import LazySpark
 from graphmill.store.location import Location
 from project import Project
-from shortcuts import train_lone_ranks_here
+from shortcuts import compile_data_docs_once, train_lone_ranks_here
 
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
@@ -32,7 +34,7 @@ def pytest_ignore_collect(collection_path):
     return None
 
 
-def pytest_configure():
+def pytest_configure(config):
     for name, value in _QUICK_STARTS.items():
         os.environ.setdefault(name, value)
     if _HAS_DEV_EXTRA:
@@ -40,6 +42,11 @@ def pytest_configure():
 
         settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
         settings.load_profile("seeded")
+        compile_data_docs_once()
+        if "FORK_SERVER" not in os.environ:  # xdist's workers share one
+            cleanup = ExitStack()
+            cleanup.enter_context(fork_server())
+            config.add_cleanup(cleanup.close)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,18 +65,43 @@ class SharedSpark(LazySpark):
         return super().session
 
 
+class SparkForSql(LazySpark):
+    """Like a small run with no `spark` section, it runs tasks on threads. For SQL it borrows a session."""
+
+    def __init__(self, lender):
+        super().__init__(SparkSettings(), lender.log_file)
+        self._lender = lender
+
+    @property
+    def session(self):
+        return self._lender.session
+
+
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    """One real Spark session for all tests. It starts when a stage first asks for it."""
+def real_spark(tmp_path_factory):
+    """One Spark session for all tests, which runs every task. It starts when a stage first asks for it."""
     log_file = Location(str(tmp_path_factory.mktemp("spark") / "spark.log"))
     shared = SharedSpark(SparkSettings(master="local[2]"), log_file)
     yield shared
     shared.close()
 
 
+@pytest.fixture(scope="session")
+def spark(real_spark):
+    threads = SparkForSql(real_spark)
+    yield threads
+    threads.close()
+
+
 @pytest.fixture
 def project(tmp_path, spark):
     return Project(tmp_path, spark)
+
+
+@pytest.fixture
+def no_forks(monkeypatch):
+    """Processes start as they do for a user, and not from the fork server."""
+    monkeypatch.delenv("FORK_SERVER", raising=False)
 
 
 @pytest.fixture

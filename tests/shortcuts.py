@@ -1,6 +1,7 @@
-"""Training in the tests' own process, which spares each model the seconds that a new one takes to import torch.
+"""Work that hundreds of tests would each repeat, and that none of them is about.
 
-Commands, and runs with several ranks or hosts, a launch command or a sabotage, still train in real processes.
+A lone rank trains in the tests' own process. Commands, and runs with several ranks or hosts, a launch command or a
+sabotage, still train in processes of their own.
 """
 
 import os
@@ -8,6 +9,8 @@ import tempfile
 import threading
 from pathlib import Path
 from unittest.mock import patch
+
+import jinja2
 
 from graphmill.train.distributed import launch
 from graphmill.train.distributed.heartbeat import Heartbeat
@@ -56,3 +59,17 @@ def _train(run, model, host=None):
         folder = Path(scratch)
         (folder / "job.json").write_bytes(make_job(run, model).to_bytes())  # as it would reach a rank
         run.train(model).produce(lambda _: train_here(read_job(folder), folder))
+
+
+def compile_data_docs_once():
+    """Great Expectations compiles its templates anew for each page, which is half the time of a small run."""
+    compile_template, compiled = jinja2.Environment.compile, {}
+
+    def compile_once(environment, source, name=None, filename=None, **options):
+        if "great_expectations" not in str(filename):
+            return compile_template(environment, source, name, filename, **options)
+        if filename not in compiled:
+            compiled[filename] = compile_template(environment, source, name, filename, **options)
+        return compiled[filename]
+
+    jinja2.Environment.compile = compile_once

@@ -20,9 +20,10 @@ def embedded(tmp_path_factory):
     project.write(
         "my edges.csv", "from,to\n" + "".join(f"{a},{b}\n" for team in teams for a in team for b in team if a < b)
     )
-    done = project.command(
-        "embed", "my edges.csv", "--out", "out", "--dim", 8, "--src", "from", "--dst", "to", "--date", DATE
-    )
+    flags = "--out", "out", "--dim", 8, "--src", "from", "--dst", "to", "--date", DATE
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("FORK_SERVER")  # so that a library's noise at its import would show
+        done = project.command("embed", "my edges.csv", *flags)
     return project, done
 
 
@@ -43,7 +44,7 @@ def test_embed_prints_a_summary_and_no_noise(embedded):
     ]
 
 
-def test_run_finds_the_work_done_without_spark_or_torch(embedded):
+def test_run_finds_the_work_done_without_spark_or_torch(embedded, no_forks):
     project, _ = embedded
     done = project.command("run", "out/config.yaml", "--date", DATE, env=os.environ | {"PYTHONVERBOSE": "1"})
     assert "Nothing to do" in done.stdout
@@ -81,7 +82,7 @@ def test_check_sizes_the_run_without_starting_it(project):
 
 def test_check_reports_every_problem_at_once(project):
     project.configure(train={"gpus": [99]})
-    done = project.command("check", "job.yaml", env={"JAVA_HOME": str(project.folder)})
+    done = project.command("check", "job.yaml", env=os.environ | {"JAVA_HOME": str(project.folder)})
     assert done.returncode == 2
     assert re.findall(r"^FAIL +(\w+)", done.stdout, re.MULTILINE) == ["Java", "devices", "input"]
 
@@ -110,7 +111,7 @@ def test_a_users_error_exits_2_before_any_work(project, settings, flags, says):
     project.write("edges.csv", "src,dst\n1,2\n")
     project.configure(**settings)
     done = project.command(
-        "run", "job.yaml", *flags, env={"JAVA_HOME": str(project.folder), "CUDA_VISIBLE_DEVICES": ""}
+        "run", "job.yaml", *flags, env=os.environ | {"JAVA_HOME": str(project.folder), "CUDA_VISIBLE_DEVICES": ""}
     )
     assert (done.returncode, done.stdout) == (2, "")
     assert "error: " in done.stderr

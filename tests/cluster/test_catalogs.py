@@ -28,7 +28,7 @@ def test_a_missing_table_names_the_catalog_that_is_in_memory(project):
 
 
 @pytest.fixture(scope="module")
-def catalogs(spark, tmp_path_factory):
+def catalogs(real_spark, tmp_path_factory):
     """A Spark with the settings that the docs give. The kind of catalog is fixed when a JVM starts."""
     folder = tmp_path_factory.mktemp("catalogs")
     conf = {
@@ -42,7 +42,7 @@ def catalogs(spark, tmp_path_factory):
         **jdbc_catalog("no_jar", url="jdbc:absent:shop", driver="org.absent.Driver"),
         **jdbc_catalog("no_driver", url="jdbc:absent:shop"),
     }
-    spark.close()
+    real_spark.close()
     own = LazySpark(SparkSettings(master="local[2]", conf=conf), Location(str(folder / "spark.log")))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHOP_PASSWORD", PASSWORD)

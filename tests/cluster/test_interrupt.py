@@ -12,7 +12,7 @@ from py4j.protocol import Py4JNetworkError
 
 from graphmill.runtime.processes import child, python_module
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_forks")]
 
 ENDLESS = "SELECT id, id + 1 FROM range(1000000000000000) WHERE id % 100000000 = 0"
 

@@ -87,7 +87,7 @@ def assert_published(server, name):
     assert sorted(map(int, ids)) == list(range(NUM_NODES))
 
 
-def test_a_run_on_s3_publishes_and_shows_no_secret(server, project, start):
+def test_a_run_on_s3_publishes_and_shows_no_secret(server, project, start, no_forks):
     run, command_lines = start("plain"), set()
     while run.poll() is None:
         with suppress(psutil.Error):

@@ -51,7 +51,7 @@ def namespaces():
 
 
 @pytest.fixture
-def start_host(walked):
+def start_host(walked, no_forks):
     def start(host, namespace):
         log = (walked.folder / f"host-{host}.log").open("w")
         command = ["ip", "netns", "exec", namespace, sys.executable, "-m", "graphmill", "run", "job.yaml"]
