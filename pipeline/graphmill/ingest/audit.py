@@ -56,7 +56,8 @@ class IdColumn(BaseModel):
     days: dict[str, DayIds] = {}  # the undated files count as one day
 
     def on(self, date: dt.date | None) -> DayIds:
-        return self.days.setdefault(str(date or ""), DayIds())
+        day = str(date or "")
+        return self.days.get(day) or self.days.setdefault(day, DayIds())
 
     def whole(self) -> DayIds:
         whole = DayIds()
@@ -106,7 +107,7 @@ class Audit(BaseModel):
         counts[_ACCEPTED] += len(accepted)
         for role, (key, rule) in columns.items():
             self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"], origin.date)
-        if origin.first_row:
+        if origin.first_row and not origin.first_row.is_settled(self.extents.get(origin.number, Extent())):
             self._extend(origin.number, origin.first_row.extent_below(accepted))
         return batch
 
@@ -228,7 +229,9 @@ class Audit(BaseModel):
     ) -> None:
         if rule:
             ids, lines = self.joins.add(key, rule, ids, url, lines)
-        day = self.columns.setdefault(key, IdColumn(type=rule and rule.type)).on(date)
+        if key not in self.columns:
+            self.columns[key] = IdColumn(type=rule and rule.type)
+        day = self.columns[key].on(date)
         day.sentinels.add(ids, url, lines)
         if not (rule and rule.ids.integer):
             day.profile.add(ids, url, lines)

@@ -1,5 +1,7 @@
 """A sample of a column's distinct IDs, drawn so that the samples of two columns can be joined."""
 
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -24,14 +26,14 @@ class IdSample(BaseModel):
 
     def add(self, ids: pa.Array, hashes: Array, file: str) -> None:
         self._lower_limit(hashes)
-        for each in ids.filter(hashes <= np.uint64(self.limit)).unique().to_pylist():
-            self._keep(each, file)
+        sampled = ids.take(np.flatnonzero(hashes <= np.uint64(self.limit)))
+        self._keep(sampled.unique().to_pylist(), file)
         self._shrink()
 
     def merge(self, other: Self) -> None:
         self.limit = min(self.limit, other.limit)
-        for each in other.ids:
-            self._keep(each, other.file_of(each))
+        for file, ids in groupby(other.ids, other.file_of):
+            self._keep(ids, file)
         self._shrink()
 
     def under(self, limit: int) -> list[str]:
@@ -50,14 +52,15 @@ class IdSample(BaseModel):
     def quote(self, id: str) -> str:
         return f'"{printable(shorten(id))}" ({self.file_of(id)})'
 
-    def _keep(self, id: str, file: str) -> None:
-        if id not in self.ids:
+    def _keep(self, ids: Iterable[str], file: str) -> None:
+        if new := [each for each in ids if each not in self.ids]:
             if self.files[-1:] != [file]:
                 self.files.append(file)
-            self.ids[id] = len(self.files) - 1
+            self.ids |= dict.fromkeys(new, len(self.files) - 1)
 
     def _lower_limit(self, hashes: Array) -> None:
-        distinct = np.unique(hashes[hashes <= np.uint64(self.limit)])
+        low = np.sort(hashes[hashes <= np.uint64(self.limit)])
+        distinct = np.concatenate([low[:1], low[1:][np.diff(low) > 0]])  # np.unique is many times slower
         if len(distinct) > _SIZE:
             self.limit = int(distinct[_SIZE - 1])
 

@@ -27,7 +27,9 @@ class Sentinels(BaseModel):
 
     def add(self, ids: pa.Array, file: str, lines: pa.Array) -> None:
         self.rows += len(ids)
-        small = ids.filter(pc.is_in(ids, _SMALL.cast(ids.type)))
+        sizes, limit = (ids, 10) if pa.types.is_integer(ids.type) else (pc.binary_length(ids), 3)
+        short = ids.filter(pc.less(sizes, pa.scalar(limit, sizes.type)))  # a quick test spares most IDs the look-up
+        small = short.filter(pc.is_in(short, _SMALL.cast(ids.type)))
         for value, count in zip(*small.value_counts().flatten(), strict=True):
             text = str(value)
             self.counts[text] += count.as_py()

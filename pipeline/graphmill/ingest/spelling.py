@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.hashing import hash_nodes
+from graphmill.runtime.hashing import hash_text
 
 _WRAPPED = re.compile(r"""[bu=]?(['"])(.*)\1|[{(\[<](.*)[})\]>]|'(\d+)""")
 GROUPED_NUMBER = re.compile(r"\d{1,3}([,. '_])\d{3}(\1\d{3})*")
@@ -38,14 +38,17 @@ def spelling_hashes(ids: pa.Array) -> Array:
     ids = ids.cast(pa.large_string())
     if not len(ids):
         return np.empty(0, np.uint64)
-    if not pc.all(pc.string_is_ascii(ids)).as_py():
+    text = ids.buffers()[2].to_pybytes()  # one search of all the bytes spares most batches most steps
+    if not text.isascii():
         ids = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")), _INVISIBLE)
+        text = ids.buffers()[2].to_pybytes()
     ids = pc.ascii_lower(ids)
-    if pc.any(has_exponent := pc.match_substring(ids, "e+")).as_py():
+    if b"+" in text and pc.any(has_exponent := pc.match_substring(ids, "e+")).as_py():
         plain = pa.array(map(plain_spelling, ids.filter(has_exponent).to_pylist()), ids.type)
         ids = pc.replace_with_mask(ids, has_exponent, plain)
-    cores = pc.ascii_trim(pc.replace_substring(ids, "-", ""), "+0.{}()[]<>='\" \t")
-    return hash_nodes(np.zeros(1, np.int16), cores)
+    if b"-" in text:
+        ids = pc.replace_substring(ids, "-", "")
+    return hash_text(pc.ascii_trim(ids, "+0.{}()[]<>='\" \t"))
 
 
 class IdSet:

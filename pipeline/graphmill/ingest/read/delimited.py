@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from string import whitespace
 from typing import Literal
 
 import numpy as np
@@ -81,24 +82,28 @@ class DelimitedTable:
             values = pa.concat_arrays([values, pa.array(patch, pa.string())])
         keep[used:] = False
 
-        # filled[i] counts the cells before cell i that are not empty.
-        filled = np.concatenate([[0], np.cumsum(pc.binary_length(values).to_numpy() > 0, dtype=np.int32)])
-        ends, width = starts + sizes, len(self.names)
-        keep &= filled[ends] > filled[starts]
-        overfull = filled[ends] > filled[np.minimum(starts + width, ends)]
+        width, is_filled = len(self.names), pc.binary_length(values).to_numpy() > 0
+        is_blank, overfull = sizes == 0, sizes > width
+        if not is_filled.all():
+            # filled[i] counts the cells before cell i that are not empty.
+            filled, ends = np.concatenate([[0], np.cumsum(is_filled, dtype=np.int32)]), starts + sizes
+            is_blank = filled[ends] == filled[starts]
+            overfull = filled[ends] > filled[np.minimum(starts + width, ends)]
+        keep &= ~is_blank
         problems[((sizes < self.min_cells) | overfull) & (problems == 0)] = _WRONG_COLUMN_COUNT
         if self.header:
             problems[self._repeated_headers(values, starts, sizes)] = _REPEATED_HEADER
 
         kept = np.flatnonzero(keep)
         starts, sizes = starts[kept], sizes[kept]
-        cells = [values.take(pa.array(starts + position, mask=sizes <= position)) for position in positions]
+        fewest = sizes.min(initial=width)
+        cells = [values.take(pa.array(starts + at, mask=None if at < fewest else sizes <= at)) for at in positions]
         if NULL.encode() in lines.buffers()[2].to_pybytes():
             cells = [pc.if_else(pc.equal(column, NULL), "", column) for column in cells]
         rows = Rows(
             line=pa.array(kept + first),
             cells=cells,
-            problem=pa.array(_PROBLEMS).take(problems[kept]),
+            problem=pa.array(_PROBLEMS).take(problems[kept]) if problems.any() else pa.nulls(len(kept), pa.string()),
             text=lines if len(kept) == len(lines) else lines.take(kept),
         )
         return rows, used
@@ -112,7 +117,8 @@ class DelimitedTable:
         offsets = cells.offsets.to_numpy().astype(np.int64)
         data = lines.buffers()[2].to_pybytes()
         trim = pc.ascii_trim_whitespace if data.isascii() else pc.utf8_trim_whitespace
-        values = trim(cells.values)
+        has_blanks = not data.isascii() or any(each.encode() in data for each in set(whitespace) - {self.separator})
+        values = trim(cells.values) if has_blanks else cells.values
         irregular = []
         if self.quotes and b'"' in data:
             opened = pc.starts_with(values, '"')

@@ -45,6 +45,11 @@ class FirstRow(NamedTuple):
             bounds.append((int(numbers.min(initial=2**63 - 1)), int(numbers.max(initial=-1))))
         return Extent(min(low for low, _ in bounds), *(high for _, high in bounds))
 
+    def is_settled(self, below: Extent) -> bool:
+        """Whether the IDs so far lie on both sides of this row's, so that no further one can change the findings."""
+        own = max(self.numbers[:2])
+        return below.smallest <= (0 if self.may_be_names else own) and own < max(below.largest_src, below.largest_dst)
+
     def findings(self, url: str, rows: int, below: Extent) -> Iterator[Finding]:
         """`rows` counts the file's other rows."""
         numbers, largest = self.numbers, max(below.largest_src, below.largest_dst)

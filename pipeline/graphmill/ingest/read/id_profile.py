@@ -16,6 +16,7 @@ from graphmill.errors import printable
 from graphmill.ingest.findings import Finding
 from graphmill.ingest.read.integers import is_rounded, parse_floats
 from graphmill.ingest.read.table import shorten
+from graphmill.runtime.arrays import Array
 
 FormName = Literal["number", "padded", "float", "rounded", "dotted", "code", "word", "list", "placeholder", "wrapped"]
 
@@ -58,7 +59,7 @@ class IdProfile(BaseModel):
 
         for name, rows in _by_form(ids):
             self.counts[name] += len(rows)
-            self._keep(name, examples(rows[self._new_examples(name, ids.take(rows))]))
+            self._keep(name, examples(self._new_examples(name, ids, rows)))
         if len(ids) and not ids.null_count and not lines.null_count:
             self._keep_ends(file, examples([0, len(ids) - 1]))
 
@@ -148,16 +149,18 @@ class IdProfile(BaseModel):
             return False
         return self.rows("placeholder") > (0 if self.only_numbers else len(words) * (1 + self.rows() / 100))
 
-    def _new_examples(self, name: FormName, values: pa.Array) -> np.ndarray:
-        """The positions of the values that may become examples."""
+    def _new_examples(self, name: FormName, ids: pa.Array, rows: Array) -> Array:
+        """Those of the rows, which all have one form, that may become examples."""
         known = self.values(name)
-        if name in _SPELLINGS:
-            numbers = values.cast(pa.float64()).to_numpy()
-            small = np.flatnonzero(numbers <= (float(known[-1]) if len(known) == _EXAMPLES else np.inf))
-            return small[np.unique(numbers[small], return_index=True)[1][:_EXAMPLES]]
-        if len(known) == _EXAMPLES:
-            return np.empty(0, int)
-        return np.asarray(pc.index_in(values.unique()[:_EXAMPLES], values))
+        is_full = len(known) == _EXAMPLES
+        if name not in _SPELLINGS:
+            values = ids.take(rows[:0] if is_full else rows)
+            return rows[np.asarray(pc.index_in(values.unique()[:_EXAMPLES], values), np.intp)]
+        if name == "number" and is_full:  # a number with more digits is larger
+            rows = rows[np.asarray(pc.binary_length(ids).fill_null(0))[rows] <= len(known[-1])]
+        numbers = ids.take(rows).cast(pa.float64()).to_numpy()
+        small = np.flatnonzero(numbers <= (float(known[-1]) if is_full else np.inf))
+        return rows[small[np.unique(numbers[small], return_index=True)[1][:_EXAMPLES]]]
 
     def _keep(self, name: FormName, examples: list[IdExample]) -> None:
         known = set(self.values(name))
@@ -191,7 +194,7 @@ def _odd_row(end: IdExample) -> Finding:
     )
 
 
-def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, np.ndarray]]:
+def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, Array]]:
     """The rows of each form. Each test sees only what those before it have left, so the common forms come first."""
 
     def like(pattern: str) -> Callable[[pa.Array], pa.Array]:
@@ -212,8 +215,15 @@ def _by_form(ids: pa.Array) -> Iterator[tuple[FormName, np.ndarray]]:
         ("list", like(_LIST)),
         ("code", pc.is_valid),
     ]
-    rows = pc.indices_nonzero(ids.is_valid()).to_numpy()
+    rows = np.flatnonzero(ids.is_valid()) if ids.null_count else np.arange(len(ids))
     for name, test in tests:
-        if len(rows) and (passed := np.asarray(test(ids if len(rows) == len(ids) else ids.take(rows)))).any():
-            yield name, rows[passed]
-            rows = rows[~passed]
+        if not len(rows):
+            return
+        passed = test(ids if len(rows) == len(ids) else ids.take(rows))
+        if passed.true_count == len(rows):
+            yield name, rows
+            return
+        if passed.true_count:
+            mask = np.asarray(passed)
+            yield name, rows[mask]
+            rows = rows[~mask]

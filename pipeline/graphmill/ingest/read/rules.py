@@ -28,7 +28,8 @@ def classify_rows(batch: pa.RecordBatch, ids: Mapping[str, IdRule]) -> pa.Record
     """
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     numbers = {role: parse_integers(columns[role]) for role, rule in ids.items() if rule.integer}
-    weights = _parse_weights(columns["weight"]) if "weight" in columns else pa.array(np.ones(len(batch)))
+    has_weights = "weight" in columns and columns["weight"].null_count < len(batch)
+    weights = _parse_weights(columns["weight"]) if has_weights else pa.array(np.ones(len(batch)))
     product = pc.multiply(weights, columns["factor"]) if "factor" in columns else weights
     reasons, values = columns["problem"], columns["text"]
     for reason, is_broken, shown in _violations(columns, ids, numbers, weights, product):

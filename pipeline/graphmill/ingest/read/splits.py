@@ -183,8 +183,8 @@ def _text(split: Split, cells: pa.Array, trim: bool = True) -> pa.Array:
         ) from error
     if trim and is_text(cells.type):
         text = pc.utf8_trim_whitespace(text)
-    empty = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
+    lengths = pc.binary_length(text)
+    return pc.if_else(pc.equal(lengths, 0), None, text) if pc.min(lengths).as_py() == 0 else text
 
 
 def _problem_text(split: Split, rows: Rows, problem: pa.Array) -> pa.Array:
