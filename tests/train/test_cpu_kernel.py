@@ -10,7 +10,7 @@ import torch
 from graphmill.train.skipgram.backend import Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
-from graphmill.train.skipgram.reference import train_tile
+from train.reference import train_tile
 
 
 def assert_matches_reference(sources, targets, pairs, negatives, rate=0.001):

@@ -29,9 +29,9 @@ from graphmill.train.skipgram.backend import Backend, Negatives, Rates
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.cpu_kernel import TILE
 from graphmill.train.skipgram.gpu_kernel import STEP_PAIRS
-from graphmill.train.skipgram.reference import train_tile
 from graphmill.train.skipgram.trainer import Trainer
 from graphmill.walks.sampling import fill_alias
+from train.reference import train_tile
 
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.cli.selftest.synthetic import Graph, make_walks
+from graphmill.cli.selftest.synthetic import Graph, job_fields, make_walks
 from graphmill.config import registry
 from graphmill.config.edges import Relation, open_directions
 from graphmill.config.samples import Samples
-from graphmill.config.train import Train
 from graphmill.store.location import Location
 from graphmill.store.outputs import Adjacency, Csr, StoredGraph, Walks
 from graphmill.store.parts import write_array
@@ -19,16 +18,7 @@ from graphmill.train.job import GraphJob, SessionJob
 def neural_job(folder: Path, model: dict[str, Any], graph: Graph) -> GraphJob | SessionJob:
     """A session model gets short walks as its sessions."""
     settings, root = registry.parse(model), Location(str(folder))
-    fields: dict[str, Any] = {
-        "name": settings.algorithm,
-        "model": settings,
-        "seed": 0,
-        "settings": Train(),
-        "identity": settings.training_settings(),
-        "types": graph.types,
-        "stage_url": (root / "train").url,
-        "checkpoints_url": (root / "checkpoints").url,
-    }
+    fields = job_fields(root, settings, {}, graph) | {"identity": settings.training_settings()}
     if samples := settings.inputs().samples:
         walks = make_walks(graph, Samples(kind="walks", walks_per_node=10, walk_length=samples.max_clicks + 1))
         stored = Walks(walks=write_array(root, "examples", walks), per_epoch=len(walks), short=0)

@@ -50,12 +50,14 @@ def run_tests(folder: Path, num_cards: int, processes: int) -> Iterator[Outcome]
     kind = "cuda" if num_cards else "cpu"
     together = {f"{processes} x {kind}": {"device": kind, "processes": processes}} if processes > 1 else {}
     for name, settings in (_WALK_MODELS | _NEURAL_MODELS).items():
-        model, job = {"algorithm": name, **settings}, None
+        model = {"algorithm": name, **settings}
+        job: Job
         if name in _WALK_MODELS:
             job, graph = synthetic.make_job(folder / name, model, {}, _NUM_NODES, _MIXING)
         else:
             graph = synthetic.make_graph(_NUM_NODES, mixing=_MIXING)
-        test = partial(_train, folder, job or neural_job(folder / name, model, graph), graph)
+            job = neural_job(folder / name, model, graph)
+        test = partial(_train, folder, job, graph)
         yield (reference := test(None, "cpu", {"device": "cpu"}))
         for places in (cards, together):
             with ThreadPoolExecutor(len(places) or 1) as pool:

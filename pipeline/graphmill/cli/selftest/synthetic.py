@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from graphmill.config import registry
+from graphmill.config.model import ModelSettings
 from graphmill.config.samples import Samples
 from graphmill.config.train import Train
 from graphmill.runtime.arrays import Array
@@ -111,23 +112,32 @@ def make_job(
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
     """
-    settings: Any = registry.parse(model)
-    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=bool(settings.samples().metapaths))
-    walks, root = make_walks(graph, settings.samples(), 0), Location(str(folder))
+    settings = registry.parse(model)
+    samples = settings.inputs().samples
+    assert samples
+    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=bool(samples.metapaths))
+    walks, root = make_walks(graph, samples, 0), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
     job = WalkJob(
-        name=settings.model_dump()["algorithm"],
-        model=settings,
-        seed=0,
-        settings=Train.model_validate(train),
+        **job_fields(root, settings, train, graph),
         identity={**settings.model_dump(), "graph": [num_nodes, mixing]},
-        types=graph.types,
         walks=Walks(walks=stored, per_epoch=len(walks), short=0),
         walks_url=(root / "walks").url,
-        stage_url=(root / "train").url,
-        checkpoints_url=(root / "checkpoints").url,
     )
     return job, graph
+
+
+def job_fields(root: Location, model: ModelSettings, train: dict[str, Any], graph: Graph) -> dict[str, Any]:
+    """Those that every kind of job has."""
+    return {
+        "name": model.algorithm,
+        "model": model,
+        "seed": 0,
+        "settings": Train.model_validate(train),
+        "types": graph.types,
+        "stage_url": (root / "train").url,
+        "checkpoints_url": (root / "checkpoints").url,
+    }
 
 
 def retarget(job: SomeJob, folder: Path, train: dict[str, Any]) -> SomeJob:

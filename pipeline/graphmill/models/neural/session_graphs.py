@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 
 
 class SessionGraphs(NamedTuple):
@@ -24,20 +24,11 @@ class SessionGraphs(NamedTuple):
 def session_graphs(clicks: Array) -> SessionGraphs:
     """`clicks` has a row of items for each session, oldest first, padded with -1 on the left. None is empty."""
     sessions, columns = np.nonzero(clicks >= 0)
-    nodes, click_nodes = np.unique(sessions << 32 | clicks[sessions, columns], return_inverse=True)
+    nodes, click_nodes = np.unique(pair_keys(sessions, clicks[sessions, columns]), return_inverse=True)
+    _, items = split_keys(nodes)
     ages = clicks.shape[1] - 1 - columns
     followed = np.flatnonzero(ages)
-    edges = np.unique(click_nodes[followed] << 32 | click_nodes[followed + 1])
-    sources, targets = edges >> 32, edges & (2**32 - 1)
+    sources, targets = split_keys(np.unique(pair_keys(click_nodes[followed], click_nodes[followed + 1])))
     in_shares, out_shares = ((1 / np.bincount(ends)[ends, None]).astype(np.float32) for ends in (targets, sources))
-    return SessionGraphs(
-        nodes & (2**32 - 1),
-        click_nodes,
-        sessions,
-        ages,
-        np.flatnonzero(ages == 0),
-        sources,
-        targets,
-        in_shares,
-        out_shares,
-    )
+    last_clicks = np.flatnonzero(ages == 0)
+    return SessionGraphs(items, click_nodes, sessions, ages, last_clicks, sources, targets, in_shares, out_shares)

@@ -71,9 +71,8 @@ class SrGnn(NeuralSettings):
         return (self.batch_size or self.LARGEST_BATCH) * (scored + self.max_clicks * self.dim) + candidates
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
-        return (
-            super().estimate(config, size, devices)._replace(samples=4 * size.clicks.examples * (self.max_clicks + 1))
-        )
+        examples = 4 * size.clicks.examples * (self.max_clicks + 1)
+        return super().estimate(config, size, devices)._replace(samples=examples)
 
     def fit(self, job: "SessionJob", group: "Group", folder: Path) -> "Trained":
         from graphmill.models.neural.networks.srgnn import NextItemObjective, Options

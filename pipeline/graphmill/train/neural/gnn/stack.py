@@ -17,10 +17,10 @@ class Stack(Network):
     A layer is made from the channels' names. It takes the vectors of a block's sources, and returns its targets'.
     """
 
-    def __init__(self, embedder: Embedder, dropout: float, make_layer: Callable[[list[str]], nn.Module]) -> None:
+    def __init__(self, embedder: Embedder, dropout_share: float, make_layer: Callable[[list[str]], nn.Module]) -> None:
         super().__init__()
-        model = embedder.job.model
-        self.channels, self.dropout = [embedder.channel((way,)) for way in embedder.directions], dropout
+        model, self.dropout = embedder.job.model, dropout_share
+        self.channels = [embedder.channel((way,)) for way in embedder.directions]
         self.layers = nn.ModuleList(make_layer([each.name for each in self.channels]) for _ in model.fanouts or ())
         self.head = nn.Linear(model.dim, len(labels.classes)) if (labels := embedder.job.labelled) else None
 
