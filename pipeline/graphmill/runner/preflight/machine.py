@@ -20,7 +20,7 @@ from graphmill.store.stage import new_attempt
 
 
 def check_packages() -> str:
-    require_extra("pipeline", "pyspark", "great_expectations", "numba", "torch")
+    require_extra("pipeline", "pyspark", "great_expectations", "numba", "sklearn", "torch")
     import pyspark
 
     versions = {"Python": sys.version.split()[0], "graphmill": version("graphmill"), "pyspark": pyspark.__version__}
