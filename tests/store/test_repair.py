@@ -210,12 +210,22 @@ def test_a_repair_can_be_interrupted_and_repeated(home, monkeypatch, writes):
     assert home.files() == before
 
 
-def test_only_a_repair_needs_the_second_format_and_it_stands_in_the_first_gap(home):
+def test_only_a_repair_needs_the_second_format(home):
     home.delete(record(2))
     repair_log(home.versions)
     home.publish(4)
     formats = [json.loads(file.read())["format_version"] for file in (home.folder / "log").children()]
-    assert formats == [1, 2, 1, 1, 2, 1]
+    assert formats == [1, 1, 1, 2, 1]
+
+
+def test_a_log_with_a_copy_of_its_repair_in_the_gap_opens(home):
+    home.delete(record(2))
+    repaired = repair_log(home.versions).history
+    log = home.versions.log
+    log.file(2).write(log.file(repaired.length + 1).read())
+    history = home.versions.checked_history()
+    assert (history.live, history.published, history.length) == (THREE, repaired.published, repaired.length + 1)
+    assert home.publish(4) == FOUR
 
 
 def test_stray_files_are_no_records_and_no_versions(home):

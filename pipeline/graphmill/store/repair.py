@@ -61,12 +61,5 @@ def _adopt_folders(versions: Versions, history: History, now: dt.datetime) -> No
 def _commit(versions: Versions, repair: Repair) -> bool:
     if not repair.changed:
         return True
-    log, last = versions.log, repair.history.length
     record = LogRecord(format_version=2, action="repair", at=dt.datetime.now(dt.UTC), history=repair.history)
-    if not log.file(last + 1).create(record.to_bytes()):
-        return False
-    # The first release takes a gap for the end of the log. Finding this record there, it asks for an upgrade instead.
-    present = set((versions.home / "log").children())
-    if gap := next((file for file in map(log.file, range(1, last + 1)) if file not in present), None):
-        gap.create(record.to_bytes())
-    return True
+    return versions.log.file(repair.history.length + 1).create(record.to_bytes())
