@@ -43,7 +43,6 @@ def configure(server, tmp_path, monkeypatch):
         monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "conf"))
         monkeypatch.setenv("HADOOP_USER_NAME", "")  # so that it is restored
         monkeypatch.delenv("HADOOP_USER_NAME")
-        monkeypatch.delenv("ARROW_LIBHDFS_DIR", raising=False)
         for name, value in {"_connected": {}, "_users": set(), "_own_user": ""}.items():
             monkeypatch.setattr(hdfs, name, value)
 

@@ -63,12 +63,15 @@ class FlakyFile(io.BytesIO):
 
 
 class Folders(ArrowFSWrapper):
-    """fsspec's wrapper for HDFS, over pyarrow's local filesystem in place of its Hadoop one."""
+    """A remote filesystem with real folders and a rename of its own, as SFTP has."""
 
     cachable = False
 
     def __init__(self, **options):
         super().__init__(fs.LocalFileSystem(), **options)
+
+    def cat_file(self, path, start=None, end=None):
+        return super().cat_file(path, start=start, end=end, seekable=True)
 
     @staticmethod
     def _get_kwargs_from_urls(url):
@@ -249,6 +252,11 @@ def test_one_creator_wins_on_folders_until_the_file_is_deleted(cluster):
         file.delete()
     file.delete()
     assert not file.exists()
+
+
+def test_the_claim_of_a_writer_that_died_is_completed(cluster, tmp_path):
+    Location(f"{tmp_path}/.record.claim/data").write(b"theirs")
+    assert ((cluster / "record").create(b"mine"), (cluster / "record").read()) == (False, b"theirs")
 
 
 def test_input_on_folders_is_listed_with_stamps(cluster, monkeypatch):

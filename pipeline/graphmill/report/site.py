@@ -118,7 +118,7 @@ class Site:
         return render("banner.html", site=self, version=version, rolled_back=rolled_back, older=older, newer=newer)
 
     def _validation_page(self, docs: Location) -> str:
-        """In place of the Data Docs' own, which needs scripts. The first release kept the results only in the stage."""
+        """In place of the Data Docs' own, which needs scripts. Format 1 has the results only in the stage."""
         if results := ValidationResults.find(docs / "results.json"):
             checks = results.checks
         elif manifest := StageManifest.find(docs.parent.parent / "manifest.json"):

@@ -1,26 +1,23 @@
 """From a URL to the fsspec filesystem that serves it."""
 
-import os
 import re
 from importlib.util import find_spec
 from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import fsspec
-from fsspec.implementations.arrow import ArrowFSWrapper, HadoopFileSystem
 
 from graphmill.config.variables import expand_url, refuse_literal_secret
 from graphmill.errors import InputError
-from graphmill.store import hadoop_settings
 from graphmill.store.faults import masked_cause
-from graphmill.store.forks import keep_alive
 
 CATALOG_URL = "iceberg://"
 
+_HADOOP = ("hdfs", "viewfs")
 _EXTRA = 'In a checkout of graphmill, run: pip install ".[{}]"'
 _INSTALL = {
     **dict.fromkeys(("s3", "s3a"), _EXTRA.format("s3")),
-    **dict.fromkeys(("hdfs", "viewfs"), _EXTRA.format("hdfs")),
+    **dict.fromkeys(_HADOOP, _EXTRA.format("hdfs")),
     "abfss": "Run: pip install adlfs",
 }
 _HTTP = ("http", "https")
@@ -49,10 +46,19 @@ def connect(url: str) -> tuple[Any, str]:
         return _NoFiles(), url
     full = expand_url(url)
     credentials = full.partition("://")[2].partition("/")[0].rpartition("@")[0]
-    if protocol in ("hdfs", "viewfs"):
+    if protocol not in _HADOOP and any(name in ("hdfs", "arrow_hdfs") for name in protocol.split("::")):
+        raise InputError(
+            f"{url}: this asks for pyarrow's HDFS driver, which cannot replace a file atomically.\n"
+            f"Start the URL with hdfs://, which uses hdfs-native. {_INSTALL['hdfs']}"
+        )
+    if protocol in _HADOOP:
         if ":" in credentials:
             raise InputError(f"{url}: {protocol}:// takes no password in its URL.\nRemove it, and run kinit.")
-        return _connect_hadoop(url, full)
+        if not find_spec("hdfs_native"):
+            raise InputError(f"{url}: the driver for {protocol}:// is not installed.\n{_INSTALL[protocol]}")
+        from graphmill.store.hdfs import connect_hdfs
+
+        return connect_hdfs(full)
     driver = _find_driver(url, protocol)
 
     # Other processes write here too, so a cached listing would be a wrong one.
@@ -87,15 +93,6 @@ def exists(filesystem: Any, path: str) -> bool:
     except FileNotFoundError as error:
         if masked_cause(error):
             raise
-        return isinstance(filesystem, ArrowFSWrapper) and _can_list(filesystem, path)
-    return True
-
-
-def _can_list(filesystem: Any, path: str) -> bool:
-    """Asked about one path on HDFS, pyarrow calls any failure "not found". A listing fails with the cause."""
-    try:
-        filesystem.ls(path)
-    except FileNotFoundError:
         return False
     return True
 
@@ -108,28 +105,3 @@ def _find_driver(url: str, protocol: str) -> Any:
             raise InputError(f"{url}: {error}.\nGive a local path or a URL that fsspec knows.") from error
         fix = _INSTALL.get(protocol, str(error))
         raise InputError(f"{url}: the driver for {protocol}:// is not installed.\n{fix}") from error
-
-
-def _connect_hadoop(url: str, full: str) -> tuple[Any, str]:
-    """Use hdfs-native, unless it is missing or pyarrow's driver has been set up by name."""
-    if find_spec("hdfs_native") and not os.environ.get("ARROW_LIBHDFS_DIR"):
-        from graphmill.store.hdfs import connect_hdfs
-
-        return connect_hdfs(full)
-    masked = _WILDCARD_MARK.sub(_PLACEHOLDER, full)
-    options = HadoopFileSystem._get_kwargs_from_urls(masked)
-    if full.startswith("viewfs://"):
-        options["host"] = f"viewfs://{options.get('host', '')}"
-    if active_only := hadoop_settings.without_observers(hadoop_settings.read_settings()):
-        options["extra_conf"] = active_only
-    try:
-        filesystem = HadoopFileSystem(use_listings_cache=False, **options)
-    except OSError as error:
-        if "libhdfs" not in str(error) and "libjvm" not in str(error):
-            raise
-        raise InputError(
-            f"{url}: Hadoop's client library did not load: {str(error).splitlines()[0]}\n"
-            f"hdfs-native needs none, and is used unless ARROW_LIBHDFS_DIR is set. {_INSTALL['hdfs']}"
-        ) from error
-    keep_alive(filesystem)
-    return filesystem, HadoopFileSystem._strip_protocol(masked).replace(_PLACEHOLDER, "?")

@@ -4,6 +4,7 @@ Its own fsspec driver will not do: that waits for ever on a NameNode that hangs,
 `?`, `#` or `;`, and raises RuntimeError for denied access and for an outage alike.
 """
 
+import ctypes
 import os
 import posixpath
 import re
@@ -20,7 +21,6 @@ from hdfs_native import Client, FileReader, FileStatus, WriteOptions
 
 from graphmill.errors import InputError
 from graphmill.store import hadoop_settings
-from graphmill.store.forks import keep_alive
 from graphmill.store.retries import within
 
 Result = TypeVar("Result")
@@ -181,7 +181,9 @@ class Hdfs(AbstractFileSystem):  # type: ignore[misc]
                 f"Hadoop's settings for {self._root} cannot be used: {error}\n"
                 "Check core-site.xml and hdfs-site.xml in HADOOP_CONF_DIR."
             ) from None
-        keep_alive(client)
+        # Its destructor must never run: in a forked child, as when pyspark starts Java, it would wait for threads that
+        # only the parent has. A reference in a module would not do, since Python drops those as the child exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))
         return client
 
     def _mounted(self, path: str) -> str:

@@ -1,6 +1,5 @@
 """A file or folder on any fsspec filesystem, with the two kinds of write that the pipeline relies on."""
 
-import errno
 import os
 import shutil
 import uuid
@@ -11,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
-from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from graphmill.errors import InputError, printable
@@ -84,7 +82,7 @@ class Location:
         return cast(BinaryIO, RemoteFile(self.url))
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
-        return cast(bytes, self.call(partial(_read, start=start, stop=stop)))
+        return cast(bytes, self.call(lambda filesystem, path: filesystem.cat_file(path, start=start, end=stop)))
 
     def write(self, data: bytes | memoryview) -> None:
         """Write or replace the file. Readers see all of it or none."""
@@ -108,19 +106,10 @@ class Location:
             self.call(_delete)
 
 
-def _read(filesystem: Any, path: str, start: int | None, stop: int | None) -> Any:
-    if not isinstance(filesystem, ArrowFSWrapper):
-        return filesystem.cat_file(path, start=start, end=stop)
-    if not exists(filesystem, path):  # or libhdfs would print Java's stack trace
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    # To read from byte 0, fsspec opens an HDFS file as a stream, and then fails to seek in it.
-    return filesystem.cat_file(path, start=start, end=stop, seekable=True)
-
-
 def _delete(filesystem: Any, path: str) -> None:
     if has_folders(filesystem) and not isinstance(filesystem, LocalFileSystem):
         renaming.release(filesystem, path)
-        if not exists(filesystem, path):  # pyarrow has no error of its own for that
+        if not exists(filesystem, path):  # not every driver raises FileNotFoundError for that
             return
     filesystem.rm(path, recursive=True)
     if filesystem.async_impl:

@@ -21,7 +21,7 @@ class PublishedModel(Record):
     @model_validator(mode="before")
     @classmethod
     def _add_the_metric(cls, fields: Any) -> Any:
-        """The first release stored none. These two of its models had the dot product."""
+        """Format 1 has none. These two of its models had the dot product."""
         if not isinstance(fields, dict) or "metric" in fields:
             return fields
         by_dot = str(fields.get("table_shape")).startswith(("lightgcn", "srgnn (paper)"))

@@ -1,4 +1,4 @@
-"""Atomic and exclusive writes on remote filesystems with real folders, such as SFTP, or HDFS through pyarrow.
+"""Atomic and exclusive writes on remote filesystems with real folders, such as SFTP or WebHDFS.
 
 There fsspec writes in place, so a reader may see half a file, and its "create" mode only looks before it writes.
 """
@@ -47,7 +47,7 @@ def create(filesystem: Any, path: str, data: bytes) -> None:
             raise
     finally:
         with suppress(OSError):
-            if exists(filesystem, temporary):  # or libhdfs would print Java's stack trace
+            if exists(filesystem, temporary):
                 filesystem.rm(temporary, recursive=True)
     winner = filesystem.cat_file(f"{claim}/data")
     try:

@@ -145,7 +145,7 @@ class Versions:
         live, known = history.live, history.known
         if pointer and pointer not in known:
             faults.append(f"current.json names {pointer}, which the log does not have.")
-        # The first release kept no copy. There, this is the only sign that a last record was a rollback.
+        # A log of format 1 has no copy. There, this is the only sign that a last record was a rollback.
         elif not copy and pointer and live and order_of(pointer) < order_of(live) and self.unleased([live]):
             faults.append(f"current.json names {pointer}, and the log has no rollback to it.")
         complete = (version for version in self.stored() if version not in known and self.has_manifest(version))
