@@ -4,6 +4,7 @@ import uuid
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -43,9 +44,11 @@ def pytest_configure(config):
         settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
         settings.load_profile("seeded")
         compile_data_docs_once()
-        if "FORK_SERVER" not in os.environ:  # xdist's workers share one
+        if "GRAPHMILL_FORKS" not in os.environ:  # xdist's workers share one
             cleanup = ExitStack()
-            cleanup.enter_context(fork_server())
+            # One thread, as graphmill sets it for a rank: OpenMP reads that when torch is imported.
+            variables = cleanup.enter_context(fork_server("graphmill", os.environ | {"OMP_NUM_THREADS": "1"}))
+            cleanup.enter_context(patch.dict(os.environ, variables))
             config.add_cleanup(cleanup.close)
 
 
@@ -101,7 +104,7 @@ def project(tmp_path, spark):
 @pytest.fixture
 def no_forks(monkeypatch):
     """Processes start as they do for a user, and not from the fork server."""
-    monkeypatch.delenv("FORK_SERVER", raising=False)
+    monkeypatch.delenv("GRAPHMILL_FORKS", raising=False)
 
 
 @pytest.fixture

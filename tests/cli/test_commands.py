@@ -22,7 +22,7 @@ def embedded(tmp_path_factory):
     )
     flags = "--out", "out", "--dim", 8, "--src", "from", "--dst", "to", "--date", DATE
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("FORK_SERVER")  # so that a library's noise at its import would show
+        patch.delenv("GRAPHMILL_FORKS")  # so that a library's noise at its import would show
         done = project.command("embed", "my edges.csv", *flags)
     return project, done
 

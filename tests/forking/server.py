@@ -1,4 +1,4 @@
-"""A process that imports the heavy libraries once, and forks each of graphmill's programs that a test starts.
+"""A process that imports the heavy libraries once, and forks each graphmill or Airflow that a test starts.
 
 A new Python spends up to ten seconds importing Great Expectations, torch and Numba, for work that takes one. A fork
 gets the arguments, environment, folder and open files of the process that asked for it, and dies with that process.
@@ -22,56 +22,43 @@ import threading
 import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from unittest.mock import patch
 
 FOLDER = Path(__file__).parent
-# Nothing here may read the environment, or keep a descriptor, while it is imported.
-PRELOADED = (
-    "graphmill.ingest.expectations",
-    "graphmill.ingest.validate",
-    "graphmill.report",
-    "graphmill.runner.runner",
-    "rich.progress",
-    "sklearn.neural_network",
-    "torch.distributed.run",
-    "typer",
-)
 MAX_DESCRIPTORS = 64
 
 
 @contextmanager
-def fork_server():
-    """Serve the processes that are started within the block. Nothing is imported until the first one asks."""
+def fork_server(program, environment):
+    """Yields the variables that lead a process to the server. It imports nothing until the first one asks."""
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/socket")
         listener.listen()
-        command = [sys.executable, "-u", "-m", "forking.server", str(listener.fileno())]
-        # As graphmill sets it for a rank. OpenMP reads it when torch is imported.
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        command = [sys.executable, "-u", "-m", "forking.server", program, str(listener.fileno())]
         options = {"stdin": subprocess.PIPE, "pass_fds": [listener.fileno()], "start_new_session": True}
-        path = os.pathsep.join(filter(None, [str(FOLDER), os.environ.get("PYTHONPATH")]))
         with subprocess.Popen(command, cwd=FOLDER.parent, env=environment, **options):
             listener.close()  # so that a request fails, and does not wait, if the server has died
-            with patch.dict(os.environ, FORK_SERVER=f"{folder}/socket", PYTHONPATH=path):
-                yield
+            path = os.pathsep.join(filter(None, [str(FOLDER), environment.get("PYTHONPATH")]))
+            yield {f"{program.upper()}_FORKS": f"{folder}/socket", "PYTHONPATH": path}
 
 
-def serve(listener):
+def serve(program, listener):
     """Return when the tests close this process's input."""
-    is_loaded = False
+    if sys.stdin in select.select([sys.stdin, listener], [], [])[0]:
+        return
+    before = set(os.environ)
+    importlib.import_module(f"forking.preload_{program}")
+    set_by_imports = {name: value for name, value in os.environ.items() if name not in before}
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, reap)
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
-        if not is_loaded:
-            preload()
-            signal.signal(signal.SIGCHLD, reap)
-            is_loaded = True
         with listener.accept()[0] as client:
             if os.fork() == 0:
                 try:
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                     listener.close()
-                    attend(client)
+                    attend(client, set_by_imports)
                 finally:
-                    os._exit(0)
+                    os._exit(1)  # it never returns into this loop, and a fault here is never a program's success
 
 
 def reap(*_):
@@ -80,18 +67,7 @@ def reap(*_):
             pass
 
 
-def preload():
-    from graphmill.walks.sampling import mix
-    from shortcuts import compile_data_docs_once
-
-    for module in PRELOADED:
-        importlib.import_module(module)
-    mix(1, 2)  # Numba sets itself up at its first call
-    compile_data_docs_once()
-    gc.freeze()
-
-
-def attend(client):
+def attend(client, set_by_imports):
     """Fork the program, pass it the client's signals, and tell the client how it has ended."""
     _, received, _, _ = socket.recv_fds(client, 1, MAX_DESCRIPTORS)
     module, arguments, environment, folder, descriptors = marshal.load(client.makefile("rb", buffering=0))
@@ -101,7 +77,7 @@ def attend(client):
         move_descriptors(received, descriptors)
         os.chdir(folder)
         os.environ.clear()
-        os.environ.update(environment)
+        os.environ.update(environment | set_by_imports)
         os._exit(run_as_main(module, arguments))
     for descriptor in received:
         os.close(descriptor)
@@ -136,6 +112,9 @@ def run_as_main(module, arguments):
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as stop:
         status = stop.code or 0
+        if not isinstance(status, int):
+            print(status, file=sys.stderr)
+            status = 1
     except BaseException:
         traceback.print_exc()
         status = 1
@@ -145,5 +124,5 @@ def run_as_main(module, arguments):
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
     os._exit(0)

@@ -1,13 +1,19 @@
-"""Hands `python -m graphmill...` to the fork server. Python imports this at start-up when its folder is on PYTHONPATH.
+"""Hands `python -m MODULE` to a fork server. Python imports this at start-up when its folder is on PYTHONPATH.
 
 This process then stands in for the fork: it passes signals on, and ends as the fork ends. A process whose
-PYTHONPATH a test has changed, or that has no FORK_SERVER in its environment, starts as it would for a user.
+PYTHONPATH a test has changed, or whose environment names no server, starts as it would for a user.
 """
 
 import os
 import sys
 
-PROGRAMS = ("graphmill", "graphmill.task", "graphmill.train.distributed.agent", "graphmill.train.distributed.rank")
+SERVERS = {
+    "airflow": "AIRFLOW_FORKS",
+    "graphmill": "GRAPHMILL_FORKS",
+    "graphmill.task": "GRAPHMILL_FORKS",
+    "graphmill.train.distributed.agent": "GRAPHMILL_FORKS",
+    "graphmill.train.distributed.rank": "GRAPHMILL_FORKS",
+}
 
 
 def inherited_descriptors():
@@ -22,7 +28,7 @@ def stand_in(module, arguments):
 
     descriptors = inherited_descriptors()
     with socket.socket(socket.AF_UNIX) as server:
-        server.connect(os.environ["FORK_SERVER"])
+        server.connect(os.environ[SERVERS[module]])
         socket.send_fds(server, [b"."], descriptors)
         server.sendall(marshal.dumps((module, arguments, dict(os.environ), os.getcwd(), descriptors)))
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -37,5 +43,5 @@ def stand_in(module, arguments):
 
 words = [word for word in sys.orig_argv[1:3] if word != "-u"] + sys.orig_argv[3:]
 is_first = os.environ["PYTHONPATH"].split(os.pathsep)[0] == os.path.dirname(__file__)
-if is_first and "FORK_SERVER" in os.environ and words[:1] == ["-m"] and words[1] in PROGRAMS:
+if is_first and words[:1] == ["-m"] and SERVERS.get(words[1], "") in os.environ:
     stand_in(words[1], words[2:])
