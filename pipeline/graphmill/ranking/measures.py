@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import rows_of
 
 
@@ -18,10 +18,12 @@ class ListMeasures(NamedTuple):
 
 def measure_lists(lists: Array, truth: sparse.csr_array) -> ListMeasures:
     """A row of `lists` has targets, best first, and then -1. The same row of `truth` has at least one entry."""
-    keys = np.arange(len(lists))[:, None] << 32 | lists
-    hits, wanted = np.isin(keys, rows_of(truth) << 32 | truth.indices), np.diff(truth.indptr)
-    gains = 1 / np.log2(np.arange(2, lists.shape[1] + 2))
-    return ListMeasures(hits.sum(1) / wanted, hits @ gains / gains.cumsum()[np.minimum(wanted, len(gains)) - 1])
+    listed = pair_keys(np.arange(len(lists))[:, None], lists)
+    hits = np.isin(listed, pair_keys(rows_of(truth), truth.indices))
+    num_wanted, k = np.diff(truth.indptr), lists.shape[1]
+    gains = 1 / np.log2(np.arange(2, k + 2))
+    ideal_gains = gains.cumsum()[np.minimum(num_wanted, k) - 1]
+    return ListMeasures(hits.sum(1) / num_wanted, hits @ gains / ideal_gains)
 
 
 def margin(values: Array) -> float:

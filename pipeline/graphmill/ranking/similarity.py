@@ -1,14 +1,13 @@
 """Item-to-item matrices from a matrix of users by items."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.interactions import Interactions
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import keep_largest, rows_of, scaled
+from graphmill.runtime.sparse import batch_starts, keep_largest, rows_of, scaled
 from graphmill.runtime.usage import usable_cores
 
 MAX_ITEMS_PER_USER = 1000  # in a product, whose cost grows with the square of this
@@ -31,17 +30,22 @@ def normalized(matrix: sparse.csr_array) -> sparse.csr_array:
 
 def strongest(left: sparse.csr_array, right: sparse.csr_array, k: int) -> sparse.csr_array:
     """The `k` largest entries of each row of `left.T @ right`, without the diagonal. The whole product never exists."""
-    by_item, right = keep_largest(left, MAX_ITEMS_PER_USER).T.tocsr(), keep_largest(right, MAX_ITEMS_PER_USER)
-    sizes = np.minimum(by_item.sign() @ np.diff(right.indptr).astype(np.float64), right.shape[1]).cumsum()
-    starts = np.unique(sizes // PRODUCTS_AT_ONCE, return_index=True)[1]
+    by_item = keep_largest(left, MAX_ITEMS_PER_USER).T.tocsr()
+    right = keep_largest(right, MAX_ITEMS_PER_USER)
+    # A row of the product has at most one entry for each item of each of its users.
+    items_per_user = np.diff(right.indptr).astype(np.float64)
+    row_sizes = np.minimum(by_item.sign() @ items_per_user, right.shape[1])
+    cuts = batch_starts(row_sizes, PRODUCTS_AT_ONCE)[1:].tolist()
 
-    def block(span: tuple[int, int]) -> sparse.csr_array:
-        product = by_item[slice(*span)] @ right
-        product.data[product.indices == span[0] + rows_of(product)] = 0
+    def block(start: int, stop: int) -> sparse.csr_array:
+        product = by_item[start:stop] @ right
+        on_diagonal = product.indices == start + rows_of(product)
+        product.data[on_diagonal] = 0
         return keep_largest(product, k)
 
     with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
-        return sparse.vstack(list(pool.map(block, pairwise([0, *starts[1:], by_item.shape[0]]))), "csr")
+        blocks = list(pool.map(block, [0, *cuts], [*cuts, by_item.shape[0]]))
+    return sparse.vstack(blocks, "csr")
 
 
 def cosines(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
@@ -53,20 +57,23 @@ def cosines(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
 def transitions(log: Interactions, k: int) -> sparse.csr_array:
     """For each item, those that its users took soon after it, and with less weight soon before."""
     order = np.lexsort((log.times, log.users))
-    users, items, shape = log.users[order], log.items[order], (log.shape[1],) * 2
-    counts = sparse.csr_array(shape, dtype=np.float32)
+    users, items = log.users[order], log.items[order]
+    counts = sparse.csr_array((log.shape[1], log.shape[1]), dtype=np.float32)
     for gap in range(1, _TRANSITION_WINDOW + 1):
-        near = (users[:-gap] == users[gap:]) & (items[:-gap] != items[gap:])
-        counts += sparse.csr_array(
-            (np.full(near.sum(), 1 / gap, np.float32), (items[:-gap][near], items[gap:][near])), shape
-        )
+        # Two different items that one user took `gap` events apart count 1 / gap.
+        earlier, later = items[:-gap], items[gap:]
+        counted = (users[:-gap] == users[gap:]) & (earlier != later)
+        weights = np.full(counted.sum(), 1 / gap, np.float32)
+        counts += sparse.csr_array((weights, (earlier[counted], later[counted])), counts.shape)
     counts = (counts + counts.T / 2).tocsr()
-    return keep_largest(scaled(counts, power(counts.sum(1), -0.7), power(counts.sum(0), -0.2)), k)
+    damped = scaled(counts, power(counts.sum(1), -0.7), power(counts.sum(0), -0.2))  # or popular items would lead
+    return keep_largest(damped, k)
 
 
 def gram(left: sparse.csr_array, right: sparse.csr_array) -> Array:
     """`left.T @ right`, dense."""
-    by_item, result = left.T.tocsr(), np.empty((left.shape[1], right.shape[1]), np.float32)
+    by_item = left.T.tocsr()
+    result = np.empty((left.shape[1], right.shape[1]), np.float32)
     step = max(1, PRODUCTS_AT_ONCE // max(1, right.shape[1]))
     for start in range(0, len(result), step):
         result[start : start + step] = (by_item[start : start + step] @ right).toarray()
@@ -74,8 +81,9 @@ def gram(left: sparse.csr_array, right: sparse.csr_array) -> Array:
 
 
 def ease_penalty(products: Array, factor: float) -> float:
-    """A penalty that suits the log's size."""
-    return factor * float(np.sqrt(max(1, products.trace() / max(1, np.count_nonzero(products.diagonal())))))
+    """`factor` times the root of the mean of the diagonal, among the items that have users."""
+    mean_degree = products.trace() / max(1, np.count_nonzero(products.diagonal()))
+    return factor * float(np.sqrt(max(1, mean_degree)))
 
 
 def ease(products: Array, penalty: float, targets: Array | None = None) -> Array:
@@ -87,7 +95,9 @@ def ease(products: Array, penalty: float, targets: Array | None = None) -> Array
 
     inverse = products.copy()
     inverse[np.diag_indices_from(inverse)] += penalty
-    inverse = inv(inverse.T, overwrite_a=True, check_finite=False).T if len(inverse) else inverse
+    if len(inverse):
+        inverse = inv(inverse.T, overwrite_a=True, check_finite=False).T  # in place only in Fortran's order
+    # From each item's regression, a multiple of its column of the inverse is taken, so that its own weight is 0.
     if targets is None:
         inverse /= -inverse.diagonal().copy()
         weights: Array = inverse
@@ -106,19 +116,34 @@ def singular_vectors(matrix: sparse.csr_array, rank: int, seed: int) -> Array:
     width = min(rank + _SPARE_DIRECTIONS, *matrix.shape)
     step = max(1, 2 * PRODUCTS_AT_ONCE // max(1, width))
     blocks = [matrix[start : start + step] for start in range(0, matrix.shape[0], step)]
-    basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
-
-    def spread(columns: Array) -> Array:
-        return np.asarray(sum((block.T @ (block @ columns) for block in blocks), np.zeros_like(columns)))
+    threads = min(usable_cores(), MAX_THREADS)
 
     def multiply(columns: Array) -> Array:
-        return np.hstack(list(pool.map(spread, map(np.ascontiguousarray, np.array_split(columns, threads, 1)))))
+        """`matrix.T @ matrix @ columns`, a block of users at a time."""
+        columns = np.ascontiguousarray(columns)
+        total = np.zeros_like(columns)
+        for block in blocks:
+            total += block.T @ (block @ columns)
+        return total
 
-    with ThreadPoolExecutor(threads := min(usable_cores(), MAX_THREADS)) as pool:
-        for _ in range(_POWER_STEPS):
-            basis = multiply(basis)
-            values, turn = np.linalg.eigh((basis.T @ basis).astype(np.float64))
-            kept = values > 1e-6 * values.max(initial=0)
-            basis = basis @ (turn[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-        _, turn = np.linalg.eigh((basis.T @ multiply(basis)).astype(np.float64))
-    return basis @ turn[:, ::-1][:, :rank].astype(np.float32)
+    def multiply_in_threads(columns: Array) -> Array:
+        with ThreadPoolExecutor(threads) as pool:
+            return np.hstack(list(pool.map(multiply, np.array_split(columns, threads, 1))))
+
+    basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
+    for _ in range(_POWER_STEPS):
+        basis = multiply_in_threads(basis)
+        basis = _orthonormal(basis)
+    # The basis is rotated onto the singular vectors within its span. `eigh` gives the smallest first.
+    _, rotation = np.linalg.eigh((basis.T @ multiply_in_threads(basis)).astype(np.float64))
+    largest = rotation[:, ::-1][:, :rank]
+    return basis @ largest.astype(np.float32)
+
+
+def _orthonormal(columns: Array) -> Array:
+    """A basis of their span, without the directions that are only rounding errors."""
+    values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
+    kept = values > 1e-6 * values.max(initial=0)
+    whitening = vectors[:, kept] / np.sqrt(values[kept])
+    basis: Array = columns @ whitening.astype(np.float32)
+    return basis

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from graphmill.ranking.blocks import HOST, Device, blocks_of
 from graphmill.ranking.scorers import Nodes, Scorer
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.runtime.sparse import keep_largest, ranges, rows_of, without
 
 # From the places of some queries, rows among those and the indices of targets, to whether each pair is barred.
@@ -18,16 +18,20 @@ Barred = Callable[[Array, Array, Array], Array]
 
 class Queries(NamedTuple):
     nodes: Nodes
-    banned: Array  # sorted keys: the query's place << 32 | the index of a target that it must not get
+    banned: Array  # sorted `pair_keys` of a query's place and the index of a target that it must not get
 
     def num_banned(self) -> Array:
-        return np.bincount(self.banned >> 32, minlength=len(self.nodes))
+        places, _ = split_keys(self.banned)
+        return np.bincount(places, minlength=len(self.nodes))
 
     def at(self, places: Array) -> "Queries":
         """The queries at these ascending places."""
-        starts, stops = (np.searchsorted(self.banned, each << 32) for each in (places, places + 1))
-        targets = self.banned[ranges(starts, stops)] & (2**32 - 1)
-        return Queries(self.nodes[places], np.arange(len(places)).repeat(stops - starts) << 32 | targets)
+        lowest = np.zeros_like(places)
+        starts = np.searchsorted(self.banned, pair_keys(places, lowest))
+        stops = np.searchsorted(self.banned, pair_keys(places + 1, lowest))
+        _, targets = split_keys(self.banned[ranges(starts, stops)])
+        new_places = np.arange(len(places)).repeat(stops - starts)
+        return Queries(self.nodes[places], pair_keys(new_places, targets))
 
 
 class TopKResult:
@@ -40,11 +44,16 @@ class TopKResult:
     def offer(self, places: Array | slice, scores: Array, indices: Array) -> None:
         scores, indices = np.hstack([self.scores[places], scores]), np.hstack([self.indices[places], indices])
         order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
-        self.scores[places], self.indices[places] = (np.take_along_axis(each, order, 1) for each in (scores, indices))
+        self.scores[places], self.indices[places] = _in_order(order, scores, indices)
 
     @property
     def filled(self) -> Array:
         return self.scores > -np.inf
+
+    @property
+    def full(self) -> Array:
+        """Which lists have all their entries."""
+        return self.scores[:, -1] > -np.inf
 
     def as_table(self, ids: pa.Array, neighbors: pa.Array) -> pa.Table:
         """The published form. `neighbors` are the IDs of `indices[filled]`.
@@ -68,35 +77,47 @@ def search_exactly(
 ) -> TopKResult:
     """Each part of `targets` has ascending indices. Equal scores come in that order.
 
-    `groups` has a number for each query and for each target's index. A query then meets only targets with its own.
+    `groups` has a number for each query and for each target's index. A query then gets only targets with its own.
     """
     best = TopKResult(len(queries.nodes), k)
     for whole in filter(len, targets):
-        for group, part in _meetings(len(queries.nodes), whole, groups):
+        for group, part in _by_group(len(queries.nodes), whole, groups):
             device, size, score = blocks_of(scorer, queries.nodes.type, len(group), part)
             for start in range(0, len(group), size):
-                block = queries.at(places := group[start : start + size])
-                scores, banned = score(block.nodes), block.banned & (2**32 - 1)
+                places = group[start : start + size]
+                block = queries.at(places)
+                scores = score(block.nodes)
                 if barred and sparse.issparse(scores):
                     scores.data[barred(places, rows_of(scores), part.indices[scores.indices])] = 0
                 elif barred:
                     scores[device.put(barred(places, np.arange(len(places))[:, None], part.indices))] = -np.inf
-                columns = np.searchsorted(part.indices, banned).clip(max=len(part) - 1)
-                here = part.indices[columns] == banned
-                values, top = select(scores, block.banned[here] >> 32, columns[here], min(k, len(part)), device)
+                rows, columns = _banned_cells(block, part)
+                values, top = select(scores, rows, columns, min(k, len(part)), device)
                 best.offer(places, values, part.indices[top])
     return best
 
 
-def _meetings(num_queries: int, targets: Nodes, groups: tuple[Array, Array] | None) -> Iterator[tuple[Array, Nodes]]:
+def _banned_cells(queries: Queries, targets: Nodes) -> tuple[Array, Array]:
+    """The rows and columns of the banned pairs, in the scores of these queries for these targets."""
+    rows, banned = split_keys(queries.banned)
+    columns = np.searchsorted(targets.indices, banned).clip(max=len(targets) - 1)
+    is_here = targets.indices[columns] == banned
+    return rows[is_here], columns[is_here]
+
+
+def _by_group(num_queries: int, targets: Nodes, groups: tuple[Array, Array] | None) -> Iterator[tuple[Array, Nodes]]:
+    """The places of each group's queries, and its targets."""
     if groups is None:
         yield np.arange(num_queries), targets
         return
-    ours, theirs = _members(groups[0]), _members(groups[1][targets.indices])
-    yield from ((ours[number], targets[theirs[number]]) for number in ours if number >= 0 and number in theirs)
+    query_groups, target_groups = groups
+    target_places = _places_by_number(target_groups[targets.indices])
+    for number, query_places in _places_by_number(query_groups).items():
+        if number >= 0 and number in target_places:
+            yield query_places, targets[target_places[number]]
 
 
-def _members(numbers: Array) -> dict[int, Array]:
+def _places_by_number(numbers: Array) -> dict[int, Array]:
     order = np.argsort(numbers, kind="stable")
     distinct, starts = np.unique(numbers[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
@@ -111,8 +132,10 @@ def select(scores: Any, rows: Array, columns: Array, k: int, device: Device = HO
         scores[device.put(rows), device.put(columns)] = -np.inf
         return _select_dense(scores, k, device)
     kept = keep_largest(without(scores, rows, columns), k).sorted_indices()
-    values, top = np.full((kept.shape[0], k), -np.inf, np.float32), np.zeros((kept.shape[0], k), np.int64)
-    cells = (owners := rows_of(kept)), np.arange(kept.nnz) - kept.indptr[owners]
+    values = np.full((kept.shape[0], k), -np.inf, np.float32)
+    top = np.zeros((kept.shape[0], k), np.int64)
+    kept_rows = rows_of(kept)
+    cells = kept_rows, np.arange(kept.nnz) - kept.indptr[kept_rows]  # each row is filled from the left
     values[cells], top[cells] = kept.data, kept.indices
     return values, top
 
@@ -121,13 +144,18 @@ def _select_dense(scores: Any, k: int, device: Device) -> tuple[Array, Array]:
     """One more is taken than is wanted, which shows the rows whose last place is tied."""
     values, top = device.largest(scores, min(k + 1, scores.shape[1]))
     if values.shape[1] > k:
-        order = np.argsort(values, axis=1)
-        values, top = (np.take_along_axis(each, order, 1) for each in (values, top))
+        values, top = _in_order(np.argsort(values, axis=1), values, top)
         tied = np.flatnonzero((values[:, 0] == values[:, 1]) & (values[:, 0] > -np.inf))
         values, top = values[:, 1:], top[:, 1:]
-        whole, last = device.get(scores[device.put(tied)]), values[tied, :1]
-        above, level = ~(whole <= last), whole == last
-        taken = above | level & (level.cumsum(1, np.int32) <= k - above.sum(1, keepdims=True))
-        values[tied], top[tied] = whole[taken].reshape(-1, k), taken.nonzero()[1].reshape(-1, k)
-    order = np.argsort(top, axis=1)
-    return np.take_along_axis(values, order, 1), np.take_along_axis(top, order, 1)
+        # A tied row takes all that is above its last score, and then the first columns that equal it.
+        rows, last = device.get(scores[device.put(tied)]), values[tied, :1]
+        above, equal = ~(rows <= last), rows == last  # what is not a number counts as above
+        room = k - above.sum(1, keepdims=True)
+        taken = above | (equal & (equal.cumsum(1, np.int32) <= room))
+        values[tied] = rows[taken].reshape(-1, k)
+        top[tied] = taken.nonzero()[1].reshape(-1, k)
+    return _in_order(np.argsort(top, axis=1), values, top)
+
+
+def _in_order(order: Array, scores: Array, indices: Array) -> tuple[Array, Array]:
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(indices, order, 1)

@@ -36,19 +36,22 @@ class Ease(SelfTuning):
 
         @lru_cache(1)
         def products(damped: bool) -> Any:
-            return gram(matrix := log.histories.matrix(damped), matrix)
+            matrix = log.histories.matrix(damped)
+            return gram(matrix, matrix)
 
         @lru_cache(1)
-        def fit(penalty: float, damped: bool, half_life: float | None) -> Arrays:
+        def weights(penalty: float, damped: bool, half_life: float | None) -> Any:
+            """With a `half_life`, whole histories predict what was taken lately."""
             lately = gram(log.histories.matrix(damped), log.histories.matrix(damped, half_life)) if half_life else None
-            return {"dense": ease(products(damped), ease_penalty(products(damped), penalty), lately)}
+            return ease(products(damped), ease_penalty(products(damped), penalty), lately)
 
-        return lambda **settings: dict(fit(**settings))
+        return lambda **settings: {"dense": weights(**settings)}
 
 
 def _require_memory(num_items: int) -> None:
     """Linux grants memory that it does not have, and kills the process without a word once that is used."""
-    if (needed := _MATRICES_AT_ONCE * 4 * num_items**2) > (usable := usable_memory()):
+    needed, usable = _MATRICES_AT_ONCE * 4 * num_items**2, usable_memory()
+    if needed > usable:
         raise InputError(
             f"ease needs at least {format_bytes(needed)} of memory for {num_items:,} items, and this host has "
             f"{format_bytes(usable)}.\n{_ADVICE} Or use a host with more memory."

@@ -11,7 +11,7 @@ from graphmill.models.recommenders.base import Arrays, SelfTuning
 if TYPE_CHECKING:
     from graphmill.dataset.interactions import Interactions
 
-_TILT = 0.3  # the power of the degrees at which the neighbours are picked
+_PICKING_POWER = 0.3  # the `degree_power` at which the neighbours are picked. Other values only rescale them
 
 
 class GraphFilter(SelfTuning):
@@ -20,7 +20,7 @@ class GraphFilter(SelfTuning):
     CHOICES: ClassVar = {
         "low_pass": (0.1, 0.03, 0.3),
         "directions": (1, 0.5, 0.1, 0.03),  # as a share of `rank`
-        "degree_power": (_TILT, 0.4, 0.5, 0.2),
+        "degree_power": (_PICKING_POWER, 0.4, 0.5, 0.2),
     }
     SEARCH_SPACE: ClassVar = {"rank": [64, 256, 512, 1024], "neighbors": [100, 300, 1000]}
 
@@ -42,17 +42,21 @@ class GraphFilter(SelfTuning):
         @lru_cache(2)
         def one_step(half_life: float | None) -> Any:
             lately = with_data(unit, unit.data * decay(log.histories.ages, half_life))
-            return strongest(unit, scaled(lately, columns=power(degrees, _TILT)), self.neighbors)
+            return strongest(unit, scaled(lately, columns=power(degrees, _PICKING_POWER)), self.neighbors)
 
         def fit(
             low_pass: float, directions: float, degree_power: float, damped: bool, half_life: float | None
         ) -> Arrays:
-            some, before = vectors[:, : max(1, round(directions * self.rank))], power(degrees, -degree_power)
-            after = power(degrees, degree_power - 1) * log.popularity(half_life, damped=False)
+            # Both filters divide by a power of the degree of the user's item, and multiply by that of the target.
+            # The low-pass filter also multiplies by the share of the target's users who are recent.
+            of_source = power(degrees, -degree_power)
+            of_neighbor = power(degrees, degree_power - _PICKING_POWER)
+            of_target = power(degrees, degree_power - 1) * log.popularity(half_life, damped=False)
+            smoothest = vectors[:, : max(1, round(directions * self.rank))]
             return {
-                "similar": scaled(one_step(half_life), before, power(degrees, degree_power - _TILT)),
-                "dense": low_pass * before[:, None] * some,
-                "dense_out": after[:, None] * some,
+                "similar": scaled(one_step(half_life), of_source, of_neighbor),
+                "dense": low_pass * of_source[:, None] * smoothest,
+                "dense_out": of_target[:, None] * smoothest,
             }
 
         return fit

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from graphmill.dataset.interactions import Interactions
     from graphmill.dataset.view import Dataset
 
+_PICKING_POWER = 0.3  # the neighbours are picked once at this `item_power`, and rescaled for all others but 0
+
 
 class ItemKnn(SelfTuning):
     """Two items are similar if the same nodes link to them. A user's list adds up the neighbours of their items."""
@@ -38,16 +40,22 @@ class ItemKnn(SelfTuning):
         from graphmill.runtime.sparse import scaled
 
         @lru_cache(2)
-        def neighbors(damped: bool, half_life: float | None, user_power: float, tilt: float) -> Any:
+        def neighbors(damped: bool, half_life: float | None, user_power: float, item_power: float) -> Any:
+            """Cosines in which busy users count less, and popular targets more. Also each item's squared norm."""
             matrix = log.histories.matrix(damped)
-            users, squares = power(matrix.sum(1), -user_power), matrix.power(2).sum(0)
-            targets = scaled(log.histories.matrix(damped, half_life), users, power(squares, tilt - 0.5))
-            return strongest(scaled(matrix, columns=power(squares, -0.5)), targets, self.neighbors), squares
+            squared_norms = matrix.power(2).sum(0)
+            user_weights = power(matrix.sum(1), -user_power)
+            sources = scaled(matrix, columns=power(squared_norms, -0.5))
+            lately = log.histories.matrix(damped, half_life)
+            targets = scaled(lately, user_weights, power(squared_norms, item_power - 0.5))
+            return strongest(sources, targets, self.neighbors), squared_norms
 
         def fit(
             damped: bool, half_life: float | None, user_power: float, item_power: float, source_power: float
         ) -> Arrays:
-            similar, squares = neighbors(damped, half_life, user_power, tilt := 0.3 * bool(item_power))
-            return {"similar": scaled(similar, power(squares, -source_power), power(squares, item_power - tilt))}
+            picked_at = _PICKING_POWER if item_power else 0.0
+            similar, squared_norms = neighbors(damped, half_life, user_power, picked_at)
+            of_source, of_target = power(squared_norms, -source_power), power(squared_norms, item_power - picked_at)
+            return {"similar": scaled(similar, of_source, of_target)}
 
         return fit

@@ -25,7 +25,7 @@ def task_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
 
 
 def in_threads(work: Callable[[Array], Any], count: int) -> Any:
-    """`work` makes the rows of scores at some places among `count`."""
+    """`count` rows of scores. `work` makes those with the numbers that it is given."""
     threads = max(1, min(usable_cores(), _MAX_THREADS, count // _MIN_ROWS))
     with ThreadPoolExecutor(threads) as pool:
         blocks = list(pool.map(work, np.array_split(np.arange(count), threads)))
@@ -33,33 +33,45 @@ def in_threads(work: Callable[[Array], Any], count: int) -> Any:
 
 
 def apply_arrays(arrays: Mapping[str, Any], history: sparse.csr_array, targets: Array) -> Any:
-    """`history` times `similar`, plus times `dense` and `dense_out`. With none of them, the `popularity`."""
+    """`history @ similar + history @ dense @ dense_out.T`, as far as it has these arrays. Or else the `popularity`."""
     if "dense" in arrays:
         scores = history @ arrays["dense"]
-        scores = scores @ arrays["dense_out"].T if "dense_out" in arrays else scores
+        if "dense_out" in arrays:
+            scores = scores @ arrays["dense_out"].T
         if "similar" in arrays:
             near = history @ arrays["similar"]
-            scores.reshape(-1)[rows_of(near) * scores.shape[1] + near.indices] += near.data
+            scores.reshape(-1)[_flat_indices(near)] += near.data
         return at_columns(scores, targets)
     if "similar" in arrays:
         return at_columns(history @ arrays["similar"], targets)
-    popularity, count = arrays["popularity"][targets], history.shape[0]
-    if len(targets) <= _MAX_POPULAR:
-        return np.tile(popularity, (count, 1))
+    return _same_for_all(arrays["popularity"][targets], history.shape[0])
+
+
+def _flat_indices(matrix: sparse.csr_array) -> Array:
+    """Where its entries would lie in a flattened dense array."""
+    indices: Array = rows_of(matrix) * matrix.shape[1] + matrix.indices
+    return indices
+
+
+def _same_for_all(popularity: Array, num_rows: int) -> Any:
+    if len(popularity) <= _MAX_POPULAR:
+        return np.tile(popularity, (num_rows, 1))
     best = np.argpartition(popularity, -_MAX_POPULAR)[-_MAX_POPULAR:]
-    cells = np.tile(popularity[best], count), np.tile(best, count), _MAX_POPULAR * np.arange(count + 1)
-    return sparse.csr_array(cells, (count, len(targets)))
+    values, columns = np.tile(popularity[best], num_rows), np.tile(best, num_rows)
+    return sparse.csr_array((values, columns, _MAX_POPULAR * np.arange(num_rows + 1)), (num_rows, len(popularity)))
 
 
 class LinearScorer:
     """An item that asks for other items is a user who has only that one."""
 
     def __init__(self, stored: StoredModel) -> None:
-        self._stored, self._arrays = stored, cache(partial(task_arrays, stored))
+        self._stored = stored
+        self._arrays = cache(partial(task_arrays, stored))
 
     def task(self, source: str, target: str) -> tuple[dict[str, Any], bool]:
         """The arrays for two types, if it has learnt any, and whether the sources have histories."""
-        if (name := f"task-{source}-{target}") not in self._stored.array_names:
+        name = f"task-{source}-{target}"
+        if name not in self._stored.array_names:
             return {}, False
         number, by_history = self._stored.array(name).tolist()
         return self._arrays(number), by_history
@@ -82,24 +94,27 @@ class LinearScorer:
         arrays, by_history = self.task(query_type, targets.type)
         if "dense" not in arrays or (not by_history and "related" in arrays):
             return None
-        if not (gpu := gpu_for(num_queries * len(targets))):
+        gpu = gpu_for(num_queries * len(targets))
+        if not gpu:
             return None
-        dense, out = (gpu.keep(arrays.get(name, arrays["dense"])) for name in ("dense", "dense_out"))
-        if dense is None or out is None:
+        dense = gpu.keep(arrays["dense"])
+        dense_out = gpu.keep(arrays["dense_out"]) if "dense_out" in arrays else dense
+        if dense is None or dense_out is None:  # they do not fit on the card
             return None
-        columns, count = gpu.put(targets.indices), len(dense)
+        columns, num_items = gpu.put(targets.indices), len(dense)
 
         def score(queries: Nodes) -> Any:
-            history = self.history(queries, targets.type) if by_history else _alone(queries.indices, count)
+            history = self.history(queries, targets.type) if by_history else _alone(queries.indices, num_items)
             scores = gpu.put_sparse(history).times(dense)
-            scores = scores @ out.T if "dense_out" in arrays else scores
+            if "dense_out" in arrays:
+                scores = scores @ dense_out.T
             if "similar" in arrays:
                 near = history @ arrays["similar"]
-                scores.view(-1)[gpu.put(rows_of(near) * count + near.indices)] += gpu.put(near.data)
+                scores.view(-1)[gpu.put(_flat_indices(near))] += gpu.put(near.data)
             scores = scores.index_select(1, columns)
             return scores.masked_fill_(scores == 0, -np.inf)
 
-        return gpu, gpu.block(count), score
+        return gpu, gpu.block(num_items), score
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
         history = self.history(users, targets.type)
@@ -117,11 +132,11 @@ class LinearScorer:
 
     @staticmethod
     def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
-        count = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays).shape[0]
-        return apply_arrays(arrays, _alone(items, count), targets)
+        by_item = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays)
+        return apply_arrays(arrays, _alone(items, by_item.shape[0]), targets)
 
 
-def _alone(items: Array, count: int) -> sparse.csr_array:
+def _alone(items: Array, num_items: int) -> sparse.csr_array:
     """A history of one item for each of these."""
-    cells = np.ones(len(items), np.float32), items.astype(np.int32), np.arange(len(items) + 1, dtype=np.int32)
-    return sparse.csr_array(cells, (len(items), count))
+    ones, indptr = np.ones(len(items), np.float32), np.arange(len(items) + 1, dtype=np.int32)
+    return sparse.csr_array((ones, items.astype(np.int32), indptr), (len(items), num_items))

@@ -11,12 +11,12 @@ from graphmill.dataset.sources import log_behind
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.store.run import Run
 
 POPULAR_HALF_LIFE = 0.05
 _DEPTH_FACTOR = 4  # how much deeper than k a search goes where a rule may turn its results down
-_POPULAR_AT_FIRST = 256
+_POPULAR_AT_FIRST, _MAX_POPULAR_AT_ONCE = 256, 1 << 16
 
 
 def recent_popularity(run: Run, settings: TopK, by_session: bool) -> Array:
@@ -46,30 +46,33 @@ class ListMaker:
 
     def rank(self, queries: Queries) -> tuple[TopKResult, Array]:
         """The lists, and how many entries of each are the model's own."""
-        lists, known = TopKResult(len(queries.nodes), self.settings.k), np.flatnonzero(queries.nodes.known)
-        if self._source and self._source.search_index:
-            self._take(
-                lists,
-                queries,
-                known,
-                self._source.search_index(queries.at(known), self._depth(bool(self._rules.groups))),
-            )
-            known = known[~lists.filled[known, -1]]  # the index has not found enough, so these start again
-            lists.scores[known], lists.indices[known] = -np.inf, -1
+        lists = TopKResult(len(queries.nodes), self.settings.k)
         if self._source:
-            self._fill(lists, queries, known, self._source)
-        own = lists.filled.sum(1)
+            self._fill_from_model(lists, queries, self._source)
+        num_own = lists.filled.sum(1)
         if self._popularity is not None:
             lowest = lists.scores.min(1, keepdims=True, where=lists.filled, initial=0)
             for source in self._popular_sources(self._popularity):
-                self._fill(lists, queries, np.flatnonzero(~lists.filled[:, -1]), source)
-            lists.scores += np.where(np.arange(self.settings.k) >= own[:, None], lowest, 0)
-        return lists, own
+                self._fill(lists, queries, np.flatnonzero(~lists.full), source)
+            is_fallback = np.arange(self.settings.k) >= num_own[:, None]
+            lists.scores += np.where(is_fallback, lowest, 0)  # so that a list's scores never rise
+        return lists, num_own
 
     def default_list(self) -> TopKResult:
         """For a node about which nothing is known, so `same` does not apply."""
         maker = ListMaker(self.settings, self._rules._replace(groups=None), None, self._popularity)
-        return maker.rank(Queries(Nodes.plain(self.settings.from_, np.zeros(1, int)), np.empty(0, np.int64)))[0]
+        anyone = Nodes.plain(self.settings.from_, np.zeros(1, int))
+        lists, _ = maker.rank(Queries(anyone, banned=np.empty(0, np.int64)))
+        return lists
+
+    def _fill_from_model(self, lists: TopKResult, queries: Queries, source: Source) -> None:
+        places = np.flatnonzero(queries.nodes.known)
+        if source.search_index:
+            found = source.search_index(queries.at(places), self._depth(filtered=bool(self._rules.groups)))
+            self._take(lists, queries, places, found)
+            places = places[~lists.full[places]]  # the index has not found enough, so these start again
+            lists.scores[places], lists.indices[places] = -np.inf, -1
+        self._fill(lists, queries, places, source)
 
     def _depth(self, filtered: bool = False) -> int:
         return self.settings.k * (_DEPTH_FACTOR if filtered or self._rules.caps else 1)
@@ -78,49 +81,66 @@ class ListMaker:
         """Ever more of the most popular, since most lists are full after the first. Scores lie between -1 and 0."""
         scorer = _FixedScorer(popularity / max(popularity.max(initial=0), 1e-30) - 1)
         order = np.argsort(-popularity, kind="stable")
-        order = order if self._rules.allowed is None else order[self._rules.allowed[order]]
+        if self._rules.allowed is not None:
+            order = order[self._rules.allowed[order]]
         start, stop = 0, _POPULAR_AT_FIRST + self.settings.k
         while start < len(order):
-            yield Source(scorer, partial(list, [Nodes.plain(self.settings.to, np.sort(order[start:stop]))]))
-            start, stop = stop, min(8 * stop, stop + (1 << 16))
+            targets = Nodes.plain(self.settings.to, np.sort(order[start:stop]))
+            yield Source(scorer, partial(list, [targets]))
+            start, stop = stop, min(8 * stop, stop + _MAX_POPULAR_AT_ONCE)
 
     def _fill(self, lists: TopKResult, queries: Queries, places: Array, source: Source) -> None:
         """Each search leaves out what the lists hold or may no longer take, so it adds an entry or is the last."""
         rules = self._rules
         while len(places):
-            some, (rows, columns) = queries.at(places), np.nonzero(lists.filled[places])
-            some = some._replace(banned=np.union1d(some.banned, rows << 32 | lists.indices[places[rows], columns]))
-            allowed = rules.allowed
-            targets = (part if allowed is None else part[allowed[part.indices]] for part in source.targets())
-            groups = rules.groups and (rules.groups[0][some.nodes.indices], rules.groups[1])
-            barred = partial(self._capped, lists.indices[places]) if rules.caps and len(rows) else None
-            found = search_exactly(source.scorer, some, targets, self._depth(), groups, barred)
+            entries, asking = lists.indices[places], queries.at(places)
+            rows, columns = np.nonzero(lists.filled[places])
+            listed = pair_keys(rows, entries[rows, columns])
+            asking = asking._replace(banned=np.union1d(asking.banned, listed))
+            targets = map(self._allowed, source.targets())
+            groups = None
+            if rules.groups:
+                source_groups, target_groups = rules.groups
+                groups = source_groups[asking.nodes.indices], target_groups
+            barred = partial(self._capped, entries) if rules.caps and len(listed) else None
+            found = search_exactly(source.scorer, asking, targets, self._depth(), groups, barred)
             self._take(lists, queries, places, found)
-            places = places[found.filled[:, -1] & ~lists.filled[places, -1]]
+            places = places[found.full & ~lists.full[places]]
+
+    def _allowed(self, targets: Nodes) -> Nodes:
+        return targets if self._rules.allowed is None else targets[self._rules.allowed[targets.indices]]
 
     def _capped(self, entries: Array, places: Array, rows: Array, targets: Array) -> Array:
-        """Whether each target has a value of which its list is full."""
+        """Whether each target has a value of which its list, `entries[places[row]]`, is full."""
+        entries = entries[places]
         capped = np.zeros(np.broadcast_shapes(rows.shape, targets.shape), bool)
         for values, limit in self._rules.caps:
-            held = np.where(entries[places] >= 0, values[entries[places]], -1)
-            distinct, numbers = np.unique(np.append(held, -1), return_inverse=True)
+            # `counts` has a row for each list, and a column for each value that any of them holds.
+            # Its first column stays 0, and stands for no value and for all other values.
+            held = np.where(entries >= 0, values[entries], -1)
+            distinct = np.union1d(held, [-1])
             counts = np.zeros((len(places), len(distinct)), np.int16)
-            np.add.at(counts, (np.arange(len(places))[:, None], numbers[:-1].reshape(held.shape)), held >= 0)
+            np.add.at(counts, (np.arange(len(places))[:, None], np.searchsorted(distinct, held)), held >= 0)
             columns = np.searchsorted(distinct, values[targets]).clip(max=len(distinct) - 1)
-            capped |= (counts >= limit)[rows, np.where(distinct[columns] == values[targets], columns, 0)]
+            columns[distinct[columns] != values[targets]] = 0
+            capped |= (counts >= limit)[rows, columns]
         return capped
 
     def _take(self, lists: TopKResult, queries: Queries, places: Array, found: TopKResult) -> None:
-        rules, sizes, k = self._rules, lists.filled[places].sum(1), self.settings.k
-        usable = found.filled
-        if rules.groups:
-            own = rules.groups[0][queries.nodes.indices[places], None]
-            usable &= (own >= 0) & (own == rules.groups[1][found.indices])
+        """Append what was found to the lists at `places`: the best of every list, then the second best, and so on."""
+        sizes, usable = lists.filled[places].sum(1), found.filled
+        if self._rules.groups:
+            source_groups, target_groups = self._rules.groups
+            group = source_groups[queries.nodes.indices[places], None]
+            usable &= (group >= 0) & (group == target_groups[found.indices])
         for column in np.flatnonzero(usable.any(0)):
-            rows = np.flatnonzero(usable[:, column] & (sizes < k))
-            for values, limit in rules.caps:
-                entries, value = lists.indices[places[rows]], values[found.indices[rows, column], None]
-                rows = rows[((entries >= 0) & (value >= 0) & (values[entries] == value)).sum(1) < limit]
-            cells = places[rows], sizes[rows]
-            lists.indices[cells], lists.scores[cells] = found.indices[rows, column], found.scores[rows, column]
+            rows = np.flatnonzero(usable[:, column] & (sizes < self.settings.k))
+            for values, limit in self._rules.caps:
+                entries = lists.indices[places[rows]]
+                value = values[found.indices[rows, column], None]
+                shares_it = (entries >= 0) & (value >= 0) & (values[entries] == value)
+                rows = rows[shares_it.sum(1) < limit]
+            ends = places[rows], sizes[rows]
+            lists.indices[ends] = found.indices[rows, column]
+            lists.scores[ends] = found.scores[rows, column]
             sizes[rows] += 1
