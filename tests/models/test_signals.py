@@ -14,6 +14,7 @@ from graphmill.models.recommenders import signals
 from graphmill.models.recommenders.blend_scorers import BlendScorer
 from graphmill.models.recommenders.blending import Rankers, learn_rankers
 from graphmill.models.recommenders.signals import SIGNALS, Signals, fit_signals
+from graphmill.models.recommenders.signals.base import decode_names
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.models.recommenders.signals.unnamed import with_names
 from graphmill.models.recommenders.validation import hold_back
@@ -103,7 +104,7 @@ def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
     named = with_names(arrays, members)
     others = [np.ones(log.shape, np.float32) for _ in members]
     found = Signals(named, members).candidates(log.histories, others, np.ones(2 * BOOKS, bool), 5)
-    assert named["ranker_columns"].tolist() == [list(column) for column in found.columns]
+    assert decode_names(named["ranker_columns"]) == [list(column) for column in found.columns]
     assert len(found.columns) == (30 if timed else 24) + 2 * len(members)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 from graphmill.models.recommenders.ranker import Ranker, fit_ranker
 from graphmill.models.recommenders.signals import Candidates, Signals
-from graphmill.models.recommenders.signals.base import SCORE, Column
+from graphmill.models.recommenders.signals.base import SCORE, Column, decode_names, encode_names
 from graphmill.models.recommenders.signals.items import Popular
 from graphmill.models.recommenders.signals.own_history import OwnHistory
 from graphmill.models.recommenders.validation import MIN_USERS, K, Validation
@@ -38,7 +38,7 @@ class Rankers(NamedTuple):
         def ranker(kind: str) -> Ranker:
             return Ranker(*(arrays[f"ranker_{kind}_{name}"] for name in Ranker._fields))
 
-        columns = [(signal, feature) for signal, feature in arrays["ranker_columns"].tolist()]
+        columns = [(signal, feature) for signal, feature in decode_names(arrays["ranker_columns"])]
         return cls(columns, ranker("new"), ranker("own"))
 
     @classmethod
@@ -49,7 +49,7 @@ class Rankers(NamedTuple):
         return cls(columns, ranker, ranker)
 
     def arrays(self) -> dict[str, Array]:
-        arrays = {"ranker_columns": np.array(self.columns)}
+        arrays = {"ranker_columns": encode_names(self.columns)}
         for kind, ranker in (("new", self.new), ("own", self.own)):
             arrays |= {f"ranker_{kind}_{name}": array for name, array in ranker._asdict().items()}
         return arrays

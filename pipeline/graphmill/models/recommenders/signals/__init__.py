@@ -12,7 +12,16 @@ import numpy as np
 from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders.signals import ease, items, low_rank, neighbors, own_history
-from graphmill.models.recommenders.signals.base import SCORE, Batch, Column, Pairs, Signal, Training
+from graphmill.models.recommenders.signals.base import (
+    SCORE,
+    Batch,
+    Column,
+    Pairs,
+    Signal,
+    Training,
+    decode_names,
+    encode_names,
+)
 from graphmill.models.recommenders.signals.other_model import OtherModel, signal_names
 from graphmill.runtime.arrays import Array
 
@@ -39,7 +48,7 @@ def fit_signals(log: Interactions, seed: int, timed: bool) -> dict[str, Any]:
     for signal in SIGNALS:
         arrays |= signal.fit(training)
     usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in arrays]
-    return arrays | {"signals": np.array(usable)}
+    return arrays | {"signals": encode_names(usable)}
 
 
 class Candidates(NamedTuple):
@@ -76,7 +85,7 @@ class Signals:
 
     def __init__(self, arrays: Mapping[str, Any], others: list[str]) -> None:
         known = {signal.name: signal for signal in SIGNALS}
-        names = arrays["signals"].tolist()
+        names = decode_names(arrays["signals"])
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'This blend has the signal "{unknown[0]}", which is unknown here. Upgrade graphmill.')
         self._arrays = arrays

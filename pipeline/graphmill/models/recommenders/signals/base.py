@@ -1,5 +1,6 @@
 """What a signal is, and what it is given when it fits and when it scores."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from enum import Enum
@@ -17,6 +18,15 @@ Column = tuple[str, str]  # the names of a signal and of one of its features
 SCORE = "score"  # the feature by which a signal would rank alone
 
 _BUSY_HALF_LIFE = 0.15
+
+
+def encode_names(names: list[Any]) -> Array:
+    """As the bytes of their JSON, since a model stores only arrays of numbers."""
+    return np.frombuffer(json.dumps(names).encode(), np.uint8)
+
+
+def decode_names(array: Array) -> Any:
+    return json.loads(array.tobytes())
 
 
 class Training:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from graphmill.models.recommenders.signals.base import encode_names
 from graphmill.models.recommenders.signals.other_model import signal_names
 
 _SCORED = ["item_knn", "item_knn on recent items", "trending item_knn", "transitions"]
@@ -28,4 +27,4 @@ def with_names(arrays: Mapping[str, Any], others: list[str]) -> Mapping[str, Any
         *(("item", feature) for feature in _OF_ITEM),
         *(("history", feature) for feature in _OF_HISTORY),
     ]
-    return {**arrays, "signals": np.array(signals), "ranker_columns": np.array(columns)}
+    return {**arrays, "signals": encode_names(signals), "ranker_columns": encode_names(columns)}
