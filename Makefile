@@ -25,7 +25,8 @@ test test-quick test-old-spark: export PYTHONDONTWRITEBYTECODE :=
 
 # Three workers for two cores, since many tests wait for a server or a timeout.
 # xdist would put the files with the fewest tests last, and those are the longest.
-test: install lint compose-check .tools/hdfs/.installed ## Run every check and every test
+# mypy and the import rules are among the tests.
+test: install style compose-check .tools/hdfs/.installed ## Run every check and every test
 	@scripts/ensure_chromium.sh
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 

@@ -52,6 +52,12 @@ def pytest_configure(config):
             config.add_cleanup(cleanup.close)
 
 
+def pytest_collection_modifyitems(items):
+    """Files with no slow test come last, so that xdist's workers end together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _lone_ranks_train_here():
     with train_lone_ranks_here():

@@ -14,7 +14,7 @@ from graphmill.runtime.processes import child, python_module
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_forks")]
 
-ENDLESS = "SELECT id, id + 1 FROM range(1000000000000000) WHERE id % 100000000 = 0"
+ENDLESS = "SELECT id, id + 1 FROM range(1000000) WHERE reflect('java.lang.Thread', 'sleep', 100L) IS NOT NULL"
 
 
 def descendants_once_one_runs(run, program):

@@ -67,7 +67,7 @@ def test_a_run_that_is_killed_again_and_again_publishes_the_same_bytes(walked, s
     assert len(expected) == 5
 
 
-def test_ctrl_c_leaves_no_process_even_a_frozen_one(walked, sabotage):
+def test_ctrl_c_leaves_no_process_even_a_frozen_one(walked, sabotage, no_forks):
     struck = sabotage("freeze")
     command = [sys.executable, "-m", "graphmill", "run", "job.yaml", "--date", DATE]
     # A suite that runs in the background inherits SIGINT as ignored.

@@ -57,6 +57,17 @@ def hook(owner, name, applies):
     setattr(owner, name, hooked)
 
 
+def is_bystander():
+    """Whether the fault is over, or is for another rank. Those who start the victim must be its real ancestors."""
+    is_over = Path(PLAN["marker"]).exists() and PLAN["action"] not in ("disk full", "crawl")
+    return is_over or (PLAN["rank"] is not None and os.environ.get("RANK") not in (None, str(PLAN["rank"])))
+
+
+if "GRAPHMILL_FORKS" in os.environ and (not PLAN or is_bystander()):
+    from stand_in import hand_over
+
+    hand_over()
+
 if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])):
     from graphmill.store.location import Location
     from graphmill.train.distributed.heartbeat import Heartbeat
