@@ -75,12 +75,6 @@ class Shop(Project):
             self.day(day, **settings)
         return str(caught.value)
 
-    def forget_sizes(self):
-        """Leaves what a version tells without `days/` and `window_rows`."""
-        shutil.rmtree(self.home / "days")
-        for file in self.home.glob("versions/*/manifest.json"):
-            file.write_text(json.dumps(json.loads(file.read_text()) | {"window_rows": None}))
-
 
 def table(header, rows):
     return f"{header}\n" + "".join(f"u{row % 97},i{row % 100}\n" for row in range(rows))
@@ -239,9 +233,8 @@ def test_only_the_relation_at_fault_loses_its_day(shop):
     assert [(each.input, each.date) for each in shop.validated.left_out] == [("buy", date(4))]
 
 
-@pytest.mark.parametrize("has_records", [True, False])
 @pytest.mark.parametrize("section", ["nodes", "features", "edges"])
-def test_a_table_that_is_cut_short_stops_the_run_and_costs_no_day(shop, section, has_records):
+def test_a_table_that_is_cut_short_stops_the_run_and_costs_no_day(shop, section):
     settings = {
         "nodes": {"item": {"path": "items.csv", "id": "item"}},
         "features": {"item": {"path": "items.csv", "id": "item", "slots": "shelf"}},
@@ -249,8 +242,6 @@ def test_a_table_that_is_cut_short_stops_the_run_and_costs_no_day(shop, section,
     }
     shop.write("items.csv", catalogue(400))
     shop.day(3, **{section: settings[section]})
-    if not has_records:
-        shop.forget_sizes()
     shop.write("items.csv", catalogue(100))
     shop.stops(4, r"(?s)has 100 rows, where 400 are usual.*items.csv.*--accept-volume")
     shop.write("items.csv", catalogue(390))
@@ -261,15 +252,25 @@ def test_a_table_that_is_cut_short_stops_the_run_and_costs_no_day(shop, section,
     assert not shop.validated.volume_accepted
 
 
-@pytest.mark.parametrize("has_records", [True, False])
-def test_a_window_that_has_lost_its_days_stops_the_run(shop, has_records):
+def test_a_window_that_has_lost_its_days_stops_the_run(shop):
     shop.day(5, window_days=5)
-    if not has_records:
-        shop.forget_sizes()
     for day in (2, 3, 4):
         shutil.rmtree(shop.folder / f"in/{date(day)}")
     shop.stops(6, r"(?s)2,000 rows in its window, where 5,000.*2026-03-02, 2026-03-03, 2026-03-04.*--accept-volume")
     assert shop.day(6, accept="they were wrong") == [5, 6]
+
+
+def test_a_version_without_records_of_sizes_still_guards_the_day_and_the_next_run_records_them(shop):
+    shop.write("items.csv", catalogue(400))
+    shop.day(3, nodes={"item": {"path": "items.csv", "id": "item"}})
+    shutil.rmtree(shop.home / "days")
+    for file in shop.home.glob("versions/*/manifest.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"window_rows": None}))
+    shop.deliver(4, rows=10)
+    shop.stops(4, "has 10 rows for 2026-03-04")
+    assert shop.day(5) == [3, 5]
+    shop.write("items.csv", catalogue(100))
+    shop.stops(6, "has 100 rows, where 400 are usual")
 
 
 def test_a_window_may_fill_and_change_its_length(shop):

@@ -1,5 +1,6 @@
 """A request to delete an ID holds through every way in which a version becomes live."""
 
+import datetime as dt
 import gzip
 import shutil
 
@@ -12,6 +13,8 @@ from graphmill.cli.run import run_config
 from graphmill.cli.versions import rollback
 from graphmill.config.loader import load_config
 from graphmill.errors import InputError
+from graphmill.ingest.deletions import read_requests
+from graphmill.ingest.partitions import find_input
 from graphmill.runner.runner import Runner
 from graphmill.runner.scoring import score_later_log
 from graphmill.runner.stages import steps_of
@@ -223,4 +226,7 @@ def test_a_point_that_may_mark_thousands_deletes_nobody(shop):
     shop.deliver(1, "12.000")
     with pytest.raises(InputError, match="may be 12 or 12000"):
         shop.configure(id_type={"user": "int"}).start("2026-03-01")
+    [file] = find_input(config := load_config(shop.config_file), dt.date(2026, 3, 1))[1]["delete.user"]
+    with pytest.raises(InputError, match="may be 12 or 12000"):  # as `graphmill check` reads it
+        read_requests(config, "user", [file], integer=True)
     assert not (shop.home / "deleted").exists()

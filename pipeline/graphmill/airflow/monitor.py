@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable
+from airflow.sdk import DAG, CronTriggerTimetable
 from airflow.sdk.exceptions import AirflowSkipException
 
 from graphmill.airflow.child import no_retry_on_bad_input
 from graphmill.airflow.links import announce, asset_of
-from graphmill.airflow.operators import alerter_of
+from graphmill.airflow.operators import ConfigTask, alerter_of
 from graphmill.config.loader import config_files, load_config
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
@@ -23,11 +23,7 @@ also sends an alert if the live version is stale. The task is skipped when there
 """
 
 
-class Watch(BaseOperator):
-    def __init__(self, *, config_file: str, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.config_file = config_file
-
+class Watch(ConfigTask):
     def execute(self, context: Any) -> str:
         with no_retry_on_bad_input():
             config = load_config(self.config_file)

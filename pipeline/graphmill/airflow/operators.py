@@ -52,10 +52,17 @@ def alert_on_timeout(config: Config, context: Any) -> None:
         alerter_of(config).stopped(context["dag_run"].run_id, "It took longer than the DAG's dagrun_timeout.", None)
 
 
-class WaitForInput(BaseSensorOperator):
+class ConfigTask(BaseOperator):
+    """A task that reads the config as it is now, and not as the run's plan froze it."""
+
     def __init__(self, *, config_file: str, **settings: Any) -> None:
-        super().__init__(mode="reschedule", **settings)  # so that no worker is held between looks
+        super().__init__(**settings)
         self.config_file = config_file
+
+
+class WaitForInput(ConfigTask, BaseSensorOperator):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(mode="reschedule", **settings)  # so that no worker is held between looks
         self._missing: list[str] = []
 
     def execute(self, context: Any) -> Any:
@@ -102,11 +109,7 @@ def _require_awaitable(config: Config, date: dt.date, missing: str) -> None:
         )
 
 
-class Plan(BaseOperator):
-    def __init__(self, *, config_file: str, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.config_file = config_file
-
+class Plan(ConfigTask):
     def execute(self, context: Any) -> str:
         from graphmill.runner.plan import start_run
 
@@ -166,11 +169,7 @@ class PlanExport(Steps):
         return list(range(config.export.shards))
 
 
-class Publish(Steps):
-    def __init__(self, *, config_file: str, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.config_file = config_file
-
+class Publish(ConfigTask, Steps):
     def execute(self, context: Any) -> str:
         run, extra = Run.open(self.run), {}
         try:
@@ -191,23 +190,19 @@ class Publish(Steps):
         return version
 
 
-class SyncSink(BaseOperator):
+class SyncSink(ConfigTask):
     """Brings a sink to the live version, whichever that is by now."""
 
-    def __init__(self, *, config_file: str, sink: str, **settings: Any) -> None:
+    def __init__(self, *, sink: str, **settings: Any) -> None:
         super().__init__(**settings)
-        self.config_file, self.sink = config_file, sink
+        self.sink = sink
 
     def execute(self, context: Any) -> None:
         run_python(["-m", "graphmill", "sync", self.config_file, f"--sink={self.sink}"], self.task_id)
 
 
-class Forget(BaseOperator):
+class Forget(ConfigTask):
     """Takes deleted IDs out of what is live, so that a deletion does not wait for a good day."""
-
-    def __init__(self, *, config_file: str, **settings: Any) -> None:
-        super().__init__(**settings)
-        self.config_file = config_file
 
     def execute(self, context: Any) -> None:
         command = ["-m", "graphmill", "forget", self.config_file]

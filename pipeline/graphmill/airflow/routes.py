@@ -14,7 +14,8 @@ from graphmill.airflow.links import PREFIX, airflow_url, home_url
 from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError
-from graphmill.report.site import NoSuchPageError, Site, render_index, render_message
+from graphmill.report.page import render, render_message
+from graphmill.report.site import NoSuchPageError, Site
 
 # The pages show what comes from storage, so they get no scripts.
 _SANDBOX = "sandbox allow-same-origin"
@@ -53,7 +54,7 @@ def index(request: Request, user: GetUserDep) -> Response:
         with suppress(HTTPException):
             requires_access_dag("GET", param_dag_id=config.name)(request, user)
             sites.append(_site(config))
-    return _respond(render_index(sites, airflow_url("/")))
+    return _respond(render("index.html", sites=sites, airflow_url=airflow_url("/")))
 
 
 @app.get("/{dag_id}", dependencies=_MAY_READ)

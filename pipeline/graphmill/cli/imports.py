@@ -1,14 +1,13 @@
 """`graphmill import`: a config from another system's config or flags."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from graphmill.cli.importers.mapping_log import Imported
+from graphmill.cli.importers.write import refuse_to_replace, write_config
 from graphmill.cli.output import print_rows, results
-
-if TYPE_CHECKING:
-    from graphmill.cli.importers.mapping_log import Imported
 
 imports = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Convert Euler, Graph4Rec or PaddleRec settings to a config."
@@ -27,7 +26,6 @@ def euler(
 ) -> None:
     """Import the flags of a tf_euler command."""
     from graphmill.cli.importers.euler import import_euler
-    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force)
     _finish(import_euler(flags), "euler", out)
@@ -37,7 +35,6 @@ def euler(
 def graph4rec(file: Source, out: Out, force: Force = False) -> None:
     """Import a PGL Graph4Rec config."""
     from graphmill.cli.importers.graph4rec import import_graph4rec
-    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force, file)
     _finish(import_graph4rec(file), "graph4rec", out)
@@ -47,15 +44,12 @@ def graph4rec(file: Source, out: Out, force: Force = False) -> None:
 def paddlerec(file: Source, out: Out, force: Force = False) -> None:
     """Import a PaddleRec SR-GNN config."""
     from graphmill.cli.importers.paddlerec import import_paddlerec
-    from graphmill.cli.importers.write import refuse_to_replace
 
     refuse_to_replace(out, force, file)
     _finish(import_paddlerec(file), "paddlerec", out)
 
 
-def _finish(imported: "Imported", system: str, out: Path) -> None:
-    from graphmill.cli.importers.write import write_config
-
+def _finish(imported: Imported, system: str, out: Path) -> None:
     write_config(imported, system, out)
     print_rows(imported.findings)
     results.print()

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.lists import NodeList
+from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.read.delimited import DelimitedTable
 from graphmill.ingest.read.files import open_table
-from graphmill.ingest.read.ids import plan_node_list, read_listed
+from graphmill.ingest.read.ids import plan_node_list, read_listed, with_integer_ids
 from graphmill.ingest.read.integers import is_rounded
 from graphmill.ingest.read.roles import find_role
 from graphmill.ingest.read.table import HEAD_LINES
@@ -21,15 +22,20 @@ _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.\w+)?$")
 _ONE_NUMBER = re.compile(rf"{GROUPED_NUMBER.pattern}|\d\d?(,\d\d)+,\d{{3}}|\d,\d+[eE]\+\d+")
 
 
-def read_delete_list(file: InputFile, kind: str, settings: NodeList, integer: bool) -> pa.Array:
+def read_delete_list(file: InputFile, config: Config, kind: str, integer: bool) -> pa.Array:
     """The distinct IDs, as text. The first bad line is an error."""
+    settings = config.delete[kind]
     # A header that is taken for an ID deletes nothing or is refused. An ID taken for a header stays published.
     certain = {"header": isinstance(settings.id, str), "skip_rows": 0}
     settings = settings.model_copy(update={key: certain[key] for key in certain if getattr(settings, key) == "auto"})
     _check_layout(file, kind, settings)
-    splits = plan_node_list([file], "delete", kind, settings)
-    batches = (batch["id"].cast(pa.string()) for split in splits for batch in read_listed(split, integer))
-    ids = pa.chunked_array(batches, pa.string()).unique()
+    chunks = []
+    for split in plan_node_list([file], "delete", kind, settings):
+        for batch in read_listed(split, integer=False):
+            if kind in config.integer_types:
+                _refuse_thousands(file, batch["id"])
+            chunks.append((with_integer_ids(split, batch) if integer else batch)["id"])
+    ids = pa.chunked_array(chunks, pa.string()).unique()
     floats = ids.filter(pc.match_substring_regex(ids, r"[.+]"))  # without either, `12e45` is more likely a hash
     for rounded in floats.filter(is_rounded(floats))[:1].to_pylist():
         raise InputError(
@@ -37,6 +43,13 @@ def read_delete_list(file: InputFile, kind: str, settings: NodeList, integer: bo
             "Export the list again as integers or text, without passing it through a spreadsheet."
         )
     return ids
+
+
+def _refuse_thousands(file: InputFile, ids: pa.Array) -> None:
+    for unclear in ids.filter(pc.match_substring_regex(ids, r"^\d{1,3}\.000$"))[:1].to_pylist():
+        raise InputError(
+            f'{file.url}: "{unclear}" may be {unclear[:-4]} or {unclear[:-4]}000.\nWrite the IDs with digits alone.'
+        )
 
 
 def _check_layout(file: InputFile, kind: str, settings: NodeList) -> None:

@@ -3,18 +3,14 @@
 import datetime as dt
 import logging
 import re
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from graphmill.config.schema import Config
-from graphmill.errors import InputError
 from graphmill.ingest.delete_list import read_delete_list
 from graphmill.ingest.read import Lister
-from graphmill.ingest.read.integers import parse_integers
-from graphmill.store.deletions import Deletions, deleted_in
+from graphmill.store.deletions import Deletions
 from graphmill.store.inputs import InputFile
 from graphmill.store.run import home_of
 
@@ -28,8 +24,8 @@ def record_requests(config: Config, date: dt.date) -> None:
     """Remember the IDs in every file up to `date`. A list that has not arrived holds none."""
     lister = Lister()
     for kind in config.delete:
-        ids = _ids_of(read_requests(config, kind, request_files(config, kind, date, lister), integer=False))
-        if added := Deletions(home_of(config)).add(kind, ids):
+        requests = read_requests(config, kind, request_files(config, kind, date, lister), integer=False)
+        if added := Deletions(home_of(config)).add(kind, pa.chunked_array(requests.values(), pa.string()).unique()):
             log.info("delete.%s: new requests, which hold from now on: %s", kind, f"{added:,}")
 
 
@@ -62,26 +58,6 @@ def _day_of(file: InputFile, path: str) -> str:
 
 def read_requests(config: Config, kind: str, files: list[InputFile], integer: bool) -> dict[str, pa.Array]:
     """The IDs in each file, by its URL. The first bad line is an error."""
-
     with ThreadPoolExecutor(8) as pool:
-        lists = pool.map(lambda file: read_delete_list(file, kind, config.delete[kind], integer), files)
-        requests = {file.url: ids for file, ids in zip(files, lists, strict=True)}
-    for url, ids in requests.items() if kind in config.integer_types else ():
-        for unclear in ids.filter(pc.match_substring_regex(ids, r"^\d{1,3}\.000$"))[:1].to_pylist():
-            raise InputError(
-                f'{url}: "{unclear}" may be {unclear[:-4]} or {unclear[:-4]}000.\nWrite the IDs with digits alone.'
-            )
-    return requests
-
-
-def read_deleted(config: Config, kind: str, lists: Mapping[str, list[InputFile]], integer: bool) -> pa.Array:
-    """Every deleted ID of a type, spelt as the graph spells it."""
-    requests = read_requests(config, kind, lists.get(f"delete.{kind}", []), integer)
-    recorded = deleted_in(lists.get(f"deleted.{kind}", []))
-    if integer:  # what is no integer stopped a run when it was in a list, and has been corrected there since
-        recorded = parse_integers(recorded).drop_null().cast(pa.string())
-    return pa.concat_arrays([_ids_of(requests), recorded]).unique()
-
-
-def _ids_of(requests: dict[str, pa.Array]) -> pa.Array:
-    return pa.chunked_array(requests.values(), pa.string()).unique()
+        lists = pool.map(lambda file: read_delete_list(file, config, kind, integer), files)
+        return {file.url: ids for file, ids in zip(files, lists, strict=True)}

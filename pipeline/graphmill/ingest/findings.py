@@ -5,22 +5,24 @@ from typing import NamedTuple
 
 from graphmill.config.validation import FindingName, Validation
 
+_SHOWN = 5
+
 
 class Finding(NamedTuple):
     name: FindingName
     message: str  # the file, the value and the fix
 
 
-def last_few(findings: Iterable[Finding], count: int = 5) -> list[Finding]:
+def last_few(findings: Iterable[Finding]) -> list[Finding]:
     """Keep the last few of each name, which are about the newest files, and say how many more there are."""
     by_name: dict[FindingName, list[Finding]] = {}
     for finding in findings:
         by_name.setdefault(finding.name, []).append(finding)
     kept = []
     for name, alike in by_name.items():
-        kept += alike[-count:]
-        if len(alike) > count:
-            kept.append(Finding(name, f"There are {len(alike) - count:,} more like these."))
+        kept += alike[-_SHOWN:]
+        if len(alike) > _SHOWN:
+            kept.append(Finding(name, f"There are {len(alike) - _SHOWN:,} more like these."))
     return kept
 
 

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from graphmill.errors import printable
-from graphmill.ingest.deletions import read_requests
 from graphmill.ingest.findings import Finding
 from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.id_sample import IdSample
@@ -89,9 +88,7 @@ class Joins(BaseModel):
             for table in (table for table in samples if table != _LOG):
                 yield from table_findings(table, samples[table], in_log, _must_join(inputs, table, kind))
             if not self.deleted.get(kind) and kind not in self.near_misses:
-                files = inputs.lists.get(f"delete.{kind}", [])
-                requests = read_requests(inputs.config, kind, files, kind in inputs.integer_types)
-                listed = {each: url for url, ids in requests.items() for each in ids.to_pylist()}
+                listed = {each: url for url, ids in inputs.requests[kind].items() for each in ids.to_pylist()}
                 yield from unlike_findings(f"delete.{kind}", list(listed), next(reversed(listed.values()), ""), in_log)
 
     def log_deleted(self, rules: Mapping[str, TypeRule]) -> None:

@@ -107,7 +107,7 @@ class _Finder:
         """Whether it is a relation that still has all the undated files that the last version read."""
         if not (name := next((name for name in self._config.inputs if self._config.title_of(name) == key), None)):
             return False
-        earlier = self._past.baseline_run.plan.inputs.get(name, []) if self._past.baseline_run else []
+        earlier = self._past.baseline_plan.inputs.get(name, []) if self._past.baseline_plan else []
         now = self._listed([path for path in self._config.inputs[name].path if "{date}" not in path])
         return {file for each in earlier if not each.date for file in each.files} <= set(now)
 

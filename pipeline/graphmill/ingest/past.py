@@ -1,7 +1,6 @@
 """What the pipeline's own history says of its input: the sizes that have passed, and the days that were stopped."""
 
 import datetime as dt
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
@@ -11,9 +10,8 @@ from graphmill.store.days import Day, Days, Passed, Stop, basis_of
 from graphmill.store.history import order_of
 from graphmill.store.inputs import InputFile
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.parts import read_table
 from graphmill.store.records import fingerprint
-from graphmill.store.run import Partition, Plan, Run, home_of
+from graphmill.store.run import Partition, Plan, home_of
 from graphmill.store.versions import Versions
 
 
@@ -62,10 +60,8 @@ class Past:
         return self._manifests[-1] if self._manifests else None
 
     @cached_property
-    def baseline_run(self) -> Run | None:
-        folder = self.baseline and self._versions.home / self.baseline.run
-        plan = folder and Plan.find_intact(folder / "plan.json")
-        return Run(folder, plan) if folder and plan else None
+    def baseline_plan(self) -> Plan | None:
+        return Plan.find_intact(self._versions.home / f"{self.baseline.run}/plan.json") if self.baseline else None
 
     def published_days(self, name: str) -> list[Size]:
         """Each version's own day."""
@@ -74,19 +70,14 @@ class Past:
 
     def passed_days(self, name: str) -> list[Size]:
         """Oldest first, with the days that passed only as part of a window."""
-        by_date = {each.date: each for each in [*self.published_days(name), *self._passed(self._config.key_of(name))]}
-        return sorted(by_date.values())
+        sizes = [*self.published_days(name), *self.passed_sizes(self._config.key_of(name))]
+        return sorted({each.date: each for each in sizes}.values())
 
     def usable_days(self, name: str) -> list[Size]:
         passes = self._passes(self._config.key_of(name)).items()
         return [Size(date, each.usable, each.accepted) for date, each in passes if each.usable is not None]
 
-    def passed_tables(self, key: str) -> list[Size]:
-        if (recorded := self._passed(key)) or not self.baseline:
-            return recorded
-        return [Size(self.baseline.date, self._baseline_tables[key])] if key in self._baseline_tables else []
-
-    def _passed(self, key: str) -> list[Size]:
+    def passed_sizes(self, key: str) -> list[Size]:
         return [Size(date, each.rows, each.accepted) for date, each in self._passes(key).items()]
 
     def _passes(self, key: str) -> dict[dt.date, Passed]:
@@ -100,34 +91,5 @@ class Past:
         return {order_of(each)[0] for each in history.rolled_back} - {order_of(each)[0] for each in history.good()}
 
     def baseline_window(self, name: str) -> dict[dt.date, int]:
-        """The rows that the baseline read from each day. Where its manifest has only its own day's, bytes tell."""
-        if not self.baseline or name not in self.baseline.day_rows:
-            return {}
-        if self.baseline.window_rows:
-            return self.baseline.window_rows[name]
-        partitions = self.baseline_run.plan.inputs[name] if self.baseline_run else []
-        sizes = {each.date: sum(file.size for file in each.files) for each in partitions if each.date and each.files}
-        rows_a_byte = self.baseline.day_rows[name] / max(sizes.get(self.baseline.date, 0), 1)
-        estimates = {date: round(size * rows_a_byte) for date, size in sizes.items()}
-        known = {each.date: each.rows for each in self.published_days(name)}
-        days = estimates or [each.date for each in partitions if each.date in known]
-        return {date: known.get(date, estimates.get(date, 0)) for date in days if date}
-
-    @cached_property
-    def _baseline_tables(self) -> dict[str, int]:
-        """For tables that `days` has no record of: their rows as the baseline's validation stored them."""
-        if not (run := self.baseline_run) or not run.validate.is_complete():
-            return {}
-        config, folder, validated = run.config, run.validate.folder, run.validate.output
-        undated = (name for name, counts in validated.counts.items() if counts.newest is None)
-        rows = Counter({undated_key(config, name): validated.counts[name].read for name in undated})
-        for part in validated.listed:
-            rows[f"nodes.{config.id_types[read_table(folder, part, ['type'])['type'][0].as_py()]}"] += part.rows
-        cells = Counter[str]()
-        for part in validated.features:
-            counted = read_table(folder, part, ["name"])["name"].value_counts().to_pylist()
-            cells.update({each["values"]: each["counts"] for each in counted})
-        for column, count in cells.items():  # the fullest column has a cell for nearly every row
-            key = f"features.{column.partition('.')[0]}"
-            rows[key] = max(rows[key], count)
-        return rows
+        """The rows that the baseline read from each day."""
+        return self.baseline.window_rows.get(name, {}) if self.baseline and self.baseline.window_rows else {}

@@ -130,7 +130,7 @@ class Screening(Generic[Output]):
             if known.stop or known.passed != passed:
                 records.record_pass(key, day.date, passed)
         for key, rows in self._sizes.tables.items():
-            was_accepted = Size(plan.date, rows, True) in self._past.passed_tables(key)
+            was_accepted = Size(plan.date, rows, True) in self._past.passed_sizes(key)
             records.record_pass(key, plan.date, Passed(rows=rows, accepted=(key, False) in accepted or was_accepted))
 
     def _blame(self, days: frozenset[_Day]) -> None:

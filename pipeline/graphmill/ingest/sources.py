@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from graphmill.config.files import FileOptions
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
 from graphmill.errors import printable
+from graphmill.ingest.deletions import read_requests
 from graphmill.ingest.findings import Finding
 from graphmill.ingest.read import FilePlan, Split, plan_splits, read_split
 from graphmill.ingest.read.clicks import file_options, read_clicks
@@ -122,6 +124,12 @@ class RunInput:
         for role, kind in kinds.items():
             if role in integer_roles and self.config.id_type_of(kind) is None:
                 self.integer_types.add(kind)
+
+    @cached_property
+    def requests(self) -> dict[str, dict[str, pa.Array]]:
+        """The delete lists' IDs, by type and file. Ask once every file and query has shown which types are integers."""
+        files = {kind: self.lists.get(f"delete.{kind}", []) for kind in self.config.id_types}
+        return {kind: read_requests(self.config, kind, files[kind], kind in self.integer_types) for kind in files}
 
     def _add(self, url: str, name: str, date: dt.date | None, plan: FilePlan, in_test_file: bool = False) -> Origin:
         inputs = self.config.inputs

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from graphmill.errors import InputError
 from graphmill.ingest.read import Lister, listing
+from graphmill.store.drivers import list_folder
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 
@@ -127,13 +128,8 @@ class Writers:
 
 def _entries(folder: str) -> dict[str, bool]:
     """Each name, and whether it is a folder. One that is closed to listing shows no sign."""
-
-    def read(filesystem: Any, path: str) -> dict[str, bool]:
-        entries = (each for each in filesystem.ls(path, detail=True) if each["name"].rstrip("/") != path.rstrip("/"))
-        return {each["name"].rstrip("/").rpartition("/")[2]: each["type"] == "directory" for each in entries}
-
     try:
-        return Location(folder).call(read)
+        return {name: entry["type"] == "directory" for name, entry in Location(folder).call(list_folder).items()}
     except (FileNotFoundError, PermissionError):
         return {}
 

@@ -128,7 +128,7 @@ def _window_gate(plan: Plan, past: Past, name: str, rows: dict[dt.date, int]) ->
 
 
 def _table_gate(plan: Plan, past: Past, key: str, rows: int, is_quiet: bool) -> Iterator[Gate]:
-    if not (history := past.passed_tables(key)):
+    if not (history := past.passed_sizes(key)):
         return
     config = plan.config
     if name := next((name for name in config.inputs if undated_key(config, name) == key), None):

@@ -32,7 +32,11 @@ def render_copy_report(name: str, copy: str, source: str, deleted: dict[str, int
     counts = " and ".join(f'{count:,} of the type "{kind}"' for kind, count in deleted.items())
     text = f"This is version {source} without the IDs that have been deleted since: {counts}. Nothing was trained."
     links = {f"The report of {source}": f"../{source}/report.html"}
-    return render("message.html", heading=f"{name} {copy}", text=text, links=links)
+    return render_message(f"{name} {copy}", text, links)
+
+
+def render_message(heading: str, text: str, links: dict[str, str]) -> str:
+    return render("message.html", heading=heading, text=text, links=links)
 
 
 def render(template: str, /, **values: object) -> str:

@@ -13,11 +13,10 @@ from graphmill.report.trends import direction, graph_trends, key_figures, model_
 from graphmill.store.history import order_of
 from graphmill.store.lists import first_ids
 from graphmill.store.location import Location
-from graphmill.store.outputs import Validated, ValidationResults
+from graphmill.store.outputs import ValidationResults
 from graphmill.store.records import DamagedError
 from graphmill.store.run import home_of
 from graphmill.store.sinks import SinkState
-from graphmill.store.stage import StageManifest
 from graphmill.store.versions import Versions
 
 # Reports and Data Docs, and nothing else of the workdir.
@@ -28,14 +27,6 @@ _STOPPED_DAYS = 7
 
 class NoSuchPageError(Exception):
     """Its arguments are a heading and a sentence."""
-
-
-def render_message(heading: str, text: str, links: dict[str, str]) -> str:
-    return render("message.html", heading=heading, text=text, links=links)
-
-
-def render_index(sites: list["Site"], airflow_url: str) -> str:
-    return render("index.html", sites=sites, airflow_url=airflow_url)
 
 
 class Site:
@@ -118,11 +109,7 @@ class Site:
         return render("banner.html", site=self, version=version, rolled_back=rolled_back, older=older, newer=newer)
 
     def _validation_page(self, docs: Location) -> str:
-        """In place of the Data Docs' own, which needs scripts. Format 1 has the results only in the stage."""
-        if results := ValidationResults.find(docs / "results.json"):
-            checks = results.checks
-        elif manifest := StageManifest.find(docs.parent.parent / "manifest.json"):
-            checks = Validated.model_validate(manifest.output).checks
-        else:
+        """In place of the Data Docs' own, which needs scripts."""
+        if not (results := ValidationResults.find(docs / "results.json")):
             raise NoSuchPageError("No validation results", "They are still in the Input section of the run's report.")
-        return render("validation.html", site=self, checks=checks, docs=docs)
+        return render("validation.html", site=self, checks=results.checks, docs=docs)

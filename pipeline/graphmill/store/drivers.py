@@ -97,6 +97,12 @@ def exists(filesystem: Any, path: str) -> bool:
     return True
 
 
+def list_folder(filesystem: Any, path: str) -> dict[str, dict[str, Any]]:
+    """Each entry by its name, without the marker that an object store may have for the folder itself."""
+    entries = {entry["name"].rstrip("/"): entry for entry in filesystem.ls(path, detail=True)}
+    return {name.rpartition("/")[2]: entry for name, entry in entries.items() if name != path.rstrip("/")}
+
+
 def _find_driver(url: str, protocol: str) -> Any:
     try:
         return fsspec.get_filesystem_class(protocol.partition("::")[0])

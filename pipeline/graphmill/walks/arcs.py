@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmill.config.edges import Direction
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, StoredGraph
@@ -177,7 +177,7 @@ def read_shard(root: Location, pieces: list[Csr], num_shards: int, weighted: boo
     columns = zip(*(_read_csr(root, csr, num_shards) for csr in pieces), strict=True)
     src, dst, weights = (np.concatenate(column) for column in columns)
     if len(pieces) > 1:
-        keys = src << 32 | dst
+        keys = pair_keys(src, dst)
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         src, dst, weights = src[order[starts]], dst[order[starts]], np.add.reduceat(weights[order], starts)

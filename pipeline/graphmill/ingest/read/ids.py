@@ -35,17 +35,19 @@ def plan_node_list(files: list[InputFile], section: str, kind: str, settings: No
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
     """Yield the split's batches, with the role `id` in canonical form. The first bad line is an error."""
     for batch in read_split(split):
-        ids = batch["id"]
         raise_on_first(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
-        raise_on_first(split, batch, ids.is_null(), "id", "has no ID")
-        if integer:
-            numbers = parse_integers(ids)
-            raise_on_first(split, batch, numbers.is_null(), "id", "is not an integer of 64 bits, with all its digits")
-            if max_id is not None:
-                outside = pc.or_(pc.less(numbers, 0), pc.greater(numbers, max_id))
-                raise_on_first(split, batch, outside, "id", f"is not between 0 and {max_id}")
-            ids = numbers.cast(pa.string())
-        yield batch.set_column(batch.schema.get_field_index("id"), "id", ids)
+        raise_on_first(split, batch, batch["id"].is_null(), "id", "has no ID")
+        yield with_integer_ids(split, batch, max_id) if integer else batch
+
+
+def with_integer_ids(split: Split, batch: pa.RecordBatch, max_id: int | None = None) -> pa.RecordBatch:
+    """Give each `id` the one spelling of its integer. The first that is none is an error."""
+    numbers = parse_integers(batch["id"])
+    raise_on_first(split, batch, numbers.is_null(), "id", "is not an integer of 64 bits, with all its digits")
+    if max_id is not None:
+        outside = pc.or_(pc.less(numbers, 0), pc.greater(numbers, max_id))
+        raise_on_first(split, batch, outside, "id", f"is not between 0 and {max_id}")
+    return batch.set_column(batch.schema.get_field_index("id"), "id", numbers.cast(pa.string()))
 
 
 def raise_on_first(split: Split, batch: pa.RecordBatch, bad: pa.Array, column: str, rule: str) -> None:

@@ -15,7 +15,7 @@ from graphmill.errors import InputError
 from graphmill.ingest.read.content import START_BYTES, compression_of, open_content
 from graphmill.ingest.read.lake.snapshot import USE_CATALOG, USE_SQL
 from graphmill.ingest.read.listing import WILDCARD
-from graphmill.store.drivers import CATALOG_URL, exists
+from graphmill.store.drivers import CATALOG_URL, exists, list_folder
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.retries import OutageError
@@ -157,7 +157,7 @@ class TableFinder:
             layout, content = _MARKS[mark]
             if content is None:
                 return layout
-            if isinstance(inside := _try_call(_names, f"{folder}/{mark}"), OSError):
+            if isinstance(inside := _try_call(list_folder, f"{folder}/{mark}"), OSError):
                 self._closed[folder] = inside, _COLUMNAR
             elif any(map(content.fullmatch, inside or [])):
                 return layout
@@ -263,11 +263,6 @@ def _is_folder(filesystem: Any, path: str) -> bool:
     return exists(filesystem, path) and filesystem.info(path)["type"] == "directory"
 
 
-def _names(filesystem: Any, path: str) -> list[str]:
-    return [name.rstrip("/").rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
-
-
 def _subfolders(filesystem: Any, path: str) -> list[str]:
-    entries = filesystem.ls(path, detail=True)
-    names = {entry["name"].rstrip("/") for entry in entries if entry["type"] == "directory" or entry.get("islink")}
-    return [name.rpartition("/")[2] for name in names - {path.rstrip("/")}]
+    entries = list_folder(filesystem, path).items()
+    return [name for name, entry in entries if entry["type"] == "directory" or entry.get("islink")]
