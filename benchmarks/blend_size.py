@@ -53,7 +53,7 @@ def measure(scale: float, scratch: Path | None) -> dict[str, Any]:
         "validation NDCG@20": found["ndcg"],
         "of the best member": max(each["ndcg"] for each in found["members"].values()),
         **{f"seconds, {stage}": round(cost.seconds) for stage, cost in costs.items()},
-        **{f"GB, {stage}": round(costs[stage].memory / 1e9, 1) for stage in ("graph", "train", "export", "all")},
+        **{f"GB, {stage}": round(costs[stage].memory / 1e9, 1) for stage in ("dataset", "train", "export", "all")},
     }
 
 

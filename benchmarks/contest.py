@@ -50,8 +50,8 @@ class Contest:
 
     def write_corpus(self, run: Run) -> Path:
         """graphmill's walks as lines of IDs, for the peers that make none."""
-        path, [kind] = self.folder / "walks.txt", run.graph.output.types
-        ids = read_ids(run.graph.folder, kind, np.arange(kind.count)).to_numpy(zero_copy_only=False).astype(np.int32)
+        path, [kind] = self.folder / "walks.txt", run.graph.types
+        ids = read_ids(run.dataset.folder, kind, np.arange(kind.count)).to_numpy(zero_copy_only=False).astype(np.int32)
         np.savetxt(path, ids[read_array(run.walks("main").folder, run.walks("main").output.walks)], "%d")
         return path
 

@@ -44,7 +44,7 @@ def with_graphmill(files: Path, id_type: str) -> tuple[float, int]:
     trial = Trial(Path(tempfile.mkdtemp(dir=files.parent)))
     spark = {"master": f"local[{usable_cores()}]"}  # so that a few rows start Spark too
     trial.configure({"main": {"algorithm": "line"}}, edges={"link": {"path": str(files)}}, id_type=id_type, spark=spark)
-    return trial.execute("graph"), open_run(trial.config).graph.output.stats["num_edges"]
+    return trial.execute("graph"), open_run(trial.config).graph.stats["num_edges"]
 
 
 def main() -> None:

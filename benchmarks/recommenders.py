@@ -69,7 +69,7 @@ def ours(case: Case) -> Iterator[tuple[str, Lists, float]]:
         for algorithm in case.algorithms:
             trial.run({"main": {"algorithm": algorithm, "topk": lists}}, edges=edges, export={"shards": 1})
             run = open_run(trial.config)
-            stages = run.train("main"), run.index("main"), run.export(0)
+            stages = run.train("main"), run.list_plan("main"), run.export(0)
             yield algorithm, trial.lists("for_user"), sum(stage.manifest.seconds for stage in stages)
 
 

@@ -24,7 +24,7 @@ from graphmill.store.tables import read_rows
 _CHECKPOINT_SECONDS = 60  # at full size, until the kill
 _NEURAL_STEPS = 30
 _FORETOLD = r"memory about (.+?) to train and up to (.+?) for a .*?disk about (.+?) for a run.*?scratch about (.+?) for"
-_STAGES = ("validate", "graph", "walks", "train", "evaluate", "export", "publish")
+_STAGES = ("validate", "dataset", "walks", "train", "evaluate", "export", "publish")
 _UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
 
 
@@ -93,7 +93,7 @@ def _require_whole(trial: Trial, counts: dict[str, int]) -> None:
     subprocess.run(trial.command("verify"), check=True, stdout=sys.stderr)
     run = open_run(trial.config)
     trained = run.train("main")
-    for kind in run.graph.output.types:
+    for kind in run.graph.types:
         row, ids = kind.first_row, []
         for path in sorted((trial.live / "main/embeddings" / kind.name).glob("*.parquet")):
             part = pq.read_table(path)
@@ -130,7 +130,7 @@ def measure(name: str, scale: float, scratch: Path | None) -> dict[str, Any]:
         metrics = trial.metrics()
     for cost in costs.values():
         whole.include(cost)
-    in_spark = [costs[stage] for stage in ("validate", "graph", "walks")]
+    in_spark = [costs[stage] for stage in ("validate", "dataset", "walks")]
     sizes = {
         "Spark, all processes": max(each.memory for each in in_spark),
         "Spark, foretold": spark_memory,

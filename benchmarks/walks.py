@@ -28,9 +28,9 @@ _PECANPY_WALKS = 10_000
 
 def steps_per_second(run: Run, folder: Path, model: Node2Vec) -> float:
     """A thread for each core makes one part after another, as Spark's tasks do. The best of three."""
-    graph, times = run.graph.output, []
+    graph, times = run.graph, []
     sampler = Sampler(model.samples(), make_routes(run.config, model.samples(), graph), graph, run.config.seed)
-    arcs, count = sampler.load(folder / "arcs", run.graph.folder), model.walks_per_node * graph.num_nodes
+    arcs, count = sampler.load(folder / "arcs", run.dataset.folder), model.walks_per_node * graph.num_nodes
     starts = range(0, count, NODES_PER_PART // _LENGTH)
     with ThreadPoolExecutor(usable_cores()) as pool:
         for _ in range(3):
@@ -46,7 +46,7 @@ def compare(source: Path) -> list[dict[str, Any]]:
         contest = Contest(source, Path(scratch))
         (trial := contest.configure({"algorithm": "deepwalk"})).execute("graph")
         run = open_run(trial.config)
-        shape = {"walks_per_node": max(1, _WALKS // run.graph.output.num_nodes), "walk_length": _LENGTH}
+        shape = {"walks_per_node": max(1, _WALKS // run.graph.num_nodes), "walk_length": _LENGTH}
         peers = {
             "PecanPy": (0.25, {"p": 0.25, "q": 0.25, "num_walks": _PECANPY_WALKS, "walk_length": _LENGTH}),
             "GRAPE": (1, shape),

@@ -1,5 +1,5 @@
 -- Holds out the sessions that end at the cut-off or later, and those of the test files. They lose the items that
--- training never sees, since no model could rank those.
+-- no view learns from, since no model could rank those.
 WITH marked AS (
     SELECT
         *,
@@ -9,7 +9,11 @@ WITH marked AS (
     FROM clicks
 ),
 
-seen AS (SELECT DISTINCT item, true AS is_seen FROM marked WHERE status IS NULL AND NOT is_test)
+seen AS (
+    SELECT DISTINCT item, true AS is_seen
+    FROM marked
+    WHERE status IS NULL AND NOT if(:refits, in_test_file, is_test)
+)
 
 SELECT
     in_test_file, session, visit, position, user, item, time, file, line,

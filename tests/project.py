@@ -60,22 +60,21 @@ class Project:
 
 def nodes_of(run):
     """The (type, ID) of each row."""
-    graph = run.graph
     return [
         (kind.name, each)
-        for kind in graph.output.types
+        for kind in run.graph.types
         for part in kind.parts
-        for each in read_table(graph.folder, part)["id"].to_pylist()
+        for each in read_table(run.dataset.folder, part)["id"].to_pylist()
     ]
 
 
 def arcs_of(run):
     """{(relation, backward, source ID, target ID): weight}, checking that each CSR is well formed."""
-    graph, ids, arcs = run.graph.output, [each for _, each in nodes_of(run)], {}
+    graph, ids, arcs = run.graph, [each for _, each in nodes_of(run)], {}
     for adjacency in graph.adjacencies:
         for csr in adjacency.shards:
-            offsets, neighbors = (read_array(run.graph.folder, each) for each in (csr.offsets, csr.neighbors))
-            weights = read_array(run.graph.folder, csr.weights) if csr.weights else np.ones(len(neighbors))
+            offsets, neighbors = (read_array(run.dataset.folder, each) for each in (csr.offsets, csr.neighbors))
+            weights = read_array(run.dataset.folder, csr.weights) if csr.weights else np.ones(len(neighbors))
             assert offsets[-1] == len(neighbors)
             for place in np.flatnonzero(np.diff(offsets)):
                 span, src = slice(offsets[place], offsets[place + 1]), ids[csr.first_row + place * graph.num_shards]

@@ -1,11 +1,13 @@
 """The runner's bookkeeping, on stages that are marked complete and so have no work."""
 
+import re
 import time
 
 import pytest
 
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step
+from graphmill.store.outputs import Validated
 
 
 @pytest.fixture
@@ -17,12 +19,13 @@ def runner(project):
 @pytest.mark.parametrize("stage", [stage for stage in STAGES if stage != "publish"])
 def test_each_step_finds_its_stage(runner, stage):
     scope = {"run": {}, "model": {"model": "main"}, "shard": {"shard": 0}}[STAGES[stage].scope]
-    kind = stage.removeprefix(STAGES[stage].role).lstrip("_") or "train"  # the same work on another view of the run
+    kind = re.sub("^(inner|refit)_?", "", stage) or "train"  # the same work on another view of the run
     assert Step(stage, **scope).stage_in(runner.run).name.startswith(kind)
 
 
 def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project, monkeypatch):
-    runner.run.validate.manifest_file.write(b"{}")
+    nothing = dict.fromkeys(("accepted", "rejected", "listed", "deleted", "integer_types", "checks"), ())
+    runner.run.validate.commit(Validated(**nothing, counts={}, volume_accepted=None, data_docs=""), 0, 0)
     [lease] = (project.home / "leases").iterdir()
 
     def renews():

@@ -35,7 +35,7 @@ def test_embed_prints_a_summary_and_no_noise(embedded):
     assert done.stderr.startswith("validate: started\n")
     assert [line.split()[0] for line in done.stderr.splitlines() if not re.search(r": (started|\d+%)", line)] == [
         "validate",
-        "graph",
+        "dataset",
         "walks",
         "train",
         "evaluate",

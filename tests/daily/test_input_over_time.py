@@ -47,8 +47,8 @@ def test_degree_limits_and_lists_decide_the_nodes(project):
     )
     assert forward(run).keys() == {("bot", "2"), ("bot", "3"), ("ann", "1"), ("ann", "2")}
     assert [each for _, each in nodes_of(run)] == ["2", "1", "3", "9", "ann", "bot"]
-    assert run.graph.output.stats["dropped_by_reason"] == {"deleted": 3, "max_degree": 1, "min_degree": 1}
-    assert run.graph.output.stats["nodes"]["item"] == {"count": 4, "max_id": 300}
+    assert run.graph.stats["dropped_by_reason"] == {"deleted": 3, "max_degree": 1, "min_degree": 1}
+    assert run.graph.stats["nodes"]["item"] == {"count": 4, "max_id": 300}
 
 
 @pytest.mark.slow
@@ -71,12 +71,12 @@ def test_the_newest_pairs_are_held_out_with_every_edge_between_them(project):
     project.write("back.csv", "src,dst,ts\n0,9,1700000050\n9,4,1700000060\n")
     edges = {name: {"path": f"{name}.csv", "time": "ts", "directed": True} for name in ("follows", "back")}
     run = project.run("graph", edges=edges, evaluate={"holdout": "follows", "fraction": 0.2})
-    graph, ids = run.graph.output, [each for _, each in nodes_of(run)]
+    graph, ids = run.graph, [each for _, each in nodes_of(run)]
     held_out = {
         (each.direction.relation, ids[src], ids[dst])
         for each in graph.held_out
         for csr in each.shards * (not each.direction.backward)
-        for src, dst in zip(*read_arcs(run.graph.folder, csr, graph.num_shards), strict=True)
+        for src, dst in zip(*read_arcs(run.dataset.folder, csr, graph.num_shards), strict=True)
     }
     assert held_out == {("follows", "8", "9"), ("follows", "9", "0"), ("back", "0", "9")}
     assert not forward(run).keys() & {("8", "9"), ("9", "0"), ("0", "9")}
@@ -96,7 +96,7 @@ def test_every_filter_works_with_the_others(project):
         evaluate={"holdout": "click"},
         graph={"min_degree": 2, "max_degree": {"item": 8}},
     )
-    stats = run.graph.output.stats
+    stats = run.graph.stats
     assert stats["dropped_by_reason"].keys() == {"deleted", "min_degree", "max_degree"}
     assert stats["rows"]["held_out"] > 0
     assert max(Counter(item for _, item in forward(run)).values()) == 8
@@ -118,7 +118,7 @@ def test_a_query_is_run_for_each_day_of_the_window(project, spark):
     }
     run = project.run("graph", edges={"click": click}, window_days=2, validation={"max_rejected_fraction": 0.5})
     assert forward(run) == {("ann", "9007199254740993"): 2, ("bob", "2"): 0.5}
-    assert [kind.integer for kind in run.graph.output.types] == [True, False]
+    assert [kind.integer for kind in run.graph.types] == [True, False]
     assert [row["file"] for row in quarantine_of(run)] == ["edges.click.sql for 2026-03-05"]
     for change, says in (
         ({"dst": "dwell"}, "rounds large IDs"),

@@ -8,7 +8,7 @@ import pytest
 import graphmill
 from graphmill.errors import InputError
 from graphmill.evaluate.holdout import previous_version
-from graphmill.report import render_report
+from graphmill.runner.reporting import render_report
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import Step
 from handmade import Home

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from graphmill.config.schema import Spark
-from graphmill.dataset.edges import merge_edges
+from graphmill.dataset.blocks import make_blocks
 from graphmill.runtime.hashing import hash_nodes
 from graphmill.spark.session import LazySpark
 from graphmill.store.csr import read_arcs
@@ -32,9 +32,9 @@ def random_edges(prefix=""):
 
 
 def left_out(run, kind):
-    graph = run.graph.output
+    graph = run.graph
     shards = [csr for each in getattr(graph, kind) for csr in each.shards]
-    return {arc for csr in shards for arc in zip(*read_arcs(run.graph.folder, csr, graph.num_shards), strict=True)}
+    return {arc for csr in shards for arc in zip(*read_arcs(run.dataset.folder, csr, graph.num_shards), strict=True)}
 
 
 @pytest.mark.slow
@@ -51,7 +51,7 @@ def test_threads_and_spark_filter_number_and_walk_alike(project, threads, monkey
         each.write("edges.csv", random_edges(prefix))
         each.write("deleted.txt", f"{prefix}1\n{prefix}2\n")
     ours, theirs = threads.run("walks", **settings), project.run("walks", **settings)
-    assert ours.graph.output.stats == theirs.graph.output.stats
+    assert ours.graph.stats == theirs.graph.stats
     assert (nodes_of(ours), arcs_of(ours)) == (nodes_of(theirs), arcs_of(theirs))
     assert all(set() != left_out(ours, kind) == left_out(theirs, kind) for kind in ("held_out", "pruned"))
     np.testing.assert_array_equal(walk_rows(ours), walk_rows(theirs))
@@ -65,12 +65,12 @@ def test_a_hubs_edges_are_spread_over_the_blocks_and_all_survive(threads, monkey
     blocks = []
     monkeypatch.setattr(threads.spark, "count_tasks", lambda rows: 8)
     monkeypatch.setattr(
-        "graphmill.dataset.build.merge_edges",
-        lambda *given, **more: blocks.extend(merge_edges(*given, **more)) or blocks,
+        "graphmill.dataset.build.make_blocks",
+        lambda *given, **more: blocks.extend(make_blocks(*given, **more)) or blocks,
     )
     threads.write("edges.csv", "".join(f"0,{leaf}\n" for leaf in range(1, 8001)))
     run = threads.run("graph")
-    assert max(block.counts[0][0] for block in blocks) < 1200
+    assert max(block.statuses["gated"].counts[0][0] for block in blocks) < 1200
     assert (nodes_of(run)[0], len(arcs_of(run))) == (("node", "0"), 16_000)
 
 

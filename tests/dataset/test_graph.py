@@ -32,7 +32,7 @@ def test_duplicates_add_up_and_only_directed_edges_keep_their_direction(project)
         ("arrow", True, "a", "b"): 11,
         ("arrow", True, "c", "c"): 3,
     }
-    assert run.graph.output.stats["edges"] == {"arrow": {"count": 3}, "link": {"count": 2}}
+    assert run.graph.stats["edges"] == {"arrow": {"count": 3}, "link": {"count": 2}}
 
 
 def test_a_sum_of_weights_that_overflows_is_caught(project):
@@ -46,7 +46,7 @@ def test_rows_go_by_type_then_degree_then_id_and_max_id_needs_whole_numbers(proj
     edges = {"click": {"path": "edges.csv", "src_type": "user", "dst_type": "item", "header": False}}
     run = project.run("graph", edges=edges)
     assert [each for _, each in nodes_of(run)] == ["9", "10", "18446744073709551615", "u3", "u1", "u2"]
-    assert run.graph.output.stats["nodes"] == {
+    assert run.graph.stats["nodes"] == {
         "item": {"count": 3, "max_id": 2**64 - 1},
         "user": {"count": 3, "max_id": None},
     }
@@ -82,8 +82,8 @@ def test_files_order_shards_and_partitions_change_nothing(project, spark, monkey
     finally:
         spark.session.conf.unset("spark.sql.adaptive.coalescePartitions.enabled")
 
-    assert len(second.graph.output.types[0].parts) > 1
-    assert len(second.graph.output.adjacencies[0].shards) == 8
+    assert len(second.graph.types[0].parts) > 1
+    assert len(second.graph.adjacencies[0].shards) == 8
     assert len(second.walks("main").output.walks.parts) > 1
     assert nodes_of(first) == nodes_of(second)
     assert arcs_of(first) == arcs_of(second)

@@ -144,7 +144,7 @@ def test_a_run_drops_by_reason(project):
         validation={"drop": ["src_missing", "weight_negative"]},
         models={"main": TINY},
     )
-    stats = run.graph.output.stats
+    stats = run.graph.stats
     assert sorted(each for kind, each in nodes_of(run) if kind == "user") == ["12001", "12002", "12003"]
     assert stats["rows"] == {"read": 9, "rejected": 0, "dropped": 3, "held_out": 0, "merged": 0}
     assert stats["dropped_by_reason"] == {"src_missing": 2, "weight_negative": 1}

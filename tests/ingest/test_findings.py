@@ -309,7 +309,7 @@ def test_a_run_stops_at_a_finding_and_counts_rows_from_the_future(project):
     with pytest.raises(InputError, match=r'(?s)edges.click.src: 9 of 69 .*"NULL" \(.*log.csv line 69\).*sessions.user'):
         project.run("graph")
     run = project.run("graph", validation={"accept": "placeholder_ids"})
-    stats = run.graph.output.stats
+    stats = run.graph.stats
     assert (stats["dropped_by_reason"], stats["sessions"]["clicks"]["dropped"]) == ({"future_time": 8}, 8)
     assert ("item", "p99") not in nodes_of(run)
     assert quarantine_of(run) == []

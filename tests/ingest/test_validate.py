@@ -21,7 +21,7 @@ def reject_reasons(run):
 def test_max_id_is_inclusive_and_does_not_size_the_table(project):
     project.write("edges.csv", "0,1\n1,5\n")
     run = project.run("graph", max_id=5)
-    assert run.graph.output.stats["nodes"] == {"node": {"count": 3, "max_id": 5}}
+    assert run.graph.stats["nodes"] == {"node": {"count": 3, "max_id": 5}}
     assert all(check.passed for check in run.validate.output.checks)
     page = next(Path(run.validate.folder.url, run.validate.output.data_docs).parent.glob("validations/**/*.html"))
     assert "At least one row is accepted" in page.read_text()
@@ -67,7 +67,7 @@ def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project):
         10: ("wrong_column_count", "1,9,1,1"),
         11: ("dst_missing", "1,"),
     }
-    stats = run.graph.output.stats
+    stats = run.graph.stats
     assert stats["rows"] == {"read": 11, "rejected": 7, "dropped": 1, "held_out": 0, "merged": 1}
     assert (stats["num_edges"], stats["dropped_by_reason"]) == (2, {"zero_weight": 1})
 
@@ -108,7 +108,7 @@ def test_a_window_reads_dated_folders_of_mixed_formats(project, caplog):
     project.write("it's logs/2026-03-06/new.csv", "a b,c\n8,8\n")
     run = project.run("graph", window_days=3, edges={"link": {"path": "it's logs/{date}/", "src": "a b", "dst": "c"}})
     assert sorted(int(each) for _, each in nodes_of(run)) == [1, 2, 2**62 + 1]
-    assert run.graph.output.types[0].integer
+    assert run.graph.types[0].integer
     assert "no files for these days of the window: 2026-03-04" in caplog.text
 
 

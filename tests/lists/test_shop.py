@@ -183,7 +183,7 @@ def test_tune_shares_the_walks_and_prints_settings_that_load(project, spark, mon
     best = yaml.safe_load(CliRunner().invoke(app, command, catch_exceptions=False).stdout)["models"]["walks"]
     assert best["learning_rate"] >= 0.01
     stages = Counter(path.name.partition("-")[0] for path in (project.home / "stages").iterdir())
-    assert (stages["graph"], stages["walks"], stages["train"], project.live) == (1, 1, 1, None)
+    assert (stages["dataset"], stages["walks"], stages["train"], project.live) == (1, 1, 1, None)
     project.configure(models={"walks": MODELS["walks"] | best}).start("2026-03-02")
 
 
@@ -200,12 +200,12 @@ def test_tune_shares_the_walks_and_prints_settings_that_load(project, spark, mon
         ({"same": "shelf"}, "i5,b5,other,yes\n", "\"i5\" with two values of column shelf: 's0' and 'other'"),
     ],
 )
-def test_a_rule_that_cannot_work_stops_the_run_before_the_graph(project, rule, more, says):
+def test_a_rule_that_cannot_work_stops_the_run_before_training(project, rule, more, says):
     configure(project, models={"main": {"algorithm": "popular", "topk": {"a": {"from": "item", "to": "item", **rule}}}})
     project.write("catalog.csv", CATALOG + more)
     with pytest.raises(InputError, match=says):
         project.run(date="2026-03-02")
-    assert not list(project.home.glob("stages/graph-*"))
+    assert not list(project.home.glob("stages/train-*"))
     assert CliRunner().invoke(app, ["check", str(project.config_file), "--date", "2026-03-02"]).exit_code == 2
 
 

@@ -22,14 +22,21 @@ from graphmill.models.recommenders.validation import choose, hold_back
 from graphmill.ranking import similarity
 from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.scorers import Nodes
+from graphmill.train.algorithm import OtherFits
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
-CONTEXT = SimpleNamespace(seed=0, report=lambda *_: None, earlier_metrics={})
+DATASET = SimpleNamespace(seed=0, report=lambda *_: None)
 
 
 def log_of(events, shape):
     users, items, times = np.array(events, np.int64).reshape(-1, 3).T
-    return Interactions(users.astype(np.int32), items.astype(np.int32), np.ones(len(users), np.float32), times, shape)
+    weights = np.ones(len(users), np.float32)
+    return with_latest(Interactions(users.astype(np.int32), items.astype(np.int32), weights, times, times > 0, shape))
+
+
+def with_latest(log, since=None):
+    since = 0.9 * log.times.max(initial=0) if since is None else since
+    return replace(log, is_latest=log.times >= since)
 
 
 def shop(again=0.0):
@@ -52,30 +59,6 @@ def test_a_history_has_each_pairs_count_age_and_rank(events):
         assert count == sum(event[:2] == (user, item) for event in events)
         assert age == pytest.approx(np.mean([event[2] > last[user, item] for event in events]), abs=1e-6)
         assert rank == sum(time > last[user, item] for (owner, _), time in last.items() if owner == user)
-
-
-@pytest.mark.parametrize(
-    ("times", "late"),
-    [(range(100), range(90, 100)), ([1] * 50 + [2] * 50, range(50, 100)), ([1] * 97 + [2] * 3, range(97, 100))],
-)
-def test_the_latest_period_keeps_equal_times_together(times, late):
-    log = log_of([(user, 0, time) for user, time in enumerate(times)], (100, 1))
-    assert np.flatnonzero(log.newest(0)).tolist() == list(late)
-
-
-def test_without_times_a_pair_is_held_back_whole():
-    log = log_of([(user, 0, 0) for user in range(500)] * 2, (500, 1))
-    first, second = log.newest(0).reshape(2, -1)
-    assert (first == second).all()
-    assert 25 < first.sum() < 75
-
-
-def test_an_undirected_edge_is_held_back_both_ways_and_no_node_loses_itself():
-    edges = [(node, other % 300, 0) for node in range(300) for other in (node + 1, node + 7)]
-    events = [*edges, *((other, node, 0) for node, other, _ in edges), *((node, node, 0) for node in range(300))]
-    late = replace(log_of(events, (300, 300)), is_one_type=True).newest(0)
-    assert (late[:600] == late[600:1200]).all()
-    assert (late[:600].any(), late[1200:].any()) == (True, False)
 
 
 def config_with(**models):
@@ -138,15 +121,16 @@ def test_a_setting_changes_only_for_a_clear_gain():
 @pytest.mark.parametrize("algorithm", ["popular", "item_knn", "ease", "graph_filter"])
 def test_times_make_the_lists_better_where_tastes_move(algorithm):
     log = shop()
-    future, model = hold_back(log, log.times >= 8600, False, 1000, 0), registry.parse({"algorithm": algorithm})
+    future, model = hold_back(with_latest(log, 8600), False, 1000, 0), registry.parse({"algorithm": algorithm})
 
     def quality(past):
-        arrays, _ = model.fit_log(past, Task(0, ("user",), "item", True, False, False), CONTEXT)
+        arrays, _ = model.fit_log(past, Task(0, ("user",), "item", True, False, False), DATASET, OtherFits())
         history = arrays.get("history", past.histories.weights)[future.users]
         return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
 
-    past = future.past
-    assert quality(past) > 1.5 * quality(Interactions(past.users, past.items, past.weights, 0 * past.times, past.shape))
+    past = with_latest(future.past)
+    untimed = replace(past, times=0 * past.times, is_latest=(7 * past.users + past.items) % 10 == 0)
+    assert quality(past) > 1.5 * quality(untimed)
 
 
 def test_ease_refuses_a_catalogue_past_its_limit():
@@ -155,7 +139,7 @@ def test_ease_refuses_a_catalogue_past_its_limit():
 
 
 def blended(log, repeats, others=()):
-    validation = hold_back(log, log.newest(0), repeats, 1000, 0)
+    validation = hold_back(log, repeats, 1000, 0)
     signals = Signals(fit_signals(validation.past, 0, True), [f"other {number}" for number in range(len(others))])
     return blending.learn_rankers(signals, validation, lambda some: [each(validation)[some] for each in others], 0)[1]
 

@@ -42,13 +42,14 @@ def readers():
     """Each reads nine books, and in the latest period the sequel to the last of them."""
     books = np.random.default_rng(0).integers(BOOKS, size=(9, USERS))
     items, users = np.append(books, BOOKS + books[-1]), np.tile(np.arange(USERS), 10)
-    return Interactions(users, items, np.ones(len(users), np.float32), np.arange(10).repeat(USERS), (USERS, 2 * BOOKS))
+    times = np.arange(10).repeat(USERS)
+    return Interactions(users, items, np.ones(len(users), np.float32), times, times == 9, (USERS, 2 * BOOKS))
 
 
 def fitted(members=(), timed=True):
     """The arrays of a blend that has not seen the latest period, and what validation found."""
     log = readers()
-    validation = hold_back(log, log.times == 9, False, USERS, 0)
+    validation = hold_back(log, False, USERS, 0)
     arrays = fit_signals(validation.past, 0, timed)
     knowing = lambda some: [validation.truth[some].toarray() for _ in members]  # noqa: E731
     rankers, found = learn_rankers(Signals(arrays, list(members)), validation, knowing, 0)

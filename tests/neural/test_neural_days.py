@@ -190,7 +190,7 @@ def test_gatne_has_vectors_for_each_relation_and_everything_verifies(shop):
     assert not np.allclose(clicks, likes, atol=0.01)
     np.testing.assert_allclose(whole, normalize(clicks + likes), atol=1e-5)
     run = shop.start(DAYS[1])
-    train, [_, users] = run.train("multiplex"), run.graph.output.types
+    train, [_, users] = run.train("multiplex"), run.graph.types
     trained = read_rows(train.folder, train.output.tables, relation_table("like"), users.first_row, users.stop_row)
     np.testing.assert_array_equal(likes, trained)
     with pytest.raises(InputError, match=r'no vectors for the relation "clik"\. Did you mean "click"'):
@@ -202,7 +202,7 @@ def test_gatne_has_vectors_for_each_relation_and_everything_verifies(shop):
 def test_every_model_is_refitted_from_a_warm_start_and_keeps_its_nodes(shop):
     before, evaluate = shop.live, shop.settings["evaluate"] | {"refit": True}
     shop.run(date=DAYS[1], evaluate=evaluate, train={})
-    assert shop.worked[0] == "refit_graph"
+    assert shop.worked[0] == "dataset"
     for model in MODELS:
         old, new = (graphmill.load(each, model) for each in (before, shop.live))
         statuses = [{row["id"]: row["status"] for row in each.table("item").to_pylist()} for each in (old, new)]

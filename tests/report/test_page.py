@@ -14,9 +14,9 @@ import pytest
 
 from graphmill.errors import InputError
 from graphmill.ingest.volume import DAY
-from graphmill.report import render_report
 from graphmill.report.findings import Findings
 from graphmill.report.trends import Day, model_trends
+from graphmill.runner.reporting import render_report
 from graphmill.store.outputs import (
     Check,
     Evaluated,
@@ -60,7 +60,7 @@ def run(project):
 
 
 def complete_two_nodes(run, vectors, status, stats=(), record=(), scores=None):
-    writer = TableWriter(run.graph.folder, "nodes")
+    writer = TableWriter(run.dataset.folder, "nodes")
     writer.add(pa.record_batch({"id": ["a", "b"], "degree": [1, 1]}))
     kind = NodeType(name=run.config.node_types[0], first_row=0, count=2, integer=False, parts=writer.close())
     dropped = {"max_degree": 3} if run.config.edges else {}

@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphmill.errors import InputError
-from graphmill.store.outputs import SessionSplit
 from graphmill.store.parts import read_table
+from graphmill.store.splits import Split
 from project import nodes_of, quarantine_of, walks_of
 
 pytestmark = pytest.mark.slow
 
+USES = {Split.held_out: "test", Split.test_file: "test_file"}
 MODELS = {"main": {"algorithm": "srgnn", "dim": 4, "max_clicks": 2}}
 
 
@@ -23,15 +24,15 @@ def run_sessions(project, until="graph", **settings):
         for key in ("delete", "validation", "max_id", "id_type", "window_days")
         if key in settings
     }
-    return project.run(until, edges={}, sessions=settings, models=MODELS, **sections)
+    return project.run(until, edges={}, sessions=settings, models=MODELS, evaluate={"refit": False}, **sections)
 
 
 def sessions_of(run):
     """Sorted (ID, user, use, items)."""
     ids = [each for _, each in nodes_of(run)]
-    rows = [row for part in run.graph.output.sessions for row in read_table(run.graph.folder, part).to_pylist()]
+    rows = [row for part in run.graph.sessions for row in read_table(run.dataset.folder, part).to_pylist()]
     return sorted(
-        (row["id"], row["user"] or "", SessionSplit(row["use"]).name, [ids[item] for item in row["items"]])
+        (row["id"], row["user"] or "", USES.get(row["split"], "train"), [ids[item] for item in row["items"]])
         for row in rows
     )
 
@@ -65,7 +66,7 @@ def test_filters_and_a_split_by_days_equal_a_plain_implementation(project):
     ]
     assert sessions_of(run) == sorted(expected)
 
-    stats = run.graph.output.stats["sessions"]
+    stats = run.graph.stats["sessions"]
     assert (stats["count"], stats["num_items"]) == (len(train), len(seen))
     assert stats["num_examples"] == sum(len(items) - 1 for items in train.values())
     assert stats["num_test_examples"] == sum(len(items) - 1 for items in test.values())
@@ -110,7 +111,7 @@ def test_gaps_cut_a_users_clicks_in_time_order_and_bad_or_deleted_ones_are_left_
     ]
     rejected = {(row["line"], row["reason"], row["value"]) for row in quarantine_of(run)}
     assert rejected == {(10, "dst_above_max_id", "10"), (11, "user_not_integer", "x"), (12, "src_missing", ",1")}
-    assert run.graph.output.stats["sessions"]["dropped_by_reason"] == {"deleted": 2}
+    assert run.graph.stats["sessions"]["dropped_by_reason"] == {"deleted": 2}
 
 
 def test_users_who_share_a_session_id_have_a_session_each_in_a_run_and_in_recommend(project):
@@ -156,7 +157,7 @@ def test_a_line_of_paddlerecs_is_one_example_and_a_test_file_brings_no_items(pro
     project.write("train.txt", "1\t2\n1,2\t3\n")
     project.write("test.txt", "3,9,2\t1\n")
     run = run_sessions(project, "walks", path="train.txt", format="paddlerec", test_path="test.txt")
-    stats = run.graph.output.stats
+    stats = run.graph.stats
     assert [stats["sessions"][key] for key in ("num_items", "num_examples", "num_test_examples")] == [3, 2, 1]
     assert (stats["nodes"]["item"]["count"], sorted(map("".join, walks_of(run)))) == (3, ["12", "123"])
     assert stats["nodes"]["item"]["max_id"] == 9  # the trainer that is fed the test file meets it

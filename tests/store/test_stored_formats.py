@@ -16,7 +16,6 @@ import yaml
 import graphmill
 from graphmill.config.loader import load_config
 from graphmill.ingest.read.lake.columns import unpack
-from graphmill.runner.stages import stage_folders
 from graphmill.store.days import Day
 from graphmill.store.deletions import Deletions
 from graphmill.store.location import Location
@@ -55,7 +54,6 @@ def test_a_repaired_log_and_a_plan_with_a_table_open_whole():
     assert versions.damage(history.live) == []
     assert sorted(graphmill.load(REPAIRED).ids()) == ["a", "b", "c.0"]
     run = Run.open(str(REPAIRED / manifest.run))
-    assert stage_folders(run) == [name for name in manifest.stages if not name.startswith(("inherit", "index"))]
     assert run.config.validation == load_config(REPAIRED / "job.yaml").validation
     [file] = run.plan.inputs["link"][0].files
     assert (unpack(file.lake.columns).names, file.lake.constants) == (
@@ -77,7 +75,6 @@ def test_a_cleaned_copy_and_the_records_of_deletions_and_days_open_whole():
     assert Deletions(versions.home).ids("item").to_pylist() == ["a"]  # and x was withdrawn
     assert Day.read(versions.home / "days/edges.click/2026-03-04.json").passed.rows == 8
     run = Run.open(str(home / manifest.run))
-    assert stage_folders(run) == manifest.stages
     assert run.config.validation == load_config(home / "job.yaml").validation
 
 

@@ -102,15 +102,15 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_an
     cluster.start_worker("first")
     cluster.start_worker("second")
     with output.open("wb") as file, child(command, environment, stdout=file, stderr=subprocess.STDOUT) as run:
-        destroy_a_worker_with_shuffle_files(after="validate", within="graph")
+        destroy_a_worker_with_shuffle_files(after="validate", within="dataset")
         cluster.start_worker("third")
-        destroy_a_worker_with_shuffle_files(after="graph", within="walks")
+        destroy_a_worker_with_shuffle_files(after="dataset", within="walks")
         assert run.wait() == 0, output.read_text()
 
     [log] = server.files.glob(f"{home}/runs/*/*/logs/spark-*")
     assert len(set(re.findall(rb"Lost executor (\d+)", server.files.cat_file(log)))) >= 2
     assert "by shuffles" in output.read_text()
-    for stage in (local.graph, local.walks("main")):
+    for stage in (local.dataset, local.walks("main")):
         [manifest] = manifests(stage.name)
         outputs = json.loads(server.files.cat_file(manifest))["output"], stage.manifest.output
         theirs, ours = (content(each | {"visits": []}) for each in outputs)  # shuffles leave the counting to training

@@ -225,7 +225,7 @@ def _wire_delivery(dag: DAG, config: Config, config_file: str, arguments: Callab
 
 
 def _kind_of(stage: StageType) -> str:
-    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name.replace("index", "export")
+    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name.replace("list_plan", "export")
 
 
 def _task(

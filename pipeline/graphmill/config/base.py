@@ -26,11 +26,6 @@ def _as_list(value: Any) -> Any:
 OneOrMore = BeforeValidator(_as_list)
 
 
-def optional(default: Any) -> Any:
-    """A field that is stored only when it is set, so that it changes no fingerprint of a config without it."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
 class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid",

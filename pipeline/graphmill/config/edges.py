@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from graphmill.config.base import OneOrMore, Word, optional
+from graphmill.config.base import OneOrMore, Word
 from graphmill.config.files import FileOptions
 
 _DATE_PARAMETER = re.compile(r"(?<![:\w]):date\b")  # and not the cast ::date
@@ -35,7 +35,7 @@ class Relation(FileOptions):
     event_weights: dict[str, NonNegativeFloat] = {}
     #: Halve a partition's weights each time it gets this many days older. Needs `{date}` or `:date`.
     half_life_days: PositiveFloat | None = None
-    learn: bool = optional(True)  #: With `false`, no model learns from the relation, and it serves only in `exclude`.
+    learn: bool = True  #: With `false`, no model learns from the relation, and it serves only in `exclude`.
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -52,6 +52,11 @@ class Relation(FileOptions):
     @property
     def is_daily(self) -> bool:
         return any("{date}" in path for path in self.path) or bool(_DATE_PARAMETER.search(self.sql or ""))
+
+    @property
+    def is_timed(self) -> bool:
+        """Without a column of times, a row has the date of its partition."""
+        return self.time is not None or self.is_daily
 
     @property
     def is_weighted(self) -> bool:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from graphmill.config.base import Count, Section, Word, optional
+from graphmill.config.base import Count, Section, Word
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -14,7 +14,7 @@ class Evaluate(Section):
     holdout: Word | None = None
     fraction: float = Field(0.05, gt=0, le=0.5)  #: The share of that relation's edges to hold out.
     #: After the gate, go on training with the held-out edges and the test sessions, and publish that model.
-    refit: bool = optional(True)
+    refit: bool = True
     k: Count = 20  #: The K of Recall@K.
     #: With fewer test cases than this, a threshold is inconclusive and does not stop the run.
     min_cases: PositiveInt = 200

@@ -1,6 +1,6 @@
 """Inputs that list nodes rather than edges: `nodes`, `delete` and `labels`."""
 
-from graphmill.config.base import Word, optional
+from graphmill.config.base import Word
 from graphmill.config.edges import Column, Paths
 from graphmill.config.files import FileOptions
 
@@ -10,7 +10,7 @@ class NodeList(FileOptions):
     path: Paths
     id: Column | None = None  #: The column of IDs. It may be left out if the file has only one column.
     #: Under `nodes`: the column with each node's title, which the pipeline's home page shows beside its ID.
-    title: str | None = optional(None)
+    title: str | None = None
 
 
 class Labels(FileOptions):
@@ -19,4 +19,4 @@ class Labels(FileOptions):
     type: Word = "node"  #: The type of the labelled nodes.
     id: Column = 0  #: The column of node IDs.
     label: Column = 1  #: The column of labels.
-    split: Column | None = optional(None)  #: A column that marks each node as `train`, `validation` or `test`.
+    split: Column | None = None  #: A column that marks each node as `train`, `validation` or `test`.

@@ -73,8 +73,7 @@ class ModelSettings(Section):
 
     def training_settings(self) -> dict[str, Any]:
         """The settings that the fitted model depends on."""
-        rules = {"where", "max_per", "same", "fallback", "explain"}
-        return self.model_dump(mode="json", exclude={"topk": {"__all__": rules}})
+        return self.model_dump(mode="json", exclude={"topk"})
 
     def table_shape(self, relations: list[str]) -> str:
         """Models can start from each other's tables if they agree on this."""

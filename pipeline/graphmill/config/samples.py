@@ -1,15 +1,12 @@
 """What the walks stage samples for a model. Models that ask for the same samples share them."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from graphmill.config.base import Section
 
-# Stored folders are named by these words.
-_STORED_KINDS = {"walks": {}, "edges": {"algorithm": "line"}, "sessions": {"algorithm": "srgnn"}}
-
 
 class Samples(Section):
-    """Random walks, single edges, or the examples in sessions. Only the fields that are given name the stage."""
+    """Random walks, single edges, or the examples in sessions."""
 
     kind: Literal["walks", "edges", "sessions"]
     weighted: bool = True
@@ -20,7 +17,3 @@ class Samples(Section):
     metapaths: list[str] = []
     epochs: int = 1  # of edges, which are drawn afresh for each epoch if they have weights
     max_clicks: int = 1
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True, exclude={"kind"}) | _STORED_KINDS[self.kind]

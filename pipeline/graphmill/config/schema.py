@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_validator, model_validator
 
-from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word, optional
+from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word
 from graphmill.config.dates import TimeZone
 from graphmill.config.delivery import Alerts, Sink
 from graphmill.config.edges import Relation
@@ -73,14 +73,14 @@ class Spark(Section):
     master: str = "local[*]"  #: The URL of Spark's master.
     conf: dict[str, StrictBool | str] = {}  #: Any Spark settings. They override those that graphmill sets.
     #: A graph larger than this is walked by shuffles, with the same result. By default it is an executor's memory.
-    walk_memory_gb: Amount | None = optional(None)
+    walk_memory_gb: Amount | None = None
 
 
 class Airflow(Section):
     #: How many times Airflow retries a task. A fault in the config or the data is never retried.
     retries: int = Field(2, ge=0, le=1_000_000_000)
     #: How long one attempt at a task may take. It is then stopped, and retried like any other failure.
-    timeout_hours: Annotated[float, Field(gt=0, le=1_000_000)] = optional(24)
+    timeout_hours: Annotated[float, Field(gt=0, le=1_000_000)] = 24
 
 
 class Propagation(Section):
@@ -116,6 +116,10 @@ class Algorithm(ModelSettings):
         """Yield what is wrong between these settings and the rest of the config, each with its fix."""
         yield from ()
 
+    def learnt_for(self, config: "Config") -> list[Any]:
+        """What its fit takes from its lists and the rest of the config. It is fitted again when this changes."""
+        return []
+
     @abstractmethod
     def estimate(self, config: "Config", size: InputSize, devices: Devices) -> Resources:
         """Raises InputError if the model cannot fit the devices at all."""
@@ -126,7 +130,7 @@ class Config(Section):
     workdir: str = "work"  #: Where runs and published versions are stored: a path, or any fsspec URL.
     #: When Airflow runs the DAG, as a cron expression. With `null` it runs only when triggered.
     schedule: str | None = "0 2 * * *"
-    timezone: TimeZone = optional("UTC")  #: The IANA time zone of the schedule and of the data date.
+    timezone: TimeZone = "UTC"  #: The IANA time zone of the schedule and of the data date.
     seed: int = Field(0, ge=0, le=MAX_INT64)  #: The random seed for walks, training and the holdout.
     #: Accept only integer IDs from 0 to this, inclusive. Give one number, or one for each node type.
     max_id: MaxId | dict[Word, MaxId] | None = None
@@ -135,8 +139,8 @@ class Config(Section):
     window_days: int = Field(1, ge=1, le=100_000)  #: How many daily partitions a run reads, ending at the data date.
     #: The edge lists, with one entry for each relation. A config needs `edges`, `sessions` or both.
     edges: dict[Word, Relation] = {}
-    sessions: Sessions | None = optional(None)  #: The click log that a session model trains on.
-    features: dict[Word, FeatureTable] = optional({})  #: Side features of nodes, with one entry for each table.
+    sessions: Sessions | None = None  #: The click log that a session model trains on.
+    features: dict[Word, FeatureTable] = {}  #: Side features of nodes, with one entry for each table.
     #: For each node type, nodes that belong to the graph even with no edge. Rules name its other columns.
     nodes: dict[Word, NodeList] = {}
     delete: dict[Word, NodeList] = {}  #: For each node type, a list of IDs that stay out of whatever is live, for good.

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from graphmill.config.base import Count, OneOrMore, Section, Word, optional
+from graphmill.config.base import Count, OneOrMore, Section, Word
 from graphmill.config.files import Cells
 
 Metric = Literal["cosine", "dot"]
@@ -25,14 +25,14 @@ class TopK(Section):
     method: Literal["auto", "exact", "faiss"] = "auto"  #: How to search. `auto` uses faiss only for large tables.
     publish_index: bool = False  #: Use faiss, and publish the index with the version.
     #: List only nodes that have these values in these columns of `nodes`, as in `{in_stock: "yes"}`.
-    where: dict[str, Cells] = optional({})
+    where: dict[str, Cells] = {}
     #: The most entries that may share a value in each of these columns of `nodes`, as in `{brand: 3}`.
-    max_per: dict[str, Count] = optional({})
+    max_per: dict[str, Count] = {}
     #: Columns of `nodes` in which an entry must have the same value as the node whose list it is.
-    same: Annotated[list[str], OneOrMore] = optional([])
+    same: Annotated[list[str], OneOrMore] = []
     #: `popular` fills short lists and adds a default list. It is the default for `blend`, and `false` turns it off.
-    fallback: Fallback = optional(None)
-    explain: bool = optional(False)  #: Add the column `because`: the node's own neighbour that did most for each entry.
+    fallback: Fallback = None
+    explain: bool = False  #: Add the column `because`: the node's own neighbour that did most for each entry.
 
     @property
     def columns(self) -> dict[tuple[str, str], str]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
-from graphmill.config.base import OneOrMore, Section, optional
+from graphmill.config.base import OneOrMore, Section
 
 RejectReason = Literal[
     "src_missing",
@@ -50,6 +50,6 @@ class Validation(Section):
     #: days. `false` turns every gate on size off.
     max_volume_change: PositiveFloat | Literal[False] | None = None
     #: Reject reasons that you expect. Such rows are dropped and counted, and do not stop the run.
-    drop: Annotated[list[RejectReason], OneOrMore] = optional([])
+    drop: Annotated[list[RejectReason], OneOrMore] = []
     #: Findings that would stop the run, and that you know to be harmless. Each stop names its own.
-    accept: Annotated[list[FindingName], OneOrMore] = optional([])
+    accept: Annotated[list[FindingName], OneOrMore] = []

@@ -1,12 +1,13 @@
-"""What takes edges out of training: the delete list, the holdout, and the limits on degree, in that order.
+"""What takes edges out of a view: the delete list, the holdout, the latest period and the limits on degree.
 
-Each depends on something that no block knows by itself. So the blocks send questions about nodes to those nodes'
-homes, and get a yes or a no for each. A block sums up its own edges first, so a hub's home hears little of it.
+Most of these need a node's totals, which no block knows by itself. So each node is owned by one task. The blocks send
+it questions about the node, and get a yes or a no for each. A block adds up its own edges first, so a hub's owner
+hears little of it.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -14,13 +15,15 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.config.schema import Config, for_type
-from graphmill.dataset.edges import Block, Edges, EdgeStatus, store_block
+from graphmill.dataset.blocks import Block, Edges, EdgeStatus, count_edges, store_statuses
 from graphmill.dataset.ids import distinct_nodes
+from graphmill.dataset.periods import Periods
 from graphmill.dataset.workspace import NO_BLOCK, NodeList, Workspace
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.hashing import hash_pairs, scramble
+from graphmill.runtime.hashing import scramble
 from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches
+from graphmill.store.splits import Split, View
 
 _CUTOFF_SAMPLE = 200_000
 
@@ -34,7 +37,7 @@ class _Filter(ABC):
 
     @abstractmethod
     def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
-        """At a home. Questions about the same node have the same number in `node_of`."""
+        """At the owner. Questions about the same node have the same number in `node_of`."""
 
     @abstractmethod
     def excluded(self, edges: Edges, answers: Array) -> Array: ...
@@ -85,8 +88,7 @@ class _Holdout(_Filter):
         return np.logical_and(self._is_newest(edges), answers[edges.src] & answers[edges.dst])
 
     def _hashes(self, edges: Edges) -> Array:
-        hashes = edges.nodes["hash"].to_numpy()
-        return scramble(hash_pairs(hashes[edges.src], hashes[edges.dst]) ^ np.uint64(self.seed % 2**64))
+        return scramble(edges.pair_hashes ^ np.uint64(self.seed % 2**64))
 
     def _pairs(self, edges: Edges, chosen: Array) -> tuple[Array, Array, Array, Array]:
         """Each chosen edge's pair. Then each pair's time and hash, and whether the relation joins it."""
@@ -168,34 +170,64 @@ def _ranks(nodes: Array, weights: Array, ties: Array) -> Array:
 def filter_edges(
     exchange: Exchange, space: Workspace, config: Config, blocks: list[Block], deleted: list[NodeList]
 ) -> list[Block]:
-    if not blocks:
-        return blocks
+    """Give the blocks their statuses in the gated view, and in the final one."""
     if deleted:
-        blocks = _apply(exchange, space, _Deleted(), blocks, deleted)
-    if name := config.evaluate.holdout:
-        holdout = _Holdout(config.relations.index(name), config.seed)
-        every = 1 + sum(each.counts[holdout.relation][EdgeStatus.kept] for each in blocks) // _CUTOFF_SAMPLE
-        samples = exchange.for_each(blocks, partial(holdout.sample, space, every), list[tuple[int, int]])
-        pairs = sorted((pair for sample in samples for pair in sample), reverse=True)
-        if count := int(round(len(pairs) * config.evaluate.fraction, 6)):
-            blocks = _apply(exchange, space, _Holdout(holdout.relation, holdout.seed, pairs[count - 1]), blocks)
+        blocks = _apply(exchange, space, _Deleted(), blocks, "gated", deleted)
+    if "final" in space.views:
+        blocks = [block.with_statuses("final", block.statuses["gated"]) for block in blocks]
+        blocks = _limit_degrees(exchange, space, config, blocks, "final")
+    return _limit_degrees(exchange, space, config, _hold_out(exchange, space, config, blocks), "gated")
+
+
+def add_inner_view(
+    exchange: Exchange, space: Workspace, config: Config, blocks: list[Block], periods: Periods
+) -> list[Block]:
+    """It has the gated view's edges that have an event before the latest period."""
+
+    def add(block: Block) -> Block:
+        edges, events = block.load(space), space.load(block.events)
+        edge_of = events["edge"].to_numpy()
+        is_before = periods.splits(edges, events) != Split.latest
+        is_new = np.bincount(edge_of[is_before], minlength=len(edges.status)) == 0
+        statuses = np.where(edges.is_kept & is_new, np.int8(EdgeStatus.held_out), edges.status)
+        return block.with_statuses("inner", store_statuses(space, block.task, edges._replace(status=statuses)))
+
+    return _limit_degrees(exchange, space, config, exchange.for_each(blocks, add, Block), "inner")
+
+
+def _hold_out(exchange: Exchange, space: Workspace, config: Config, blocks: list[Block]) -> list[Block]:
+    if not config.evaluate.holdout:
+        return blocks
+    holdout = _Holdout(config.relations.index(config.evaluate.holdout), config.seed)
+    every = 1 + count_edges(space, blocks, "gated")[0][config.evaluate.holdout] // _CUTOFF_SAMPLE
+    samples = exchange.for_each(blocks, partial(holdout.sample, space, every), list[tuple[int, int]])
+    pairs = sorted((pair for sample in samples for pair in sample), reverse=True)
+    count = int(round(len(pairs) * config.evaluate.fraction, 6))
+    return _apply(exchange, space, replace(holdout, cutoff=pairs[count - 1]), blocks, "gated") if count else blocks
+
+
+def _limit_degrees(
+    exchange: Exchange, space: Workspace, config: Config, blocks: list[Block], view: View
+) -> list[Block]:
     for rule, setting in ((_MinDegree, config.graph.min_degree), (_MaxDegree, config.graph.max_degree)):
         if setting:
             limits = np.array([for_type(setting, kind) or 0 for kind in space.node_types])
-            blocks = _apply(exchange, space, rule(limits), blocks)
+            blocks = _apply(exchange, space, rule(limits), blocks, view)
     return blocks
 
 
 def _apply(
-    exchange: Exchange, space: Workspace, rule: _Filter, blocks: list[Block], lists: Sequence[NodeList] = ()
+    exchange: Exchange, space: Workspace, rule: _Filter, blocks: list[Block], view: View, lists: Sequence[NodeList] = ()
 ) -> list[Block]:
+    if not blocks:
+        return blocks
     by_task = {block.task: block for block in blocks}
 
     def ask(item: Block | NodeList) -> Addressed:
         if isinstance(item, NodeList):
-            return [space.to_homes(nodes, NO_BLOCK) for nodes in space.read_list(item)]
-        nodes, columns = rule.ask(item.load(space))
-        return [space.to_homes(nodes, item.task, **columns)]
+            return [space.to_owners(nodes, NO_BLOCK) for nodes in space.read_list(item)]
+        nodes, columns = rule.ask(item.load(space, view))
+        return [space.to_owners(nodes, item.task, **columns)]
 
     def answer(_: int, batches: Batches) -> Iterator[tuple[pa.RecordBatch, Array]]:
         questions = pa.concat_batches(list(batches))
@@ -204,10 +236,10 @@ def _apply(
         yield pa.record_batch({"place": questions["place"], "answer": answers}).filter(asked), senders[asked]
 
     def settle(task: int, replies: pa.RecordBatch) -> Block:
-        edges, answers = by_task[task].load(space), np.empty(len(replies), bool)
+        edges, answers = by_task[task].load(space, view), np.empty(len(replies), bool)
         answers[replies["place"].to_numpy()] = replies["answer"].to_numpy(zero_copy_only=False)
         statuses = np.where(rule.excluded(edges, answers), np.int8(rule.status), edges.status)
-        return store_block(space, task, edges._replace(status=statuses), by_task[task])
+        return by_task[task].with_statuses(view, store_statuses(space, task, edges._replace(status=statuses)))
 
     items: list[Block | NodeList] = [*blocks, *lists]
     settled = exchange.run(items, ask, [ExchangeStep(space.num_tasks, answer)], space.num_tasks, settle, Block)

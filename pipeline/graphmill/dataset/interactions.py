@@ -1,7 +1,7 @@
-"""A log of who took which item when, and each user's history in it.
+"""Who took which item when, and each user's history in it.
 
-Time is measured by the log itself: an event's age is the share of the events that are newer. So no setting is in days,
-and one wrong date changes nothing.
+Time is measured by the events themselves: an event's age is the share of them that are newer. So no setting is in
+days, and one wrong date changes nothing.
 """
 
 from dataclasses import dataclass, replace
@@ -11,13 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.config.splits import VALIDATION_SHARE
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import ranges, with_data
-from graphmill.store.events import Events
 
 RECENT = 0.1  # the half-life of "lately", as an age
-_MAX_VALIDATION_SHARE = 0.6  # equal times can make the newest period larger than was asked
 
 
 def decay(ages: Array, half_life: float | None) -> Array:
@@ -52,18 +49,13 @@ class Interactions:
     items: Array
     weights: Array
     times: Array
+    is_latest: Array  # whether the event is in the latest period
     shape: tuple[int, int]
     is_ordered: bool = False  # a user's events with equal times came in the order of the arrays
-    is_one_type: bool = False  # the users are the items
-
-    @classmethod
-    def of(cls, events: Events, shape: tuple[int, int], is_one_type: bool) -> "Interactions":
-        weights = events.weights / np.median(events.weights) if len(events.weights) else events.weights
-        weights = weights.clip(1e-6, 1e9).astype(np.float32)
-        return cls(events.sources, events.targets, weights, events.times, shape, is_one_type=is_one_type)
 
     def only(self, kept: Array) -> "Interactions":
-        return replace(self, **{name: getattr(self, name)[kept] for name in ("users", "items", "weights", "times")})
+        columns = "users", "items", "weights", "times", "is_latest"
+        return replace(self, **{name: getattr(self, name)[kept] for name in columns})
 
     @cached_property
     def is_timed(self) -> bool:
@@ -77,10 +69,6 @@ class Interactions:
         ages: Array = (1 - counts.cumsum() / len(self.times)).astype(np.float32)[moments]
         return ages
 
-    @property
-    def keys(self) -> Array:
-        return np.asarray(self.users.astype(np.int64) << 32 | self.items)
-
     def popularity(self, half_life: float | None, damped: bool = True) -> Array:
         """Each item's users, who count less the longer ago they last took it."""
         pairs = self.histories
@@ -89,29 +77,21 @@ class Interactions:
 
     @cached_property
     def histories(self) -> Histories:
-        order = np.argsort(keys := self.keys, kind="stable")
+        # Sort the events by user and item. Each run of equal pairs becomes one entry.
+        keys = pair_keys(self.users, self.items)
+        order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        users, weights, ages = self.users[order[starts]], self.weights[order], self.ages[order]
+        users, items = self.users[order[starts]], self.items[order[starts]]
+        weights, ages = self.weights[order], self.ages[order]
         indptr = np.searchsorted(users, np.arange(self.shape[0] + 1)).astype(sparse.get_index_dtype(maxval=len(order)))
-        items = self.items[order[starts]].astype(indptr.dtype)
-        matrix = sparse.csr_array((np.add.reduceat(weights, starts), items, indptr), self.shape)
-        newest, ranks = np.minimum.reduceat(ages, starts), np.zeros(len(starts), np.float32)
+        matrix = sparse.csr_array((np.add.reduceat(weights, starts), items.astype(indptr.dtype), indptr), self.shape)
+        newest = np.minimum.reduceat(ages, starts)
+
+        # An entry's rank is its place among its user's entries, newest first. Equal times share a rank.
+        ranks = np.zeros(len(starts), np.float32)
         if self.is_ordered or self.is_timed:
             # The bits of floats that are not negative sort as the floats do.
             since = len(order) - np.maximum.reduceat(order, starts) if self.is_ordered else newest.view(np.int32)
-            keys = users.astype(np.int64) << 32 | since
-            ranks = (np.searchsorted(np.sort(keys), keys) - indptr[users]).astype(np.float32)
+            by_age = pair_keys(users, since)
+            ranks = (np.searchsorted(np.sort(by_age), by_age) - indptr[users]).astype(np.float32)
         return Histories(matrix, newest, ranks, np.add.reduceat(weights * decay(ages, RECENT), starts))
-
-    def newest(self, seed: int) -> Array:
-        """Which events are in the latest period. Without times to tell, those of a random share of the pairs."""
-        if self.is_timed:
-            cut = np.quantile(self.times, 1 - VALIDATION_SHARE, method="higher")
-            for late in (self.times >= cut, self.times > cut):
-                if 0 < late.mean() <= _MAX_VALIDATION_SHARE:
-                    return np.asarray(late)
-        keys, itself = self.keys, (self.users == self.items) & self.is_one_type
-        if self.is_one_type:  # or an edge's other direction would give it away
-            keys = np.minimum(keys, self.items.astype(np.int64) << 32 | self.users)
-        pairs, places = np.unique(keys, return_inverse=True)
-        return np.asarray((np.random.default_rng(seed).random(len(pairs)) < VALIDATION_SHARE)[places] & ~itself)

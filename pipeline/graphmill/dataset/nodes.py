@@ -33,7 +33,7 @@ def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> 
 def write_features(session: SparkSession, run: Run, types: list[NodeType], attempt: str) -> list[Part]:
     """Store side features by row instead of by ID."""
     root, features = (
-        run.graph.folder,
+        run.dataset.folder,
         scan_parts(session, run.validate.folder, run.validate.output.features, _FEATURE_ROWS),
     )
     nodes = read_nodes(session, root, types)

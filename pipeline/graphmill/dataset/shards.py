@@ -1,93 +1,184 @@
-"""CSR shards: shard `s` holds the arcs that leave the rows with `row % num_shards == s`."""
+"""The numbered events in shards, and each view's CSR. Shard `s` has the sources with `row % num_shards == s`."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from graphmill.config.edges import Direction, directions
-from graphmill.dataset.edges import Block, EdgeStatus
+from graphmill.dataset.blocks import Block, EdgeStatus
 from graphmill.dataset.numbering import Numbering, placed_rows
+from graphmill.dataset.periods import Periods
 from graphmill.dataset.workspace import Workspace
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.spark.exchange import Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches, task_name
-from graphmill.store.outputs import Adjacency, Csr, NodeType
+from graphmill.store.outputs import Adjacency, Csr, EventShard, NodeType, StoredArray
 from graphmill.store.parts import write_array
 from graphmill.store.records import Record
+from graphmill.store.splits import ALL_VIEWS, VIEW_BITS, Split, View
 
-ARCS_PER_SHARD = 4_000_000
-_KINDS = ("arcs", "held_out", "pruned")  # by `EdgeStatus`, whose later values are all pruned
+EVENTS_PER_SHARD = 2_000_000  # each comes twice: from its source, and from its target
+
+ArcKind = Literal["learnt", "held_out", "pruned"]
 
 
-class _WrittenShard(Record):
-    kind: str
+class _Arcs(Record):
+    view: View
+    kind: ArcKind
     direction: Direction
     csr: Csr
 
 
+class Shards(Record):
+    events: list[EventShard] = []
+    arcs: list[_Arcs] = []
+
+    def adjacencies(self, space: Workspace, view: View, kind: ArcKind) -> list[Adjacency]:
+        own = [each for each in self.arcs if (each.view, each.kind) == (view, kind)]
+        return [
+            Adjacency(direction=way, shards=[each.csr for each in own if each.direction == way])
+            for way in _directions(space)
+        ]
+
+
+def _directions(space: Workspace) -> list[Direction]:
+    return [way for name, relation in space.relations.items() for way in directions(name, relation)]
+
+
 def write_shards(
-    exchange: Exchange, blocks: list[Block], numbering: Numbering, types: list[NodeType], num_shards: int
-) -> list[list[Adjacency]]:
-    """Return the adjacencies of each kind of edge: trained on, held out, and pruned."""
-    space, shards = numbering.space, defaultdict(list)
-    ways = [way for name, relation in space.relations.items() for way in directions(name, relation)]
-    make_arcs = partial(_make_arcs, space, {block.task: block for block in blocks}, ways, num_shards)
-    steps = [ExchangeStep(space.num_tasks, numbering.rows_to_blocks), ExchangeStep(space.num_tasks, make_arcs)]
-    write = partial(_write, space, ways, {kind.name: (kind.first_row, kind.stop_row) for kind in types}, num_shards)
-    starts = numbering.starts if blocks else []
-    for written in exchange.run(starts, numbering.rows_to_homes, steps, num_shards, write, list[_WrittenShard]):
-        for each in written:
-            shards[each.kind, each.direction].append(each.csr)
-    return [[Adjacency(direction=way, shards=shards[kind, way]) for way in ways] for kind in _KINDS]
+    exchange: Exchange, blocks: list[Block], periods: Periods, numbering: Numbering, types: list[NodeType], count: int
+) -> Shards:
+    space = numbering.space
+    deal = partial(_deal_events, space, {block.task: block for block in blocks}, periods, count)
+    steps = [ExchangeStep(space.num_tasks, numbering.rows_to_blocks), ExchangeStep(space.num_tasks, deal)]
+    rows = {kind.name: range(kind.first_row, kind.stop_row) for kind in types}
+    first_cold = {kind.name: kind.first_row + numbering.num_with_edges(kind.name) for kind in types}
+    writer = _Writer(space, rows, first_cold, count)
+    written = exchange.run(numbering.starts if blocks else [], numbering.rows_to_owners, steps, count, writer, Shards)
+    return Shards(
+        events=[each for shard in written for each in shard.events],
+        arcs=[each for shard in written for each in shard.arcs],
+    )
 
 
-def _make_arcs(
-    space: Workspace, blocks: dict[int, Block], ways: list[Direction], num_shards: int, task: int, replies: Batches
+def _deal_events(
+    space: Workspace, blocks: dict[int, Block], periods: Periods, num_shards: int, task: int, replies: Batches
 ) -> Iterator[tuple[pa.RecordBatch, Array]]:
-    """Each edge as an arc both ways. A symmetric relation's one direction holds both, or one for a self-loop."""
-    edges = blocks[task].load(space)
-    rows, relations = placed_rows(replies, len(edges.nodes)), space.relations.values()
-    src, dst, kinds = rows[edges.src], rows[edges.dst], np.minimum(edges.status, EdgeStatus.held_out + 1)
-    # Without weights in the input they are counts, and mostly fit a byte.
-    is_whole, heaviest = not any(each.is_weighted for each in relations), max(b.max_weight for b in blocks.values())
-    weights = edges.weight.astype(np.min_scalar_type(int(heaviest)) if is_whole else np.float64)
-    forward = np.flatnonzero([not way.backward for way in ways]).astype(np.int16)[edges.relation]
-    symmetric, numbered = np.array([each.symmetric for each in relations])[edges.relation], (src >= 0) & (dst >= 0)
+    """Send each event to the shards of both its ends. A symmetric relation's one direction holds both."""
+    edges, events = blocks[task].load(space), space.load(blocks[task].events)
+    edge_of, splits = events["edge"].to_numpy(), periods.splits(edges, events)
+    views = np.zeros(len(edges.status), np.uint8)
+    for view, statuses in blocks[task].statuses.items():
+        views[statuses.load(space) == EdgeStatus.kept] |= VIEW_BITS[view]
+    views = views[edge_of]
+    views[splits == Split.latest] &= ~np.uint8(VIEW_BITS["inner"])  # even where the edge has an earlier event
+    values = {"split": splits, "views": views} | {name: events[name] for name in space.value_columns}
+
+    rows, ways = placed_rows(replies, len(edges.nodes)), _directions(space)
+    src, dst, relations = rows[edges.src][edge_of], rows[edges.dst][edge_of], edges.relation[edge_of]
+    forward = np.flatnonzero([not way.backward for way in ways]).astype(np.min_scalar_type(len(ways)))[relations]
+    symmetric = np.array([each.symmetric for each in space.relations.values()])[relations]
+    numbered = (src >= 0) & (dst >= 0)
     for sources, targets, way, wanted in (
         (src, dst, forward, numbered),
         (dst, src, forward + ~symmetric, numbered & ~(symmetric & (src == dst))),
     ):
-        arcs = {"group": way * len(_KINDS) + kinds, "src": sources, "dst": targets, "weight": weights}
-        yield pa.record_batch(arcs).filter(wanted), sources[wanted] % num_shards
+        addressed = pa.record_batch({"way": way, "src": sources, "dst": targets, **values})
+        yield _only(addressed, wanted), sources[wanted] % num_shards
 
 
-def _write(
-    space: Workspace,
-    ways: list[Direction],
-    type_rows: dict[str, tuple[int, int]],
-    num_shards: int,
-    shard: int,
-    arcs: pa.RecordBatch,
-) -> list[_WrittenShard]:
-    groups, written = arcs["group"].to_numpy(), []
-    for group in np.flatnonzero(np.bincount(groups)):
-        direction, kind, own = ways[group // len(_KINDS)], _KINDS[group % len(_KINDS)], arcs.filter(groups == group)
-        src, dst, weights = (own[name].to_numpy() for name in ("src", "dst", "weight"))
-        order = np.argsort(src.astype(np.int64) << 32 | dst)
-        start, stop = type_rows[direction.src_type]
-        rows = range(start + (shard - start) % num_shards, stop, num_shards)
-        offsets = np.concatenate([[0], np.bincount((src - rows.start) // num_shards, minlength=len(rows)).cumsum()])
-        way = "backward" if direction.backward else "forward"
-        stem = f"{space.attempt}/{kind}/{direction.relation}/{way}/shard-{shard:05d}-{task_name()}"
-        sorted_weights = None if (weights == 1).all() else weights[order].astype(np.float64)
-        csr = Csr(
-            first_row=rows.start,
-            offsets=write_array(space.root, f"{stem}-offsets", offsets),
-            neighbors=write_array(space.root, f"{stem}-neighbors", dst[order]),
-            weights=None if sorted_weights is None else write_array(space.root, f"{stem}-weights", sorted_weights),
+def _only(events: pa.RecordBatch, wanted: Array) -> pa.RecordBatch:
+    return events if wanted.all() else events.filter(wanted)
+
+
+def _in_order(events: pa.RecordBatch, values: list[str]) -> pa.RecordBatch:
+    """By source and target. A pair's events go by their `values`, so that nothing depends on how they arrived."""
+    keys = pair_keys(events["src"].to_numpy(), events["dst"].to_numpy())
+    order = np.argsort(keys)
+    if values:
+        is_repeat = np.diff(keys[order]) == 0
+        tied = np.append(is_repeat, False) | np.append(False, is_repeat)
+        columns = [keys, *(events[name].to_numpy() for name in values)]
+        order[tied] = order[tied][np.lexsort([each[order[tied]] for each in reversed(columns)])]
+    return events.take(order)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    space: Workspace
+    rows: dict[str, range]  # by type
+    first_cold: dict[str, int]  # by type: the first row that has no edge in the gated view
+    num_shards: int
+
+    def __call__(self, shard: int, received: pa.RecordBatch) -> Shards:
+        written, ways = Shards(), received["way"].to_numpy()
+        for number, way in enumerate(_directions(self.space)):
+            if not len(events := _only(received, ways == number)):
+                continue
+            events, rows = _in_order(events, self.space.value_columns), self.rows[way.src_type]
+            sources = rows[(shard - rows.start) % self.num_shards :: self.num_shards]
+            name = f"{way.relation}/{'backward' if way.backward else 'forward'}/shard-{shard:05d}-{task_name()}"
+            if not way.backward:
+                written.events.append(self._write_events(f"events/{name}", way, sources, events))
+            written.arcs.extend(self._write_views(name, way, sources, events))
+        return written
+
+    def _write_events(self, stem: str, way: Direction, sources: range, events: pa.RecordBatch) -> EventShard:
+        def column(name: str, usual: int) -> StoredArray | None:
+            return (
+                self._write(f"{stem}-{name}", events[name].to_numpy(), usual) if name in events.schema.names else None
+            )
+
+        return EventShard(
+            **self._write_ends(stem, sources, events["src"].to_numpy(), events["dst"].to_numpy()),
+            direction=way,
+            weights=column("weight", 1),
+            times=column("time", 0),
+            kinds=column("kind", 0),
+            splits=column("split", Split.earlier),
+            views=column("views", ALL_VIEWS),
         )
-        written.append(_WrittenShard(kind=kind, direction=direction, csr=csr))
-    return written
+
+    def _write_views(self, name: str, way: Direction, sources: range, events: pa.RecordBatch) -> Iterator[_Arcs]:
+        src, dst, splits, views = (events[column].to_numpy() for column in ("src", "dst", "split", "views"))
+        for view in self.space.views:
+            learnt = views & VIEW_BITS[view] > 0
+            chosen: dict[ArcKind, Array] = {"learnt": learnt}
+            if view == "gated":  # an edge is no fair test if the limits on degree have left an end with no others
+                are_known = (src < self.first_cold[way.src_type]) & (dst < self.first_cold[way.dst_type])
+                chosen["held_out"] = (splits == Split.held_out) & are_known
+            if view != "inner":  # which makes no lists
+                chosen["pruned"] = ~learnt & ~chosen.get("held_out", np.False_)
+            for kind in (kind for kind in chosen if chosen[kind].any()):
+                csr = self._write_arcs(f"{view}/{kind}/{name}", sources, _only(events, chosen[kind]))
+                yield _Arcs(view=view, kind=kind, direction=way, csr=csr)
+
+    def _write_arcs(self, stem: str, sources: range, events: pa.RecordBatch) -> Csr:
+        """One arc for each pair, with the sum of its events' weights."""
+        src, dst = events["src"].to_numpy(), events["dst"].to_numpy()
+        firsts = np.flatnonzero(np.append(True, (src[1:] != src[:-1]) | (dst[1:] != dst[:-1])))
+        if "weight" in events.schema.names:
+            weights = np.add.reduceat(events["weight"].to_numpy(), firsts)
+        else:
+            weights = np.diff(firsts, append=len(src)).astype(np.float64)
+        ends = self._write_ends(stem, sources, src[firsts], dst[firsts])
+        return Csr(**ends, weights=self._write(f"{stem}-weights", weights, usual=1))
+
+    def _write_ends(self, stem: str, sources: range, src: Array, dst: Array) -> dict[str, Any]:
+        """The fields that every `Csr` has."""
+        counts = np.bincount((src - sources.start) // sources.step, minlength=len(sources))
+        return {
+            "first_row": sources.start,
+            "offsets": self._write(f"{stem}-offsets", np.append(0, counts.cumsum())),
+            "neighbors": self._write(f"{stem}-neighbors", dst),
+        }
+
+    def _write(self, stem: str, values: Array, usual: int | None = None) -> StoredArray | None:
+        """Nothing is written if every value is the `usual` one."""
+        if usual is not None and (values == usual).all():
+            return None
+        return write_array(self.space.root, f"{self.space.attempt}/{stem}", values)

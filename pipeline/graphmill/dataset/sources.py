@@ -1,4 +1,4 @@
-"""A run's edges and sessions as logs."""
+"""A dataset's events and sessions as interactions between users and items."""
 
 from collections.abc import Sequence
 
@@ -8,44 +8,50 @@ import pyarrow.compute as pc
 
 from graphmill.config.edges import directions_between
 from graphmill.dataset.interactions import Interactions
-from graphmill.store.events import Events, read_events
-from graphmill.store.outputs import SessionSplit
-from graphmill.store.parts import read_table
-from graphmill.store.run import Run
+from graphmill.dataset.view import Dataset, Events
 
 
-def stacked_log(run: Run, users: Sequence[str], items: str, relations: Sequence[str] = ()) -> Interactions:
-    """The users' types follow each other. A node that links to its own type has also taken itself, at the start."""
-    graph, parts, start = run.graph.output, [], 0
+def edge_interactions(
+    dataset: Dataset, users: Sequence[str], items: str, relations: Sequence[str] = ()
+) -> Interactions:
+    """The users' types follow each other. Weights are in units of a typical event."""
+    parts, num_users = [], 0
     for kind in users:
-        events = read_events(run, kind, items, relations)
-        parts.append(events._replace(sources=start + events.sources))
-        if kind == items and len(nodes := np.unique(events.sources)):
-            weight, time = np.median(events.weights), events.times.min()
-            parts.append(Events(start + nodes, nodes, np.full(len(nodes), weight), np.full(len(nodes), time)))
-        start += graph.type_named(kind).count
-    events = parts[0] if len(parts) == 1 else Events(*map(np.concatenate, zip(*parts, strict=True)))
-    return Interactions.of(events, (start, graph.type_named(items).count), list(users) == [items])
+        events = dataset.events(kind, items, relations)
+        if kind == items and len(events.sources):
+            events = Events.joined([events, _taking_themselves(events)])
+        parts.append(events._replace(sources=num_users + events.sources))
+        num_users += dataset.counts[kind]
+    sources, targets, weights, times, _, is_latest = parts[0] if len(parts) == 1 else Events.joined(parts)
+    weights = (weights / np.median(weights) if len(weights) else weights).clip(1e-6, 1e9).astype(np.float32)
+    if times.any():  # the rows of a relation without times then count as the oldest
+        is_latest = is_latest & (times != 0)
+    return Interactions(sources, targets, weights, times, is_latest, (num_users, dataset.counts[items]))
 
 
-def session_log(run: Run) -> Interactions:
-    """The training sessions as users, oldest first. A click's time is its session's place in that order."""
-    assert run.config.sessions
-    graph = run.graph.output
-    table = pa.concat_tables(read_table(run.graph.folder, part) for part in graph.sessions)
-    table = table.filter(pc.field("use") == int(SessionSplit.train)).flatten()
-    # The first release stored no endings.
-    keys = [name for name in table.column_names if name.startswith("ending.")] or ["id"]
-    lists = table.sort_by([(key, "ascending") for key in keys])["items"].combine_chunks()
+def _taking_themselves(events: Events) -> Events:
+    """A node that links to its own type has also taken itself, at the start."""
+    nodes = np.unique(events.sources)
+    values = np.median(events.weights), events.times.min(), np.int16(0), False
+    return Events(nodes, nodes, *(np.full(len(nodes), each) for each in values))
+
+
+def session_interactions(dataset: Dataset) -> Interactions:
+    """The sessions as users, oldest first. A click's time is its session's place in that order."""
+    assert dataset.config.sessions
+    table = pa.concat_tables(dataset.sessions()).flatten()
+    table = table.sort_by([(f"ending.{key}", "ascending") for key in ("time", "file", "line")])
+    lists = table["items"].combine_chunks()
     sessions, items = pc.list_parent_indices(lists).to_numpy(), lists.flatten().to_numpy()
-    shape = len(lists), graph.type_named(run.config.sessions.item_type).count
-    return Interactions(sessions, items, np.ones(len(items), np.float32), sessions, shape, is_ordered=True)
+    is_latest = (table["split"].to_numpy() == dataset.splits[-1])[sessions]
+    shape = len(lists), dataset.counts[dataset.config.sessions.item_type]
+    return Interactions(sessions, items, np.ones(len(items), np.float32), sessions, is_latest, shape, is_ordered=True)
 
 
-def log_behind(run: Run, source: str, target: str, by_session: bool) -> Interactions:
+def interactions_behind(dataset: Dataset, source: str, target: str, by_session: bool) -> Interactions:
     """What tells how popular the targets of a list are: the relations from its type, or else from any."""
-    edges = run.config.learnt_edges
-    linking = [kind for kind in run.config.node_types if directions_between(edges, kind, target)]
     if by_session:
-        return session_log(run)
-    return stacked_log(run, [source] if source in linking or not linking else linking, target)
+        return session_interactions(dataset)
+    edges = dataset.config.learnt_edges
+    linking = [kind for kind in dataset.config.node_types if directions_between(edges, kind, target)]
+    return edge_interactions(dataset, [source] if source in linking or not linking else linking, target)

@@ -3,18 +3,22 @@
 from collections import Counter
 from typing import Any
 
-from graphmill.store.outputs import NodeType, RowCounts
+from graphmill.store.outputs import NodeType
+from graphmill.store.run import Run
 
 STATS_VERSION = 1
 
 
 def make_stats(
+    run: Run,
     types: list[NodeType],
-    max_ids: list[int | None],
+    largest: list[tuple[int, int | None]],
     edges: dict[str, int],
     statuses: Counter[str],
-    counts: list[RowCounts],
 ) -> dict[str, Any]:
+    """`largest` has IDs with their type's number, and None for one that is no whole number."""
+    validated = run.validate.output
+    counts = [validated.counts[name] for name in run.config.relations]
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
     # A dropped or held-out edge counts as one row, and its duplicates as merged.
@@ -25,7 +29,8 @@ def make_stats(
         "num_nodes": sum(kind.count for kind in types),
         "num_edges": num_edges,
         "nodes": {
-            kind.name: {"count": kind.count, "max_id": max_id} for kind, max_id in zip(types, max_ids, strict=True)
+            kind.name: {"count": kind.count, "max_id": _max_id(largest, number) if kind.count else None}
+            for number, kind in enumerate(types)
         },
         "edges": {relation: {"count": count} for relation, count in edges.items()},
         "rows": {
@@ -37,4 +42,15 @@ def make_stats(
         },
         "rejected_by_reason": dict(rejected),
         "dropped_by_reason": dict(sorted(dropped.items())),
+        "left_out_days": [day.model_dump(mode="json") for day in validated.left_out],
+        "missing_days": {
+            name: days
+            for name, partitions in run.plan.inputs.items()
+            if not run.config.inputs[name].sql and (days := [str(each.date) for each in partitions if not each.files])
+        },
     }
+
+
+def _max_id(largest: list[tuple[int, int | None]], kind: int) -> int | None:
+    values = [value for its_kind, value in largest if its_kind == kind]
+    return None if None in values else max(filter(None, values), default=0)

@@ -1,42 +1,135 @@
-"""What a model that is fitted in one process can read of its run."""
+"""A view of the stored dataset, as models, lists and the evaluation read it. Needs no Spark."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.edges import Direction, directions_between, open_directions
-from graphmill.ranking.stored import TrainedModel
+from graphmill.config.schema import Config
+from graphmill.dataset.features import Features, load_features
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.hashing import hash_nodes, scramble
+from graphmill.store.chunks import NodeChunk, find_indices, read_degrees, read_ids
 from graphmill.store.csr import read_arcs
+from graphmill.store.location import Location
+from graphmill.store.manifest import VersionManifest
+from graphmill.store.outputs import EventShard, StoredArray, StoredDataset, StoredGraph
 from graphmill.store.parts import read_array, read_table
 from graphmill.store.run import Run
+from graphmill.store.splits import ALL_VIEWS, SPLITS_OF, VIEW_BITS, Split, View
+
+
+class Events(NamedTuple):
+    """One entry for each row of the input."""
+
+    sources: Array
+    targets: Array
+    weights: Array
+    times: Array  # in microseconds, and 0 where the input has none
+    kinds: Array  # the event's place among its relation's `event_weights`
+    is_latest: Array  # whether it is in the view's latest period
+
+    @classmethod
+    def joined(cls, parts: Sequence["Events"]) -> "Events":
+        nothing = cls(*(np.empty(0, kind) for kind in (np.int32, np.int32, np.float64, np.int64, np.int16, bool)))
+        return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
 class Dataset:
     """What `fit` is given. Nodes are numbered from 0 within each type, and `counts` has each type's number."""
 
-    def __init__(self, run: Run, name: str) -> None:
-        self.run, self._graph, self._root = run, run.graph.output, run.graph.folder
-        self.config, self.seed, self.report = run.plan.config, run.config.seed, progress.report
-        # In a refit: the model as it passed the gate.
-        self.earlier = TrainedModel(run.gated, name) if run.role == "refit" else None
-        self.earlier_metrics = run.gated.train(name).output.metrics if self.earlier else {}
-        self.counts = {kind.name: kind.count for kind in self._graph.types}
+    def __init__(self, root: Location, stored: StoredDataset, view: View, config: Config) -> None:
+        self.root, self.graph, self._events, self._view = root, stored.views[view], stored.events, view
+        self.config, self.seed, self.report = config, config.seed, progress.report
+        self.counts = {kind.name: kind.count for kind in self.graph.types}
+
+    @classmethod
+    def of(cls, run: Run) -> "Dataset":
+        return cls(run.dataset.folder, run.dataset.output, run.view, run.config)
+
+    @classmethod
+    def of_version(cls, home: Location, manifest: VersionManifest, config: Config) -> "Dataset | None":
+        """What the version's published models have learnt from, unless it has been lost."""
+        if (stage := manifest.stage(home, "dataset", StoredDataset)) and stage.is_complete():
+            return cls(stage.folder, stage.output, "final" if "final" in stage.output.views else "gated", config)
+        if (graph := manifest.stage(home, "graph", StoredGraph)) and graph.is_complete():
+            return cls(graph.folder, StoredDataset.of_graph(graph.output), "gated", config)
+        return None
+
+    def ids(self, type: str, indices: Array) -> pa.Array:
+        return read_ids(self.root, self.graph.type_named(type), indices)
+
+    def indices(self, type: str, ids: pa.Array) -> Array:
+        """The number of the node with each ID, or -1."""
+        return find_indices(self.root, self.graph.type_named(type), ids)
+
+    def degrees(self, type: str) -> Array:
+        """Each node's number of edges and clicks."""
+        return read_degrees(self.root, NodeChunk(self.graph.type_named(type), 0, 0, self.counts[type]))
+
+    def features(self) -> Features | None:
+        """A row for each node, in the order of `adjacency`."""
+        return load_features(self.root, self.graph.features, self.graph.num_nodes, lambda: None)
+
+    def events(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> Events:
+        """The rows that the view learns from between two types, in the given relations or in all."""
+        chosen = {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
+        parts = []
+        for way in directions_between(chosen, src_type, dst_type):
+            for shard in (each for each in self._events if each.direction.relation == way.relation):
+                events = self._read_events(shard)
+                parts.append(
+                    events._replace(sources=events.targets, targets=events.sources) if way.backward else events
+                )
+        return Events.joined(parts)
+
+    def _read_events(self, shard: EventShard) -> Events:
+        sources, targets = read_arcs(self.root, shard, self.graph.num_shards)
+
+        def column(stored: StoredArray | None, usual: np.generic) -> Array:
+            return read_array(self.root, stored) if stored else np.full(len(sources), usual)
+
+        events = Events(
+            sources=(sources - self.graph.type_named(shard.direction.src_type).first_row).astype(np.int32),
+            targets=targets - self.graph.type_named(shard.direction.dst_type).first_row,
+            weights=column(shard.weights, np.float64(1)),
+            times=column(shard.times, np.int64(0)),
+            kinds=column(shard.kinds, np.int16(0)),
+            is_latest=column(shard.splits, np.int8(Split.earlier)) == self.splits[-1],
+        )
+        is_learnt = column(shard.views, np.uint8(ALL_VIEWS)) & VIEW_BITS[self._view] > 0
+        return Events(*(each[is_learnt] for each in events))
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        """Those that the view learns from. The last is its latest period."""
+        return SPLITS_OF[self._view]
+
+    def sessions(self, splits: Collection[Split] = ()) -> Iterator[pa.Table]:
+        """A stored part at a time, with the sessions of these splits, or else those that the view learns from."""
+        wanted = pc.field("split").isin([int(each) for each in splits or self.splits])
+        for part in self.graph.sessions:
+            table = read_table(self.root, part)
+            # Formats 1 and 2 have another name for the column.
+            yield table.rename_columns(["split" if name == "use" else name for name in table.column_names]).filter(
+                wanted
+            )
 
     def edges(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> sparse.csr_array:
         """The summed weights of the training edges between two types, in the given relations or in all."""
-        graph, chosen = self._graph, {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
+        graph, chosen = self.graph, {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
         src, dst = graph.type_named(src_type), graph.type_named(dst_type)
         weights, sources, targets = self._arcs(directions_between(chosen, src_type, dst_type))
         return sparse.csr_array((weights, (sources - src.first_row, targets - dst.first_row)), (src.count, dst.count))
 
     def adjacency(self, weighted: bool = True) -> sparse.csr_array:
         """The symmetric matrix of all training edges, with one type's nodes after another's. Arrows count both ways."""
-        relations, size = self.config.edges, self._graph.num_nodes
+        relations, size = self.config.edges, self.graph.num_nodes
         weights, sources, targets = self._arcs(
             [way for way in open_directions(relations) if not relations[way.relation].directed]
         )
@@ -53,23 +146,23 @@ class Dataset:
 
     def by_type(self, rows: Array) -> dict[str, Array]:
         """Cut an array that is in the order of `adjacency`."""
-        return {kind.name: rows[kind.first_row : kind.stop_row] for kind in self._graph.types}
+        return {kind.name: rows[kind.first_row : kind.stop_row] for kind in self.graph.types}
 
     def node_keys(self) -> Array:
         """A random 64-bit number for each node in that order, which follows from the seed, its type and its ID."""
         keys, first = [np.empty(0, np.uint64)], np.zeros(1, np.int64)
-        for kind in self._graph.types:
+        for kind in self.graph.types:
             salt = hash_nodes(first, pa.array([f"{self.seed} {kind.name}"], pa.large_string()))
             for part in kind.parts:
-                ids = read_table(self._root, part, ["id"])["id"].cast(pa.large_string()).combine_chunks()
+                ids = read_table(self.root, part, ["id"])["id"].cast(pa.large_string()).combine_chunks()
                 keys.append(scramble(hash_nodes(first, ids) + salt))
         return np.concatenate(keys)
 
     def _arcs(self, ways: list[Direction]) -> tuple[Array, ...]:
         """Their weights, source rows and target rows."""
         arcs = [(np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32))]
-        for csr in (csr for way in ways for csr in self._graph.shards_of(way)):
-            sources, targets = read_arcs(self._root, csr, self._graph.num_shards)
-            weights = read_array(self._root, csr.weights) if csr.weights else np.ones(len(targets))
+        for csr in (csr for way in ways for csr in self.graph.shards_of(way)):
+            sources, targets = read_arcs(self.root, csr, self.graph.num_shards)
+            weights = read_array(self.root, csr.weights) if csr.weights else np.ones(len(targets))
             arcs.append((weights.astype(np.float32), sources.astype(np.int32), targets))
         return tuple(map(np.concatenate, zip(*arcs, strict=True)))

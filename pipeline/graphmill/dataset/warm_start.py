@@ -31,7 +31,7 @@ _Part = tuple[str, StoredFile, StoredFile]
 
 
 def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmStartMap:
-    graph, session, parent = run.graph.output, spark.session, str(run.parent_of(model))
+    graph, session, parent = run.graph, spark.session, str(run.parent_of(model))
     files = {file.path: file for file in run.versions.manifest(parent).files}
     parts = [
         (kind.name, files[path.replace("/state/", "/embeddings/", 1)], state)
@@ -42,7 +42,7 @@ def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmS
     spark.size_shuffles(graph.num_nodes + 2 * graph.stats["num_edges"])
     views = {
         "parent_nodes": _parent_nodes(session, run, model, parts),
-        "nodes": read_nodes(session, run.graph.folder, graph.types),
+        "nodes": read_nodes(session, run.dataset.folder, graph.types),
         # A model that is fitted afresh does not start a new node from its neighbours.
         "arcs": _arcs(session, run).limit(0) if run.config.models[model].engine == "local" else _arcs(session, run),
         "deleted": scan_parts(session, run.validate.folder, run.validate.output.deleted, ID_LIST),
@@ -51,11 +51,11 @@ def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmS
     num_tasks = max(1, math.ceil(len(parts) / _PARTS_PER_TASK))
     write = partial(_write, root=run.inherit(model).folder, attempt=attempt, parts=parts)
     entries = consume(repartition_by_id(links, num_tasks, links["part"]), write, WarmStartPart)
-    return WarmStartMap(bequests=sorted(entries, key=lambda each: each.links.path))
+    return WarmStartMap(parts=sorted(entries, key=lambda each: each.links.path))
 
 
 def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part]) -> DataFrame:
-    folder, types = run.versions.folder(str(run.parent_of(model))), run.graph.output.types
+    folder, types = run.versions.folder(str(run.parent_of(model))), run.graph.types
     oldest = run.plan.date - dt.timedelta(run.config.models[model].inputs().carry_days)
 
     def read(item: tuple[int, _Part]) -> Batches:
@@ -77,13 +77,13 @@ def _parent_nodes(session: SparkSession, run: Run, model: str, parts: list[_Part
 
 
 def _arcs(session: SparkSession, run: Run) -> DataFrame:
-    root, num_shards = run.graph.folder, run.graph.output.num_shards
+    root, num_shards = run.dataset.folder, run.graph.num_shards
 
     def read(csr: Csr) -> Batches:
         src, dst = read_arcs(root, csr, num_shards)
         yield from pa.table({"src": src.astype(np.int32), "dst": dst}).to_batches(65536)
 
-    shards = [csr for each in run.graph.output.adjacencies for csr in each.shards]
+    shards = [csr for each in run.graph.adjacencies for csr in each.shards]
     return scan(session, shards, read, "src int, dst int")
 
 

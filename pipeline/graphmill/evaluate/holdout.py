@@ -7,14 +7,12 @@ import pyarrow as pa
 
 from graphmill.config import registry
 from graphmill.config.edges import Direction, directions
+from graphmill.dataset.view import Dataset
 from graphmill.ranking.stored import VersionModel
-from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import find_indices, read_ids
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.outputs import StoredGraph
 from graphmill.store.run import Run
-from graphmill.store.stage import Stage
 
 MAX_CASES = 5000
 
@@ -53,61 +51,56 @@ def previous_model(run: Run, previous: VersionManifest | None, model: str) -> Ve
     return None
 
 
-def previous_graph(run: Run, previous: VersionManifest | None) -> Stage[StoredGraph] | None:
-    """The graph that its published models were trained on, which is its last."""
-    stages = [name for name in previous.stages if name.startswith("graph-")] if previous else []
-    graphs = (Stage("graph", run.home / f"stages/{name}", StoredGraph) for name in stages[-1:])
-    return next((stage for stage in graphs if stage.is_complete()), None)
+def previous_dataset(run: Run, previous: VersionManifest | None) -> Dataset | None:
+    return Dataset.of_version(run.home, previous, run.config) if previous else None
 
 
-def held_out_edges(run: Run, relation: str, previous: Stage[StoredGraph] | None) -> HeldOutEdges:
-    graph, root, settings = run.graph.output, run.graph.folder, run.config.edges[relation]
+def held_out_edges(dataset: Dataset, relation: str, previous: Dataset | None) -> HeldOutEdges:
+    graph, settings = dataset.graph, dataset.config.edges[relation]
     direction = directions(relation, settings)[0]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
-    arcs = [read_arcs(root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
+    arcs = [read_arcs(dataset.root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
     src, dst = (np.concatenate([np.empty(0, np.int64), *(each[end] for each in arcs)]) for end in (0, 1))
     # A symmetric edge is stored both ways, and is asked one way. Which one must not follow the degrees.
     asked = (src != dst) & (((src < dst) == ((src + dst) % 2 == 0)) | (not settings.symmetric))
-    keys = np.random.default_rng(run.config.seed).permutation(np.sort(src[asked] << 32 | dst[asked]))[: 4 * MAX_CASES]
-    src, dst = keys >> 32, keys & (2**32 - 1)
-    src_ids, dst_ids = (
-        read_ids(root, src_type, src - src_type.first_row),
-        read_ids(root, dst_type, dst - dst_type.first_row),
-    )
+    keys = np.random.default_rng(dataset.seed).permutation(np.sort(pair_keys(src, dst)[asked]))
+    src, dst = split_keys(keys[: 4 * MAX_CASES])
+    src_ids = dataset.ids(src_type.name, src - src_type.first_row)
+    dst_ids = dataset.ids(dst_type.name, dst - dst_type.first_row)
     trained_on = has_edges(previous, direction[2:], src_ids, dst_ids) if previous else np.zeros(len(src), bool)
     fair = np.flatnonzero(~trained_on)[:MAX_CASES]
 
     sources, source_of = np.unique(src[fair], return_inverse=True)
     shards = graph.shards_of(direction, graph.adjacencies, graph.pruned)
-    places, targets = arcs_from(root, shards, graph.num_shards, sources)
+    places, targets = arcs_from(dataset.root, shards, graph.num_shards, sources)
     distinct, known = np.unique(targets, return_inverse=True)
     by_source = np.split(known, np.searchsorted(places, np.arange(1, len(sources))))
     return HeldOutEdges(
         direction=direction,
         src_ids=src_ids.take(fair),
         dst_ids=dst_ids.take(fair),
-        known_ids=read_ids(root, dst_type, distinct - dst_type.first_row),
+        known_ids=dataset.ids(dst_type.name, distinct - dst_type.first_row),
         known=[by_source[source] for source in source_of],
         num_trained_on=int(trained_on.sum()),
     )
 
 
 def has_edges(
-    stage: Stage[StoredGraph], ends: tuple[str, str], src_ids: pa.Array, dst_ids: pa.Array, trained_on: bool = True
+    dataset: Dataset, ends: tuple[str, str], src_ids: pa.Array, dst_ids: pa.Array, trained_on: bool = True
 ) -> Array:
-    """Whether that graph joins each pair of nodes, by any relation and either way round.
+    """Whether that dataset joins each pair of nodes, by any relation and either way round.
 
     Without `trained_on`, edges that were held out or pruned count too.
     """
-    graph = stage.output
+    graph = dataset.graph
     kinds = graph.adjacencies if trained_on else [*graph.adjacencies, *graph.held_out, *graph.pruned]
     shards = [csr for each in kinds if each.direction[2:] == ends for csr in each.shards]
     if not shards:
         return np.zeros(len(src_ids), bool)
     src_type, dst_type = map(graph.type_named, ends)
-    src, dst = find_indices(stage.folder, src_type, src_ids), find_indices(stage.folder, dst_type, dst_ids)
+    src, dst = dataset.indices(src_type.name, src_ids), dataset.indices(dst_type.name, dst_ids)
     present, src, dst = (src >= 0) & (dst >= 0), src + src_type.first_row, dst + dst_type.first_row
     sources = np.unique(src[present])
-    places, targets = arcs_from(stage.folder, shards, graph.num_shards, sources)
-    joined: Array = present & np.isin(src << 32 | dst, sources[places] << 32 | targets)
+    places, targets = arcs_from(dataset.root, shards, graph.num_shards, sources)
+    joined: Array = present & np.isin(pair_keys(src, dst), pair_keys(sources[places], targets))
     return joined

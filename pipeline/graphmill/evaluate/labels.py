@@ -17,7 +17,7 @@ MAX_NODES = 100_000
 
 def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
     """A node may have several rows. A guess is right if it is among the node's labels."""
-    kind, supervised = run.graph.output.type_named(settings.type), run.config.models[model].inputs().labels
+    kind, supervised = run.graph.type_named(settings.type), run.config.models[model].inputs().labels
     classes, labels = read_labels(run, settings)
     random = np.random.default_rng(run.config.seed)
     nodes = np.sort(random.permutation(np.unique(labels[:, 0]))[:MAX_NODES])

@@ -8,19 +8,17 @@ from scipy import sparse
 
 from graphmill.config.edges import directions_between
 from graphmill.config.topk import TopK
-from graphmill.dataset.sources import log_behind
+from graphmill.dataset.sources import interactions_behind
+from graphmill.dataset.view import Dataset
 from graphmill.ranking.lists.maker import POPULAR_HALF_LIFE, ListMaker, Source
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.measures import margin, measure_lists
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.similarity import power, strongest
 from graphmill.ranking.topk import Queries
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.runtime.sparse import at_columns, from_keys, scaled
-from graphmill.store.chunks import find_indices, read_ids
 from graphmill.store.lists import PublishedLists
-from graphmill.store.manifest import VersionManifest
-from graphmill.store.run import Run
 
 MAX_USERS = 5000
 MAX_BASELINE_ROWS = 50_000_000  # the baselines hold the input rows in memory
@@ -35,12 +33,12 @@ class _Knn(NamedTuple):
         return at_columns(self.history[queries.indices] @ self.similar, targets.indices)
 
 
-def baseline_lists(run: Run, settings: TopK, rules: Rules, queries: Queries) -> dict[str, Array]:
-    """Item-kNN by cosine, and recent popularity, on what the run has trained on."""
-    rows = sum(counts.accepted for counts in run.validate.output.counts.values())
-    if rows > MAX_BASELINE_ROWS or not directions_between(run.config.learnt_edges, settings.from_, settings.to):
+def baseline_lists(dataset: Dataset, settings: TopK, rules: Rules, queries: Queries) -> dict[str, Array]:
+    """Item-kNN by cosine, and recent popularity, on what the dataset's view learns from."""
+    joining = directions_between(dataset.config.learnt_edges, settings.from_, settings.to)
+    if dataset.graph.stats["rows"]["read"] > MAX_BASELINE_ROWS or not joining:
         return {}
-    log, sources = log_behind(run, settings.from_, settings.to, by_session=False), queries.nodes.indices
+    log, sources = interactions_behind(dataset, settings.from_, settings.to, by_session=False), queries.nodes.indices
     matrix, popularity = log.histories.matrix(damped=False), log.popularity(POPULAR_HALF_LIFE)
     unit, needed = scaled(matrix, columns=power(matrix.sum(0), -0.5)), matrix[sources].sum(0) > 0
     knn = _Knn(matrix, strongest(scaled(unit, columns=needed), unit, _NEIGHBORS))
@@ -53,23 +51,22 @@ def baseline_lists(run: Run, settings: TopK, rules: Rules, queries: Queries) -> 
 
 
 def sample_truth(pairs: Array, num_targets: int, seed: int) -> tuple[Array, sparse.csr_array]:
-    """At most `MAX_USERS` sources, ascending, with their targets. A pair is a source << 32 | a target."""
-    sources = np.sort(np.random.default_rng(seed).permutation(np.unique(pairs >> 32))[:MAX_USERS])
-    pairs = np.unique(pairs[np.isin(pairs >> 32, sources)])
-    keys = np.searchsorted(sources, pairs >> 32) << 32 | pairs & (2**32 - 1)
-    return sources, from_keys(keys, (len(sources), num_targets))
+    """At most `MAX_USERS` sources, ascending, with their targets. `pairs` has keys of a source and a target."""
+    sources, targets = split_keys(np.unique(pairs))
+    chosen = np.sort(np.random.default_rng(seed).permutation(np.unique(sources))[:MAX_USERS])
+    is_chosen = np.isin(sources, chosen)
+    keys = pair_keys(np.searchsorted(chosen, sources[is_chosen]), targets[is_chosen])
+    return chosen, from_keys(keys, (len(chosen), num_targets))
 
 
-def published_entries(run: Run, manifest: VersionManifest, model: str, name: str, sources: Array) -> Array:
-    """A version's lists for some of the run's nodes, as the run's indices. A node that the run lacks is -1."""
-    settings, graph = run.config.models[model].topk[name], run.graph.output
-    ids = read_ids(run.graph.folder, graph.type_named(settings.from_), sources)
-    rows = PublishedLists(run.versions.folder(manifest.version), manifest, model, name).rows(ids)
+def published_entries(dataset: Dataset, settings: TopK, published: PublishedLists, sources: Array) -> Array:
+    """A version's lists for some of the dataset's nodes, as its indices. A node that it lacks is -1."""
+    rows = published.rows(dataset.ids(settings.from_, sources))
     lists: list[list[Any]] = [row["neighbors"][: settings.k] if row else [] for row in rows]
     listed = pa.array([str(each) for entries in lists for each in entries], pa.string())
     indices = np.full((len(sources), settings.k), -1)
     filled = np.arange(settings.k) < np.array([len(entries) for entries in lists])[:, None]
-    indices[filled] = find_indices(run.graph.folder, graph.type_named(settings.to), listed)
+    indices[filled] = dataset.indices(settings.to, listed)
     return indices
 
 

@@ -28,7 +28,7 @@ class Popularity(TrainedModel):
         return VectorScorer("dot")
 
     def nodes(self, chunk: NodeChunk) -> Nodes:
-        degrees = read_degrees(self.run.graph.folder, chunk).astype(np.float32)
+        degrees = read_degrees(self.run.dataset.folder, chunk).astype(np.float32)
         statuses = np.full(len(degrees), Status.trained)
         return Nodes(chunk.type.name, np.arange(chunk.start, chunk.stop), statuses, 1 + degrees[:, None])
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.evaluate import Evaluate
+from graphmill.dataset.view import Dataset
 from graphmill.evaluate.holdout import (
     held_out_edges,
     learnt_from_previous,
-    previous_graph,
+    previous_dataset,
     previous_model,
     previous_version,
 )
@@ -52,7 +53,7 @@ def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
 
 def _check_vectors(run: Run, model: str) -> list[Check]:
     total, count, not_finite = np.zeros(run.config.models[model].vector_dim), 0, 0
-    for chunk in (chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)):
+    for chunk in (chunk for kind in run.graph.types for chunk in chunks_of(run, kind)):
         vectors, statuses = read_vectors(run, model, chunk)
         finite = np.isfinite(vectors).all(1)
         usable = normalize(vectors[finite & (statuses == Status.trained) & vectors.any(1)])
@@ -82,14 +83,20 @@ def _check_vectors(run: Run, model: str) -> list[Check]:
 
 def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     manifest = previous_version(run, model)
-    previous, k = previous_graph(run, manifest), run.config.evaluate.k
-    found: dict[str, Any] = {"relation": relation, "k": k, "cases": 0, "published_model_saw_held_out": run.refits}
+    previous, k = previous_dataset(run, manifest), run.config.evaluate.k
+    found: dict[str, Any] = {
+        "relation": relation,
+        "k": k,
+        "cases": 0,
+        "published_model_saw_held_out": run.config.refits,
+    }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases = held_out_edges(run, relation, previous)
+    dataset = Dataset.of(run)
+    cases = held_out_edges(dataset, relation, previous)
     if cases.num_trained_on and len(cases) < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(run, relation, None)
+        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(dataset, relation, None)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
     if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):

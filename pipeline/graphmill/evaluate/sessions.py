@@ -10,17 +10,16 @@ from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
 from graphmill.dataset.clicks import Clicks
-from graphmill.evaluate.holdout import learnt_from_previous, previous_graph, previous_model, previous_version
+from graphmill.dataset.view import Dataset
+from graphmill.evaluate.holdout import learnt_from_previous, previous_dataset, previous_model, previous_version
 from graphmill.evaluate.ranking import count_wins
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import chunks_of, read_degrees, read_ids
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.outputs import SessionSplit, StoredGraph
-from graphmill.store.parts import indices_in, read_table
+from graphmill.store.parts import indices_in
 from graphmill.store.run import Run
-from graphmill.store.stage import Stage
+from graphmill.store.splits import Split
 
 _SCORES_AT_ONCE = 1 << 23
 _MATCHED = 256  # other examples, whose answers are as popular as an example's own
@@ -34,23 +33,31 @@ Ranking = Callable[[Array], Array]
 def score_sessions(run: Run, model: str) -> dict[str, Any]:
     """Every item competes, the session's own too. MRR is cut at K, as in the literature, and ties count half."""
     assert run.config.sessions
-    k, items = run.config.evaluate.k, run.graph.output.type_named(run.config.sessions.item_type)
-    own = Recommender(TrainedModel(run, model), items.name)
-    manifest = previous_version(run, model)
-    previous, graph = _previous_recommender(run, manifest, model), previous_graph(run, manifest)
-    sessions = pa.concat_tables(_sessions(run.graph, test=True))
-    seen = _trained_on(run.graph, sessions, graph, items.name) if graph else np.full(len(sessions), bool(manifest))
-    seen &= sessions["use"].to_numpy() != SessionSplit.test_file
+    dataset, k, item_type = Dataset.of(run), run.config.evaluate.k, run.config.sessions.item_type
+    own, manifest = Recommender(TrainedModel(run, model), item_type), previous_version(run, model)
+    previous, before = _previous_recommender(run, manifest, model), previous_dataset(run, manifest)
+    sessions = pa.concat_tables(dataset.sessions([Split.held_out, Split.test_file]))
+    seen = _trained_on(dataset, sessions, before, item_type) if before else np.full(len(sessions), bool(manifest))
+    seen &= sessions["split"].to_numpy() != Split.test_file
+    is_learnt = np.zeros(dataset.counts[item_type], bool)
+    for learnt in dataset.sessions():
+        is_learnt[Clicks.of(learnt["items"]).items] = True
+
+    def clicks_of(tests: pa.Table) -> Clicks:
+        """Without the items that only the refit learns, since no model here could rank those."""
+        clicks = Clicks.of(tests["items"])
+        return clicks.only(is_learnt[clicks.items])
+
     found: dict[str, Any] = {
         "relation": SESSIONS,
         "k": k,
-        "published_model_saw_held_out": run.refits and not run.config.sessions.test_path,
+        "published_model_saw_held_out": run.config.refits and not run.config.sessions.test_path,
     }
-    fair = Clicks.of(sessions.filter(~seen)["items"])
+    fair = clicks_of(sessions.filter(~seen))
     num_fair = len(fair.examples(1, run.config.sessions.every_prefix))
     if seen.any() and num_fair < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], previous, fair = num_fair, None, Clicks.of(sessions["items"])
+        found["too_few_to_compare"], previous, fair = num_fair, None, clicks_of(sessions)
     else:
         found["left_out_as_trained_on"] = int(seen.sum())
     # Each model sees as many clicks as it would when it serves.
@@ -62,10 +69,10 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         return found
     # In this order item-kNN needs few items' neighbours at a time.
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
-    degrees = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, items)])
+    degrees = dataset.degrees(item_type)
     rankings: dict[str, Ranking] = {
         "model": _encoded(own, np.arange(len(own.ids))),
-        "item_knn": _ItemKnn(run, np.unique(examples[:, -2]), len(degrees)),
+        "item_knn": _ItemKnn(dataset, np.unique(examples[:, -2]), len(degrees)),
         "popularity": lambda some: np.broadcast_to(degrees.astype(np.float32), (len(some), len(degrees))),
     }
     if previous:
@@ -82,28 +89,20 @@ def _previous_recommender(run: Run, manifest: VersionManifest | None, model: str
     return Recommender(before, before.item_type) if before and before.item_type else None
 
 
-def _sessions(graph: Stage[StoredGraph], test: bool) -> Iterator[pa.Table]:
-    chosen = (pc.field("use") != int(SessionSplit.train)) == test
-    return (read_table(graph.folder, part).filter(chosen) for part in graph.output.sessions)
+def _trained_on(dataset: Dataset, tests: pa.Table, earlier: Dataset, item_type: str) -> Array:
+    """Which `tests` were learnt from the earlier dataset: those with its IDs and first items, or ended in its time."""
 
-
-def _trained_on(graph: Stage[StoredGraph], tests: pa.Table, earlier: Stage[StoredGraph], item_type: str) -> Array:
-    """Which `tests` the earlier graph trained on: those with its IDs and first items, or that ended in its time."""
-
-    def names(stage: Stage[StoredGraph], sessions: pa.Table) -> pa.Array:
-        firsts = pc.list_element(sessions["items"], 0).to_numpy()
-        items = read_ids(stage.folder, stage.output.type_named(item_type), firsts).cast(pa.string())
+    def names(source: Dataset, sessions: pa.Table) -> pa.Array:
+        items = source.ids(item_type, pc.list_element(sessions["items"], 0).to_numpy()).cast(pa.string())
         return pc.binary_join_element_wise(sessions["id"].combine_chunks().cast(pa.string()), items, "\n")
 
-    def times(sessions: pa.Table) -> Array:  # the first release stored none
-        timed = "ending" in sessions.column_names
-        return pc.struct_field(sessions["ending"], "time").to_numpy() if timed else np.zeros(len(sessions), np.int64)
-
-    own, own_times, seen = names(graph, tests), times(tests), np.zeros(len(tests), bool)
-    for sessions in _sessions(earlier, test=False) if item_type in earlier.output.stats["nodes"] else ():
-        seen |= (indices_in(own, names(earlier, sessions)) >= 0) | (
-            (own_times > 0) & (own_times <= times(sessions).max(initial=0))
-        )
+    own, own_times = names(dataset, tests), pc.struct_field(tests["ending"], "time").to_numpy()
+    seen = np.zeros(len(tests), bool)
+    for sessions in earlier.sessions() if item_type in earlier.counts else ():
+        seen |= indices_in(own, names(earlier, sessions)) >= 0
+        if "ending" in sessions.column_names:  # which a version of format 1 lacks
+            last_time = pc.struct_field(sessions["ending"], "time").to_numpy().max(initial=0)
+            seen |= (own_times > 0) & (own_times <= last_time)
     return seen
 
 
@@ -128,8 +127,8 @@ def _encoded(recommender: Recommender, places: Array) -> Ranking:
 class _ItemKnn:
     """Scores an item by its cosine with the last click, as sets of training sessions. So the last click comes first."""
 
-    def __init__(self, run: Run, queries: Array, num_items: int) -> None:
-        self._run, self._queries, self._num_items = run, queries, num_items
+    def __init__(self, dataset: Dataset, queries: Array, num_items: int) -> None:
+        self._dataset, self._queries, self._num_items = dataset, queries, num_items
         self._roots = np.sqrt(np.maximum(sum(each.sum(0) for each in self._incidences()), 1))
         self._first, self._together = 0, sparse.csr_array((0, num_items))
 
@@ -143,7 +142,7 @@ class _ItemKnn:
         return scores
 
     def _incidences(self) -> Iterator[sparse.csr_array]:
-        for table in _sessions(self._run.graph, test=False):
+        for table in self._dataset.sessions():
             clicks = Clicks.of(table["items"])
             clicks = clicks.only(clicks.offsets[clicks.sessions + 1] - np.arange(len(clicks.items)) <= _KNN_CLICKS)
             entries = np.ones(len(clicks.items), np.float32), (clicks.sessions, clicks.items)

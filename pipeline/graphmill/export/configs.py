@@ -15,7 +15,7 @@ from graphmill.store.run import Run
 
 def render_configs(run: Run) -> dict[str, str]:
     """Return each file's text by name."""
-    config, stats = run.plan.config, run.graph.output.stats
+    config, stats = run.plan.config, run.graph.stats
     own = {f"{model}.yaml": training_config(config, model, stats) for model in config.models}
     entries = zip(config.propagate, run.plan.sources, strict=True)
     return own | {entry.name: propagate(entry, source, stats) for entry, source in entries}

@@ -17,9 +17,9 @@ _DRIFT_SAMPLE = 20_000
 
 def model_metrics(run: Run, model: str) -> dict[str, Any]:
     lists = run.config.models[model].topk
-    indexes = run.index(model).output.indexes if lists else {}
+    indexes = run.list_plan(model).output.indexes if lists else {}
     metrics = {"format_version": METRICS_VERSION, **run.gated.train(model).output.metrics}
-    if run.refits:
+    if run.config.refits:
         refit = run.train(model).output.metrics
         metrics |= {"refit": {key: refit[key] for key in _REFIT_KEYS if key in refit}, "drift": _drift(run, model)}
     faiss = {name: {"method": "faiss", **index.model_dump(exclude={"files"})} for name, index in indexes.items()}
@@ -32,9 +32,9 @@ def _drift(run: Run, model: str) -> dict[str, Any]:
     if not (version := run.parent_of(model)):
         return {}
     parent, cosines = VersionModel(run.versions.folder(version), run.versions.manifest(version), model), {}
-    for kind in (kind for kind in run.graph.output.types if kind.name in parent.types):
+    for kind in (kind for kind in run.graph.types if kind.name in parent.types):
         vectors, statuses = gather_vectors(run, model, kind, indices := spread(kind.count, _DRIFT_SAMPLE))
-        before = parent.look_up(kind.name, read_ids(run.graph.folder, kind, indices))
+        before = parent.look_up(kind.name, read_ids(run.dataset.folder, kind, indices))
         both = before.known & (statuses == Status.trained)
         cosines[kind.name] = np.vecdot(normalize(vectors), before.unit_vectors)[both].tolist()
     return describe_drift(cosines)

@@ -15,6 +15,7 @@ from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 from graphmill.store.weights import Weights
 
+_RULES = {"where", "max_per", "same", "fallback", "explain"}  # which a scorer does not need
 _LABELS = 10
 _NODES_AT_ONCE = 4096
 
@@ -30,7 +31,7 @@ def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
         parts = [part.model_copy(update={"path": path}) for part, path in zip(stored.parts, paths, strict=True)]
         arrays[name] = stored.model_copy(update={"parts": parts})
     record = Weights(
-        settings=settings.training_settings(),
+        settings=settings.model_dump(mode="json", exclude={"topk": {"__all__": _RULES}}),
         item_type=sessions.item_type if sessions and inputs.data == "sessions" else None,
         classes=run.labels.output.classes if inputs.labels else [],
         arrays=arrays,

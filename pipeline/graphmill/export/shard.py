@@ -31,7 +31,7 @@ from graphmill.store.run import Run
 
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
-    chunks = [chunk for kind in run.graph.output.types for chunk in chunks_of(run, kind)]
+    chunks = [chunk for kind in run.graph.types for chunk in chunks_of(run, kind)]
     carried = [part for model in run.config.models for part in carried_parts(run, model)]
     parts: list[NodeChunk | CarriedNodes | SessionBatch] = [*chunks, *carried, *session_batches(run)]
     writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
@@ -58,13 +58,13 @@ class _Writer:
 
     def write_shared_files(self) -> None:
         run = self._run
-        self._write("stats.json", json_bytes(run.graph.output.stats))
+        self._write("stats.json", json_bytes(run.graph.stats))
         for name, text in render_configs(run).items():
             self._write(f"configs/{name}", text.encode())
         for path, data in directories(run):
             self._write(path, data)
         for model, settings in run.config.models.items():
-            indexes = run.index(model).output.indexes if settings.topk else {}
+            indexes = run.list_plan(model).output.indexes if settings.topk else {}
             self._write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))
             for path, data in weight_files(run, model):
                 self._write(path, data)
@@ -73,7 +73,7 @@ class _Writer:
             for name in (name for name in indexes if settings.topk[name].publish_index):
                 for number, file in enumerate(indexes[name].files):
                     self._write(
-                        f"{model}/index/{name}/part-{number:05d}.faiss", read_file(run.index(model).folder, file)
+                        f"{model}/index/{name}/part-{number:05d}.faiss", read_file(run.list_plan(model).folder, file)
                     )
 
     def write_chunk(self, chunk: NodeChunk) -> None:

@@ -38,8 +38,8 @@ def make_state(run: Run, model: str, chunk: NodeChunk, ids: pa.Array, statuses: 
 
 
 def carried_parts(run: Run, model: str) -> list[CarriedNodes]:
-    entries, parts = run.inherit(model).output.bequests if run.parent_of(model) else [], []
-    for kind in run.graph.output.types:
+    entries, parts = run.inherit(model).output.parts if run.parent_of(model) else [], []
+    for kind in run.graph.types:
         groups: list[list[WarmStartPart]] = []
         for entry in (each for each in entries if each.type == kind.name and each.num_departed):
             if not groups or sum(each.num_departed for each in (*groups[-1], entry)) > chunk_rows(run):

@@ -41,7 +41,7 @@ def store_labels(run: Run, attempt: str) -> Labelled:
 
 def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     """The classes in order, and the sorted (row, class, `LabelSplit`) of each label whose node is in the graph."""
-    kind = run.graph.output.type_named(settings.type)
+    kind = run.graph.type_named(settings.type)
     columns = settings.model_dump(include={"id", "label", "split"})
     batches = [
         _with_split(split, batch.filter(batch["label"].is_valid()), run.config.seed)
@@ -54,7 +54,7 @@ def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     classes = rows["label"].unique().sort()
     if len(classes) > MAX_CLASSES:
         raise InputError(f"labels has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check labels.label.")
-    indices = find_indices(run.graph.folder, kind, rows["id"].combine_chunks())
+    indices = find_indices(run.dataset.folder, kind, rows["id"].combine_chunks())
     if (indices < 0).any():
         _check_join(run, kind, rows["id"].unique())
     labels = np.column_stack([kind.first_row + indices, pc.index_in(rows["label"], classes), rows["split"]])
@@ -70,7 +70,7 @@ def _check_join(run: Run, kind: NodeType, ids: pa.Array) -> None:
     labelled, in_graph = IdSample(), IdSample()
     labelled.add(ids, spelling_hashes(ids), run.plan.lists["labels"][0].url)
     for part in kind.parts:
-        nodes = read_table(run.graph.folder, part, ["id"])["id"].combine_chunks()
+        nodes = read_table(run.dataset.folder, part, ["id"])["id"].combine_chunks()
         in_graph.add(nodes, spelling_hashes(nodes), f'a node of the type "{kind.name}"')
     if lines := explain_findings(table_findings("labels", labelled, in_graph, must_join=True), run.config.validation):
         raise InputError("\n".join(lines))

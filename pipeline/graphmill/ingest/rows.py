@@ -28,7 +28,7 @@ class WrittenRows(Record):
 
 @dataclass(frozen=True)
 class RowWriter:
-    """Writes accepted rows for the graph stage, and rejected ones to the quarantine."""
+    """Writes accepted rows for the dataset stage, and rejected ones to the quarantine."""
 
     root: Location
     attempt: str
@@ -55,7 +55,7 @@ class RowWriter:
             is_accepted = batch["reason"].is_null()
             if isinstance(origin.settings, Relation):
                 own = accepted.setdefault(origin.relation_number, writer(f"accepted/{origin.relation_number}"))
-                own.add(batch.select(["relation", "src", "dst", "weight", "time"]).filter(is_accepted))
+                own.add(batch.select(["relation", "src", "dst", "weight", "time", "kind"]).filter(is_accepted))
             else:
                 clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(is_accepted)
                 clicked = clicked.set_column(0, "src", clicked["src"].cast(pa.string()))

@@ -51,11 +51,12 @@ class Origin:
     def conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Give a batch of this origin's rows the columns that all origins share."""
         count, settings = batch.num_rows, self.settings
-        factor = self._factor(settings, batch) if isinstance(settings, Relation) else np.ones(count)
+        kinds, factor = self._weigh(settings, batch) if isinstance(settings, Relation) else (None, np.ones(count))
         day = self.date and (self.date - _EPOCH) // _MICROSECOND
         columns = {
             "relation": np.full(count, self.relation_number, np.int32),
             "file": np.full(count, self.number, np.int32),
+            "kind": np.zeros(count, np.int16) if kinds is None else kinds.cast(pa.int16()),
             "factor": factor,
             "time": pa.repeat(pa.scalar(day, pa.int64()), count),
             "line": pa.nulls(count, pa.int64()),
@@ -72,12 +73,13 @@ class Origin:
                 columns["text"] = pc.coalesce(columns["text"], days.cast(pa.string()))
         return pa.record_batch(columns)
 
-    def _factor(self, settings: Relation, batch: pa.RecordBatch) -> pa.Array:
+    def _weigh(self, settings: Relation, batch: pa.RecordBatch) -> tuple[pa.Array | None, pa.Array]:
+        """Each row's place among the `event_weights`, if there are any, and the factor of its weight."""
         factor = pa.array(np.full(len(batch), 0.5 ** (self.age / (settings.half_life_days or np.inf))))
-        if weights := settings.event_weights:
-            kinds = pc.index_in(batch["event"], pa.array(list(weights)))
-            factor = pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))
-        return factor
+        if not (weights := settings.event_weights):
+            return None, factor
+        kinds = pc.index_in(batch["event"], pa.array(list(weights)))
+        return kinds, pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))
 
 
 @dataclass(frozen=True)

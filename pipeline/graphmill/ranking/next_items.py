@@ -11,7 +11,7 @@ from graphmill.ranking.blocks import score
 from graphmill.ranking.scorers import Nodes, SessionScorer
 from graphmill.ranking.stored import StoredModel
 from graphmill.ranking.topk import Queries, search_exactly
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import rows_of
 from graphmill.store.outputs import Status
 from graphmill.store.parts import indices_in
@@ -42,7 +42,7 @@ class Recommender:
     def queries(self, clicks: Clicks, exclude_seen: bool) -> Queries:
         """Unknown items are skipped, and a session with no known item is cold."""
         clicks = clicks.only(clicks.items >= 0)
-        banned = np.unique(clicks.sessions << 32 | clicks.items) if exclude_seen else np.empty(0, np.int64)
+        banned = np.unique(pair_keys(clicks.sessions, clicks.items)) if exclude_seen else np.empty(0, np.int64)
         clicks = clicks.only(self.is_known(clicks.items))
         starts, stops = clicks.offsets[:-1], clicks.offsets[1:]
         width = min(self.max_clicks, int((stops - starts).max(initial=1)))

@@ -103,7 +103,7 @@ class TrainedModel(StoredModel):
         return filter(len, (part[part.listable] for part in map(self.nodes, self._chunks(type))))
 
     def _chunks(self, type: str) -> list[NodeChunk]:
-        return chunks_of(self.run, self.run.graph.output.type_named(type))
+        return chunks_of(self.run, self.run.graph.type_named(type))
 
 
 class VersionModel(StoredModel):

@@ -1,5 +1,6 @@
 """The degree distribution of a node type, and its hubs."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,22 +26,24 @@ class Degrees:
 
 
 def measure_degrees(root: Location, kind: NodeType, unit: str = "degree") -> Degrees:
-    """One part at a time. A type's rows go by falling degree, so the hubs and the median have fixed places."""
-    bins, largest, total, median, start = np.zeros(65, np.int64), list[int](), 0, 0, 0
+    """One part at a time."""
+    counts, hubs, start = Counter[int](), list[tuple[int, int]](), 0
     for part in kind.parts:
-        degrees = read_table(root, part, ["degree"])["degree"].to_numpy()
-        bins += np.bincount(np.frexp(degrees.astype(np.float64))[1], minlength=len(bins))
-        largest += degrees[: _HUBS - len(largest)].tolist()
-        if start <= kind.count // 2 < start + part.rows:
-            median = int(degrees[kind.count // 2 - start])
-        total, start = total + int(degrees.sum()), start + part.rows
-    ids = read_ids(root, kind, np.arange(len(largest))).to_pylist()
+        degrees = read_table(root, part, [kind.degree_column])[kind.degree_column].to_numpy()
+        counts.update(dict(zip(*(each.tolist() for each in np.unique(degrees, return_counts=True)), strict=True)))
+        hubs += [(start + place, int(degrees[place])) for place in np.argsort(-degrees, kind="stable")[:_HUBS].tolist()]
+        start += part.rows
+    hubs = sorted(hubs, key=lambda hub: -hub[1])[:_HUBS]
+    ids = read_ids(root, kind, np.array([index for index, _ in hubs], np.int64)).to_pylist()
+    values = np.array(sorted(counts) or [0])
+    numbers = np.array([counts[each] for each in values.tolist()])
+    bins = np.bincount(np.frexp(values.astype(np.float64))[1], numbers).astype(np.int64)
     return Degrees(
         type=kind.name,
         count=kind.count,
-        median=median,
-        mean=round(total / max(kind.count, 1), 1),
+        median=int(values[np.searchsorted(numbers.cumsum(), kind.count / 2)]),
+        mean=round(int(values @ numbers) / max(kind.count, 1), 1),
         isolated=int(bins[0]),
-        hubs=[(str(each), degree) for each, degree in zip(ids, largest, strict=True)],
+        hubs=[(str(each), degree) for each, (_, degree) in zip(ids, hubs, strict=True)],
         chart=degree_chart(f"Nodes by {unit}: {kind.name}", np.trim_zeros(bins, "b").tolist(), unit),
     )

@@ -4,14 +4,13 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
 from graphmill.report.trends import Day, read_days
 from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
-from graphmill.runner.stages import Step, stored_stages
-from graphmill.store.outputs import Evaluated, Indexed, StoredGraph, Trained, Validated
+from graphmill.store.outputs import Evaluated, ListPlan, StoredGraph, Trained, Validated
 from graphmill.store.run import Run
 from graphmill.store.stage import Output, Stage, StageManifest
 
@@ -32,7 +31,7 @@ class Cost(NamedTuple):
 class ModelFindings:
     trained: Trained | None
     evaluated: Evaluated | None
-    indexed: Indexed | None
+    indexed: ListPlan | None
     loss: Chart | None = None
     statuses: dict[str, int] | None = None
     sample: Sample | None = None
@@ -40,17 +39,17 @@ class ModelFindings:
 
 
 class Findings:
-    def __init__(self, run: Run, version: str | None) -> None:
+    def __init__(self, run: Run, version: str | None, costs: Callable[[], list[Cost]]) -> None:
         self._run, self._version = run, version
         self.unreadable: list[str] = []
         self.validated = self._output(run.validate) or self._attempt("the validation results", self._stopped_validation)
-        self._built = run.final if self._output(run.final.graph) else run
-        self.graph: StoredGraph | None = self._output(self._built.graph)
+        dataset = self._output(run.dataset)
+        self.graph: StoredGraph | None = dataset.views[run.final.view] if dataset else None
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
         self.models = {name: self._model(name) for name in run.config.models}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
         self.days = [*(self._attempt("the earlier days", self._earlier_days) or []), self._today()]
-        self.costs = self._attempt("the stages' times", self._costs) or []
+        self.costs = self._attempt("the stages' times", costs) or []
 
     def _attempt(self, what: str, read: Callable[[], Value]) -> Value | None:
         try:
@@ -69,20 +68,19 @@ class Findings:
 
     def _degrees(self) -> list[Degrees]:
         unit = "degree" if self._run.config.edges else "clicks"
-        return (
-            [measure_degrees(self._built.graph.folder, kind, unit) for kind in self.graph.types] if self.graph else []
-        )
+        types = self.graph.types if self.graph else []
+        return [measure_degrees(self._run.dataset.folder, kind, unit) for kind in types]
 
     def _model(self, name: str) -> ModelFindings:
         run, version = self._run, self._version
         trained, evaluated = self._output(run.train(name)), self._output(run.evaluate(name))
         if (
-            trained and version and run.refits and run.final.train(name).is_complete()
+            trained and version and run.config.refits and run.final.train(name).is_complete()
         ):  # which has the drift after the refit
             file = run.versions.folder(version) / f"{name}/metrics.json"
             published = self._attempt(f"the metrics of {name}", lambda: json.loads(file.read()))
             trained = trained.model_copy(update={"metrics": published or trained.metrics})
-        found = ModelFindings(trained, evaluated, self._output(run.final.index(name)))
+        found = ModelFindings(trained, evaluated, self._output(run.final.list_plan(name)))
         run = run.final if self._output(run.final.train(name)) else run
         if trained:
             found.loss = self._attempt(f"the loss of {name}", lambda: loss_chart(trained.metrics.get("losses") or []))
@@ -106,23 +104,3 @@ class Findings:
             for name, model in self.models.items()
         }
         return Day(self._run.plan.date, self.graph.stats if self.graph else None, metrics)
-
-    def _costs(self) -> list[Cost]:
-        """Models can share a stage, whose time should count once. The shards are added up."""
-        stages, groups = stored_stages(self._run), dict[object, list[Step]]()
-        for step, stage in stages.items():
-            groups.setdefault(stage.folder if step.model else step.stage, []).append(step)
-        costs = []
-        for steps in groups.values():
-            shards = f"{len(steps)} shards" if len(steps) > 1 else ""
-            note = ", ".join(step.model for step in steps if step.model) or shards
-            counted = [stages[step] for step in (steps[:1] if steps[0].model else steps)]
-            costs.append(_cost(f"{steps[0].stage} ({note})" if note else steps[0].stage, counted))
-        return costs
-
-
-def _cost(name: str, stages: list[Stage[Any]]) -> Cost:
-    if not all(stage.is_complete() for stage in stages):
-        return Cost(name, None, 0)
-    manifests = [stage.manifest for stage in stages]
-    return Cost(name, sum(each.seconds for each in manifests), max(each.peak_memory for each in manifests))

@@ -1,13 +1,14 @@
 """Putting the page together."""
 
 import logging
+from collections.abc import Callable
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from graphmill.evaluate.findings import BASELINES
 from graphmill.report import charts, numbers, vectors
-from graphmill.report.findings import Findings
+from graphmill.report.findings import Cost, Findings
 from graphmill.report.summary import ledgers, notices
 from graphmill.report.trends import direction, graph_trends, key_figures, model_trends
 from graphmill.runtime.usage import format_bytes
@@ -17,11 +18,10 @@ from graphmill.store.run import Run
 log = logging.getLogger(__name__)
 
 
-def render_report(run: Run, version: str | None = None, error: str | None = None) -> str:
-    """The page of a run that is about to publish `version`, or that has stopped with `error`."""
+def render_run(run: Run, costs: Callable[[], list[Cost]], version: str | None, error: str | None) -> str:
     outcome = {"config": run.config, "plan": run.plan, "version": version, "error": error}
     try:
-        return render("report.html", **outcome, **_details(run, version))
+        return render("report.html", **outcome, **_details(run, version, costs))
     except Exception as failure:  # the report must never be what keeps a good version from being published
         log.warning("the report holds only the outcome: %r", failure)
         return render("outcome.html", **outcome)
@@ -44,8 +44,8 @@ def render(template: str, /, **values: object) -> str:
     return _templates().get_template(template).render(values).encode(errors="replace").decode()
 
 
-def _details(run: Run, version: str | None) -> dict[str, object]:
-    found, types = Findings(run, version), run.config.node_types
+def _details(run: Run, version: str | None, costs: Callable[[], list[Cost]]) -> dict[str, object]:
+    found, types = Findings(run, version, costs), run.config.node_types
     page = run.versions.folder(version) / "report.html" if version else run.report_file
     live = found.live and run.versions.original_of(found.live)
     to_home = "../" * page.url.removeprefix(f"{run.home}/").count("/")

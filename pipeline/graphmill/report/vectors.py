@@ -39,7 +39,7 @@ class Sample:
 
 
 def sample_vectors(run: Run, model: str) -> Sample:
-    types = run.graph.output.types
+    types = run.graph.types
     per_type = max(1, min(_POINTS_PER_MAP, _POINTS_PER_PAGE // len(run.config.models)) // len(types))
     chosen, ids, neighbors = [], dict[str, list[str]](), []
     for kind in types:
@@ -72,7 +72,7 @@ def _read_usable(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:
 
 
 def _ids(run: Run, kind: NodeType, indices: Array) -> list[str]:
-    return [str(each) for each in read_ids(run.graph.folder, kind, indices).to_pylist()]
+    return [str(each) for each in read_ids(run.dataset.folder, kind, indices).to_pylist()]
 
 
 def _nearest(run: Run, kind: NodeType, indices: Array, vectors: Array) -> list[Example]:
@@ -108,5 +108,5 @@ def count_statuses(run: Run, model: str) -> dict[str, int]:
         if partition.table == "status":
             counts += np.bincount(read_array(stage.folder, partition.rows), minlength=len(Status))
     if run.parent_of(model):
-        counts[Status.carried] += sum(entry.num_departed for entry in run.inherit(model).output.bequests)
+        counts[Status.carried] += sum(entry.num_departed for entry in run.inherit(model).output.parts)
     return {status.name: int(counts[status]) for status in reversed(Status)}

@@ -5,9 +5,9 @@ import logging
 from graphmill.errors import GraphmillError
 from graphmill.evaluate.gate import enforce_gate
 from graphmill.export.configs import deliver_configs
-from graphmill.report import render_report
 from graphmill.runner.forgetting import clean_live_version, cleaned_copy
 from graphmill.runner.manifest import make_manifest
+from graphmill.runner.reporting import render_report
 from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
 from graphmill.store.records import describe_file, find_damage
 from graphmill.store.run import Run
@@ -60,10 +60,10 @@ def _clear_old_files(run: Run, version: str) -> None:
 
 def _verify_shards(run: Run, version: str) -> None:
     """Go by the shards' manifests and files. A task's state in Airflow can be set by hand."""
-    problems, basis = [], run.final.basis()
+    problems, tables = [], run.final.tables_fingerprint()
     for shard in range(run.config.export.shards):
         stage = run.export(shard)
-        if not stage.is_complete() or stage.is_stale(basis):
+        if not stage.is_complete() or stage.is_stale(tables):
             problems.append(f"export shard {shard} has not finished.")
         elif damage := find_damage(run.versions.folder(version), stage.output.files):
             stage.discard()

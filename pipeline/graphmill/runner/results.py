@@ -7,7 +7,16 @@ from graphmill.config.sessions import SESSIONS
 from graphmill.evaluate.findings import describe
 from graphmill.runner.stages import STAGES, Step
 from graphmill.runtime.usage import format_bytes
-from graphmill.store.outputs import Evaluated, Exported, Indexed, StoredGraph, Trained, Validated, Walks, WarmStartMap
+from graphmill.store.outputs import (
+    Evaluated,
+    Exported,
+    ListPlan,
+    StoredDataset,
+    Trained,
+    Validated,
+    Walks,
+    WarmStartMap,
+)
 from graphmill.store.run import Run
 
 _VERDICTS = {True: "passed", False: "failed", None: "inconclusive"}
@@ -28,19 +37,19 @@ def describe_step(run: Run, step: Step) -> Iterator[str]:
                 left_out = {"dropped": sum(rows.dropped.values()), "rejected": sum(rows.rejected.values())}
                 yield f"{name}: {counts({'rows read': rows.read, 'accepted': rows.accepted, **left_out})}"
             yield from (day.describe(run.config) for day in output.left_out)
-        case StoredGraph() as output:
-            yield from (f"{what}: {found}" for what, found in describe_graph(output.stats))
+        case StoredDataset():
+            yield from (f"{what}: {found}" for what, found in describe_graph(run.final.graph.stats))
         case Walks() as output:
             yield f"{output.walks.rows:,} samples stored, {output.per_epoch:,} for each epoch"
         case WarmStartMap() as output:
-            carried = sum(each.num_departed for each in output.bequests)
+            carried = sum(each.num_departed for each in output.parts)
             yield f"starts from {run.plan.parent}, and carries {carried:,} nodes that have left the graph"
         case Trained() as output:
             yield describe_training(output.metrics)
         case Evaluated() as output:
             yield from describe_scores(output.metrics)
             yield from (f"gate {_VERDICTS[each.passed]}: {each.rule}" for each in output.checks)
-        case Indexed() as output:
+        case ListPlan() as output:
             yield f"{len(output.indexes)} of {len(run.config.models[str(step.model)].topk)} lists need a faiss index"
         case Exported() as output:
             yield f"{len(output.files):,} files of {format_bytes(sum(each.size for each in output.files))} written"

@@ -103,7 +103,8 @@ def _clear_versions(versions: Versions, names: list[str], leases: list[Lease], l
 
 def _clear_stages(folders: list[Location], in_use: set[str], of_versions: set[str]) -> None:
     for folder in (folder for folder in folders if folder.name not in in_use):
-        stage = STAGES.get(folder.name.partition("-")[0])
+        kind = folder.name.partition("-")[0]
+        stage = STAGES.get("dataset" if kind == "graph" else kind)  # its name in formats 1 and 2
         if not stage or stage.kept_without is None or folder.name not in of_versions:
             _delete(folder)
         elif stage.kept_without:

@@ -51,6 +51,8 @@ class Runner:
             needed = not self._is_complete(step)
             if needed:
                 with_gpu_if_able(self.run.config.train, lambda: self._work(step))
+            if needed and step.stage == "validate":  # the later stages have their names now
+                renew_lease(self.run)
             if stage.check:
                 self._call(stage.check, step)
         except Exception as error:
@@ -72,7 +74,7 @@ class Runner:
         if (later := STAGES[step.stage].only_for) and self._is_complete(step._replace(stage=later)):
             return True
         stored = step.stage_in(self.run)
-        if STAGES[step.stage].from_training and stored.is_stale(step.view_of(self.run).basis(step.model)):
+        if STAGES[step.stage].from_training and stored.is_stale(step.view_of(self.run).tables_fingerprint(step.model)):
             stored.discard()
         return stored.is_complete()
 
@@ -93,13 +95,13 @@ class Runner:
             self._wait_for_host_0(step)
             self._call(stage.work, step, self._host)
         else:
-            basis = step.view_of(self.run).basis(step.model) if stage.from_training else ""
-            stored.produce(lambda attempt: self._call(stage.work, step, attempt), basis)
+            tables = step.view_of(self.run).tables_fingerprint(step.model) if stage.from_training else ""
+            stored.produce(lambda attempt: self._call(stage.work, step, attempt), tables)
 
     def _wait_for_host_0(self, step: Step) -> None:
         """Only host 0 prepares what the model needs."""
         stage, seconds = STAGES[step.stage], self.run.config.train.join_seconds
-        needs = {"inner_graph" if stage.role == "inner" else "graph", *stage.needs}
+        needs = {"dataset", *stage.needs}
         deadline = time.monotonic() + seconds
         for each in steps_of(self.run) if self._host else ():
             while each.stage in needs and each.model in (None, step.model) and not self._is_complete(each):
@@ -116,7 +118,7 @@ class Runner:
 
     def _report_stop(self, error: str) -> str:
         """Write the report of a stopped run, and return the line that points to it."""
-        from graphmill.report import render_report
+        from graphmill.runner.reporting import render_report
 
         try:
             if not self._reports or self.run.published_version():  # publishing can fail after the switch

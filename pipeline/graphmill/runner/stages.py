@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from graphmill.config.schema import Config
-from graphmill.store.run import Role, Run
+from graphmill.store.run import Run
+from graphmill.store.splits import View
 from graphmill.store.stage import Stage
 
 
@@ -23,7 +24,7 @@ class StageType(NamedTuple):
     runs_in: Literal["process", "spark", "hosts"] = "process"  # on hosts, the work takes the host and commits by itself
     applies: Callable[..., bool] = lambda *_: True
     in_config: Callable[[Config, Any], bool] = lambda *_: True  # as `applies`, where the DAG must know it too
-    role: Role = "train"  # the view of the run that its functions get
+    view: View = "gated"  # of the run that its functions get
     check: str | None = None  # called after the step, even if it had no work
     only_for: str | None = None  # it is not needed once this stage is complete
     reads_parent: bool = False
@@ -48,9 +49,8 @@ def _inner(stage: StageType) -> StageType:
     """The same work without the latest period, for the members of a blend."""
     return stage._replace(
         name=f"inner_{stage.name}",
-        check=None,
         only_for=stage.only_for and "inner",
-        role="inner",
+        view="inner",
         in_config=lambda config, model: model in config.members if model else bool(config.members),
     )
 
@@ -60,47 +60,40 @@ def _refit(stage: StageType) -> StageType:
     return stage._replace(
         name=f"refit_{stage.name}",
         only_for=stage.only_for and "refit",
-        role="refit",
-        applies=lambda run, *model: run.refits and stage.applies(run, *model),
+        view="final",
         in_config=lambda config, _: config.refits,
     )
 
 
 # fmt: off
-# An older version keeps its quarantine and Data Docs, and its graph, which tells what it was trained on.
-_GRAPH = StageType("graph", "run", "graph", ("validate",), lambda run: run.graph, "dataset.build:build_graph", "spark",
-                   check="runner.preflight.counts:check_counts", kept_without=())
-_WALKS = StageType("walks", "model", "walks", ("graph",), Run.walks, "walks.generate:generate_walks", "spark",
+_WALKS = StageType("walks", "model", "walks", ("dataset",), Run.walks, "walks.generate:generate_walks", "spark",
                    applies=_has_samples, only_for="train")
-_INHERIT = StageType("inherit", "model", "walks", ("graph",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
-                     applies=lambda run, model: model in run.plan.warm_models, reads_parent=True)
-_LABELS = StageType("labels", "run", "walks", ("graph",), lambda run: run.labels, "ingest.labels:store_labels",
-                    applies=_has_labels)
 _TRAIN = StageType("train", "model", "train_{model}", ("walks", "inherit", "labels", "inner"), Run.train,
                    "train.engines:train", "hosts", reads_parent=True)
 _TABLE = (
+    # An older version keeps its quarantine and Data Docs, and its dataset, which tells what it was trained on.
     StageType("validate", "run", "validate", (), lambda run: run.validate, "ingest.validate:validate", "spark",
               kept_without=("accepted",)),
-    StageType("attributes", "run", "graph", ("validate",), lambda run: run.attributes,
-              "ingest.attributes:store_attributes", "spark", applies=_reads_columns,
-              check="ingest.attributes:check_stored_rules"),
-    # The last graph among a version's stages is the one that its models were trained on.
-    _inner(_GRAPH), _GRAPH, _refit(_GRAPH),
+    StageType("dataset", "run", "graph", ("validate",), lambda run: run.dataset, "dataset.build:build_dataset",
+              "spark", check="runner.preflight.counts:check_counts", kept_without=()),
+    StageType("catalogue", "run", "graph", ("validate",), lambda run: run.catalogue,
+              "ingest.catalogue:store_catalogue", "spark", applies=_reads_columns,
+              check="ingest.catalogue:check_stored_rules"),
     _WALKS, _inner(_WALKS), _refit(_WALKS),
-    _INHERIT, _refit(_INHERIT),
-    _LABELS, _inner(_LABELS), _refit(_LABELS),
-    _inner(_TRAIN)._replace(name="inner", task="inner_{model}", needs=("inner_walks", "inner_labels")),
+    StageType("inherit", "model", "walks", ("dataset",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
+              applies=lambda run, model: model in run.plan.warm_models, reads_parent=True),
+    StageType("labels", "run", "walks", ("dataset",), lambda run: run.labels, "ingest.labels:store_labels",
+              applies=_has_labels),
+    _inner(_TRAIN)._replace(name="inner", task="inner_{model}", needs=("inner_walks", "labels")),
     _TRAIN,
     StageType("evaluate", "model", "evaluate_{model}", ("train",), Run.evaluate, "evaluate.scores:evaluate",
               check="evaluate.gate:enforce_gate", from_training=True),
-    StageType("handover", "model", "evaluate_{model}", ("train",), Run.handover, "export.handover:hand_over",
-              applies=lambda run, model: run.refits and run.config.models[model].engine == "distributed",
-              only_for="refit", from_training=True),
-    _refit(_TRAIN)._replace(name="refit", task="refit_{model}", needs=("evaluate", "handover")),
-    StageType("index", "model", "plan_export", ("evaluate", "refit"), Run.index, "ranking.lists.plan:plan_lists",
-              applies=lambda run, model: bool(run.config.models[model].topk), role="refit", from_training=True),
-    StageType("export", "shard", "export", ("index",), Run.export, "export.shard:export_shard",
-              role="refit", reads_parent=True, from_training=True),
+    _refit(_TRAIN)._replace(name="refit", task="refit_{model}", needs=("evaluate",)),
+    StageType("list_plan", "model", "plan_export", ("evaluate", "refit"), Run.list_plan,
+              "ranking.lists.plan:plan_lists", applies=lambda run, model: bool(run.config.models[model].topk),
+              view="final", from_training=True),
+    StageType("export", "shard", "export", ("list_plan",), Run.export, "export.shard:export_shard",
+              view="final", reads_parent=True, from_training=True),
     StageType("publish", "run", "publish", ("export",), None, "runner.publish:publish"),
 )
 # fmt: on
@@ -120,7 +113,7 @@ class Step(NamedTuple):
         return [each for each in (self.model, self.shard) if each is not None]
 
     def view_of(self, run: Run) -> Run:
-        return run.view(STAGES[self.stage].role)
+        return run.with_view(STAGES[self.stage].view)
 
     def stage_in(self, run: Run) -> Stage[Any]:
         folder = STAGES[self.stage].folder

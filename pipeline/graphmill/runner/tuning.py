@@ -1,4 +1,4 @@
-"""A search of one model's settings. Each trial is a run of its own, so the trials share the graph and the walks."""
+"""A search of one model's settings. Each trial is a run of its own, so the trials share the dataset and the walks."""
 
 import datetime as dt
 import logging
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import optuna
 
 from graphmill.config import registry
+from graphmill.config.edges import directions_between
 from graphmill.config.schema import Config
-from graphmill.config.splits import with_more_held_out
 from graphmill.errors import InputError, suggest
 from graphmill.evaluate.scores import evaluate
 from graphmill.runner.plan import start_run
@@ -17,6 +17,7 @@ from graphmill.runner.retention import end_lease
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import Step, steps_of
 from graphmill.store.run import Run
+from graphmill.store.splits import LATEST_SHARE
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +67,21 @@ def _alone(config: Config, name: str) -> Config:
     inputs = config.models[name].inputs()
     models = {each: config.models[each] for each in (*inputs.models, name)}
     config = config.model_copy(update={"models": models, "propagate": []})
-    held_out = config.sessions and config.sessions.has_test if inputs.data == "sessions" else config.evaluate.holdout
-    config = config if held_out or inputs.labels else with_more_held_out(config)
-    return config.model_copy(update={"evaluate": config.evaluate.model_copy(update={"refit": False, "min_cases": 1})})
+    evaluate: dict[str, Any] = {"refit": False, "min_cases": 1}
+    if inputs.data == "edges" and not (config.evaluate.holdout or inputs.labels):
+        evaluate |= {"holdout": _listed_relation(config, name), "fraction": LATEST_SHARE}
+    if inputs.data == "sessions" and config.sessions and not config.sessions.has_test:
+        sessions = config.sessions.model_copy(update={"test_fraction": LATEST_SHARE})
+        config = config.model_copy(update={"sessions": sessions})
+    return config.model_copy(update={"evaluate": config.evaluate.model_copy(update=evaluate)})
+
+
+def _listed_relation(config: Config, name: str) -> str:
+    """The first that joins the two types of one of the model's lists, or else the first of all."""
+    for each in config.models[name].topk.values():
+        for way in directions_between(config.learnt_edges, each.from_, each.to):
+            return way.relation
+    return next(iter(config.learnt_edges))
 
 
 def _try(first: Run, name: str, settings: dict[str, Any]) -> Trial:

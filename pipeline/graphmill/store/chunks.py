@@ -59,7 +59,7 @@ def read_ids(root: Location, kind: NodeType, indices: Array) -> pa.Array:
 
 
 def read_chunk_ids(run: Run, chunk: NodeChunk) -> pa.Array:
-    return read_ids(run.graph.folder, chunk.type, np.arange(chunk.start, chunk.stop))
+    return read_ids(run.dataset.folder, chunk.type, np.arange(chunk.start, chunk.stop))
 
 
 def find_indices(root: Location, kind: NodeType, ids: pa.Array) -> Array:
@@ -74,7 +74,10 @@ def find_indices(root: Location, kind: NodeType, ids: pa.Array) -> Array:
 
 def read_degrees(root: Location, chunk: NodeChunk) -> Array:
     spans = overlapping(chunk.type.parts, chunk.start, chunk.stop)
-    return np.concatenate([read_table(root, part, ["degree"])["degree"][a:b].to_numpy() for part, a, b in spans])
+    column = chunk.type.degree_column
+    return np.concatenate(
+        [np.empty(0, np.int64), *(read_table(root, part, [column])[column][a:b].to_numpy() for part, a, b in spans)]
+    )
 
 
 def read_vectors(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr
 from graphmill.store.parts import read_array
@@ -28,6 +28,5 @@ def arcs_from(root: Location, shards: list[Csr], num_shards: int, rows: Array) -
     for csr in shards if len(rows) else ():
         sources, targets = read_arcs(root, csr, num_shards, int(rows[0]), int(rows[-1]) + 1)
         indices = np.searchsorted(rows, sources)
-        keys.append((indices << 32 | targets)[rows[indices] == sources])
-    arcs = np.sort(np.concatenate(keys))
-    return arcs >> 32, arcs & (2**32 - 1)
+        keys.append(pair_keys(indices, targets)[rows[indices] == sources])
+    return split_keys(np.sort(np.concatenate(keys)))

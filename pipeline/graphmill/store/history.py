@@ -9,7 +9,6 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator
 
-from graphmill.config.base import optional
 from graphmill.store.records import Document
 
 Action = Literal["publish", "rollback", "pin", "unpin", "expire", "repair"]
@@ -101,4 +100,4 @@ class LogRecord(Document):
     action: Action
     version: VersionName | None = None
     at: dt.datetime
-    history: History | None = optional(None)
+    history: History | None = None

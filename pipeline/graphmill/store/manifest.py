@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import model_validator
 
-from graphmill.config.base import optional
 from graphmill.config.topk import Metric
+from graphmill.store.location import Location
 from graphmill.store.records import Document, Record, StoredFile
+from graphmill.store.stage import Output, Stage
 
 
 class PublishedModel(Record):
@@ -16,7 +17,7 @@ class PublishedModel(Record):
     table_shape: str
     statuses: dict[str, int]
     metric: Metric  # what its vectors are best compared by
-    context_share: float = optional(0)  # how much of the context table a walk model's embeddings hold
+    context_share: float = 0  # how much of the context table a walk model's embeddings hold
 
     @model_validator(mode="before")
     @classmethod
@@ -38,10 +39,15 @@ class VersionManifest(Document):
     volume_accepted: str | None
     models: dict[str, PublishedModel]
     files: list[StoredFile]
-    copy_of: str | None = optional(None)  # the version that this one is, less the IDs that were deleted since
-    window_rows: dict[str, dict[dt.date, int]] | None = optional(None)  # by relation: the rows of each day that it read
+    copy_of: str | None = None  # the version that this one is, less the IDs that were deleted since
+    window_rows: dict[str, dict[dt.date, int]] | None = None  # by relation: the rows of each day that it read
 
     @property
     def key(self) -> str | None:
         """The content that its name was reserved for."""
         return next((name.removeprefix("export-") for name in self.stages if name.startswith("export-")), None)
+
+    def stage(self, home: Location, name: str, output_type: type[Output]) -> Stage[Output] | None:
+        """The last stage of that name that the version was made with. Retention may have cleared it since."""
+        folders = [each for each in self.stages if each.startswith(f"{name}-")]
+        return Stage(name, home / f"stages/{folders[-1]}", output_type) if folders else None

@@ -4,9 +4,9 @@ import datetime as dt
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
-from graphmill.config.base import optional
 from graphmill.config.edges import Direction
 from graphmill.store.records import Document, Record, StoredFile
+from graphmill.store.splits import View
 
 if TYPE_CHECKING:
     from graphmill.config.schema import Config
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Part(StoredFile):
     rows: int
     # For parts that feed a GPU, since a core checks it more than twice as fast as SHA-256.
-    crc32: int | None = optional(None)
+    crc32: int | None = None
 
 
 class StoredArray(Record):
@@ -67,7 +67,7 @@ class Check(Record):
 
 
 class Validated(Record):
-    accepted: list[Part]  # relation (its number), src and dst (text, or int64 if they are integers), weight, time
+    accepted: list[Part]  # relation (its number), src and dst (text, or int64 if they are integers), weight, time, kind
     rejected: list[Part]  # relation, file, line, reason, value
     counts: dict[str, RowCounts]
     listed: list[Part]  # type (its number), id
@@ -78,6 +78,7 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
+    tables_digest: int = 0  # of the rows of `listed`, `deleted` and `features`, in any order
     nothing_to_compare: bool = False  # the gates on size are on, and no version came before
 
     @property
@@ -92,7 +93,8 @@ class NodeType(Record):
     first_row: int
     count: int
     integer: bool
-    parts: list[Part]  # id (as text) and degree, in row order
+    parts: list[Part]  # id (as text) and the degree in each view, in row order
+    degree_column: str = "degree"  # this view's
 
     @property
     def stop_row(self) -> int:
@@ -113,21 +115,25 @@ class Adjacency(Record):
     shards: list[Csr]  # empty ones are left out
 
 
-class SessionSplit(IntEnum):
-    """What a stored session is for."""
+class EventShard(Csr):
+    """Has an entry for each row of the input, oldest first within a pair. A column that says nothing is None."""
 
-    train = 0
-    test = 1
-    test_file = 2  # from sessions.test_path, so it gets no recommendations
+    direction: Direction  # the relation's forward one
+    times: StoredArray | None = None  # in microseconds
+    kinds: StoredArray | None = None  # the event's place among the relation's `event_weights`
+    splits: StoredArray | None = None
+    views: StoredArray | None = None  # the `VIEW_BITS` of those that learn from the event
 
 
 class SessionPart(Part):
-    """In random order: id, user (on each user's latest only), use, items (indices, oldest first), ending."""
+    """In random order: id, user (on each user's latest only), split, items (indices, oldest first), ending."""
 
     num_users: int
 
 
 class StoredGraph(Record):
+    """One view of the dataset. All views have the same nodes, sessions and features."""
+
     stats: dict[str, Any]
     types: list[NodeType]
     num_shards: int
@@ -149,6 +155,18 @@ class StoredGraph(Record):
         """A direction's shards among the given kinds of edge, or else among those that training sees."""
         adjacencies = [each for kind in among or [self.adjacencies] for each in kind]
         return [csr for each in adjacencies if each.direction == direction for csr in each.shards]
+
+
+class StoredDataset(Record):
+    views: dict[View, StoredGraph]
+    events: list[EventShard]
+
+    @classmethod
+    def of_graph(cls, graph: StoredGraph) -> "StoredDataset":
+        """A version of format 1 or 2 has kept only a graph. Each of its edges stands for one event with no time."""
+        forward = (each for each in graph.adjacencies if not each.direction.backward)
+        events = [EventShard(**dict(csr), direction=each.direction) for each in forward for csr in each.shards]
+        return cls(views={"gated": graph}, events=events)
 
 
 class Visits(Record):
@@ -193,14 +211,7 @@ class WarmStartPart(Record):
 
 
 class WarmStartMap(Record):
-    bequests: list[WarmStartPart]
-
-
-class Handover(Record):
-    """A gated model's tables in the layout of a version, so that its refit is a warm start."""
-
-    folder: str
-    map: WarmStartMap
+    parts: list[WarmStartPart]
 
 
 class Status(IntEnum):
@@ -265,13 +276,13 @@ class Index(Record):
     recall: float | None  # against exact search, on a sample of the nodes
 
 
-class Indexed(Record):
+class ListPlan(Record):
     indexes: dict[str, Index]  # by list; one that is searched exactly has none
     popularity: dict[str, StoredArray] = {}  # of the targets, by list with a fallback
 
 
-class Attributes(Record):
-    tables: dict[str, StoredFile]  # by node type: the ID, and then the columns that rules name, all as text
+class Catalogue(Record):
+    tables: dict[str, StoredFile]  # by node type: a row for each node, with the columns of rules and titles as text
 
 
 class Exported(Record):

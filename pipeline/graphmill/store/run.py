@@ -6,25 +6,23 @@ and settings give the same fingerprint finds the work done.
 
 import datetime as dt
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from pydantic import ValidationInfo, field_validator
 
-from graphmill.config.base import optional
 from graphmill.config.schema import Config
-from graphmill.config.splits import with_more_held_out, without_holdout
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.outputs import (
-    Attributes,
+    Catalogue,
     Evaluated,
     Exported,
-    Handover,
-    Indexed,
     Labelled,
+    ListPlan,
+    StoredDataset,
     StoredGraph,
     Trained,
     Validated,
@@ -32,15 +30,13 @@ from graphmill.store.outputs import (
     WarmStartMap,
 )
 from graphmill.store.records import Document, Record, fingerprint
+from graphmill.store.splits import View, views_of
 from graphmill.store.stage import Output, Stage
 from graphmill.store.versions import Versions
 
-# The keys of `sessions` that the graph stage applies, and validation does not depend on.
+# The keys of `sessions` that the dataset stage applies, and validation does not depend on.
 _SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
 QUERY_BYTES = 1 << 40  # a query's result is taken to be large
-# A run trains without what is held out. It may also train a blend's members on less, and refit on everything.
-# Each role has a graph of its own, and has the name of the stage that trains on it.
-Role = Literal["train", "inner", "refit"]
 
 
 class Partition(Record):
@@ -48,8 +44,8 @@ class Partition(Record):
 
     date: dt.date | None
     files: list[InputFile]
-    left_out: str = optional("")  # why an earlier day has no files here, though some are there
-    accepted: bool = optional(False)  # by hand, so that a date which left the day out can be run again with it
+    left_out: str = ""  # why an earlier day has no files here, though some are there
+    accepted: bool = False  # by hand, so that a date which left the day out can be run again with it
 
 
 class Plan(Document):
@@ -66,9 +62,9 @@ class Plan(Document):
     previous: str | None = None  # the last good version with an earlier date
     warm_models: list[str] = []  # those that start from it
     accept_volume: str | None = None  # the reason for overriding the gates on size
-    reading: str = optional("")  # a name for this run's reading of the queries, since a table has no stamp
-    code: dict[str, str] = optional({})  # by model from another package: a fingerprint of that package's code
-    edition: int = optional(0)  # how many versions of this same content have been superseded or damaged
+    reading: str = ""  # a name for this run's reading of the queries, since a table has no stamp
+    code: dict[str, str] = {}  # by model from another package: a fingerprint of that package's code
+    edition: int = 0  # how many versions of this same content have been superseded or damaged
 
     @field_validator("config")
     @classmethod
@@ -100,7 +96,7 @@ def home_of(config: Config) -> Location:
 class Run:
     folder: Location  # <home>/runs/<date>/<fingerprint of the plan>
     plan: Plan
-    role: Role = "train"
+    view: View = "gated"  # of the dataset. The walks, the training and the lists are this view's
     # A stage reads its manifest once, so each is made once.
     _stages: dict[str, Stage[Any]] = field(default_factory=dict, repr=False, compare=False)
 
@@ -129,35 +125,22 @@ class Run:
         """The run's folder, relative to the home."""
         return self.folder.url.removeprefix(f"{self.home}/")
 
-    @cached_property
-    def config(self) -> Config:
-        change = {"inner": with_more_held_out, "refit": without_holdout}.get(self.role)
-        return change(self.plan.config) if change else self.plan.config
-
     @property
-    def refits(self) -> bool:
-        """A stored plan of format 1 has no refit."""
-        return self.plan.format_version > 1 and self.plan.config.refits
+    def config(self) -> Config:
+        return self.plan.config
 
-    def view(self, role: Role) -> "Run":
-        """The same run with the stages of another role. Without a refit, that role's are those of `train`."""
-        role = "train" if role == "refit" and not self.refits else role
-        return (
-            self if role == self.role else self._views.setdefault(role, Run(self.folder, self.plan, role, self._stages))
-        )
-
-    @cached_property
-    def _views(self) -> dict[Role, "Run"]:
-        return {}
+    def with_view(self, view: View) -> "Run":
+        """Without a refit, the final view is the gated one."""
+        return replace(self, view="gated" if view == "final" and not self.config.refits else view)
 
     @property
     def gated(self) -> "Run":
-        return self.view("train")
+        return self.with_view("gated")
 
     @property
     def final(self) -> "Run":
         """The view whose models are published."""
-        return self.view("refit")
+        return self.with_view("final")
 
     def log_file(self, name: str) -> Location:
         return self.folder / f"logs/{name}-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S}.log"
@@ -174,54 +157,77 @@ class Run:
         for key in _SESSION_RULES if self.config.sessions else ():
             del settings["sessions"][key]
         files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
-        queried = f"{self.plan.date}{self.plan.reading}" if self.config.has_queries else None
-        return self._stage("validate", Validated, files, settings, queried)
+        return self._stage("validate", Validated, files, settings, self._queried)
 
-    @cached_property
-    def graph(self) -> Stage[StoredGraph]:
-        gates = self.config.evaluate
-        holdout = gates.holdout and (gates.holdout, gates.fraction, self.config.seed)
-        rules = self.config.sessions.model_dump(include=_SESSION_RULES) if self.config.sessions else {}
-        return self._stage(
-            "graph", StoredGraph, self.validate.folder.name, self.config.graph.model_dump() | rules, holdout
-        )
+    @property
+    def _queried(self) -> str | None:
+        return f"{self.plan.date}{self.plan.reading}" if self.config.has_queries else None
 
-    @cached_property
+    @property
+    def dataset(self) -> Stage[StoredDataset]:
+        """It goes by what validation has found in the tables of nodes, and not by their files.
+
+        So a new stock column trains nothing again. It also means that this stage and those after it have their
+        names only once validation is complete. Until then they have names under which nothing is ever stored.
+        """
+        if "dataset" not in self._stages:
+            if not self.validate.is_complete():
+                return self._stage("dataset", StoredDataset, self.validate.folder.name)
+            self._stages["dataset"] = self._stage("dataset", StoredDataset, self._dataset_identity())
+        return self._stages["dataset"]
+
+    def _dataset_identity(self) -> object:
+        config, gates = self.config, self.config.evaluate
+        settings = config.model_dump(include={"edges", "sessions", "max_id", "id_type", "validation", "graph"})
+        holdout = gates.holdout and (gates.holdout, gates.fraction, config.seed)
+        found = self.validate.output.model_dump(mode="json", include={"counts", "integer_types", "tables_digest"})
+        files = self.plan.model_dump(include={"inputs"}), self._queried
+        return files, settings, config.id_types, holdout, views_of(config), found
+
+    @property
+    def graph(self) -> StoredGraph:
+        return self.dataset.output.views[self.view]
+
+    @property
     def labels(self) -> Stage[Labelled]:
         settings = self.config.model_dump(include={"labels", "seed"})
-        return self._stage("labels", Labelled, self.graph.folder.name, settings, self.plan.lists.get("labels"))
+        return self._stage("labels", Labelled, self.dataset.folder.name, settings, self.plan.lists.get("labels"))
 
-    @cached_property
-    def attributes(self) -> Stage[Attributes]:
+    @property
+    def catalogue(self) -> Stage[Catalogue]:
         lists = (each for model in self.config.models.values() for each in model.topk.values())
         columns = sorted({column for each in lists for column in each.columns})
-        return self._stage("attributes", Attributes, self.validate.folder.name, columns)
+        return self._stage("catalogue", Catalogue, self.validate.folder.name, self.dataset.folder.name, columns)
 
     def walks(self, model: str) -> Stage[Walks]:
         samples = self.config.models[model].inputs().samples
-        return self._stage("walks", Walks, self.graph.folder.name, samples and samples.identity, self.config.seed)
+        identity = samples and samples.model_dump(), self.config.seed
+        return self._stage("walks", Walks, self.dataset.folder.name, self.view, identity)
 
     def parent_of(self, model: str) -> str | None:
-        return self.plan.previous if model in self.plan.warm_models and self.role != "inner" else None
+        return self.plan.previous if model in self.plan.warm_models and self.view != "inner" else None
 
     def inherit(self, model: str) -> Stage[WarmStartMap]:
         carry = self.plan.date, self.config.models[model].inputs().carry_days
-        return self._stage("inherit", WarmStartMap, self.graph.folder.name, self.parent_of(model), model, carry)
+        return self._stage("inherit", WarmStartMap, self.dataset.folder.name, self.parent_of(model), model, carry)
 
     def training_identity(self, model: str) -> dict[str, object]:
         """Everything that a trained model depends on. Where and on how many ranks it trains is not part."""
         settings, inputs = self.config.models[model], self.config.models[model].inputs()
         warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": inputs.warm_share}
-        cold = {"input data": self.graph.folder.name, "seed": self.config.seed, **settings.training_settings()}
+        data = f"{self.dataset.folder.name} ({self.view})"
+        cold = {"input data": data, "seed": self.config.seed, **settings.training_settings()}
+        if problems := settings.learnt_for(self.config):
+            cold["learnt for"] = problems
         if code := self.plan.code.get(model):
             cold["code"] = code
         if inputs.labels:
             cold["labels"] = self.labels.folder.name
-        if self.role == "refit":
+        if self.view == "final":
             share = getattr(settings, "warm_share", None)
             return cold | {"refit of": self.gated.train(model).folder.name, "warm_share": share}
         if inputs.members:
-            cold["trained members"] = [self.view("inner").train(name).folder.name for name in inputs.members]
+            cold["trained members"] = [self.with_view("inner").train(name).folder.name for name in inputs.members]
         if inputs.start_from and not self.parent_of(model):
             cold["init_from"] = self.train(inputs.start_from).folder.name
         return cold | warm if self.parent_of(model) else cold
@@ -229,38 +235,39 @@ class Run:
     def train(self, model: str) -> Stage[Trained]:
         return self._stage("train", Trained, self.training_identity(model))
 
-    def handover(self, model: str) -> Stage[Handover]:
-        return self._stage("handover", Handover, self.final.train(model).folder.name, model)
-
-    def basis(self, model: str | None = None) -> str:
-        """A fingerprint of the trained tables of one model, or of all. A stage made from other tables is stale."""
+    def tables_fingerprint(self, model: str | None = None) -> str:
+        """Of the trained tables of one model, or of all. A stage that was made from other tables is stale."""
         models = [model] if model else self.config.models
         return fingerprint([self.train(each).output.tables.model_dump() for each in models])
 
-    def evaluate(self, model: str) -> Stage[Evaluated]:
-        if self.role != "train":
-            return self.gated.evaluate(model)
-        settings = self.config.model_dump(include={"evaluate", "labels"})
-        if self.plan.format_version > 1 and self.config.models[model].topk:
-            settings |= self.config.models[model].model_dump(include={"topk"}) | {"date": self.plan.date}
-        settings |= {
-            f"member {name}": self.train(name).folder.name for name in self.config.models[model].inputs().members
-        }
-        held_out = self.config.evaluate.holdout or (self.config.sessions and self.config.sessions.has_test)
-        against = held_out and self.plan.previous, self.plan.lists.get("labels")
-        return self._stage("evaluate", Evaluated, self.train(model).folder.name, model, settings, against)
+    def _lists_identity(self, model: str) -> object:
+        """What a model's lists depend on, besides the model itself."""
+        settings = self.config.models[model]
+        members = [self.train(name).folder.name for name in settings.inputs().members]
+        has_rules = any(each.columns for each in settings.topk.values())
+        return settings.model_dump(include={"topk"}), members, has_rules and self.catalogue.folder.name
 
-    def index(self, model: str) -> Stage[Indexed]:
-        lists = self.config.models[model].model_dump(include={"topk"})
-        return self._stage("index", Indexed, self.train(model).folder.name, lists)
+    def evaluate(self, model: str) -> Stage[Evaluated]:
+        gated, settings = self.gated, self.config.model_dump(include={"evaluate", "labels"})
+        against = self._compared_with, self.plan.lists.get("labels"), self.config.models[model].topk and self.plan.date
+        trained = gated.train(model).folder.name, gated._lists_identity(model)
+        return self._stage("evaluate", Evaluated, trained, model, settings, against)
+
+    @property
+    def _compared_with(self) -> str | None:
+        held_out = self.config.evaluate.holdout or (self.config.sessions and self.config.sessions.has_test)
+        return self.plan.previous if held_out else None
+
+    def list_plan(self, model: str) -> Stage[ListPlan]:
+        return self._stage("list_plan", ListPlan, self.train(model).folder.name, self._lists_identity(model))
 
     @cached_property
     def version_key(self) -> str:
-        """The fingerprint of everything that goes into the version."""
-        evaluated = {model: self.evaluate(model).folder.name for model in self.config.models}
-        settings = self.config.model_dump(include={"models", "export", "propagate"})
-        more = filter(None, [self.plan.edition, "refit" * self.refits])
-        return fingerprint(self.plan.date, evaluated, settings, self.plan.sources, *more)
+        """The fingerprint of everything that goes into the version. It is known as soon as the run is planned."""
+        sections = {"sessions", "graph", "seed", "labels", "models", "evaluate", "export", "propagate"}
+        settings = self.config.model_dump(include=sections)
+        planned = self.plan.model_dump(include={"date", "lists", "sources", "warm_models", "code", "edition"})
+        return fingerprint(self.validate.folder.name, settings, planned, self.plan.parent, self._compared_with)
 
     @property
     def stopped_validation_file(self) -> Location:

@@ -18,7 +18,7 @@ class StageManifest(Document):
     seconds: float
     peak_memory: int
     output: dict[str, Any]
-    basis: str = ""  # the trainings that it was made from, which differ each time they are redone
+    tables: str = ""  # a fingerprint of the trained tables that it was made from, which differ with each training
 
 
 def new_attempt() -> str:
@@ -38,9 +38,9 @@ class Stage(Generic[Output]):
     def is_complete(self) -> bool:
         return self.manifest_file.exists()
 
-    def is_stale(self, basis: str) -> bool:
-        """Whether it is complete, but was made from other trainings than those of `basis`."""
-        return self.is_complete() and self.manifest.basis != basis
+    def is_stale(self, tables: str) -> bool:
+        """Whether it is complete, but was made from other trained tables than those with this fingerprint."""
+        return self.is_complete() and self.manifest.tables != tables
 
     @cached_property
     def manifest(self) -> StageManifest:
@@ -57,16 +57,16 @@ class Stage(Generic[Output]):
         for cached in ("manifest", "output"):
             vars(self).pop(cached, None)
 
-    def commit(self, output: Output, seconds: float, peak_memory: int, basis: str = "") -> bool:
+    def commit(self, output: Output, seconds: float, peak_memory: int, tables: str = "") -> bool:
         """Make `output` the stage's result, unless another attempt has got there first."""
         manifest = StageManifest(
-            seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json"), basis=basis
+            seconds=seconds, peak_memory=peak_memory, output=output.model_dump(mode="json"), tables=tables
         )
         return self.manifest_file.create(manifest.to_bytes())
 
-    def produce(self, work: Callable[[str], Output], basis: str = "") -> None:
+    def produce(self, work: Callable[[str], Output], tables: str = "") -> None:
         """Call `work` with the name of a fresh attempt, and commit what it returns."""
         attempt = new_attempt()
         with measure_usage() as usage:
             output = work(attempt)
-        self.commit(output, usage.seconds, usage.peak_memory, basis)
+        self.commit(output, usage.seconds, usage.peak_memory, tables)

@@ -24,6 +24,14 @@ class Fitted(NamedTuple):
     metrics: Mapping[str, Any] = {}
 
 
+class OtherFits(NamedTuple):
+    """The run's fitted models that a fit may build on. Their nodes have the dataset's numbers."""
+
+    gated: "StoredModel | None" = None  # this same model as it passed the gate, in a refit
+    gated_metrics: Mapping[str, Any] = {}
+    members: Mapping[str, "StoredModel"] = {}  # fitted without the latest period
+
+
 class LocalAlgorithm(Algorithm):
     """Is fitted in one process, with no ranks and no checkpoints."""
 
@@ -39,6 +47,10 @@ class LocalAlgorithm(Algorithm):
 
     @abstractmethod
     def fit(self, dataset: "Dataset") -> Fitted: ...
+
+    def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
+        """What the engine calls. Most algorithms need nothing but the dataset."""
+        return self.fit(dataset)
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.ranking.scorers import VectorScorer

@@ -8,7 +8,7 @@ from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import describe_drift
 from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize
-from graphmill.train.parent import Parent, read_links, read_shares
+from graphmill.train.parent import Parent
 
 ANCHORS_PER_TYPE = 50_000
 _CHUNK_ROWS = 1 << 16
@@ -25,12 +25,11 @@ def best_rotation(overlap: Array) -> Array:
 def align(vectors: Array, statuses: Array, parent: Parent, counts: dict[str, int]) -> dict[str, Any]:
     """Turn vectors that were fitted afresh, and give the parent's to the nodes that have none. Returns the drift."""
     anchors, carried = [], []
-    for entry in parent.map.bequests:
-        links = read_links(parent, entry)
-        links = {name: column[links["own"]] for name, column in links.items()}
-        rows, [before] = links["row"], read_shares(parent, entry, links, "vector")
-        chosen = np.flatnonzero(statuses[rows] == Status.trained)[:: 1 + counts[entry.type] // ANCHORS_PER_TYPE]
-        anchors.append((entry.type, rows[chosen], normalize(before[chosen])))
+    for part, kind in enumerate(parent.part_types):
+        links = parent.links(part).own
+        rows, [before] = links.rows, parent.read(part, links, "vector")
+        chosen = np.flatnonzero(statuses[rows] == Status.trained)[:: 1 + counts[kind] // ANCHORS_PER_TYPE]
+        anchors.append((kind, rows[chosen], normalize(before[chosen])))
         cold = statuses[rows] == Status.cold
         carried.append((rows[cold], before[cold]))
     overlap = np.zeros((vectors.shape[1],) * 2)

@@ -6,18 +6,17 @@ import time
 import numpy as np
 
 from graphmill.config.base import NAME_PATTERN
-from graphmill.dataset.features import load_features
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
+from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.gpu.choice import device_used
 from graphmill.runtime.memory import explaining_memory
-from graphmill.store.chunks import chunks_of, read_degrees
 from graphmill.store.outputs import Status, Tables, Trained
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
 from graphmill.store.weights import write_weights
-from graphmill.train.algorithm import Fitted, LocalAlgorithm
+from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 from graphmill.train.alignment import align
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.parent import parent_version
@@ -25,19 +24,20 @@ from graphmill.train.parent import parent_version
 
 def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
     model.prepare()
+    dataset = Dataset.of(run)
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
     with explaining_memory(f'Model "{name}" ({model.algorithm})'):
-        fitted = model.fit(context := Dataset(run, name))
+        fitted = model.fit_with(dataset, _other_fits(run, name))
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
-    if problem := _problem_with(fitted, context.counts, model.vector_dim):
+    if problem := _problem_with(fitted, dataset.counts, model.vector_dim):
         raise InputError(
             f'The fit of algorithm "{model.algorithm}" returned {problem}. Fix {type(model).__name__}.fit.'
         )
-    tables = _node_tables(run, fitted, model.vector_dim)
+    tables = _node_tables(dataset, fitted, model.vector_dim)
     parent = parent_version(run, name)
-    drift = align(tables["vector"], tables["status"], parent, context.counts) if parent else {}
-    if model.vector_dim and run.graph.output.features:
-        _infer_from_features(run, tables["vector"], tables["status"])
+    drift = align(tables["vector"], tables["status"], parent, dataset.counts) if parent else {}
+    if model.vector_dim:
+        _infer_from_features(dataset, tables["vector"], tables["status"])
     partitions = [write_partition(root, attempt, table, 0, 1, rows, lambda: None) for table, rows in tables.items()]
     fixed = {"ranks": 1, "hosts": 1, "device": device_used(), "resumes": 0, "losses": []}
     fixed |= {"parent": parent and parent.version, "drift": drift}
@@ -47,6 +47,13 @@ def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Tra
         weights=write_weights(root, f"{attempt}/weights", fitted.arrays),
         metrics={**{key: np.asarray(value).tolist() for key, value in fitted.metrics.items()}, **fixed, **seconds},
     )
+
+
+def _other_fits(run: Run, name: str) -> OtherFits:
+    if run.view == "final":
+        return OtherFits(TrainedModel(run.gated, name), run.gated.train(name).output.metrics)
+    members = run.config.models[name].inputs().members
+    return OtherFits(members={each: TrainedModel(run.with_view("inner"), each) for each in members})
 
 
 def _problem_with(fitted: Fitted, counts: dict[str, int], dim: int) -> str | None:
@@ -64,22 +71,20 @@ def _problem_with(fitted: Fitted, counts: dict[str, int], dim: int) -> str | Non
     return None
 
 
-def _node_tables(run: Run, fitted: Fitted, dim: int) -> dict[str, Array]:
-    graph = run.graph.output
+def _node_tables(dataset: Dataset, fitted: Fitted, dim: int) -> dict[str, Array]:
+    graph = dataset.graph
     statuses, vectors = np.zeros(graph.num_nodes, np.uint8), np.zeros((graph.num_nodes, dim), np.float32)
     for kind in (kind for kind in graph.types if kind.count and (not dim or kind.name in fitted.vectors)):
         if (known := fitted.known.get(kind.name)) is None:
-            known = np.concatenate([read_degrees(run.graph.folder, chunk) for chunk in chunks_of(run, kind)])
+            known = dataset.degrees(kind.name)
         rows, known = slice(kind.first_row, kind.stop_row), np.asarray(known, bool)
         statuses[rows][known] = Status.trained
         np.copyto(vectors[rows], fitted.vectors[kind.name] if dim else 0, where=known[:, None])
     return {"status": statuses} | ({"vector": vectors} if dim else {})
 
 
-def _infer_from_features(run: Run, vectors: Array, statuses: Array) -> None:
-    graph, trained = run.graph.output, statuses == Status.trained
-    if features := load_features(run.graph.folder, graph.features, graph.num_nodes, lambda: None):
-        for rows, inferred in infer_vectors(
-            features, graph.types, trained, np.asarray, vectors.__getitem__, np.asarray
-        ):
+def _infer_from_features(dataset: Dataset, vectors: Array, statuses: Array) -> None:
+    if features := dataset.features():
+        types, trained = dataset.graph.types, statuses == Status.trained
+        for rows, inferred in infer_vectors(features, types, trained, np.asarray, vectors.__getitem__, np.asarray):
             vectors[rows], statuses[rows] = inferred, Status.inferred

@@ -5,11 +5,11 @@ from typing import Any
 from graphmill.config.edges import open_directions
 from graphmill.store.run import Run
 from graphmill.train.job import AnyJob, GraphJob, SessionJob, WalkJob
-from graphmill.train.parent import Parent, parent_version
+from graphmill.train.parent import gated_model, parent_version
 
 
 def make_job(run: Run, name: str) -> AnyJob:
-    config, model, graph = run.config, run.config.models[name], run.graph.output
+    config, model, graph = run.config, run.config.models[name], run.graph
     fields: dict[str, Any] = {
         "name": name,
         "model": model,
@@ -19,16 +19,10 @@ def make_job(run: Run, name: str) -> AnyJob:
         "types": graph.types,
         "stage_url": run.train(name).folder.url,
         "checkpoints_url": (run.home / f"checkpoints/{name}").url,
-        "graph_url": run.graph.folder.url,
+        "graph_url": run.dataset.folder.url,
         "features": graph.features,
     }
-    if run.role == "refit":
-        url, handover = run.handover(name).folder.url, run.handover(name).output
-        share = run.gated.train(name).output.context_share
-        fields["parent"] = Parent(
-            version="gated", url=f"{url}/{handover.folder}", map=handover.map, map_url=url, context_share=share
-        )
-    elif parent := parent_version(run, name):
+    if parent := gated_model(run, name) if run.view == "final" else parent_version(run, name):
         fields["parent"] = parent
     if not (inputs := model.inputs()).samples:
         if inputs.labels:

@@ -44,12 +44,12 @@ def write_feed(root: Location, stem: str, rows: Array) -> StoredArray:
 
 
 def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
-    samples, graph, exchange = run.config.models[model_name].inputs().samples, run.graph.output, spark.exchange
+    samples, graph, exchange = run.config.models[model_name].inputs().samples, run.graph, spark.exchange
     assert samples
     if samples.kind == "sessions":
         return generate_examples(run, model_name, samples.max_clicks, exchange, attempt)
     sampler = Sampler(samples, make_routes(run.config, samples, graph), graph, run.config.seed)
-    root, graph_root, local_folder = run.walks(model_name).folder, run.graph.folder, exchange.local_folder
+    root, graph_root, local_folder = run.walks(model_name).folder, run.dataset.folder, exchange.local_folder
 
     shuffled = None
     if needs_shuffles(model_name, sampler, walk_budget(run.config.spark, exchange.conf)):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
-from graphmill.config.base import Amount, optional
+from graphmill.config.base import Amount
 from graphmill.config.topk import Metric
 from graphmill.models.neural.base import Gnn
 from graphmill.train.settings.neural import TABLE_SHARE, Fanouts
@@ -30,7 +30,7 @@ class LightGcn(Gnn):
     layers: int = Field(3, ge=1, le=8)  #: Steps of propagation.
     fanouts: Fanouts | None = None
     #: The share of an edge's targets that training swaps for similar ones. By default up to 0.5, on dense data.
-    lookalikes: Annotated[float, Field(ge=0, le=1)] | None = optional(None)
+    lookalikes: Annotated[float, Field(ge=0, le=1)] | None = None
     temperature: Amount = 0.13
     learning_rate: Amount = 0.1  #: The peak learning rate.
 

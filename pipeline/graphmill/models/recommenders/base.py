@@ -10,7 +10,7 @@ from graphmill.config.base import OneOrMore, Word
 from graphmill.config.edges import directions_between
 from graphmill.config.resources import Resources
 from graphmill.errors import suggest
-from graphmill.train.algorithm import Fitted, LocalAlgorithm
+from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
 if TYPE_CHECKING:
     from graphmill.config.resources import Devices, InputSize
@@ -43,7 +43,9 @@ class CollaborativeFilter(LocalAlgorithm):
     relations: Annotated[list[Word], OneOrMore] = []
 
     @abstractmethod
-    def fit_log(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, dict[str, Any]]:
+    def fit_log(
+        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+    ) -> tuple[Arrays, dict[str, Any]]:
         """Return the arrays, and what validation found."""
 
     def stored_bytes(self, num_items: int) -> int:
@@ -66,16 +68,20 @@ class CollaborativeFilter(LocalAlgorithm):
         advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."
         return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
 
+    def learnt_for(self, config: "Config") -> list[Any]:
+        return [[*types, *task] for types, task in self.tasks(config).items()]
+
     def fit(self, dataset: "Dataset") -> Fitted:
-        tasks, known = (
-            self.tasks(dataset.config),
-            {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()},
-        )
+        return self.fit_with(dataset, OtherFits())
+
+    def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
+        tasks = self.tasks(dataset.config)
+        known = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
         arrays: Arrays = {}
         findings = {}
         for task in dict.fromkeys(tasks.values()):
             log, start = self.read_log(task, dataset), 0
-            own, findings[self.title_of(task)] = self.fit_log(log, task, dataset)
+            own, findings[self.title_of(task)] = self.fit_log(log, task, dataset, others)
             arrays |= {f"{task.number}-{name}": array for name, array in own.items()}
             known[task.items][log.items] = True
             active = np.bincount(log.users, minlength=log.shape[0]) > 0
@@ -87,9 +93,9 @@ class CollaborativeFilter(LocalAlgorithm):
         return Fitted(arrays, known=known, metrics={"validation": findings})
 
     def read_log(self, task: Task, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import stacked_log
+        from graphmill.dataset.sources import edge_interactions
 
-        return stacked_log(dataset.run, task.users, task.items, self.relations)
+        return edge_interactions(dataset, task.users, task.items, self.relations)
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.scorers import LinearScorer
@@ -141,8 +147,10 @@ class SelfTuning(CollaborativeFilter):
     def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
         """A function from the settings, other than `last`, to the arrays. It may keep what settings share."""
 
-    def fit_log(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, dict[str, Any]]:
-        earlier = dataset.earlier_metrics.get("validation", {})
+    def fit_log(
+        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+    ) -> tuple[Arrays, dict[str, Any]]:
+        earlier = others.gated_metrics.get("validation", {})
         found = earlier.get(self.title_of(task)) or self._choose(log, task, dataset)
         dataset.report(0.8, "fitting on all the edges")
         settings = dict(found["settings"])
@@ -162,7 +170,7 @@ class SelfTuning(CollaborativeFilter):
         }
         choices |= {name: each if log.is_timed else each[:1] for name, each in self.TIMED_CHOICES.items()}
         most = int(np.clip(_VALIDATION_CELLS / max(log.shape[1], 1), *_VALIDATION_USERS)) * task.by_history
-        validation = hold_back(log, log.newest(dataset.seed), task.repeats, most, dataset.seed)
+        validation = hold_back(log, task.repeats, most, dataset.seed)
         if len(validation.users) < MIN_USERS:
             return {"users": len(validation.users), "settings": {name: each[0] for name, each in choices.items()}}
         fit, tried = self.fitter(validation.past, dataset.seed), []

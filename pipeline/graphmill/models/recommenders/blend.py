@@ -10,6 +10,7 @@ from graphmill.config.model import Inputs, ModelSettings
 from graphmill.config.sessions import SESSION
 from graphmill.errors import suggest
 from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Task
+from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
     from graphmill.config.schema import Config
@@ -76,44 +77,48 @@ class Blend(CollaborativeFilter):
         return CollaborativeFilter.title_of(task._replace(users=task.users or (SESSION,)))
 
     def read_log(self, task: Task, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import session_log
+        from graphmill.dataset.sources import session_interactions
 
-        return session_log(dataset.run) if self.next_items else super().read_log(task, dataset)
+        return session_interactions(dataset) if self.next_items else super().read_log(task, dataset)
 
-    def fit_log(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, dict[str, Any]]:
+    def fit_log(
+        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+    ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.signals import fit_signals
         from graphmill.ranking.similarity import cosines
 
         arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if task.by_item else {}
         if not task.by_history:
             return arrays, {}
-        rankers, timed, found = self._rankers(log, task, dataset)
+        rankers, timed, found = self._rankers(log, task, dataset, others)
         dataset.report(0.7, "fitting the members on everything")
         arrays |= rankers | fit_signals(log, dataset.seed, timed)
         if not self.next_items:
             arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
         return arrays, found
 
-    def _rankers(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, bool, dict[str, Any]]:
+    def _rankers(
+        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+    ) -> tuple[Arrays, bool, dict[str, Any]]:
         """A refit keeps the rankers that passed the gate."""
         from graphmill.models.recommenders.blending import Rankers, learn_rankers
         from graphmill.models.recommenders.members import edge_validation, session_validation
         from graphmill.models.recommenders.scorers import task_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
 
-        if dataset.earlier:
-            before = task_arrays(dataset.earlier, task.number)
-            found = dataset.earlier_metrics["validation"][self.title_of(task)]
+        if others.gated:
+            before = task_arrays(others.gated, task.number)
+            found = others.gated_metrics["validation"][self.title_of(task)]
             return Rankers.of(before).arrays(), "transitions" in before, found
-        members = list(self.inputs().members)
+        members = others.members.values()
         if self.next_items:
-            validation, others = session_validation(dataset.run, log, members)
+            validation, scores = session_validation(dataset, log, members)
         else:
-            validation, others = edge_validation(dataset.run, log, task.users[0], task.items, task.repeats, members)
+            validation, scores = edge_validation(log, task.users[0], task.items, task.repeats, members, dataset.seed)
         dataset.report(0.1, "fitting the members without the latest period")
-        signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), members)
+        signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), list(others.members))
         dataset.report(0.4, "learning to rank their candidates")
-        rankers, found = learn_rankers(signals, validation, others, dataset.seed)
+        rankers, found = learn_rankers(signals, validation, scores, dataset.seed)
         return rankers.arrays(), validation.past.is_timed, found
 
     def scorer(self, stored: "StoredModel") -> "Scorer":

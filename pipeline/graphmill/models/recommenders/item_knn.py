@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from graphmill.models.recommenders.base import Arrays, SelfTuning, Task
+from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
     from graphmill.dataset.interactions import Interactions
@@ -26,10 +27,12 @@ class ItemKnn(SelfTuning):
     def stored_bytes(self, num_items: int) -> int:
         return 16 * self.neighbors * num_items
 
-    def fit_log(self, log: "Interactions", task: Task, dataset: "Dataset") -> tuple[Arrays, dict[str, Any]]:
+    def fit_log(
+        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+    ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.ranking.similarity import cosines
 
-        arrays, found = super().fit_log(log, task, dataset) if task.by_history else ({}, {})
+        arrays, found = super().fit_log(log, task, dataset, others) if task.by_history else ({}, {})
         if task.by_item:
             arrays["related"] = cosines(log.histories.matrix(), self.neighbors)
         return arrays, found

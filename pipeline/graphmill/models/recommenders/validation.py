@@ -40,9 +40,9 @@ class Validation(NamedTuple):
         return float(measure_lists(np.concatenate(lists), self.truth).ndcg.mean())
 
 
-def hold_back(log: Interactions, late: Array, repeats: bool, max_users: int, seed: int) -> Validation:
-    """Split `log` into the `late` events and the rest."""
-    past, truth = log.only(~late), log.only(late).histories.weights.sign()
+def hold_back(log: Interactions, repeats: bool, max_users: int, seed: int) -> Validation:
+    """Split `log` into its latest period and the rest."""
+    past, truth = log.only(~log.is_latest), log.only(log.is_latest).histories.weights.sign()
     own = past.histories.weights
     if not repeats:
         truth = truth - truth.multiply(own).sign()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.topk import TopK
+from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError, require_extra
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.lists.rules import read_rules
@@ -46,7 +47,7 @@ class _AllowedNodes(TrainedModel):
 
 
 def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
-    graph, algorithm, indexes = run.graph.output, run.config.models[name], {}
+    graph, algorithm, indexes = run.graph, run.config.models[name], {}
     for list_name, settings in algorithm.topk.items():
         if algorithm.lists_next_items(settings) or not algorithm.vector_dim:
             continue
@@ -67,7 +68,7 @@ def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
 def _build(model: TrainedModel, scorer: VectorScorer, settings: TopK, folder: str) -> Index:
     import faiss
 
-    root, count = model.run.index(model.name).folder, model.run.graph.output.type_named(settings.to).count
+    root, count = model.run.list_plan(model.name).folder, model.run.graph.type_named(settings.to).count
     dim = model.run.config.models[model.name].vector_dim
     num_centroids = min(2 * math.isqrt(count), FILE_BYTES // 8 // (4 * dim))
     stride = max(1, count // (num_centroids * _POINTS_PER_CENTROID))
@@ -107,10 +108,11 @@ def _fill(index: Any, targets: Iterator[tuple[Array, Array]]) -> Iterator[Any]:
 
 
 def _sample_queries(model: TrainedModel, settings: TopK) -> tuple[Queries, Queries]:
-    kind = model.run.graph.output.type_named(settings.from_)
+    kind = model.run.graph.type_named(settings.from_)
     vectors, statuses = gather_vectors(model.run, model.name, kind, indices := spread(kind.count, _SAMPLE))
     nodes = Nodes(kind.name, indices, statuses, vectors)[statuses != Status.cold]
-    return make_queries(model.run, settings, nodes[::2]), make_queries(model.run, settings, nodes[1::2])
+    dataset = Dataset.of(model.run)
+    return make_queries(dataset, settings, nodes[::2]), make_queries(dataset, settings, nodes[1::2])
 
 
 def _targets(model: TrainedModel, scorer: VectorScorer, settings: TopK) -> Iterator[tuple[Array, Array]]:
@@ -122,12 +124,12 @@ def _probes_needed(model: TrainedModel, scorer: VectorScorer, settings: TopK, in
     exact = search_exactly(scorer, queries, model.listable(settings.to), settings.k)
     if not exact.filled.any():
         return int(index.nlist)
-    homes = np.zeros_like(exact.indices)
+    centroids = np.zeros_like(exact.indices)
     for indices, vectors in _targets(model, scorer, settings):
         if (here := exact.filled & np.isin(exact.indices, indices)).any():
-            homes[here] = index.quantizer.assign(vectors[np.searchsorted(indices, exact.indices[here])], 1)[:, 0]
+            centroids[here] = index.quantizer.assign(vectors[np.searchsorted(indices, exact.indices[here])], 1)[:, 0]
     ranking = index.quantizer.assign(scorer.vectors(queries.nodes), index.nlist).argsort(1)
-    return 1 + int(np.quantile(np.take_along_axis(ranking, homes, 1)[exact.filled], WANTED_RECALL, method="higher"))
+    return 1 + int(np.quantile(np.take_along_axis(ranking, centroids, 1)[exact.filled], WANTED_RECALL, method="higher"))
 
 
 def search_index(scorer: VectorScorer, queries: Queries, root: Location, index: Index, k: int) -> TopKResult:

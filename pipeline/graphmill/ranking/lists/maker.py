@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmill.config.topk import TopK
-from graphmill.dataset.sources import log_behind
+from graphmill.dataset.sources import interactions_behind
+from graphmill.dataset.view import Dataset
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.store.run import Run
 
 POPULAR_HALF_LIFE = 0.05
 _DEPTH_FACTOR = 4  # how much deeper than k a search goes where a rule may turn its results down
 _POPULAR_AT_FIRST, _MAX_POPULAR_AT_ONCE = 256, 1 << 16
 
 
-def recent_popularity(run: Run, settings: TopK, by_session: bool) -> Array:
-    return log_behind(run, settings.from_, settings.to, by_session).popularity(POPULAR_HALF_LIFE)
+def recent_popularity(dataset: Dataset, settings: TopK, by_session: bool) -> Array:
+    return interactions_behind(dataset, settings.from_, settings.to, by_session).popularity(POPULAR_HALF_LIFE)
 
 
 class Source(NamedTuple):

@@ -1,5 +1,6 @@
 """A list's `where`, `max_per` and `same`, as arrays by node index."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 
 from graphmill.config.topk import TopK
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import read_ids
 from graphmill.store.parts import indices_in, read_table
 from graphmill.store.run import Run
 
@@ -23,14 +23,12 @@ class Rules(NamedTuple):
 
 
 def read_rules(run: Run, settings: TopK) -> Rules:
-    @cache
-    def table(kind: str) -> pa.Table:
-        stored, nodes = (
-            read_table(run.attributes.folder, run.attributes.output.tables[kind]),
-            run.graph.output.type_named(kind),
-        )
-        places = indices_in(read_ids(run.graph.folder, nodes, np.arange(nodes.count)), stored["id"])
-        return stored.take(pa.array(places, mask=places < 0))
+    return make_rules(settings, lambda kind: read_table(run.catalogue.folder, run.catalogue.output.tables[kind]))
+
+
+def make_rules(settings: TopK, read_catalogue: Callable[[str], pa.Table]) -> Rules:
+    """`read_catalogue` gives a type's columns, with a row for each node."""
+    table = cache(read_catalogue)
 
     def cells(kind: str, column: str) -> pa.Array:
         return table(kind)[f"column {column}"].combine_chunks()

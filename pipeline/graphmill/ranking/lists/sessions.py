@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from graphmill.config.sessions import USER
 from graphmill.dataset.clicks import Clicks
 from graphmill.store.chunks import chunk_rows
-from graphmill.store.outputs import SessionPart, SessionSplit
+from graphmill.store.outputs import SessionPart
 from graphmill.store.parts import read_table
 from graphmill.store.run import Run
+from graphmill.store.splits import Split
 
 
 class SessionBatch(NamedTuple):
@@ -29,7 +30,7 @@ def session_batches(run: Run) -> list[SessionBatch]:
         for name, each in settings.topk.items():
             starts = [
                 (part, start)
-                for part in (run.graph.output.sessions if settings.lists_next_items(each) else ())
+                for part in (run.graph.sessions if settings.lists_next_items(each) else ())
                 for start in range(0, max(1, part.num_users if each.from_ == USER else part.rows), chunk_rows(run))
             ]
             found += [SessionBatch(model, name, number, *where) for number, where in enumerate(starts)]
@@ -40,8 +41,8 @@ def read_batch(run: Run, batch: SessionBatch) -> tuple[pa.Array, Clicks]:
     """The IDs that get the lists, and their clicks."""
     settings = run.config.models[batch.model].topk[batch.name]
     column = "user" if settings.from_ == USER else "id"
-    served = pc.field(column).is_valid() & (pc.field("use") != int(SessionSplit.test_file))
-    sessions = read_table(run.graph.folder, batch.part).filter(served).slice(batch.start, chunk_rows(run))
+    served = pc.field(column).is_valid() & (pc.field("split") != int(Split.test_file))
+    sessions = read_table(run.dataset.folder, batch.part).filter(served).slice(batch.start, chunk_rows(run))
 
     def ids_in(column: str, kind: str) -> pa.Array:
         is_integer = kind in run.validate.output.integer_types

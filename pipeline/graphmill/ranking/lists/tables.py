@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from graphmill.dataset.clicks import Clicks
+from graphmill.dataset.view import Dataset
 from graphmill.ranking.blocks import score
 from graphmill.ranking.lists.index import search_index
 from graphmill.ranking.lists.maker import ListMaker, Source
@@ -18,9 +19,8 @@ from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import HistoryScorer, Nodes, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import from_keys
-from graphmill.store.chunks import read_ids
 from graphmill.store.parts import read_array
 
 
@@ -29,23 +29,23 @@ class ListExporter:
 
     def __init__(self, model: TrainedModel, name: str) -> None:
         run, scorer = model.run, model.scorer
-        self._model, self._settings, stage = model, run.config.models[model.name].topk[name], run.index(model.name)
+        self._model, self._settings, stage = model, run.config.models[model.name].topk[name], run.list_plan(model.name)
         source = Source(scorer, partial(model.listable, self._settings.to))
         if (index := stage.output.indexes.get(name)) and isinstance(scorer, VectorScorer):
             source = source._replace(search_index=lambda some, k: search_index(scorer, some, stage.folder, index, k))
         popularity = read_array(stage.folder, stage.output.popularity[name]) if self._settings.fallback else None
         self._maker = ListMaker(self._settings, read_rules(run, self._settings), source, popularity)
-        self._targets = run.graph.output.type_named(self._settings.to)
+        self._dataset = Dataset.of(run)
 
     def for_nodes(self, ids: pa.Array, nodes: Nodes) -> pa.Table:
-        run, settings, served = self._model.run, self._settings, nodes.known | bool(self._settings.fallback)
-        queries = make_queries(run, settings, nodes[served])
-        own = linked(run, settings, run.config.learnt_edges if settings.explain else (), queries.nodes.indices)
+        dataset, settings, served = self._dataset, self._settings, nodes.known | bool(self._settings.fallback)
+        queries = make_queries(dataset, settings, nodes[served])
+        own = linked(dataset, settings, dataset.config.learnt_edges if settings.explain else (), queries.nodes.indices)
         return self._table(ids.filter(served), queries, own)
 
     def for_sessions(self, ids: pa.Array, clicks: Clicks) -> pa.Table:
         queries = self._recommender.queries(clicks, bool(self._settings.exclude))
-        return self._table(ids, queries, np.unique(clicks.sessions << 32 | clicks.items))
+        return self._table(ids, queries, np.unique(pair_keys(clicks.sessions, clicks.items)))
 
     def default_list(self) -> pa.Table:
         return self._columns(pa.nulls(1), self._maker.default_list()).drop("id")
@@ -56,7 +56,8 @@ class ListExporter:
         if not self._settings.explain:
             return table
         entries = np.where(np.arange(self._settings.k) < num_own[:, None], lists.indices, -1)
-        reasons = self._reasons(queries.nodes, entries, from_keys(own, (len(ids), self._targets.count)))[lists.filled]
+        edges = from_keys(own, (len(ids), self._dataset.counts[self._settings.to]))
+        reasons = self._reasons(queries.nodes, entries, edges)[lists.filled]
         names = self._ids(reasons.clip(0)).take(pa.array(np.arange(len(reasons)), mask=reasons < 0))
         return table.append_column("because", pa.ListArray.from_arrays(table["scores"].combine_chunks().offsets, names))
 
@@ -76,7 +77,7 @@ class ListExporter:
         return lists.as_table(ids, self._ids(lists.indices[lists.filled]))
 
     def _ids(self, indices: Array) -> pa.Array:
-        return read_ids(self._model.run.graph.folder, self._targets, indices)
+        return self._dataset.ids(self._settings.to, indices)
 
     @cached_property
     def _items(self) -> Nodes:

@@ -9,7 +9,7 @@ from graphmill.store.run import Run
 def check_counts(run: Run) -> None:
     render_configs(run)
     if not all(run.train(model).is_complete() for model in run.config.models):
-        stats = run.graph.output.stats
+        stats = run.graph.stats
         nodes, edges = ({name: each["count"] for name, each in stats[key].items()} for key in ("nodes", "edges"))
         size, host = InputSize(nodes, edges), Devices(1, None, False, "")
         for model in (model for model in run.config.models.values() if model.engine == "local"):

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from graphmill.config.resources import Clicks, FeatureSize, InputSize
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
-from graphmill.ingest.attributes import check_rules, read_attributes
 from graphmill.ingest.audit import Audit
+from graphmill.ingest.catalogue import check_rules, read_catalogue
 from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
@@ -40,7 +40,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     plan = Plan(date=data_date, config=config, inputs=inputs, lists=lists)
     screening = Screening(plan, lambda partitions: _read(plan, partitions))
     reading, counts = screening.reading, screening.counts()
-    check_rules(config, read_attributes(config, lists, reading.inputs.integer_types))
+    check_rules(config, read_catalogue(config, lists, reading.inputs.integer_types))
     failures = []
     for name in (name for name in counts if not config.inputs[name].sql):  # whose rows were not read
         measures = measure_rows(counts[name], config.validation, name in config.edges)

@@ -7,10 +7,12 @@ from graphmill.config.schema import Config
 from graphmill.runtime.usage import usable_cores
 from graphmill.spark.session import driver_memory
 from graphmill.store.run import QUERY_BYTES
+from graphmill.store.splits import views_of
 
 _PROCESS_BYTES = 300_000_000  # Python with torch, or with pyarrow and Numba
 _EXPORT_COPIES = {"parquet": 1, "npy": 1, "euler": 1, "word2vec": 3, "graph4rec": 3}
 _CLICK_BYTES = 16  # besides its IDs: a time and a place once accepted, and an index in its session
+_EVENT_BYTES = 24  # a target, a weight, a time, a kind, a split and its views
 _SHUFFLED_BYTES = 20  # of a row, besides its IDs
 _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
@@ -27,16 +29,16 @@ class RunResources(NamedTuple):
     spark_disk: int  # in Spark's local folders, on all executors together
 
 
-def _graph_disk(size: InputSize) -> int:
-    """IDs compress to about half their length. An arc is a neighbour and a weight."""
-    edges = size.rows * size.id_bytes + 2 * size.num_edges * 12
-    nodes = size.num_nodes * (2 * size.id_bytes + 8 * len(size.edges))
+def _dataset_disk(size: InputSize, num_views: int) -> int:
+    """IDs compress to about half their length. An arc is a neighbour and a weight, and each view has its own."""
+    edges = size.rows * (size.id_bytes + _EVENT_BYTES) + num_views * 2 * size.num_edges * 12
+    nodes = size.num_nodes * (2 * size.id_bytes + 8 * len(size.edges) * (1 + num_views))
     clicks = size.clicks.total * (size.id_bytes + _CLICK_BYTES)
     return int(edges + nodes + clicks) + 2 * size.features.values * _FEATURE_BYTES
 
 
 def _spark_disk(size: InputSize, num_walked: int) -> int:
-    """The graph stage's largest shuffles, or later the mapped graph of each kind of walk, with weights."""
+    """The dataset stage's largest shuffles, or later the mapped graph of each kind of walk, with weights."""
     shuffled = (size.rows + size.clicks.total) * (2 * max(size.id_bytes, 8) + _SHUFFLED_BYTES)
     return int(max(shuffled, num_walked * (32 * size.num_nodes + 2 * 16 * size.num_edges)))
 
@@ -54,15 +56,15 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         for model, each in zip(models, needs, strict=True)
     )
     heap = driver_memory(QUERY_BYTES if config.has_queries else size.input_bytes)
-    # A refit, and the training of a blend's members, each have a graph, samples and models of their own.
-    views = 1 + config.refits + bool(config.members)
-    stages = _graph_disk(size) + sum(samples.values()) + sum(each.disk for each in needs)
+    # A refit, and the training of a blend's members, each have samples and models of their own.
+    views = len(views_of(config))
+    stages = sum(samples.values()) + sum(each.disk for each in needs)
     return RunResources(
         spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
         train_memory=train_memory + _PROCESS_BYTES,
         advice=advice,
         device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
-        disk=stages * views + exported,
+        disk=_dataset_disk(size, views) + stages * views + exported,
         checkpoint_disk=2 * max(each.checkpoint for each in needs),
         temp_disk=max(each.temp_disk for each in needs),
         spark_disk=_spark_disk(size, views * len(samples.keys() - {"None"})),

@@ -20,6 +20,8 @@ from graphmill.train.run_job import make_job
 
 log = logging.getLogger(__name__)
 
+_STAGE_OF = {"inner": "inner", "gated": "train", "final": "refit"}  # by view
+
 # Once a host has failed, the others get this long to say what they saw.
 _GRACE_SECONDS = 10
 
@@ -29,7 +31,7 @@ def train(run: Run, model: str, host: int | None = None) -> None:
     if host is None and run.config.train.launch:
         _launch(run, model)
         return
-    supervise(make_job(run, model), host or 0, run.log_file(f"{run.role}-{model}-host{host or 0}"))
+    supervise(make_job(run, model), host or 0, run.log_file(f"{_STAGE_OF[run.view]}-{model}-host{host or 0}"))
 
 
 def _launch(run: Run, model: str) -> None:
@@ -52,7 +54,7 @@ def _launch_once(run: Run, model: str) -> list[tuple[int, str]]:
     with ExitStack() as stack:
         hosts: list[tuple[subprocess.Popen[Any], Path]] = []
         for host in range(settings.hosts):
-            task = task_command(run.folder.url, run.role, model=model, host=host)
+            task = task_command(run.folder.url, _STAGE_OF[run.view], model=model, host=host)
             command = [*settings.launch_command(host), settings.python or sys.executable, *task, LAUNCHED]
             path = stack.enter_context(local_log(run.log_file(f"launch-{model}-host{host}")))
             output = stack.enter_context(path.open("wb"))

@@ -10,13 +10,13 @@ from torch import Tensor
 from graphmill.store.chunks import describe_drift, read_trained
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
-from graphmill.store.parts import normalize, read_array
-from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS, Weights
+from graphmill.store.parts import normalize
+from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import GraphJob, Job
 from graphmill.train.neural.input_layer import InputLayer
 from graphmill.train.neural.objective import Embedded
-from graphmill.train.parent import Parent, mark_origins, read_links, read_shares
+from graphmill.train.parent import Parent
 
 _CHUNK_ROWS = 1 << 17
 _DRIFT_SAMPLE = 50_000
@@ -41,19 +41,19 @@ class WarmStart:
     def __init__(self, job: Job, parent: Parent, group: Group) -> None:
         self._job, self._parent, self._group = job, parent, group
         self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
-        for entry in parent.map.bequests:
-            mark_origins(self.origins, read_links(parent, entry))
+        for links in map(parent.links, range(len(parent.part_types))):
+            self.origins[links.rows] = links.origins
             group.heartbeat.step()
 
     def copy(self, inputs: InputLayer, weights: Mapping[str, Tensor]) -> None:
         self._group.heartbeat.set_progress(0, "copying the parent's vectors")
         table = inputs.ids
         table.values.masked_fill_(table.own(self.origins > 0)[:, None], 0)
-        for entry in self._parent.map.bequests:
-            links = read_links(self._parent, entry)
-            [shares] = read_shares(self._parent, entry, links, "input")
+        for part in range(len(self._parent.part_types)):
+            links = self._parent.links(part)
+            [shares] = self._parent.read(part, links, "input")
             # Summed on the host, where the order is the same on every rank.
-            rows, starts = np.unique(links["row"].astype(np.int64), return_index=True)
+            rows, starts = np.unique(links.rows, return_index=True)
             if (mine := rows % table.shards == table.shard).any():
                 sums = np.add.reduceat(shares, starts)[mine]
                 table.values[inputs.tensor(rows[mine] // table.shards)] += inputs.tensor(sums)
@@ -61,14 +61,10 @@ class WarmStart:
         self._copy_weights(inputs, weights)
 
     def _copy_weights(self, inputs: InputLayer, weights: Mapping[str, Tensor]) -> None:
-        folder = Location(self._parent.url)
-        record = Weights.of(folder, self._job.name)
-        before = {name: read_array(folder, stored) for name, stored in record.arrays.items()}
         labelled = self._job.labelled if isinstance(self._job, GraphJob) else None
-        same_classes = record.classes == (labelled.classes if labelled else [])
+        before = self._parent.weights(self._job.name, labelled.classes if labelled else [])
         for name, weight in weights.items():
-            # A new relation or class has no weights to go on from.
-            if name in before and before[name].shape == weight.shape and (same_classes or not name.startswith("head.")):
+            if name in before and before[name].shape == weight.shape:  # a new relation has none to go on from
                 weight.copy_(torch.from_numpy(before[name]))
         if inputs.features and TOKEN_HASHES in before:
             _, now, then = np.intersect1d(inputs.features.tokens, before[TOKEN_HASHES], return_indices=True)
@@ -77,16 +73,15 @@ class WarmStart:
     def carry(self, embedded: Embedded) -> dict[str, Any]:
         """Give the parent's vectors to the nodes that got none today. Returns how far the trained ones have moved."""
         cosines: dict[str, list[float]] = {kind.name: [] for kind in self._job.types}
-        for entry in self._parent.map.bequests:
-            links = read_links(self._parent, entry)
-            links = {name: column[links["own"]] for name, column in links.items()}
-            rows, [before] = links["row"], read_shares(self._parent, entry, links, "vector")
+        for part, kind in enumerate(self._parent.part_types):
+            links = self._parent.links(part).own
+            rows, [before] = links.rows, self._parent.read(part, links, "vector")
             cold, trained = (embedded.statuses[rows] == status for status in (Status.cold, Status.trained))
             for vectors in (embedded.vectors, *embedded.by_relation.values()):
                 vectors[rows[cold]] = before[cold]
             kept = rows[cold | (self.origins[rows] == Status.trained)]
             embedded.statuses[kept] = self.origins[kept]
             similarity = (normalize(embedded.vectors[rows[trained]]) * normalize(before[trained])).sum(1)
-            cosines[entry.type] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
+            cosines[kind] += similarity[:: 1 + self._job.num_nodes // _DRIFT_SAMPLE].tolist()
             self._group.heartbeat.step()
         return describe_drift(cosines)

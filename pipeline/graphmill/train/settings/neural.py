@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from graphmill.config.base import Amount, Count, Name, OneOrMore, Repeats, optional
+from graphmill.config.base import Amount, Count, Name, OneOrMore, Repeats
 from graphmill.config.model import Inputs
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
@@ -28,7 +28,7 @@ class NeuralSettings(DistributedAlgorithm):
     LARGEST_BATCH: ClassVar[int] = 4096
 
     epochs: Repeats | None = None  #: Passes over the data. By default 3, or 12 for `lightgcn`, and more on small data.
-    max_steps: Count | None = optional(None)  #: Train on at most so many batches, even if that is less than an epoch.
+    max_steps: Count | None = None  #: Train on at most so many batches, even if that is less than an epoch.
     #: For all ranks. By default up to 4,096; 32,768 for whole-graph `lightgcn`; 512 for `srgnn` or with labels.
     batch_size: Count | None = None
     learning_rate: Amount = 0.01  #: The peak learning rate. A supervised model has 0.001 by default.

@@ -1,5 +1,6 @@
 """Starting from the parent version's tables, and ending in its space."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,12 @@ import torch
 
 from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import describe_drift, spread
-from graphmill.store.outputs import Status, WarmStartPart
+from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize
 from graphmill.train.alignment import ANCHORS_PER_TYPE, best_rotation
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
-from graphmill.train.parent import Parent, mark_origins, read_links, read_shares
+from graphmill.train.parent import Parent
 from graphmill.train.skipgram.partitions import Partitions
 
 
@@ -21,10 +22,10 @@ class WarmStart:
 
     def __init__(self, job: WalkJob, parent: Parent, group: Group, components: list[Partitions]) -> None:
         self._job, self._parent, self._group, self._components = job, parent, group, components
-        self._mine = parent.map.bequests[group.rank :: group.size]
+        self._mine = range(group.rank, len(parent.part_types), group.size)
         self.origins = np.zeros(job.num_nodes, np.uint8)  # the `Status` that each row has before training
-        for entry in self._mine:
-            mark_origins(self.origins, read_links(parent, entry))
+        for links in map(parent.links, self._mine):
+            self.origins[links.rows] = links.origins
             group.heartbeat.step()
         group.maximum(torch.from_numpy(self.origins))
         self._anchors: list[tuple[Array, Array]] = []  # for each component: some rows, as the parent had them
@@ -35,7 +36,7 @@ class WarmStart:
         for each in self._components:
             for table in each.component.tables:
                 each.clear(table, self.origins > 0)
-        for turn in range(-(len(self._parent.map.bequests) // -self._group.size)):
+        for turn in range(math.ceil(len(self._parent.part_types) / self._group.size)):
             rows, values = self._read(self._mine[turn]) if turn < len(self._mine) else (np.empty(0, np.int64), {})
             for each in self._components:
                 for table in each.component.tables:
@@ -64,8 +65,7 @@ class WarmStart:
         by_type = [kind.first_row + np.flatnonzero(usable[kind.first_row : kind.stop_row]) for kind in self._job.types]
         return np.concatenate([rows[spread(len(rows), ANCHORS_PER_TYPE)] for rows in by_type])
 
-    def _read(self, entry: WarmStartPart) -> tuple[Array, dict[str, Array]]:
-        links = read_links(self._parent, entry)
+    def _read(self, part: int) -> tuple[Array, dict[str, Array]]:
+        links = self._parent.links(part)
         tables = [name for each in self._components for name in each.component.tables]
-        shares = read_shares(self._parent, entry, links, *tables)
-        return links["row"].astype(np.int64), dict(zip(tables, shares, strict=True))
+        return links.rows, dict(zip(tables, self._parent.read(part, links, *tables), strict=True))

@@ -1,7 +1,8 @@
-"""The columns of `nodes` that the lists' rules name, and the titles. Needs no Spark."""
+"""The catalogue: the columns of `nodes` that the lists' rules name, and the titles. Needs no Spark."""
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,29 +10,35 @@ from graphmill.config.files import as_column
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.read.ids import plan_listed, read_listed
+from graphmill.store.chunks import read_ids
 from graphmill.store.inputs import InputFile
-from graphmill.store.outputs import Attributes
-from graphmill.store.parts import parquet_bytes, read_table
+from graphmill.store.location import Location
+from graphmill.store.outputs import Catalogue, NodeType
+from graphmill.store.parts import indices_in, parquet_bytes, read_table
 from graphmill.store.records import write_file
 from graphmill.store.run import Run
 
 
-def store_attributes(run: Run, spark: object, attempt: str) -> Attributes:
-    tables = read_attributes(run.config, run.plan.lists, run.validate.output.integer_types)
-    root = run.attributes.folder
-    return Attributes(
-        tables={
-            kind: write_file(root, f"{attempt}/{kind}.parquet", parquet_bytes(each)) for kind, each in tables.items()
-        }
-    )
+def store_catalogue(run: Run, spark: object, attempt: str) -> Catalogue:
+    files = {}
+    for kind, table in read_catalogue(run.config, run.plan.lists, run.validate.output.integer_types).items():
+        rows = by_row(table, run.dataset.folder, run.graph.type_named(kind))
+        files[kind] = write_file(run.catalogue.folder, f"{attempt}/{kind}.parquet", parquet_bytes(rows))
+    return Catalogue(tables=files)
+
+
+def by_row(table: pa.Table, root: Location, kind: NodeType) -> pa.Table:
+    """From a row for each ID to one for each of a dataset's nodes, which is empty if the table lacks the node."""
+    places = indices_in(read_ids(root, kind, np.arange(kind.count)), table["id"])
+    return table.drop("id").take(pa.array(places, mask=places < 0))
 
 
 def check_stored_rules(run: Run) -> None:
-    stage = run.attributes
+    stage = run.catalogue
     check_rules(run.config, {kind: read_table(stage.folder, file) for kind, file in stage.output.tables.items()})
 
 
-def read_attributes(
+def read_catalogue(
     config: Config, lists: Mapping[str, list[InputFile]], integer_types: Collection[str]
 ) -> dict[str, pa.Table]:
     """For each type, one row a node: `id`, and each column as `column <name>`."""
@@ -73,7 +80,7 @@ def check_rules(config: Config, tables: Mapping[str, pa.Table]) -> None:
     for name, model in config.models.items():
         for list_name, each in model.topk.items():
             for column, values in each.where.items():
-                found = tables[each.to][f"column {column}"].drop_null().unique()
+                found = tables[each.to][f"column {column}"].drop_null().unique().sort()
                 if not pc.any(pc.is_in(found, pa.array(values))).as_py():
                     raise InputError(
                         f"models.{name}.topk.{list_name}.where: no {each.to} has {' or '.join(map(repr, values))} in "

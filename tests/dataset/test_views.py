@@ -1,0 +1,171 @@
+"""The inner split, the holdout and the refit are filters on one set of numbered events."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from graphmill.config.schema import Spark
+from graphmill.dataset.sources import edge_interactions
+from graphmill.dataset.view import Dataset
+from graphmill.spark.session import LazySpark
+from graphmill.store.csr import read_arcs
+from graphmill.store.location import Location
+from project import Project, arcs_of, nodes_of
+
+START = 1_700_000_000
+KINDS = {"view": 1, "buy": 5}
+ENDS = {"path": "log.csv", "src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}
+CLICK = ENDS | {"time": "time", "event": "event", "event_weights": KINDS}
+WITH_MEMBER = {"knn": {"algorithm": "item_knn"}, "main": {"algorithm": "blend", "members": "knn"}}
+
+
+@pytest.fixture
+def shop(tmp_path):
+    spark = LazySpark(Spark(), Location(str(tmp_path / "spark.log")))
+    yield Project(tmp_path, spark)
+    spark.close()
+
+
+def random_log(count=3000):
+    """(user, item, time, event), with many repeats."""
+    random = np.random.default_rng(0)
+    users, items = (150 * random.random(count) ** 2).astype(int), (80 * random.random(count) ** 3).astype(int)
+    events = random.choice(list(KINDS), count).tolist()
+    return [
+        (f"u{user}", f"i{item}", START + n, events[n]) for n, (user, item) in enumerate(zip(users, items, strict=True))
+    ]
+
+
+def write(shop, log, name="log.csv"):
+    shop.write(name, "user,item,time,event\n" + "".join(",".join(map(str, row)) + "\n" for row in log))
+
+
+def rows_of(run, src="user", dst="item", relations=()):
+    """A view's events as (source, target, time, kind, weight, is_latest)."""
+    dataset = Dataset.of(run)
+    events = dataset.events(src, dst, relations)
+    ends = dataset.ids(src, events.sources).to_pylist(), dataset.ids(dst, events.targets).to_pylist()
+    values = events.times // 10**6, events.kinds, events.weights, events.is_latest
+    return list(zip(*ends, *(each.tolist() for each in values), strict=True))
+
+
+def summed(rows):
+    weights = Counter()
+    for user, item, _, _, weight, _ in rows:
+        weights["click", False, user, item] += weight
+        weights["click", True, item, user] += weight
+    return weights
+
+
+def test_every_row_is_one_event_and_each_view_leaves_some_out(shop):
+    write(shop, log := random_log())
+    run = shop.run(
+        "graph", edges={"click": CLICK}, evaluate={"holdout": "click"}, models=WITH_MEMBER, graph={"shards": 3}
+    )
+    inner, gated, final = (rows_of(run.with_view(view)) for view in ("inner", "gated", "final"))
+    given = [(user, item, time, list(KINDS).index(event), KINDS[event]) for user, item, time, event in log]
+    assert sorted(row[:5] for row in final) == sorted(given)
+    assert sorted((user, item, *rest) for item, user, *rest in rows_of(run, "item", "user")) == sorted(gated)
+
+    held_out = {row[:2] for row in final} - {row[:2] for row in gated}
+    assert len(held_out) == run.graph.stats["rows"]["held_out"] > 30
+    assert sorted(row[:5] for row in gated) == sorted(row for row in given if row[:2] not in held_out)
+    assert sorted(row[:5] for row in inner) == sorted(row[:5] for row in gated if not row[5])
+    for view, rows in (("inner", inner), ("gated", gated)):
+        latest, earlier = ([row[2] for row in rows if row[5] == wanted] for wanted in (True, False))
+        assert min(latest) > max(earlier)
+        assert len(latest) == pytest.approx(len(rows) / 10, abs=1)
+        assert arcs_of(run.with_view(view)) == summed(rows)
+    assert arcs_of(run.final) == summed(final)
+
+
+def test_the_order_of_the_nodes_tells_nothing_of_what_is_held_out(shop):
+    """The items have one user each, but for the held-out edges, which all lead to the last."""
+    log = [(f"u{n:02d}", f"i{n:02d}", START, "view") for n in range(20)]
+    write(shop, log + [(f"u{n:02d}", "i19", START + 1, "view") for n in range(5)])
+    run = shop.run("graph", edges={"click": CLICK}, evaluate={"holdout": "click", "fraction": 0.2})
+    assert [each for kind, each in nodes_of(run) if kind == "item"] == [f"i{n:02d}" for n in range(20)]
+    assert (Dataset.of(run).degrees("item")[-1], Dataset.of(run.final).degrees("item")[-1]) == (1, 6)
+
+
+@pytest.mark.parametrize("limits", [{"min_degree": 6}, {"max_degree": 12}])
+def test_each_view_has_the_limits_on_degree_of_a_run_of_its_own(shop, limits):
+    write(shop, random_log())
+    holdout = {"holdout": "click", "fraction": 0.2}
+    whole = shop.run("graph", edges={"click": CLICK}, graph=limits)
+    alone = shop.run("graph", evaluate=holdout | {"refit": False})
+    run = shop.run("graph", evaluate=holdout)
+    assert (arcs_of(run), arcs_of(run.final)) == (arcs_of(alone), arcs_of(whole))
+    assert arcs_of(run) != arcs_of(run.final)
+    assert (run.graph.stats["rows"], run.final.graph.stats["rows"]) == (
+        alone.graph.stats["rows"],
+        whole.graph.stats["rows"],
+    )
+
+    # A node that only the refit learns about would be a case that no model can pass.
+    degrees = np.concatenate([Dataset.of(run).degrees(kind.name) for kind in run.graph.types])
+    [tested] = (read_arcs(run.dataset.folder, csr, 1) for csr in run.graph.held_out[0].shards)
+    assert degrees[np.concatenate(tested)].min() > 0
+
+
+def test_files_and_the_order_of_their_rows_change_no_event(shop, monkeypatch):
+    log = [(user, item, time // 500 * 500, event) for user, item, time, event in random_log()]
+    write(shop, log)
+    settings = {"evaluate": {"holdout": "click"}, "graph": {"shards": 2}}
+    first = shop.run("graph", edges={"click": CLICK}, **settings)
+    for number in range(3):
+        write(shop, log[::-1][number::3], f"parts/{number}.csv")
+    monkeypatch.setattr(shop.spark, "count_tasks", lambda rows: 5)
+    second = shop.run("graph", edges={"click": CLICK | {"path": "parts"}})
+    assert rows_of(first) == rows_of(second)
+
+
+@pytest.mark.parametrize(
+    ("times", "late"),
+    [(range(100), range(90, 100)), ([1] * 50 + [2] * 50, range(50, 100)), ([1] * 97 + [2] * 3, range(97, 100))],
+)
+def test_the_latest_period_keeps_equal_times_together_and_may_hold_new_nodes(shop, times, late):
+    write(shop, [(f"u{n}", f"i{n}", START + time, "view") for n, time in enumerate(times)])
+    rows = rows_of(shop.run("graph", edges={"click": CLICK}))
+    assert {user for user, *_, is_latest in rows if is_latest} == {f"u{n}" for n in late}
+
+
+def test_relations_between_the_same_types_share_their_latest_period(shop):
+    write(shop, [(f"u{n}", "i0", START + n, "view") for n in range(90)])
+    write(shop, [(f"u{n}", "i1", START + 80 + n, "buy") for n in range(10)], "buys.csv")
+    write(shop, [(f"u{n}", "i2", 0, "") for n in range(200)], "wishes.csv")
+    edges = {"click": CLICK, "buy": CLICK | {"path": "buys.csv"}, "wish": ENDS | {"path": "wishes.csv"}}
+    run = shop.run("graph", edges=edges)
+    latest = [(item, time - START) for _, item, time, *_, is_latest in rows_of(run) if is_latest and time]
+    assert sorted(latest) == [(item, time) for item in ("i0", "i1") for time in range(85, 90)]
+    mixed, untimed = (edge_interactions(Dataset.of(run), ["user"], "item", names) for names in ([], ["wish"]))
+    assert (mixed.is_latest.sum(), 8 < untimed.is_latest.sum() < 35) == (10, True)
+
+
+def test_without_times_a_pair_is_set_aside_whole_and_both_ways_and_no_node_loses_itself(shop):
+    pairs = [(node, (node + step) % 300) for node in range(300) for step in (0, 1, 7)]
+    write(shop, [(f"n{a}", f"n{b}", 0, "") for a, b in pairs + [(b, a) for a, b in pairs]])
+    link = {"path": "log.csv", "src": "user", "dst": "item"}
+    rows = rows_of(shop.run("graph", edges={"link": link, "arrow": link | {"directed": True}}), "node", "node")
+    latest = {frozenset(row[:2]) for row in rows if row[5]}
+    assert not latest & {frozenset(row[:2]) for row in rows if not row[5]}
+    assert (35 < len(latest) < 85, {len(pair) for pair in latest}) == (True, {2})
+
+
+@pytest.mark.slow
+def test_sessions_are_numbered_once_and_an_item_of_the_test_sessions_waits_for_the_refit(project):
+    project.write("s.txt", "".join(f"a b{n % 3} c\n" for n in range(100)) + "a fresh c\n" * 25)
+    sessions = {"path": "s.txt", "format": "lines", "test_fraction": 0.2}
+    models = {"next": {"algorithm": "srgnn", "dim": 4, "epochs": 1}, "main": {"algorithm": "blend", "members": "next"}}
+    run = project.run("evaluate", edges={}, sessions=sessions, models=models)
+    for view, count, num_latest, num_items in (("inner", 90, 9, 5), ("gated", 100, 10, 5), ("final", 125, 25, 6)):
+        dataset = Dataset.of(run.with_view(view))
+        [table] = dataset.sessions()
+        by_age = table.flatten().sort_by("ending.line")["split"].to_numpy()
+        assert (by_age == dataset.splits[-1]).tolist() == [False] * (count - num_latest) + [True] * num_latest
+        stats = dataset.graph.stats["sessions"]
+        assert (stats["count"], stats["num_examples"], stats["num_items"]) == (count, 2 * count, num_items)
+    assert nodes_of(run)[-1] == ("item", "fresh")
+    assert (Dataset.of(run).degrees("item")[-1], Dataset.of(run.final).degrees("item")[-1]) == (0, 25)
+    assert run.evaluate("main").output.metrics["links"]["cases"] == 25  # from a to c, and none with the fresh item
