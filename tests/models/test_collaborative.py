@@ -14,7 +14,7 @@ from graphmill.config.schema import Config
 from graphmill.dataset.interactions import Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders import blending
-from graphmill.models.recommenders.base import Task
+from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.ranker import Ranker
 from graphmill.models.recommenders.scorers import LinearScorer, apply_arrays
 from graphmill.models.recommenders.signals import Signals, fit_signals
@@ -70,7 +70,7 @@ def config_with(**models):
 def test_repeats_are_learnt_if_any_list_may_hold_them(excluded, repeats):
     lists = {f"l{number}": {"from": "user", "to": "item", "exclude": each} for number, each in enumerate(excluded)}
     config = config_with(main={"algorithm": "blend", "topk": lists})
-    assert config.models["main"].tasks(config)["user", "item"].repeats == repeats
+    assert config.models["main"].problems(config)["user", "item"].repeats == repeats
 
 
 def test_a_member_that_could_not_score_the_blends_lists_is_refused():
@@ -124,7 +124,7 @@ def test_times_make_the_lists_better_where_tastes_move(algorithm):
     future, model = hold_back(with_latest(log, 8600), False, 1000, 0), registry.parse({"algorithm": algorithm})
 
     def quality(past):
-        arrays, _ = model.fit_log(past, Task(0, ("user",), "item", True, False, False), DATASET, OtherFits())
+        arrays, _ = model.fit_log(past, Problem(0, ("user",), "item", True, False, False), DATASET, OtherFits())
         history = arrays.get("history", past.histories.weights)[future.users]
         return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
 

@@ -1,4 +1,4 @@
-"""The sessions that the graph stage stores, and the examples in them."""
+"""The sessions that the dataset stage stores, and the examples in them."""
 
 from typing import NamedTuple
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from graphmill.config.base import OneOrMore, Word
-from graphmill.config.edges import directions_between
+from graphmill.config.edges import Relation, directions_between
 from graphmill.config.resources import Resources
 from graphmill.errors import suggest
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
@@ -27,8 +27,8 @@ _WORKING_BYTES = 600 << 20  # the blocks of a product
 _VALIDATION_CELLS, _VALIDATION_USERS = 1e8, (1000, 10_000)
 
 
-class Task(NamedTuple):
-    """One log to learn from. Lists that would read the same log share a task."""
+class Problem(NamedTuple):
+    """Which users and items to learn about. Lists that would learn from the same events share a problem."""
 
     number: int
     users: tuple[str, ...]  # node types
@@ -44,7 +44,7 @@ class CollaborativeFilter(LocalAlgorithm):
 
     @abstractmethod
     def fit_log(
-        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         """Return the arrays, and what validation found."""
 
@@ -64,73 +64,84 @@ class CollaborativeFilter(LocalAlgorithm):
 
     def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
         rows = max(size.rows, size.num_edges) + size.clicks.total
-        kept = 20 * rows + sum(self.stored_bytes(size.nodes[task.items]) for task in set(self.tasks(config).values()))
+        kept = 20 * rows + sum(
+            self.stored_bytes(size.nodes[problem.items]) for problem in set(self.problems(config).values())
+        )
         advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."
         return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
 
     def learnt_for(self, config: "Config") -> list[Any]:
-        return [[*types, *task] for types, task in self.tasks(config).items()]
+        return [[*types, *problem] for types, problem in self.problems(config).items()]
 
     def fit(self, dataset: "Dataset") -> Fitted:
         return self.fit_with(dataset, OtherFits())
 
     def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
-        tasks = self.tasks(dataset.config)
+        problems = self.problems(dataset.config)
         known = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
         arrays: Arrays = {}
         findings = {}
-        for task in dict.fromkeys(tasks.values()):
-            log, start = self.read_log(task, dataset), 0
-            own, findings[self.title_of(task)] = self.fit_log(log, task, dataset, others)
-            arrays |= {f"{task.number}-{name}": array for name, array in own.items()}
-            known[task.items][log.items] = True
+        for problem in dict.fromkeys(problems.values()):
+            log = self.read_log(problem, dataset)
+            own, findings[self.title_of(problem)] = self.fit_log(log, problem, dataset, others)
+            arrays |= {f"{problem.number}-{name}": array for name, array in own.items()}
+            known[problem.items][log.items] = True
             active = np.bincount(log.users, minlength=log.shape[0]) > 0
-            for kind in task.users:
-                known[kind] |= active[start : (start := start + dataset.counts[kind])]
-        for (source, target), task in tasks.items():
-            arrays.setdefault(f"task-{target}-{target}", np.array([task.number, 0]))  # for the reader's `similar`
-            arrays[f"task-{source}-{target}"] = np.array([task.number, task.users == (source,)])
+            for kind in problem.users:
+                of_kind, active = np.split(active, [dataset.counts[kind]])
+                known[kind] |= of_kind
+        for (source, target), problem in problems.items():
+            arrays.setdefault(f"task-{target}-{target}", np.array([problem.number, 0]))  # for the reader's `similar`
+            arrays[f"task-{source}-{target}"] = np.array([problem.number, problem.users == (source,)])
         return Fitted(arrays, known=known, metrics={"validation": findings})
 
-    def read_log(self, task: Task, dataset: "Dataset") -> "Interactions":
+    def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
         from graphmill.dataset.sources import edge_interactions
 
-        return edge_interactions(dataset, task.users, task.items, self.relations)
+        return edge_interactions(dataset, problem.users, problem.items, self.relations)
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.scorers import LinearScorer
 
         return LinearScorer(stored)
 
-    def tasks(self, config: "Config") -> dict[tuple[str, str], Task]:
+    def problems(self, config: "Config") -> dict[tuple[str, str], Problem]:
         """By the two types of each list and of the holdout. With neither, by those of each relation."""
-        pairs = [(each.from_, each.to) for each in self.topk.values()]
-        named = [config.evaluate.holdout] if config.evaluate.holdout else () if pairs else self._learnt(config)
-        pairs += [(config.edges[name].src_type, config.edges[name].dst_type) for name in named]
-        logs = {pair: (users, pair[1]) for pair in sorted(pairs) if (users := self._users_of(config, *pair))}
-        tasks: dict[tuple[str, str], Task] = {}
-        for number, (users, items) in enumerate(sorted(set(logs.values()))):
-            sources = [source for (source, _), log in logs.items() if log == (users, items)]
-            lists = [each for each in self.topk.values() if ((each.from_,), each.to) == (users, items)]
+        ends = {pair: (users, pair[1]) for pair in self._type_pairs(config) if (users := self._users_of(config, *pair))}
+        problems: dict[tuple[str, str], Problem] = {}
+        for number, (users, items) in enumerate(sorted(set(ends.values()))):
+            sources = [source for source, target in ends if ends[source, target] == (users, items)]
             by_history = [(source,) == users for source in sources]
-            learnt = directions_between({name: config.edges[name] for name in self._learnt(config)}, users[0], items)
-            repeats = any(way.relation not in each.exclude for each in lists for way in learnt)
-            task = Task(number, users, items, any(by_history), not all(by_history), repeats)
-            tasks |= {(source, items): task for source in sources}
-        return tasks
+            lists = [each for each in self.topk.values() if ((each.from_,), each.to) == (users, items)]
+            ways = directions_between(self._learnt(config), users[0], items)
+            repeats = any(way.relation not in each.exclude for each in lists for way in ways)
+            problem = Problem(number, users, items, any(by_history), not all(by_history), repeats)
+            problems |= {(source, items): problem for source in sources}
+        return problems
+
+    def _type_pairs(self, config: "Config") -> list[tuple[str, str]]:
+        if config.evaluate.holdout:
+            relations = [config.edges[config.evaluate.holdout]]
+        else:
+            relations = [] if self.topk else list(self._learnt(config).values())
+        listed = {(each.from_, each.to) for each in self.topk.values()}
+        return sorted(listed | {(each.src_type, each.dst_type) for each in relations})
 
     @staticmethod
-    def title_of(task: Task) -> str:
-        return f"{' and '.join(task.users)} to {task.items}"
+    def title_of(problem: Problem) -> str:
+        return f"{' and '.join(problem.users)} to {problem.items}"
 
-    def _learnt(self, config: "Config") -> list[str]:
-        return [name for name in config.learnt_edges if name in self.relations or not self.relations]
+    def _learnt(self, config: "Config") -> dict[str, Relation]:
+        return {
+            name: each for name, each in config.learnt_edges.items() if not self.relations or name in self.relations
+        }
 
     def _users_of(self, config: "Config", source: str, target: str) -> tuple[str, ...]:
         """Where no relation joins items to items, they are alike if the same nodes link to them."""
-        edges = {name: config.edges[name] for name in self._learnt(config)}
-        linking = tuple(kind for kind in config.node_types if directions_between(edges, kind, target))
-        return (source,) if source in linking else linking if source == target else ()
+        linking = tuple(kind for kind in config.node_types if directions_between(self._learnt(config), kind, target))
+        if source in linking:
+            return (source,)
+        return linking if source == target else ()
 
 
 class SelfTuning(CollaborativeFilter):
@@ -148,19 +159,19 @@ class SelfTuning(CollaborativeFilter):
         """A function from the settings, other than `last`, to the arrays. It may keep what settings share."""
 
     def fit_log(
-        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         earlier = others.gated_metrics.get("validation", {})
-        found = earlier.get(self.title_of(task)) or self._choose(log, task, dataset)
+        found = earlier.get(self.title_of(problem)) or self._choose(log, problem, dataset)
         dataset.report(0.8, "fitting on all the edges")
         settings = dict(found["settings"])
         last = settings.pop("last", None)
         arrays = self.fitter(log, dataset.seed)(**settings)
-        if task.by_history and self.is_personal:
+        if problem.by_history and self.is_personal:
             arrays["history"] = log.histories.matrix(settings["damped"], last=last)
         return arrays, found
 
-    def _choose(self, log: "Interactions", task: Task, dataset: "Dataset") -> dict[str, Any]:
+    def _choose(self, log: "Interactions", problem: Problem, dataset: "Dataset") -> dict[str, Any]:
         from graphmill.models.recommenders.scorers import apply_arrays
         from graphmill.models.recommenders.validation import MIN_USERS, choose, hold_back
 
@@ -169,8 +180,8 @@ class SelfTuning(CollaborativeFilter):
             "damped": (True, False) if len(np.unique(log.histories.weights.data)) > 1 else (True,),
         }
         choices |= {name: each if log.is_timed else each[:1] for name, each in self.TIMED_CHOICES.items()}
-        most = int(np.clip(_VALIDATION_CELLS / max(log.shape[1], 1), *_VALIDATION_USERS)) * task.by_history
-        validation = hold_back(log, task.repeats, most, dataset.seed)
+        most = int(np.clip(_VALIDATION_CELLS / max(log.shape[1], 1), *_VALIDATION_USERS)) * problem.by_history
+        validation = hold_back(log, problem.repeats, most, dataset.seed)
         if len(validation.users) < MIN_USERS:
             return {"users": len(validation.users), "settings": {name: each[0] for name, each in choices.items()}}
         fit, tried = self.fitter(validation.past, dataset.seed), []

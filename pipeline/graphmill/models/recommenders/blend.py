@@ -9,7 +9,7 @@ from graphmill.config.base import Name, OneOrMore
 from graphmill.config.model import Inputs, ModelSettings
 from graphmill.config.sessions import SESSION
 from graphmill.errors import suggest
-from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Task
+from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Problem
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class Blend(CollaborativeFilter):
             elif (data := others[name].inputs().data) != self.inputs().data:
                 yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
             elif isinstance(member := others[name], CollaborativeFilter):
-                ranked = {pair for pair, task in self.tasks(config).items() if task.users == pair[:1]}
-                for source, target in sorted(ranked - member.tasks(config).keys()):
+                ranked = {pair for pair, problem in self.problems(config).items() if problem.users == pair[:1]}
+                for source, target in sorted(ranked - member.problems(config).keys()):
                     yield f'members has "{name}", which ranks no {target} for a {source}. Give it such a list.'
         if not self.next_items:
             yield from super().check(config)
@@ -65,32 +65,32 @@ class Blend(CollaborativeFilter):
 
         return sum(signal.stored_bytes(num_items) for signal in SIGNALS)
 
-    def tasks(self, config: "Config") -> dict[tuple[str, str], Task]:
+    def problems(self, config: "Config") -> dict[tuple[str, str], Problem]:
         if not (self.next_items and config.sessions):
-            return super().tasks(config)
+            return super().problems(config)
         items = config.sessions.item_type
         by_item = any(each.from_ == items for each in self.topk.values())
-        return {(items, items): Task(0, (), items, True, by_item)}
+        return {(items, items): Problem(0, (), items, True, by_item)}
 
     @staticmethod
-    def title_of(task: Task) -> str:
-        return CollaborativeFilter.title_of(task._replace(users=task.users or (SESSION,)))
+    def title_of(problem: Problem) -> str:
+        return CollaborativeFilter.title_of(problem._replace(users=problem.users or (SESSION,)))
 
-    def read_log(self, task: Task, dataset: "Dataset") -> "Interactions":
+    def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
         from graphmill.dataset.sources import session_interactions
 
-        return session_interactions(dataset) if self.next_items else super().read_log(task, dataset)
+        return session_interactions(dataset) if self.next_items else super().read_log(problem, dataset)
 
     def fit_log(
-        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.signals import fit_signals
         from graphmill.ranking.similarity import cosines
 
-        arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if task.by_item else {}
-        if not task.by_history:
+        arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if problem.by_item else {}
+        if not problem.by_history:
             return arrays, {}
-        rankers, timed, found = self._rankers(log, task, dataset, others)
+        rankers, timed, found = self._rankers(log, problem, dataset, others)
         dataset.report(0.7, "fitting the members on everything")
         arrays |= rankers | fit_signals(log, dataset.seed, timed)
         if not self.next_items:
@@ -98,23 +98,25 @@ class Blend(CollaborativeFilter):
         return arrays, found
 
     def _rankers(
-        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, bool, dict[str, Any]]:
         """A refit keeps the rankers that passed the gate."""
         from graphmill.models.recommenders.blending import Rankers, learn_rankers
         from graphmill.models.recommenders.members import edge_validation, session_validation
-        from graphmill.models.recommenders.scorers import task_arrays
+        from graphmill.models.recommenders.scorers import problem_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
 
         if others.gated:
-            before = task_arrays(others.gated, task.number)
-            found = others.gated_metrics["validation"][self.title_of(task)]
+            before = problem_arrays(others.gated, problem.number)
+            found = others.gated_metrics["validation"][self.title_of(problem)]
             return Rankers.of(before).arrays(), "transitions" in before, found
         members = others.members.values()
         if self.next_items:
             validation, scores = session_validation(dataset, log, members)
         else:
-            validation, scores = edge_validation(log, task.users[0], task.items, task.repeats, members, dataset.seed)
+            validation, scores = edge_validation(
+                log, problem.users[0], problem.items, problem.repeats, members, dataset.seed
+            )
         dataset.report(0.1, "fitting the members without the latest period")
         signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), list(others.members))
         dataset.report(0.4, "learning to rank their candidates")

@@ -45,7 +45,7 @@ class BlendScorer(LinearScorer):
         return self._rank(users.type, self._histories(arrays).of(users.indices), others, targets)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
-        arrays, by_history = self.task(queries.type, type)
+        arrays, by_history = self.arrays_for(queries.type, type)
         if not by_history:
             return sparse.csr_array((len(queries), 0))
         return self._histories(arrays).of(queries.indices).matrix(last=_USER_HALF_LIFE)
@@ -55,11 +55,11 @@ class BlendScorer(LinearScorer):
         return Histories(*(arrays[f"history_{name}"] for name in Histories._fields))
 
     def _num_items(self, source: str, target: str) -> int:
-        arrays, _ = self.task(source, target)
+        arrays, _ = self.arrays_for(source, target)
         return len(arrays["popularity"])
 
     def _read_task(self, source: str, target: str) -> tuple[Signals, Rankers]:
-        arrays, _ = self.task(source, target)
+        arrays, _ = self.arrays_for(source, target)
         members = list(self._members)
         named = with_names(arrays, members)
         return Signals(named, members), Rankers.of(named)

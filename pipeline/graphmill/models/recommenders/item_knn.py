@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from graphmill.models.recommenders.base import Arrays, SelfTuning, Task
+from graphmill.models.recommenders.base import Arrays, Problem, SelfTuning
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ class ItemKnn(SelfTuning):
         return 16 * self.neighbors * num_items
 
     def fit_log(
-        self, log: "Interactions", task: Task, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.ranking.similarity import cosines
 
-        arrays, found = super().fit_log(log, task, dataset, others) if task.by_history else ({}, {})
-        if task.by_item:
+        arrays, found = super().fit_log(log, problem, dataset, others) if problem.by_history else ({}, {})
+        if problem.by_item:
             arrays["related"] = cosines(log.histories.matrix(), self.neighbors)
         return arrays, found
 

@@ -19,7 +19,7 @@ _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with 
 _MAX_THREADS, _MIN_ROWS = 4, 32
 
 
-def task_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
+def problem_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
     prefix = f"{number}-"
     return {name.removeprefix(prefix): stored.array(name) for name in stored.array_names if name.startswith(prefix)}
 
@@ -66,9 +66,9 @@ class LinearScorer:
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
-        self._arrays = cache(partial(task_arrays, stored))
+        self._arrays = cache(partial(problem_arrays, stored))
 
-    def task(self, source: str, target: str) -> tuple[dict[str, Any], bool]:
+    def arrays_for(self, source: str, target: str) -> tuple[dict[str, Any], bool]:
         """The arrays for two types, if it has learnt any, and whether the sources have histories."""
         name = f"task-{source}-{target}"
         if name not in self._stored.array_names:
@@ -77,7 +77,7 @@ class LinearScorer:
         return self._arrays(number), by_history
 
     def score(self, queries: Nodes, targets: Nodes) -> Any:
-        arrays, by_history = self.task(queries.type, targets.type)
+        arrays, by_history = self.arrays_for(queries.type, targets.type)
         if not arrays:
             return sparse.csr_array((len(queries), len(targets)))
         if by_history:
@@ -91,7 +91,7 @@ class LinearScorer:
 
     def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
         """Only dense arrays gain from it. A sparse model does a few thousand additions for a list."""
-        arrays, by_history = self.task(query_type, targets.type)
+        arrays, by_history = self.arrays_for(query_type, targets.type)
         if "dense" not in arrays or (not by_history and "related" in arrays):
             return None
         gpu = gpu_for(num_queries * len(targets))
@@ -123,12 +123,12 @@ class LinearScorer:
         return in_threads(lambda rows: apply_arrays(arrays, history[rows], targets.indices), len(users))
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
-        arrays, by_history = self.task(queries.type, type)
+        arrays, by_history = self.arrays_for(queries.type, type)
         known = by_history and "history" in arrays
         return arrays["history"][queries.indices] if known else sparse.csr_array((len(queries), 0))
 
     def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
-        return self._score_items(self.task(owners, type)[0], items, targets)
+        return self._score_items(self.arrays_for(owners, type)[0], items, targets)
 
     @staticmethod
     def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:

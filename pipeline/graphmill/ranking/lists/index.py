@@ -19,7 +19,7 @@ from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime import progress
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.store.chunks import gather_vectors, spread
 from graphmill.store.location import Location
 from graphmill.store.outputs import Index, Status
@@ -145,7 +145,7 @@ def search_index(scorer: VectorScorer, queries: Queries, root: Location, index: 
             group, depth = np.flatnonzero(depths == depth), min(depth, part.ntotal)
             for places in np.array_split(group, math.ceil(len(group) * depth / _RESULTS_PER_CALL)):
                 scores, indices = part.search(vectors[places], depth)
-                keys = places[:, None] << 32 | indices
+                keys = pair_keys(places[:, None], indices)
                 found = np.append(queries.banned, -1)[np.searchsorted(queries.banned, keys)]
                 best.offer(places, np.where((indices < 0) | (found == keys), -np.inf, scores), indices)
     return best
