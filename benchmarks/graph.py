@@ -40,11 +40,12 @@ def with_duckdb(files: Path, id_type: str) -> tuple[float, int]:
         return time.monotonic() - started, count
 
 
-def with_graphmill(files: Path, id_type: str) -> tuple[float, int]:
+def with_graphmill(files: Path, id_type: str, **settings: object) -> tuple[float, int]:
     trial = Trial(Path(tempfile.mkdtemp(dir=files.parent)))
     spark = {"master": f"local[{usable_cores()}]"}  # so that a few rows start Spark too
-    trial.configure({"main": {"algorithm": "line"}}, edges={"link": {"path": str(files)}}, id_type=id_type, spark=spark)
-    return trial.execute("graph"), open_run(trial.config).graph.stats["num_edges"]
+    edges = {"link": {"path": str(files)}}
+    trial.configure({"main": {"algorithm": "line"}}, edges=edges, id_type=id_type, spark=spark, **settings)
+    return trial.execute("graph"), open_run(trial.config).final.graph.stats["num_edges"]
 
 
 def main() -> None:
@@ -60,6 +61,8 @@ def main() -> None:
             (seconds, count), (floor, expected) = with_graphmill(files, id_type), with_duckdb(files, id_type)
             assert count == expected, f"graphmill has {count:,} edges, and DuckDB {expected:,}"
             times = {"graphmill": seconds, "of which fixed": fixed, "DuckDB": floor, "ratio": (seconds - fixed) / floor}
+            times["with a holdout"], count = with_graphmill(files, id_type, evaluate={"holdout": "link"})
+            assert count == expected, f"the refit has {count:,} edges, and DuckDB {expected:,}"
             rows.append({"id_type": id_type, **{name: round(each, 1) for name, each in times.items()}})
     report(rows, arguments.json)
 

@@ -13,6 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphmill.config.schema import Config, for_type
 from graphmill.dataset.blocks import Block, Edges, EdgeStatus, count_edges, store_statuses
@@ -74,9 +75,15 @@ class _Holdout(_Filter):
     cutoff: tuple[int, int] = (0, 0)  # the time and the hash of the oldest pair that is held out
 
     def sample(self, space: Workspace, every: int, block: Block) -> list[tuple[int, int]]:
+        """The time and the hash of one in so many of the relation's pairs."""
         edges = block.load(space)
-        _, times, hashes, eligible = self._pairs(edges, edges.is_kept & (self._hashes(edges) % np.uint64(every) == 0))
-        return list(zip(times[eligible].tolist(), hashes[eligible].tolist(), strict=True))
+        hashes = self._hashes(edges)
+        chosen = edges.is_kept & (hashes % np.uint64(every) == 0)
+        pairs, pair_of = np.unique(hashes[chosen], return_inverse=True)
+        times = np.full(len(pairs), 2**63 - 1)
+        np.minimum.at(times, pair_of, edges.time[chosen])
+        is_joined = np.bincount(pair_of, edges.relation[chosen] == self.relation) > 0
+        return list(zip(times[is_joined].tolist(), pairs[is_joined].tolist(), strict=True))
 
     def ask(self, edges: Edges) -> tuple[pa.RecordBatch, dict[str, Array]]:
         return edges.nodes, {"established": edges.degrees(edges.is_kept & ~self._is_newest(edges)) > 0}
@@ -90,17 +97,14 @@ class _Holdout(_Filter):
     def _hashes(self, edges: Edges) -> Array:
         return scramble(edges.pair_hashes ^ np.uint64(self.seed % 2**64))
 
-    def _pairs(self, edges: Edges, chosen: Array) -> tuple[Array, Array, Array, Array]:
-        """Each chosen edge's pair. Then each pair's time and hash, and whether the relation joins it."""
-        hashes, pair_of = np.unique(self._hashes(edges)[chosen], return_inverse=True)
-        np.minimum.at(times := np.full(len(hashes), 2**63 - 1), pair_of, edges.time[chosen])
-        return pair_of, times, hashes, np.bincount(pair_of, edges.relation[chosen] == self.relation) > 0
-
     def _is_newest(self, edges: Edges) -> Array:
-        (pair_of, times, hashes, eligible), (time, bits) = self._pairs(edges, edges.is_kept), self.cutoff
-        newest = np.zeros(len(edges.status), bool)
-        newest[edges.is_kept] = (eligible & ((times > time) | (times == time) & (hashes >= np.uint64(bits))))[pair_of]
-        return newest
+        """Whether an edge's pair is joined by the relation, and by no edge from before the cut-off."""
+        hashes, times, (time, bits) = self._hashes(edges), edges.time.astype(np.int64), self.cutoff
+        is_late = (times > time) | (times == time) & (hashes >= np.uint64(bits))
+        joined_late = hashes[edges.is_kept & is_late & (edges.relation == self.relation)]
+        is_newest = edges.is_kept & _is_among(hashes, joined_late)
+        is_newest[is_newest] = ~_is_among(hashes[is_newest], hashes[is_newest & ~is_late])
+        return is_newest
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,12 @@ class _MaxDegree(_Filter):
         ties = scramble(scramble(hashes[edges.src] + edges.relation.astype(np.uint64)) ^ hashes[edges.dst])
         weights, ties = edges.weight[edge_of].astype(np.float64), ties[edge_of]
         return edge_of, nodes, {"weight": weights, "tie": ties}, _ranks(nodes, weights, ties) >= limits
+
+
+def _is_among(values: Array, others: Array) -> Array:
+    """Like `np.isin`, which would sort all of the values."""
+    found: Array = pc.is_in(values, pa.array(others)).to_numpy(zero_copy_only=False)
+    return found
 
 
 def _totals(node_of: Array, values: Array) -> Array:
