@@ -4,6 +4,7 @@
 `format_2` has a plan that read a Delta table, and a log that was lost and repaired.
 `format_2_recommenders` has item-kNN and a blend with a learnt ranker, for a small shop.
 `format_3` has requests to delete IDs, a day's size, and a cleaned copy of an item-kNN without its best-selling item.
+`format_2_stages` and `format_3_stages` have a blend with a rule, and the stages that `score` and the next day read.
 """
 
 import shutil
@@ -16,6 +17,7 @@ import yaml
 import graphmill
 from graphmill.config.loader import load_config
 from graphmill.ingest.read.lake.columns import unpack
+from graphmill.runner.scoring import score_later_log
 from graphmill.store.days import Day
 from graphmill.store.deletions import Deletions
 from graphmill.store.location import Location
@@ -117,3 +119,24 @@ def test_the_next_day_starts_from_its_neural_models(project):
         assert after.vectors(ids="abc") == pytest.approx(before.vectors(ids="abc"), abs=1e-4)
     [before], [after] = (graphmill.load(each, "next").recommend([["a", "b"]]) for each in (NEURAL, project.home))
     assert dict(after) == pytest.approx(dict(before), abs=1e-4)
+
+
+@pytest.mark.parametrize(("fixture", "ndcg"), [("format_2_stages", 0.5028), ("format_3_stages", 0.5602)])
+def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, ndcg):
+    """The figures are those that its own release gave."""
+    shutil.copytree(Path(__file__).parent / fixture, project.home)
+    for name in ("clicks.csv", "catalog.csv", "later.csv"):
+        shutil.copy(project.home / name, project.folder)
+    project.configure(**yaml.safe_load((project.home / "job.yaml").read_text()))
+
+    def scores():
+        [(_, found)] = score_later_log(load_config(project.config_file), str(project.folder / "later.csv"), None)
+        return found["version"], found["model"]["ndcg"], found.get("item_knn", {}).get("ndcg")
+
+    assert scores() == ("2026-03-04.1", ndcg, 0.5602)
+    project.settings["edges"]["click"]["path"] = ["clicks.csv", "later.csv"]
+    run = project.run(accept_volume="a second file", evaluate={"holdout": "click", "fraction": 0.2, "min_cases": 1})
+    metrics = run.evaluate("main").output.metrics
+    assert metrics["links"]["previous_version"] == metrics["live_lists"]["for_user"]["version"] == "2026-03-04.1"
+    assert project.command("rollback", "job.yaml").returncode == 0
+    assert scores() == ("2026-03-04.1", ndcg, None)  # retention has cleared the columns of its rule
