@@ -42,7 +42,7 @@ def store_labels(run: Run, attempt: str) -> Labelled:
 def read_labels(run: Run, settings: Labels) -> tuple[list[str], Array]:
     """The classes in order, and the sorted (row, class, `LabelSplit`) of each label whose node is in the graph."""
     kind = run.graph.type_named(settings.type)
-    columns = settings.model_dump(include={"id", "label", "split"})
+    columns = settings.model_dump(include={"id", "label", "split"}, exclude_none=True)
     batches = [
         _with_split(split, batch.filter(batch["label"].is_valid()), run.config.seed)
         for split in plan_listed(run.plan.lists["labels"], settings, columns)
