@@ -57,8 +57,8 @@ def device_memory(settings: Train, device: torch.device) -> int | None:
 class HostRows:
     """A tensor on any device, which comes to the host only a slice at a time, and only if it is read."""
 
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self._tensor = tensor.detach()
+    def __init__(self, rows: torch.Tensor | Array) -> None:
+        self._tensor = torch.as_tensor(rows).detach()  # which copies no array
 
     def __len__(self) -> int:
         return len(self._tensor)

@@ -14,7 +14,6 @@ from graphmill.runtime.arrays import Array
 from graphmill.runtime.usage import usable_memory
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
-from graphmill.store.parts import Rows
 from graphmill.store.tables import read_partitions, write_partition
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.checkpoints import write_tables
@@ -99,7 +98,7 @@ class Trainer:
             threads.adjust()
             if self._step(step) and step + 1 < self.objective.steps.total:
                 self._require_bounded()
-                self.state.save(self.ids.shards, partial(self._write, _on_host(self._state())))
+                self.state.save(self.ids.shards, partial(self._write, self._state()))
         self._require_bounded()
         with torch.no_grad():
             return self._finish()
@@ -149,15 +148,15 @@ class Trainer:
         ]
         self.state.require_sound(all(bool(value.abs() < _MAX_WEIGHT) for each in floats for value in each.aminmax()))
 
-    def _write(self, arrays: dict[str, Rows], root: Location, folder: str) -> list[TablePartition]:
+    def _write(self, arrays: Mapping[str, Tensor | Array], root: Location, folder: str) -> list[TablePartition]:
         """Beside a sharded ID table, the others are stored in as many partitions. Published weights stay whole."""
         group, shards, written = self.group, self.ids.shards, []
         for number, (name, rows) in enumerate(arrays.items()):
             if shards > 1 and not name.startswith(_WEIGHTS):
-                own = rows if _is_of_ids(name) else _Strided(rows, group.rank, shards)
+                own = HostRows(rows if _is_of_ids(name) else rows[group.rank :: shards])
                 written.append(write_partition(root, folder, name, group.rank, shards, own, group.heartbeat.step))
             elif number % group.size == group.rank:
-                written.append(write_partition(root, folder, name, 0, 1, rows, group.heartbeat.step))
+                written.append(write_partition(root, folder, name, 0, 1, HostRows(rows), group.heartbeat.step))
         return written
 
     def _load(self, root: Location, tables: Tables) -> None:
@@ -182,15 +181,12 @@ class Trainer:
         drift = self.warm.carry(embedded) if self.warm else {}
 
         group.heartbeat.set_progress(1, "writing the tables")
-        weights = _on_host(self.weights)
+        weights: dict[str, Tensor | Array] = dict(self.weights)
         if inputs.features:
-            weights |= {
-                TOKEN_HASHES: inputs.features.tokens,
-                **_on_host({TOKEN_VECTORS: inputs.tables["tokens"].values}),
-            }
-        arrays: dict[str, Rows] = {
+            weights |= {TOKEN_HASHES: inputs.features.tokens, TOKEN_VECTORS: inputs.tables["tokens"].values}
+        arrays: dict[str, Tensor | Array] = {
             "vector": embedded.vectors,
-            **_on_host({"input": self.ids.values}),
+            "input": self.ids.values,
             "status": embedded.statuses.astype(np.uint8),
             **{relation_table(name): vectors for name, vectors in embedded.by_relation.items()},
             **{_WEIGHTS + name: weight for name, weight in weights.items()},
@@ -228,23 +224,5 @@ class Trainer:
                 vectors[rows], embedded.statuses[rows] = inferred, Status.inferred
 
 
-def _on_host(tensors: Mapping[str, Tensor]) -> dict[str, Rows]:
-    return {name: HostRows(tensor) for name, tensor in tensors.items()}
-
-
 def _is_of_ids(name: str) -> bool:
     return name.partition("/")[0] == "input"
-
-
-class _Strided:
-    """The rows `first`, `first + stride`, and so on."""
-
-    def __init__(self, rows: Rows, first: int, stride: int) -> None:
-        self._rows, self._numbers = rows, range(first, len(rows), stride)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __getitem__(self, span: slice) -> Array:
-        chosen = self._numbers[span]
-        return self._rows[chosen.start : chosen.stop : chosen.step]
