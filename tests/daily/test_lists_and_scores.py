@@ -136,12 +136,10 @@ def test_a_threshold_stops_publishing_unless_there_are_too_few_cases(shop, caplo
 @pytest.mark.slow
 @pytest.mark.parametrize(("value", "failing"), [(1, "spread"), (np.nan, "not_finite")])
 def test_collapsed_or_broken_vectors_fail_without_being_asked(shop, monkeypatch, value, failing):
-    def read_vectors(run, model, piece):
-        return np.full((piece.stop - piece.start, 16), value, np.float32), np.full(
-            piece.stop - piece.start, Status.trained
-        )
+    def read_trained(root, trained, start, stop):
+        return np.full((stop - start, 16), value, np.float32), np.full(stop - start, Status.trained)
 
-    monkeypatch.setattr(scores, "read_vectors", read_vectors)
+    monkeypatch.setattr("graphmill.ranking.stored.read_trained", read_trained)
     assert failing in [check.measure for check in scores.evaluate(shop[1], "main").checks if check.passed is False]
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from graphmill.config.lists import Labels
 from graphmill.ingest.labels import read_labels
+from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import class_probabilities, gather_vectors
+from graphmill.store.chunks import class_probabilities
 from graphmill.store.outputs import LabelSplit
 from graphmill.store.parts import normalize
 from graphmill.store.run import Run
@@ -32,7 +33,7 @@ def score_labels(run: Run, model: str, settings: Labels) -> dict[str, Any]:
         splits[np.array_split(random.permutation(len(nodes)), 2)[1]] = LabelSplit.test
     fit, validation, test = (splits == split for split in LabelSplit)
 
-    vectors = gather_vectors(run, model, kind, nodes - kind.first_row)[0]
+    vectors = TrainedModel(run, model).at(kind.name, nodes - kind.first_row).vectors
     guesses = (class_probabilities(run, model, vectors) if supervised else _probe(vectors, truth, fit)).argmax(1)
     right = truth[np.arange(len(nodes)), guesses]
     found = {

@@ -13,10 +13,8 @@ from graphmill.evaluate.quality import MAX_USERS, baseline_lists, compare_lists,
 from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
 from graphmill.ranking.lists.queries import linked, make_queries
 from graphmill.ranking.lists.rules import read_rules
-from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
-from graphmill.store.chunks import gather_vectors
 from graphmill.store.lists import PublishedLists, list_names
 from graphmill.store.outputs import Adjacency
 from graphmill.store.run import Run
@@ -36,14 +34,12 @@ def score_lists(run: Run, model: str) -> dict[str, Any]:
         pairs = _sample_edges(dataset, settings, [holdout], parent, True, dataset.graph.held_out)
         if not len(pairs):
             continue
-        kind, count = dataset.graph.type_named(settings.from_), dataset.counts[settings.to]
+        stored, count = TrainedModel(run, model, settings.metric), dataset.counts[settings.to]
         sources, truth = sample_truth(pairs, count, run.config.seed)
-        vectors, statuses = gather_vectors(run, model, kind, sources)
-        queries = make_queries(dataset, settings, Nodes(kind.name, sources, statuses, vectors))
+        queries = make_queries(dataset, settings, stored.at(settings.from_, sources))
         later = linked(dataset, settings, run.config.edges, sources, dataset.graph.held_out)
         banned = np.union1d(np.setdiff1d(queries.banned, later), linked(dataset, settings, [holdout], sources))
         queries, rules = queries._replace(banned=banned), read_rules(run, settings)
-        stored = TrainedModel(run, model, settings.metric)
         popularity = recent_popularity(dataset, settings, by_session=False) if settings.fallback else None
         maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
         lists = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries)}

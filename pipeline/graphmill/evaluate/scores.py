@@ -18,9 +18,8 @@ from graphmill.evaluate.lists import score_lists, score_live_lists
 from graphmill.evaluate.ranking import Popularity, score_links
 from graphmill.evaluate.sessions import score_sessions
 from graphmill.ranking.stored import StoredModel, TrainedModel
-from graphmill.store.chunks import chunks_of, read_vectors
+from graphmill.store.chunks import chunks_of
 from graphmill.store.outputs import Check, Evaluated, Status
-from graphmill.store.parts import normalize
 from graphmill.store.run import Run
 
 # The mean squared distance of unit vectors from their centre. A small graph can be alike for good reasons.
@@ -54,14 +53,12 @@ def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
 def _check_vectors(run: Run, model: str) -> list[Check]:
     total, count, not_finite = np.zeros(run.config.models[model].vector_dim), 0, 0
     for chunk in (chunk for kind in run.graph.types for chunk in chunks_of(run, kind)):
-        vectors, statuses = read_vectors(run, model, chunk)
-        finite = np.isfinite(vectors).all(1)
-        usable = normalize(vectors[finite & (statuses == Status.trained) & vectors.any(1)])
-        total, count, not_finite = (
-            total + usable.sum(0, np.float64),
-            count + len(usable),
-            not_finite + int((~finite).sum()),
-        )
+        nodes = TrainedModel(run, model).nodes(chunk)
+        finite = np.isfinite(nodes.vectors).all(1)
+        usable = nodes[finite & (nodes.statuses == Status.trained) & nodes.vectors.any(1)]
+        total += usable.unit_vectors.sum(0, np.float64)
+        count += len(usable)
+        not_finite += int((~finite).sum())
     spread = 1 - float(np.sum((total / count) ** 2)) if count else 0.0
     return [
         Check(

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.ranking.stored import VersionModel
-from graphmill.store.chunks import describe_drift, gather_vectors, read_ids, spread
+from graphmill.ranking.stored import TrainedModel, VersionModel
+from graphmill.store.chunks import describe_drift, read_ids, spread
 from graphmill.store.outputs import Status
-from graphmill.store.parts import normalize
 from graphmill.store.run import Run
 
 METRICS_VERSION = 1
@@ -33,8 +32,8 @@ def _drift(run: Run, model: str) -> dict[str, Any]:
         return {}
     parent, cosines = VersionModel(run.versions.folder(version), run.versions.manifest(version), model), {}
     for kind in (kind for kind in run.graph.types if kind.name in parent.types):
-        vectors, statuses = gather_vectors(run, model, kind, indices := spread(kind.count, _DRIFT_SAMPLE))
-        before = parent.look_up(kind.name, read_ids(run.dataset.folder, kind, indices))
-        both = before.known & (statuses == Status.trained)
-        cosines[kind.name] = np.vecdot(normalize(vectors), before.unit_vectors)[both].tolist()
+        now = TrainedModel(run, model).at(kind.name, spread(kind.count, _DRIFT_SAMPLE))
+        before = parent.look_up(kind.name, read_ids(run.dataset.folder, kind, now.indices))
+        both = before.known & (now.statuses == Status.trained)
+        cosines[kind.name] = np.vecdot(now.unit_vectors, before.unit_vectors)[both].tolist()
     return describe_drift(cosines)

@@ -18,11 +18,10 @@ from graphmill.export.networks import predictions, relation_vectors, weight_file
 from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
 from graphmill.ranking.lists.sessions import SessionBatch, read_batch, session_batches
 from graphmill.ranking.lists.tables import ListExporter
-from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids
 from graphmill.store.lists import default_list_path
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import parquet_bytes
@@ -82,7 +81,8 @@ class _Writer:
             f"nodes/{kind}", chunk.number, pa.table({"id": ids, "index": np.arange(chunk.start, chunk.stop)})
         )
         for model, settings in run.config.models.items():
-            vectors, statuses = read_vectors(run, model, chunk)
+            nodes = TrainedModel(run, model).nodes(chunk)
+            vectors, statuses = nodes.vectors, nodes.statuses
             self._write_model(model, chunk, make_state(run, model, chunk, ids, statuses), vectors, statuses)
             for relation, table in relation_vectors(run, model, chunk, ids, statuses):
                 self._write(
@@ -94,7 +94,6 @@ class _Writer:
                 )
             for name, each in settings.topk.items():
                 if each.from_ == kind and not settings.lists_next_items(each):
-                    nodes = Nodes(kind, np.arange(chunk.start, chunk.stop), statuses, vectors)
                     lists = self._lists(model, name).for_nodes(ids, nodes)
                     self._write_table(f"{model}/topk/{name}", chunk.number, lists)
 

@@ -13,7 +13,8 @@ from graphmill.config.model import ModelSettings
 from graphmill.config.topk import Metric
 from graphmill.errors import InputError
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
-from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_vectors
+from graphmill.runtime.arrays import Array
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_trained
 from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
@@ -78,8 +79,8 @@ class TrainedModel(StoredModel):
     """A run's model before it is published. A list may compare its vectors by another `metric`."""
 
     def __init__(self, run: Run, name: str, metric: Metric | None = None) -> None:
-        self.run, self.name, self._algorithm = run, name, run.config.models[name]
-        super().__init__(run.train(name).folder, run.train(name).output.weights, metric or self._algorithm.metric)
+        self.run, self.name, self._algorithm, self._stage = run, name, run.config.models[name], run.train(name)
+        super().__init__(self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric)
         self._bare_nodes = cache(lambda type: Nodes.joined([self.nodes(chunk) for chunk in self._chunks(type)]))
 
     @cached_property
@@ -90,8 +91,18 @@ class TrainedModel(StoredModel):
         return TrainedModel(self.run, name)
 
     def nodes(self, chunk: NodeChunk) -> Nodes:
-        vectors, statuses = read_vectors(self.run, self.name, chunk)
+        vectors, statuses = read_trained(self._stage.folder, self._stage.output, *chunk.rows)
         return Nodes(chunk.type.name, np.arange(chunk.start, chunk.stop), statuses, vectors)
+
+    def at(self, type: str, indices: Array) -> Nodes:
+        """The nodes with these indices. Only the chunks that hold some are read."""
+        vectors = np.zeros((len(indices), self._algorithm.vector_dim), np.float32)
+        statuses = np.zeros(len(indices), np.uint8)
+        for chunk in self._chunks(type):
+            if (here := (indices >= chunk.start) & (indices < chunk.stop)).any():
+                found = self.nodes(chunk)[indices[here] - chunk.start]
+                vectors[here], statuses[here] = found.vectors, found.statuses
+        return Nodes(type, indices, statuses, vectors)
 
     def parts(self, type: str) -> Iterator[tuple[pa.Array, Nodes]]:
         return ((read_chunk_ids(self.run, chunk), self.nodes(chunk)) for chunk in self._chunks(type))

@@ -1,18 +1,21 @@
 """A look at a model's vectors: a map of a sample, some nodes' neighbours, and the count of each status."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.stored import TrainedModel
+from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.report.charts import Mark
 from graphmill.report.layout import lay_out
-from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import NodeChunk, chunks_of, read_ids, read_vectors, spread
+from graphmill.runtime.arrays import pair_keys
+from graphmill.store.chunks import chunks_of, read_ids, spread
 from graphmill.store.outputs import NodeType, Status
-from graphmill.store.parts import normalize, read_array
+from graphmill.store.parts import read_array
 from graphmill.store.run import Run
 
 MAP_WIDTH, MAP_HEIGHT = 480, 400
@@ -46,15 +49,15 @@ def sample_vectors(run: Run, model: str) -> Sample:
         chunks, indices = chunks_of(run, kind), [np.empty(0, np.int64)]
         chunks = [chunks[number] for number in spread(len(chunks), _CHUNKS_PER_TYPE)]
         for chunk in chunks:
-            its_indices, vectors = _read_usable(run, model, chunk)
-            places = spread(len(vectors), max(1, per_type // len(chunks)))
-            indices.append(its_indices[places])
-            chosen.append(vectors[places])
-            if chunk.number == 0 and len(vectors) > 1:
+            nodes = _with_a_direction(TrainedModel(run, model).nodes(chunk))
+            shown = nodes[spread(len(nodes), max(1, per_type // len(chunks)))]
+            indices.append(shown.indices)
+            chosen.append(shown.unit_vectors)
+            if chunk.number == 0 and len(nodes) > 1:
                 among = f", among the {chunk.stop:,} with the highest degree" if chunk.stop < kind.count else ""
-                examples = _nearest(run, kind, its_indices, vectors)
+                examples = _nearest(run, kind, nodes)
                 neighbors.append(Neighbors(f"Nearest by cosine, {kind.name} to {kind.name}{among}", examples))
-        ids[kind.name] = _ids(run, kind, np.concatenate(indices))
+        ids[kind.name] = read_ids(run.dataset.folder, kind, np.concatenate(indices)).cast(pa.string()).to_pylist()
     places = lay_out(np.concatenate(chosen)) if any(ids.values()) else np.empty((0, 2))
     room = np.array([MAP_WIDTH, MAP_HEIGHT]) - 2 * _MAP_MARGIN
     pixels = iter((_MAP_MARGIN + places * room).round().astype(int).tolist())
@@ -62,28 +65,23 @@ def sample_vectors(run: Run, model: str) -> Sample:
     return Sample(points, neighbors)
 
 
-def _read_usable(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:
-    """The indices and unit vectors of the chunk's nodes that have a direction."""
-    vectors, statuses = read_vectors(run, model, chunk)
+def _with_a_direction(nodes: Nodes) -> Nodes:
     with np.errstate(over="ignore", invalid="ignore"):
-        lengths = np.linalg.norm(vectors, axis=1)
-    usable = np.flatnonzero((statuses != Status.cold) & np.isfinite(lengths) & (lengths > 0))
-    return chunk.start + usable, normalize(vectors[usable])
+        lengths = np.linalg.norm(nodes.vectors, axis=1)
+    return nodes[nodes.known & np.isfinite(lengths) & (lengths > 0)]
 
 
-def _ids(run: Run, kind: NodeType, indices: Array) -> list[str]:
-    return [str(each) for each in read_ids(run.dataset.folder, kind, indices).to_pylist()]
+def _nearest(run: Run, kind: NodeType, nodes: Nodes) -> list[Example]:
+    asking = nodes[spread(len(nodes), _EXAMPLES)]
+    themselves = pair_keys(np.arange(len(asking)), asking.indices)
+    best = search_exactly(VectorScorer("cosine"), Queries(asking, themselves), [nodes], _NEIGHBORS)
+    ids, neighbors = (read_ids(run.dataset.folder, kind, each) for each in (asking.indices, best.indices[best.filled]))
+    return [_example(row) for row in best.as_table(ids, neighbors).to_pylist()]
 
 
-def _nearest(run: Run, kind: NodeType, indices: Array, vectors: Array) -> list[Example]:
-    queries = spread(len(vectors), _EXAMPLES)
-    cosines = vectors[queries] @ vectors.T
-    cosines[np.arange(len(queries)), queries] = -np.inf
-    best = np.argsort(-cosines, axis=1, kind="stable")[:, : min(_NEIGHBORS, len(vectors) - 1)]
-    places = np.column_stack([queries, best])
-    ids = np.array(_ids(run, kind, indices[places.ravel()]), object).reshape(places.shape).tolist()
-    scores = np.take_along_axis(cosines, best, 1).tolist()
-    return [Example(row[0], list(zip(row[1:], its, strict=True))) for row, its in zip(ids, scores, strict=True)]
+def _example(row: dict[str, Any]) -> Example:
+    """From a row of a list."""
+    return Example(str(row["id"]), list(zip(map(str, row["neighbors"][:_NEIGHBORS]), row["scores"], strict=False)))
 
 
 def sample_lists(run: Run, model: str, version: str) -> list[Neighbors]:
@@ -92,11 +90,8 @@ def sample_lists(run: Run, model: str, version: str) -> list[Neighbors]:
     for name, settings in run.config.models[model].topk.items():
         for file in (run.versions.folder(version) / f"{model}/topk/{name}").children()[:1]:
             batch = next(pq.ParquetFile(pa.BufferReader(file.read())).iter_batches(_EXAMPLES), None)
-            examples = [
-                Example(str(row["id"]), list(zip(map(str, row["neighbors"][:_NEIGHBORS]), row["scores"], strict=False)))
-                for row in (batch.to_pylist() if batch else [])
-            ]
-            if examples:
+            if batch:
+                examples = [_example(row) for row in batch.to_pylist()]
                 found.append(Neighbors(f"List {name}, as published: {settings.from_} to {settings.to}", examples))
     return found
 

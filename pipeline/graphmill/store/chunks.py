@@ -80,32 +80,14 @@ def read_degrees(root: Location, chunk: NodeChunk) -> Array:
     )
 
 
-def read_vectors(run: Run, model: str, chunk: NodeChunk) -> tuple[Array, Array]:
-    """Return the chunk's embeddings, and the `Status` of each."""
-    stage = run.train(model)
-    return read_trained(stage.folder, stage.output, *chunk.rows)
-
-
 def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tuple[Array, Array]:
-    """Like `read_vectors`, for the rows `start:stop`."""
+    """The embeddings of the rows `start:stop`, and the `Status` of each."""
     halves = [read_rows(root, trained.tables, table, start, stop) for table in trained.vectors]
     if len(halves) > 1:
         # LINE's two orders reach different lengths, and neither should outweigh the other.
         halves = [normalize(half) for half in halves]
     vectors = np.hstack(halves) if halves else np.empty((stop - start, 0), np.float32)
     return vectors, read_rows(root, trained.tables, "status", start, stop)
-
-
-def gather_vectors(run: Run, model: str, kind: NodeType, indices: Array) -> tuple[Array, Array]:
-    """Like `read_vectors`, for any nodes of a type."""
-    vectors = np.zeros((len(indices), run.config.models[model].vector_dim), np.float32)
-    statuses = np.zeros(len(indices), np.uint8)
-    for chunk in chunks_of(run, kind):
-        if (here := (indices >= chunk.start) & (indices < chunk.stop)).any():
-            its_vectors, its_statuses = read_vectors(run, model, chunk)
-            places = indices[here] - chunk.start
-            vectors[here], statuses[here] = its_vectors[places], its_statuses[places]
-    return vectors, statuses
 
 
 def class_probabilities(run: Run, model: str, vectors: Array) -> Array:

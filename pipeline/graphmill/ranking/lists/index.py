@@ -20,9 +20,9 @@ from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.store.chunks import gather_vectors, spread
+from graphmill.store.chunks import spread
 from graphmill.store.location import Location
-from graphmill.store.outputs import Index, Status
+from graphmill.store.outputs import Index
 from graphmill.store.records import StoredFile, read_file, write_file
 from graphmill.store.run import Run
 
@@ -108,10 +108,9 @@ def _fill(index: Any, targets: Iterator[tuple[Array, Array]]) -> Iterator[Any]:
 
 
 def _sample_queries(model: TrainedModel, settings: TopK) -> tuple[Queries, Queries]:
-    kind = model.run.graph.type_named(settings.from_)
-    vectors, statuses = gather_vectors(model.run, model.name, kind, indices := spread(kind.count, _SAMPLE))
-    nodes = Nodes(kind.name, indices, statuses, vectors)[statuses != Status.cold]
     dataset = Dataset.of(model.run)
+    sample = model.at(settings.from_, spread(dataset.counts[settings.from_], _SAMPLE))
+    nodes = sample[sample.known]
     return make_queries(dataset, settings, nodes[::2]), make_queries(dataset, settings, nodes[1::2])
 
 
