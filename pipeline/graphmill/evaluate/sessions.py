@@ -16,7 +16,6 @@ from graphmill.evaluate.ranking import count_wins
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array
-from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import indices_in
 from graphmill.store.run import Run
 from graphmill.store.splits import Split
@@ -26,7 +25,7 @@ _MATCHED = 256  # other examples, whose answers are as popular as an example's o
 _KNN_CLICKS = 200  # of a session's last, so that one endless session does not pair all items
 _KNN_QUERIES = 4096  # items whose neighbours one pass over the sessions counts
 
-# From some examples to their scores for every item. An item that cannot be recommended scores -inf.
+# From the clicks of some examples to their scores for every item. An item that cannot be recommended scores -inf.
 Ranking = Callable[[Array], Array]
 
 
@@ -35,7 +34,8 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     assert run.config.sessions
     dataset, k, item_type = Dataset.of(run), run.config.evaluate.k, run.config.sessions.item_type
     own, manifest = Recommender(TrainedModel(run, model), item_type), previous_version(run, model)
-    previous, before = _previous_recommender(run, manifest, model), previous_dataset(run, manifest)
+    published, before = previous_model(run, manifest, model), previous_dataset(run, manifest)
+    previous = Recommender(published, published.item_type) if published and published.item_type else None
     sessions = pa.concat_tables(dataset.sessions([Split.held_out, Split.test_file]))
     seen = _trained_on(dataset, sessions, before, item_type) if before else np.full(len(sessions), bool(manifest))
     seen &= sessions["split"].to_numpy() != Split.test_file
@@ -71,22 +71,17 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
     degrees = dataset.degrees(item_type)
     rankings: dict[str, Ranking] = {
-        "model": _encoded(own, np.arange(len(own.ids))),
+        "model": own.ranking(np.arange(len(own.ids))),
         "item_knn": _ItemKnn(dataset, np.unique(examples[:, -2]), len(degrees)),
         "popularity": lambda some: np.broadcast_to(degrees.astype(np.float32), (len(some), len(degrees))),
     }
     if previous:
         found["previous_version"] = run.plan.previous
-        rankings["previous"] = _encoded(previous, indices_in(own.ids, previous.ids))
+        rankings["previous"] = previous.ranking(indices_in(own.ids, previous.ids))
     candidates = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
     return found | {
         name: _measure(ranking, examples, candidates, len(degrees), k) for name, ranking in rankings.items()
     }
-
-
-def _previous_recommender(run: Run, manifest: VersionManifest | None, model: str) -> Recommender | None:
-    before = previous_model(run, manifest, model)
-    return Recommender(before, before.item_type) if before and before.item_type else None
 
 
 def _trained_on(dataset: Dataset, tests: pa.Table, earlier: Dataset, item_type: str) -> Array:
@@ -110,18 +105,13 @@ def _measure(ranking: Ranking, examples: Array, candidates: Array, num_items: in
     sums, step = np.zeros(4), max(1, _SCORES_AT_ONCE // num_items)
     for start in range(0, len(examples), step):
         some = examples[start : start + step]
-        scores = ranking(some)
+        scores = ranking(some[:, :-1])
         own = scores[np.arange(len(some)), some[:, -1], None]
         rank, served = count_wins(scores, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
         hits = served & (rank < k)
         auc, matched = 1 - rank / max(num_items - 1, 1), 1 - count_wins(scores[:, candidates], own) / len(candidates)
         sums += np.sum([hits, hits / (1 + rank), np.where(served, auc, 0.5), np.where(served, matched, 0.5)], 1)
     return dict(zip(("recall", "mrr", "auc", "matched_auc"), (sums / len(examples)).round(4).tolist(), strict=True))
-
-
-def _encoded(recommender: Recommender, places: Array) -> Ranking:
-    ranking = recommender.ranking(places)
-    return lambda examples: ranking(examples[:, :-1])
 
 
 class _ItemKnn:
@@ -132,8 +122,8 @@ class _ItemKnn:
         self._roots = np.sqrt(np.maximum(sum(each.sum(0) for each in self._incidences()), 1))
         self._first, self._together = 0, sparse.csr_array((0, num_items))
 
-    def __call__(self, examples: Array) -> Array:
-        places = np.searchsorted(self._queries, examples[:, -2])
+    def __call__(self, clicks: Array) -> Array:
+        places = np.searchsorted(self._queries, clicks[:, -1])
         if places[-1] >= self._first + self._together.shape[0]:
             self._first = places[0]
             items = self._queries[self._first : max(places[-1] + 1, self._first + _KNN_QUERIES)]

@@ -17,7 +17,7 @@ from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
 from graphmill.runtime.arrays import Array
-from graphmill.spark.jobs import Batches, Item, Result, consume, for_each, scan, transform
+from graphmill.spark.jobs import Batches, Item, Result, consume, items_at, scan, spread_indices, transform
 from graphmill.spark.partitioning import repartition_by_id
 
 # Rows, and the task that each goes to.
@@ -45,6 +45,8 @@ class Exchange:
 
     def __init__(self, session: SparkSession) -> None:
         self._session = session
+        # Tells a task its executor's own folder, which is removed in the end.
+        self.local_folder: Callable[[], str] = SparkFiles.getRootDirectory
 
     @property
     def num_cores(self) -> int:
@@ -54,14 +56,12 @@ class Exchange:
     def conf(self) -> list[tuple[str, str]]:
         return self._session.sparkContext.getConf().getAll()
 
-    @property
-    def local_folder(self) -> Callable[[], str]:
-        """Tells a task its executor's own folder, which is removed in the end."""
-        return SparkFiles.getRootDirectory
-
     def for_each(self, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]) -> list[Result]:
         """Call `work` for each item on the executors, and collect the results in order."""
-        return for_each(self._session, items, work, kind)
+        if not items:
+            return []
+        indices = spread_indices(self._session, len(items))
+        return consume(indices, lambda batches: map(work, items_at(items, batches)), kind)
 
     def call(self, work: Callable[[], Result], kind: type[Result]) -> Result:
         return self.for_each([None], lambda _: work(), kind)[0]

@@ -66,8 +66,8 @@ def scan(session: SparkSession, items: Sequence[Item], read: Callable[[Item], Ba
     if not items:
         # Unlike an empty scan, the optimiser can see that this is empty, and drops the joins on it.
         return session.range(1).select(from_json(lit("{}"), schema).alias("row")).select("row.*").limit(0)
-    indices = _indices(session, len(items))
-    return transform(indices, lambda batches: chain.from_iterable(map(read, _select(items, batches))), schema)
+    indices = spread_indices(session, len(items))
+    return transform(indices, lambda batches: chain.from_iterable(map(read, items_at(items, batches))), schema)
 
 
 def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], schema: str) -> DataFrame:
@@ -75,11 +75,11 @@ def scan_parts(session: SparkSession, root: Location, parts: Sequence[Part], sch
     return scan(session, parts, lambda part: read_table(root, part).to_batches(65536), schema)
 
 
-def _indices(session: SparkSession, count: int) -> DataFrame:
+def spread_indices(session: SparkSession, count: int) -> DataFrame:
     return session.range(0, count, 1, min(count, 4 * session.sparkContext.defaultParallelism))
 
 
-def _select(items: Sequence[Item], indices: Batches) -> Iterator[Item]:
+def items_at(items: Sequence[Item], indices: Batches) -> Iterator[Item]:
     return (items[index] for batch in indices for index in batch.column(0).to_pylist())
 
 
@@ -116,15 +116,6 @@ def collect(frame: DataFrame) -> list[Row]:
             raise
         exit_code, message = json.loads(found[1])
         raise (InputError if exit_code == InputError.exit_code else GraphmillError)(message) from None
-
-
-def for_each(
-    session: SparkSession, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]
-) -> list[Result]:
-    """Call `work` for each item on the executors, and collect the results in order."""
-    if not items:
-        return []
-    return consume(_indices(session, len(items)), lambda batches: map(work, _select(items, batches)), kind)
 
 
 def task_name() -> str:

@@ -15,7 +15,7 @@ from graphmill.spark.jobs import Batches, Item, Result
 
 class ThreadExchange(Exchange):
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self.local_folder = lambda: folder
 
     @property
     def num_cores(self) -> int:
@@ -24,10 +24,6 @@ class ThreadExchange(Exchange):
     @property
     def conf(self) -> list[tuple[str, str]]:
         return []
-
-    @property
-    def local_folder(self) -> Callable[[], str]:
-        return lambda: self._folder
 
     def for_each(self, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]) -> list[Result]:
         return self._map(work, items)

@@ -51,10 +51,6 @@ class Sampler:
             steps[: len(route.steps)] = [self.views.index(view) for view in route.steps]
         return views
 
-    @property
-    def p_and_q(self) -> tuple[float, float]:
-        return self.samples.p, self.samples.q
-
     def load(self, folder: Path, graph_root: Location) -> Arcs:
         return load_arcs(folder, graph_root, self.graph, self.views, self.weighted)
 
@@ -70,4 +66,5 @@ class Sampler:
                 self._bounds.append(running_weights(arcs))
             sample_edges(arcs, self._bounds[0], self.count(len(arcs.neighbors)), self.seed, start, out)
             return out, np.zeros(len(out), np.int64)
-        return out, sample_walks(arcs, self.route_table, self.view_table, *self.p_and_q, self.seed, start, out)
+        p, q = self.samples.p, self.samples.q
+        return out, sample_walks(arcs, self.route_table, self.view_table, p, q, self.seed, start, out)

@@ -69,7 +69,7 @@ class _WalkSegment:
                 moving = (rows[:, -1] != PADDING) & (view_of_route[routes] == view)
                 picked[moving] = pick_each(arcs[view], rows[moving, -1] // self.shards.count, keys[moving])
             rows = np.column_stack([rows, picked])
-            if step == 1 or self.sampler.p_and_q == (1, 1):
+            if step == 1 or self.sampler.samples.p == self.sampler.samples.q == 1:
                 yield self._send(step, indices, rows)
             else:
                 yield from self._propose(step, arcs[0], indices, rows, keys)
@@ -108,9 +108,8 @@ class _WalkSegment:
         return walks_at(self.sampler.route_table, self.sampler.seed, indices.copy(), step)
 
     def _looks_back(self, step: int) -> bool:
-        return step > 1 and self.sampler.p_and_q[1] != 1
+        return step > 1 and self.sampler.samples.q != 1
 
     @property
     def _biases(self) -> tuple[float, float]:
-        p, q = self.sampler.p_and_q
-        return 1 / p, 1 / q
+        return 1 / self.sampler.samples.p, 1 / self.sampler.samples.q
