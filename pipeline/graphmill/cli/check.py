@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import typer
 from rich.text import Text
@@ -11,17 +10,15 @@ from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import results
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.config.resources import InputSize
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import open_channels
 from graphmill.runner.preflight import machine
+from graphmill.runner.preflight.resources import RunResources, estimate_resources
 from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
-
-if TYPE_CHECKING:
-    from graphmill.config.resources import InputSize
-    from graphmill.runner.preflight.resources import RunResources
 
 
 class _Checklist:
@@ -85,7 +82,7 @@ def _sections(config: Config) -> Iterator[str]:
             yield f"{title} {', '.join(names)}"
 
 
-def _describe(config: Config, size: "InputSize") -> Iterator[str]:
+def _describe(config: Config, size: InputSize) -> Iterator[str]:
     rows = size.rows + size.clicks.total + size.features.rows
     yield f"{rows:,} rows, {format_bytes(size.input_bytes)}, in {size.files:,} file{'s' * (size.files > 1)}"
     if config.edges:
@@ -103,7 +100,6 @@ def _describe(config: Config, size: "InputSize") -> Iterator[str]:
 def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> None:
     from graphmill.runner.plan import read_source
     from graphmill.runner.preflight.input_size import measure_input
-    from graphmill.runner.preflight.resources import estimate_resources
 
     devices = size = needs = None
     with checklist.item("devices") as found:
@@ -134,7 +130,7 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
         _check_disks(checklist, config, needs)
 
 
-def _check_disks(checklist: _Checklist, config: Config, needs: "RunResources") -> None:
+def _check_disks(checklist: _Checklist, config: Config, needs: RunResources) -> None:
     with checklist.item("disk") as found:
         free = machine.free_disk(config)
         found.append(

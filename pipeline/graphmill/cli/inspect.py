@@ -6,16 +6,22 @@ import sys
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from graphmill.config.dates import data_date
+from graphmill.config.edges import Relation
 from graphmill.config.files import FileFormat, FileOptions, as_column
+from graphmill.config.schema import Config
 from graphmill.errors import InputError, printable
+from graphmill.store.inputs import InputFile
+from graphmill.store.run import Partition
 
 if TYPE_CHECKING:
-    from graphmill.config.edges import Relation
     from graphmill.ingest.findings import Finding
     from graphmill.ingest.read import Description
-    from graphmill.store.inputs import InputFile
 
 _SWITCH = "auto, true or false"
 _COLUMNS_SHOWN = 40
@@ -75,14 +81,12 @@ def inspect(
         _show(found)
 
 
-def _findings(file: "InputFile", relation: "Relation") -> list["Finding"]:
+def _findings(file: InputFile, relation: Relation) -> list["Finding"]:
     """What a run would find, with the file as its only relation."""
-    from graphmill.config.schema import Config
     from graphmill.ingest.audit import Audit
     from graphmill.ingest.id_rules import type_rules
     from graphmill.ingest.read import count_lines
     from graphmill.ingest.sources import RunInput, number_lines
-    from graphmill.store.run import Partition
 
     config = Config.model_validate({"name": "file", "edges": {"file": relation}, "models": {"main": _ANY_MODEL}})
     inputs = RunInput(config, data_date(None, "UTC"), {"file": [Partition(date=None, files=[file])]}, {})
@@ -104,8 +108,6 @@ def _conditions(flags: list[str]) -> dict[str, list[str]]:
 
 
 def _options(**flags: object) -> FileOptions:
-    from pydantic import ValidationError
-
     try:
         return FileOptions.model_validate(flags)
     except ValidationError as error:
@@ -116,10 +118,6 @@ def _options(**flags: object) -> FileOptions:
 
 
 def _show(found: "Description") -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal cannot show every ID
     console = Console(markup=False, highlight=False, emoji=False)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+import pyarrow.parquet as pq
 import typer
 
 from graphmill.cli.options import ConfigFile
@@ -25,9 +27,6 @@ def recommend(
     ] = None,
 ) -> None:
     """List the likeliest next items of each session in a file. Items that the model does not know are skipped."""
-    import numpy as np
-    import pyarrow.parquet as pq
-
     from graphmill.ingest.session_requests import read_session_requests
     from graphmill.reader import load, recommender_of
 

@@ -17,6 +17,7 @@ from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import Alerter, alert_on_broken_config
+from graphmill.runner.preflight.machine import require_devices
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step, steps_of
 from graphmill.runtime import progress
@@ -62,7 +63,6 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
 
 def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
     from graphmill.runner.plan import start_run
-    from graphmill.runner.preflight.machine import require_devices
 
     started, day, this = time.monotonic(), data_date(date, config.timezone), None
     try:

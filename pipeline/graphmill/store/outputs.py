@@ -2,14 +2,12 @@
 
 import datetime as dt
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphmill.config.edges import Direction
+from graphmill.config.schema import Config
 from graphmill.store.records import Document, Record, StoredFile
 from graphmill.store.splits import View
-
-if TYPE_CHECKING:
-    from graphmill.config.schema import Config
 
 
 class Part(StoredFile):
@@ -39,7 +37,7 @@ class LeftOut(Record):
     date: dt.date
     reason: str  # which quotes no ID, since a version keeps it
 
-    def describe(self, config: "Config") -> str:
+    def describe(self, config: Config) -> str:
         return f"{self.date} is left out of {config.title_of(self.input)}: {self.reason}."
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from graphmill.config.base import OneOrMore, Word
 from graphmill.config.edges import Relation, directions_between
-from graphmill.config.resources import Resources
+from graphmill.config.resources import Devices, InputSize, Resources
+from graphmill.config.schema import Config
+from graphmill.config.sessions import SESSION
 from graphmill.errors import suggest
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
 if TYPE_CHECKING:
-    from graphmill.config.resources import Devices, InputSize
-    from graphmill.config.schema import Config
     from graphmill.dataset.interactions import Interactions
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     """Which users and items to learn about. Lists that would learn from the same events share a problem."""
 
     number: int
-    users: tuple[str, ...]  # node types
+    users: tuple[str, ...]  # node types. With none, the users are sessions
     items: str
     by_history: bool = False  # whether a list ranks items for a user
     by_item: bool = False  # whether one ranks them for another item
@@ -52,7 +52,7 @@ class CollaborativeFilter(LocalAlgorithm):
         """Besides the users' histories."""
         return 4 * num_items
 
-    def check(self, config: "Config") -> Iterator[str]:
+    def check(self, config: Config) -> Iterator[str]:
         for name in self.relations:
             if name not in config.edges:
                 yield f'relations has "{name}", which is no relation. {suggest(name, config.edges)}'
@@ -62,7 +62,7 @@ class CollaborativeFilter(LocalAlgorithm):
             if not self._users_of(config, each.from_, each.to):
                 yield f'list "{name}" needs a relation that joins {each.from_} to {each.to}. Add one.'
 
-    def estimate(self, config: "Config", size: "InputSize", devices: "Devices") -> Resources:
+    def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         rows = max(size.rows, size.num_edges) + size.clicks.total
         kept = 20 * rows + sum(
             self.stored_bytes(size.nodes[problem.items]) for problem in set(self.problems(config).values())
@@ -70,7 +70,7 @@ class CollaborativeFilter(LocalAlgorithm):
         advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."
         return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
 
-    def learnt_for(self, config: "Config") -> list[Any]:
+    def learnt_for(self, config: Config) -> list[Any]:
         return [[*types, *problem] for types, problem in self.problems(config).items()]
 
     def fit(self, dataset: "Dataset") -> Fitted:
@@ -105,7 +105,7 @@ class CollaborativeFilter(LocalAlgorithm):
 
         return LinearScorer(stored)
 
-    def problems(self, config: "Config") -> dict[tuple[str, str], Problem]:
+    def problems(self, config: Config) -> dict[tuple[str, str], Problem]:
         """By the two types of each list and of the holdout. With neither, by those of each relation."""
         ends = {pair: (users, pair[1]) for pair in self._type_pairs(config) if (users := self._users_of(config, *pair))}
         problems: dict[tuple[str, str], Problem] = {}
@@ -119,7 +119,7 @@ class CollaborativeFilter(LocalAlgorithm):
             problems |= {(source, items): problem for source in sources}
         return problems
 
-    def _type_pairs(self, config: "Config") -> list[tuple[str, str]]:
+    def _type_pairs(self, config: Config) -> list[tuple[str, str]]:
         if config.evaluate.holdout:
             relations = [config.edges[config.evaluate.holdout]]
         else:
@@ -129,14 +129,14 @@ class CollaborativeFilter(LocalAlgorithm):
 
     @staticmethod
     def title_of(problem: Problem) -> str:
-        return f"{' and '.join(problem.users)} to {problem.items}"
+        return f"{' and '.join(problem.users) or SESSION} to {problem.items}"
 
-    def _learnt(self, config: "Config") -> dict[str, Relation]:
+    def _learnt(self, config: Config) -> dict[str, Relation]:
         return {
             name: each for name, each in config.learnt_edges.items() if not self.relations or name in self.relations
         }
 
-    def _users_of(self, config: "Config", source: str, target: str) -> tuple[str, ...]:
+    def _users_of(self, config: Config, source: str, target: str) -> tuple[str, ...]:
         """Where no relation joins items to items, they are alike if the same nodes link to them."""
         linking = tuple(kind for kind in config.node_types if directions_between(self._learnt(config), kind, target))
         if source in linking:

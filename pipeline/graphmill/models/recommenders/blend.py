@@ -7,13 +7,12 @@ from pydantic import model_validator
 
 from graphmill.config.base import Name, OneOrMore
 from graphmill.config.model import Inputs, ModelSettings
-from graphmill.config.sessions import SESSION
+from graphmill.config.schema import Config
 from graphmill.errors import suggest
 from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Problem
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
-    from graphmill.config.schema import Config
     from graphmill.dataset.interactions import Interactions
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
@@ -43,7 +42,7 @@ class Blend(CollaborativeFilter):
     def inputs(self) -> Inputs:
         return Inputs("sessions" if self.next_items else "edges", members=tuple(dict.fromkeys(self.members)))
 
-    def check(self, config: "Config") -> Iterator[str]:
+    def check(self, config: Config) -> Iterator[str]:
         others = {name: model for name, model in config.models.items() if not isinstance(model, Blend)}
         for name in self.members:
             if name not in others:
@@ -65,16 +64,12 @@ class Blend(CollaborativeFilter):
 
         return sum(signal.stored_bytes(num_items) for signal in SIGNALS)
 
-    def problems(self, config: "Config") -> dict[tuple[str, str], Problem]:
+    def problems(self, config: Config) -> dict[tuple[str, str], Problem]:
         if not (self.next_items and config.sessions):
             return super().problems(config)
         items = config.sessions.item_type
         by_item = any(each.from_ == items for each in self.topk.values())
         return {(items, items): Problem(0, (), items, True, by_item)}
-
-    @staticmethod
-    def title_of(problem: Problem) -> str:
-        return CollaborativeFilter.title_of(problem._replace(users=problem.users or (SESSION,)))
 
     def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
         from graphmill.dataset.sources import session_interactions

@@ -9,13 +9,13 @@ from pydantic import Field
 from graphmill.config.model import Inputs
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
+from graphmill.runtime.arrays import Array
 from graphmill.train.algorithm import Fitted, LocalAlgorithm
 
 if TYPE_CHECKING:
     from scipy import sparse
 
     from graphmill.dataset.view import Dataset
-    from graphmill.runtime.arrays import Array
 
 
 class Spectral(LocalAlgorithm):
@@ -25,7 +25,7 @@ class Spectral(LocalAlgorithm):
     carry_days: int = Field(7, ge=0, le=700_000)  #: How long a warm model keeps a node that has left the graph.
 
     @abstractmethod
-    def embed(self, adjacency: "sparse.csr_array", keys: "Array") -> "Array":
+    def embed(self, adjacency: "sparse.csr_array", keys: Array) -> Array:
         """`keys` has a random number for each node, which is the same on every day."""
 
     def inputs(self) -> Inputs:

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import Field, field_validator
 
 from graphmill.models.spectral.base import Spectral
+from graphmill.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from scipy import sparse
-
-    from graphmill.runtime.arrays import Array
 
 
 class FastRp(Spectral):
@@ -27,7 +26,7 @@ class FastRp(Spectral):
             raise ValueError("no step has a weight above 0. Give one to at least one step, as in [0, 1, 1].")
         return weights
 
-    def embed(self, adjacency: "sparse.csr_array", keys: "Array") -> "Array":
+    def embed(self, adjacency: "sparse.csr_array", keys: Array) -> Array:
         from graphmill.models.spectral.methods import fast_random_projection
 
         return fast_random_projection(adjacency, keys, self.dim, self.step_weights)

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from graphmill.models.spectral.base import Spectral
+from graphmill.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from scipy import sparse
-
-    from graphmill.runtime.arrays import Array
 
 
 class ProNe(Spectral):
@@ -19,7 +18,7 @@ class ProNe(Spectral):
 
     iterations: int = Field(3, ge=1, le=100)  #: Power iterations of the randomized SVD.
 
-    def embed(self, adjacency: "sparse.csr_array", keys: "Array") -> "Array":
+    def embed(self, adjacency: "sparse.csr_array", keys: Array) -> Array:
         from graphmill.models.spectral.methods import prone
 
         return prone(adjacency, keys, self.dim, self.iterations)
