@@ -4,6 +4,7 @@ SELECT
     xxhash64(features.name) AS name,
     features.dense,
     transform(features.tokens, token -> xxhash64(features.name, token)) AS tokens,
-    features.values
+    features.values,
+    xxhash64(nodes.row, features.name, features.tokens, features.values) AS hash
 FROM features
 JOIN nodes USING (type, id)

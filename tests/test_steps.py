@@ -7,7 +7,6 @@ import pytest
 
 from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step
-from graphmill.store.outputs import Validated
 
 
 @pytest.fixture
@@ -24,8 +23,7 @@ def test_each_step_finds_its_stage(runner, stage):
 
 
 def test_the_lease_is_renewed_by_the_clock_and_not_for_each_step(runner, project, monkeypatch):
-    nothing = dict.fromkeys(("accepted", "rejected", "listed", "deleted", "integer_types", "checks"), ())
-    runner.run.validate.commit(Validated(**nothing, counts={}, volume_accepted=None, data_docs=""), 0, 0)
+    runner.run.validate.manifest_file.write(b"{}")
     [lease] = (project.home / "leases").iterdir()
 
     def renews():

@@ -43,6 +43,7 @@ def test_an_item_that_sells_out_leaves_the_lists_with_no_training(shop):
     shop.run()
     assert {step.split()[0] for step in shop.worked} == {
         "validate",
+        "dataset",
         "catalogue",
         "evaluate",
         "list_plan",
@@ -59,7 +60,7 @@ def test_an_item_that_sells_out_leaves_the_lists_with_no_training(shop):
 
 def test_what_a_model_learns_from_names_its_training(shop):
     def trainings(**settings):
-        run = shop.run("validate", **settings)
+        run = shop.run("graph", **settings)
         return [run.train(model).folder.name for model in ("vectors", "main")]
 
     def changed(**settings):
@@ -68,7 +69,8 @@ def test_what_a_model_learns_from_names_its_training(shop):
 
     seen = trainings(features={"item": {"path": "catalog.csv", "id": "sku", "slots": ["brand"], "dense": ["size"]}})
     for items, expected in (
-        ([row.replace("yes", "no") for row in reversed(ITEMS)], False),
+        ([row.replace("yes,b0", "no,b0") for row in reversed(ITEMS)], False),
+        ([*ITEMS, ITEMS[0].replace("b0,0", ",")], False),
         ([ITEMS[0].replace("b0", "b1"), *ITEMS[1:]], True),
         ([ITEMS[0].replace("b0,0", "b1,0.5"), *ITEMS[1:]], True),
         ([ITEMS[0].replace("b0,0", "b1,1"), ITEMS[1].replace("b1,1", "b1,0.5"), *ITEMS[2:]], True),
@@ -76,7 +78,25 @@ def test_what_a_model_learns_from_names_its_training(shop):
     ):
         shop.write("catalog.csv", HEADER + "".join(items))
         assert changed() == [expected, expected]
+    assert changed(validation={"max_rejected_fraction": 0.2}) == [False, False]
+    assert changed(nodes={"item": {"path": "catalog.csv", "id": "sku", "where": {"brand": ["b1"]}}}) == [False, False]
     shop.write("gone.txt", "u3\n")
     assert changed(delete={"user": {"path": "gone.txt", "header": False}}) == [True, True]
+    shop.write("gone.txt", "u3\nu999\n")  # who is not in the log
+    assert changed() == [False, False]
+    shop.write("log.csv", (shop.folder / "log.csv").read_text().replace("u1,i1\n", "u1,i4\n"))
+    assert changed() == [True, True]
     shop.settings["models"]["main"]["topk"]["again"] = {"from": "user", "to": "item"}
     assert changed() == [False, True]  # which must now learn whether users take an item again
+
+
+def test_other_test_sessions_are_evaluated_though_their_number_is_the_same(project):
+    project.write("train.txt", "a b\nc d\n" * 30)
+    sessions = {"path": "train.txt", "format": "lines", "test_path": "test.txt"}
+    settings = {"edges": {}, "sessions": sessions, "evaluate": {"k": 1}, "models": {"main": {"algorithm": "blend"}}}
+    recalls = []
+    for text in ("a b\n", "a d\n"):
+        project.write("test.txt", text)
+        run = project.run("evaluate", **settings)
+        recalls.append(run.evaluate("main").output.metrics["links"]["model"]["recall"])
+    assert recalls == [1, 0]

@@ -17,6 +17,7 @@ START = 1_700_000_000
 KINDS = {"view": 1, "buy": 5}
 ENDS = {"path": "log.csv", "src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}
 CLICK = ENDS | {"time": "time", "event": "event", "event_weights": KINDS}
+METAPATHS = ["user -click-> item -click-> user", "user -buy-> item -buy-> user"]
 WITH_MEMBER = {"knn": {"algorithm": "item_knn"}, "main": {"algorithm": "blend", "members": "knn"}}
 
 
@@ -64,7 +65,7 @@ def test_every_row_is_one_event_and_each_view_leaves_some_out(shop):
         "graph", edges={"click": CLICK}, evaluate={"holdout": "click"}, models=WITH_MEMBER, graph={"shards": 3}
     )
     inner, gated, final = (rows_of(run.with_view(view)) for view in ("inner", "gated", "final"))
-    given = [(user, item, time, list(KINDS).index(event), KINDS[event]) for user, item, time, event in log]
+    given = [(user, item, time, sorted(KINDS).index(event), KINDS[event]) for user, item, time, event in log]
     assert sorted(row[:5] for row in final) == sorted(given)
     assert sorted((user, item, *rest) for item, user, *rest in rows_of(run, "item", "user")) == sorted(gated)
 
@@ -107,6 +108,37 @@ def test_each_view_has_the_limits_on_degree_of_a_run_of_its_own(shop, limits):
     degrees = np.concatenate([Dataset.of(run).degrees(kind.name) for kind in run.graph.types])
     [tested] = (read_arcs(run.dataset.folder, csr, 1) for csr in run.graph.held_out[0].shards)
     assert degrees[np.concatenate(tested)].min() > 0
+
+
+def test_the_members_of_a_blend_see_what_the_blend_sees_without_the_latest_period(shop):
+    write(shop, random_log())
+    run = shop.run("graph", edges={"click": CLICK}, models=WITH_MEMBER, graph={"min_degree": 5, "max_degree": 12})
+    assert arcs_of(run.with_view("inner")) == summed(row for row in rows_of(run) if not row[5])
+
+
+@pytest.mark.parametrize(
+    "member", [{"algorithm": "gatne", "epochs": 1}, {"algorithm": "metapath2vec", "metapaths": METAPATHS}]
+)
+def test_a_member_gets_by_without_a_relation_that_has_only_just_been_logged(shop, member):
+    write(shop, log := random_log(500))
+    write(shop, log[-20:], "buys.csv")
+    models = {"deep": member | {"dim": 4}, "main": {"algorithm": "blend", "members": "deep"}}
+    run = shop.run("train", edges={"click": CLICK, "buy": CLICK | {"path": "buys.csv"}}, models=models)
+    assert run.with_view("inner").graph.stats["edges"]["buy"]["count"] == 0
+    assert "inner deep" in shop.worked
+
+
+def test_nodes_that_only_the_refit_has_change_no_measure(shop):
+    write(shop, random_log(1000))
+    settings = {"edges": {"click": CLICK}, "graph": {"min_degree": 6}, "models": {"main": {"algorithm": "popular"}}}
+    alone, run = (
+        shop.run("evaluate", evaluate={"holdout": "click", "fraction": 0.3, "refit": refit}, **settings)
+        for refit in (False, True)
+    )
+    assert run.graph.type_named("item").count > alone.graph.type_named("item").count
+    for who in ("model", "popularity"):
+        ours, theirs = (each.evaluate("main").output.metrics["links"][who] for each in (run, alone))
+        assert ours == theirs
 
 
 def test_files_and_the_order_of_their_rows_change_no_event(shop, monkeypatch):
@@ -159,11 +191,11 @@ def test_sessions_are_numbered_once_and_an_item_of_the_test_sessions_waits_for_t
     sessions = {"path": "s.txt", "format": "lines", "test_fraction": 0.2}
     models = {"next": {"algorithm": "srgnn", "dim": 4, "epochs": 1}, "main": {"algorithm": "blend", "members": "next"}}
     run = project.run("evaluate", edges={}, sessions=sessions, models=models)
-    for view, count, num_latest, num_items in (("inner", 90, 9, 5), ("gated", 100, 10, 5), ("final", 125, 25, 6)):
+    for view, count, num_latest, num_items in (("inner", 90, 9, 5), ("gated", 100, 10, 5), ("final", 125, 35, 6)):
         dataset = Dataset.of(run.with_view(view))
         [table] = dataset.sessions()
         by_age = table.flatten().sort_by("ending.line")["split"].to_numpy()
-        assert (by_age == dataset.splits[-1]).tolist() == [False] * (count - num_latest) + [True] * num_latest
+        assert dataset.is_latest(by_age).tolist() == [False] * (count - num_latest) + [True] * num_latest
         stats = dataset.graph.stats["sessions"]
         assert (stats["count"], stats["num_examples"], stats["num_items"]) == (count, 2 * count, num_items)
     assert nodes_of(run)[-1] == ("item", "fresh")

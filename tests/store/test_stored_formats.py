@@ -139,4 +139,4 @@ def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, 
     metrics = run.evaluate("main").output.metrics
     assert metrics["links"]["previous_version"] == metrics["live_lists"]["for_user"]["version"] == "2026-03-04.1"
     assert project.command("rollback", "job.yaml").returncode == 0
-    assert scores() == ("2026-03-04.1", ndcg, None)  # retention has cleared the columns of its rule
+    assert scores() == ("2026-03-04.1", ndcg, 0.5602)

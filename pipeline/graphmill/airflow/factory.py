@@ -191,7 +191,7 @@ def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable
     tasks: dict[str, dict[str | None, Any]] = {}  # by stage, and then by model if each has a task of its own
     for task_id, rows in groupby(STAGES.values(), lambda stage: stage.task):
         stages = list(rows)
-        upstream = [tasks[name] for stage in stages for name in stage.needs] or [{None: plan}]
+        upstream = [tasks[name] for stage in stages for name in stage.needs if name in tasks] or [{None: plan}]
         models = [name for name in config.models if stages[0].in_config(config, name)]
         made: dict[str | None, Any] = {}
         for model in models if "{model}" in task_id else [None]:

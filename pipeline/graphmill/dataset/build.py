@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphmill.config.schema import Config
 from graphmill.dataset.blocks import Block, count_edges, make_blocks, require_edges
 from graphmill.dataset.cut_sessions import list_items, make_clicks
 from graphmill.dataset.filters import add_inner_view, filter_edges
@@ -19,7 +20,8 @@ from graphmill.dataset.workspace import NodeList, Workspace
 from graphmill.dataset.write_sessions import WrittenSessions, write_sessions
 from graphmill.runtime import progress
 from graphmill.spark.session import LazySpark
-from graphmill.store.outputs import NodeType, StoredDataset, StoredGraph
+from graphmill.store.outputs import EventShard, NodeType, StoredArray, StoredDataset, StoredGraph
+from graphmill.store.records import fingerprint
 from graphmill.store.run import Run
 from graphmill.store.splits import View, views_of
 
@@ -45,7 +47,7 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             require_edges(space, blocks)
             periods = find_periods(exchange, space, blocks, num_rows)
             if "inner" in space.views:
-                blocks = add_inner_view(exchange, space, config, blocks, periods)
+                blocks = add_inner_view(exchange, space, blocks, periods)
         lists = deleted + [NodeList(source, part) for part in validated.listed + validated.features]
         with progress.part(0.35, 0.4, passes=8):
             clicks = make_clicks(spark.session, run, cleanup) if config.sessions else None
@@ -67,13 +69,30 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             held_out=shards.adjacencies(space, view, "held_out"),
             pruned=shards.adjacencies(space, view, "pruned"),
             sessions=sessions.parts if sessions else [],
-            features=features,
+            features=[part for each in features for part in each.parts],
         )
         for view in space.views
     }
     if capped := views["gated"].stats["dropped_by_reason"].get("max_degree"):
         log.info("graph.max_degree took %d edges from the busiest nodes", capped)
-    return StoredDataset(views=views, events=shards.events)
+    digests = [sum(each.digest for each in written) % 2**64 for written in (numbering.ranges, features)]
+    content = _content(config, views["gated"], shards.events, digests)
+    return StoredDataset(views=views, events=shards.events, content=content)
+
+
+def _content(config: Config, graph: StoredGraph, events: list[EventShard], digests: list[int]) -> str:
+    """The views' CSRs follow from the events. The events' and the sessions' files do not depend on the tasks."""
+    shards = sorted(events, key=lambda shard: (shard.direction, shard.first_row))
+    columns = [(name, column) for shard in shards for name, column in shard if isinstance(column, StoredArray)]
+    checksums = [(name, [part.sha256 for part in column.parts]) for name, column in columns]
+    return fingerprint(
+        config.model_dump(include={"edges", "sessions"}),
+        [(kind.name, kind.count, kind.integer) for kind in graph.types],
+        [(shard.direction, shard.first_row) for shard in shards],
+        checksums,
+        sorted(part.sha256 for part in graph.sessions),
+        digests,
+    )
 
 
 def _workspace(run: Run, spark: LazySpark, attempt: str) -> Workspace:

@@ -189,10 +189,8 @@ def filter_edges(
     return _limit_degrees(exchange, space, config, _hold_out(exchange, space, config, blocks), "gated")
 
 
-def add_inner_view(
-    exchange: Exchange, space: Workspace, config: Config, blocks: list[Block], periods: Periods
-) -> list[Block]:
-    """It has the gated view's edges that have an event before the latest period."""
+def add_inner_view(exchange: Exchange, space: Workspace, blocks: list[Block], periods: Periods) -> list[Block]:
+    """It has the gated view's edges that have an event before the latest period, and so needs no limits of its own."""
 
     def add(block: Block) -> Block:
         edges, events = block.load(space), space.load(block.events)
@@ -202,7 +200,7 @@ def add_inner_view(
         statuses = np.where(edges.is_kept & is_new, np.int8(EdgeStatus.held_out), edges.status)
         return block.with_statuses("inner", store_statuses(space, block.task, edges._replace(status=statuses)))
 
-    return _limit_degrees(exchange, space, config, exchange.for_each(blocks, add, Block), "inner")
+    return exchange.for_each(blocks, add, Block)
 
 
 def _hold_out(exchange: Exchange, space: Workspace, config: Config, blocks: list[Block]) -> list[Block]:

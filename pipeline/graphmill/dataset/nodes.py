@@ -10,11 +10,17 @@ from graphmill.spark.jobs import Batches, consume, query, scan, scan_parts, task
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Part
 from graphmill.store.parts import TableWriter, read_table
+from graphmill.store.records import Record
 from graphmill.store.run import Run
 
 ID_LIST = "type int, id string"
 _PART_BYTES = 16 << 20
 _FEATURE_ROWS = "type int, id string, name string, dense boolean, tokens array<string>, values array<float>"
+
+
+class WrittenFeatures(Record):
+    parts: list[Part]
+    digest: int  # the sum of a hash of each row, which does not depend on their order
 
 
 def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> DataFrame:
@@ -30,18 +36,17 @@ def read_nodes(session: SparkSession, root: Location, types: list[NodeType]) -> 
     return scan(session, list(zip(parts, first_rows, strict=False)), read, "type int, id string, row int")
 
 
-def write_features(session: SparkSession, run: Run, types: list[NodeType], attempt: str) -> list[Part]:
+def write_features(session: SparkSession, run: Run, types: list[NodeType], attempt: str) -> list[WrittenFeatures]:
     """Store side features by row instead of by ID."""
-    root, features = (
-        run.dataset.folder,
-        scan_parts(session, run.validate.folder, run.validate.output.features, _FEATURE_ROWS),
-    )
-    nodes = read_nodes(session, root, types)
+    root = run.dataset.folder
+    features = scan_parts(session, run.validate.folder, run.validate.output.features, _FEATURE_ROWS)
+    numbered = query(session, "number_features", {"features": features, "nodes": read_nodes(session, root, types)})
 
-    def write(batches: Batches) -> list[Part]:
-        writer = TableWriter(root, f"{attempt}/features/part-{task_name()}", _PART_BYTES)
+    def write(batches: Batches) -> list[WrittenFeatures]:
+        writer, digest = TableWriter(root, f"{attempt}/features/part-{task_name()}", _PART_BYTES), 0
         for batch in batches:
-            writer.add(batch)
-        return writer.close()
+            writer.add(batch.drop_columns("hash"))
+            digest += int(batch["hash"].to_numpy().view(np.uint64).sum())
+        return [WrittenFeatures(parts=writer.close(), digest=digest)]
 
-    return consume(query(session, "number_features", {"features": features, "nodes": nodes}), write, Part)
+    return consume(numbered, write, WrittenFeatures)

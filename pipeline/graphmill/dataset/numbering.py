@@ -21,6 +21,7 @@ from graphmill.dataset.ids import distinct_nodes, largest_id
 from graphmill.dataset.workspace import NO_BLOCK, NodeList, Workspace
 from graphmill.errors import InputError
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.hashing import hash_nodes, scramble
 from graphmill.spark.exchange import Addressed, Exchange
 from graphmill.spark.jobs import Batches, task_name
 from graphmill.store.chunks import spread
@@ -49,6 +50,7 @@ class _Range(Record):
     parts: dict[int, list[Part]]  # by type
     max_ids: list[tuple[int, int | None]]
     num_with_edges: dict[int, int]  # by type, in the gated view
+    digest: int  # the sum of a hash of each node, which does not depend on where the ranges are cut
 
 
 @dataclass(frozen=True)
@@ -180,4 +182,7 @@ def _sort(space: Workspace, task: int, nodes: pa.RecordBatch) -> _Range:
         max_ids.append((int(kind), largest_id(own["id"])))
         num_with_edges[int(kind)] = int(np.count_nonzero(own["degree"]))
     origins = space.save("origins", task, nodes.select(["sender", "place"]))
-    return _Range(origins=origins, parts=parts, max_ids=max_ids, num_with_edges=num_with_edges)
+    digest = int(
+        scramble(hash_nodes(nodes["type"].to_numpy(), nodes["id"]) + scramble(nodes["degree"].to_numpy())).sum()
+    )
+    return _Range(origins=origins, parts=parts, max_ids=max_ids, num_with_edges=num_with_edges, digest=digest)

@@ -74,8 +74,9 @@ def _deal_events(
     views = np.zeros(len(edges.status), np.uint8)
     for view, statuses in blocks[task].statuses.items():
         views[statuses.load(space) == EdgeStatus.kept] |= VIEW_BITS[view]
+    views[edges.is_kept] |= VIEW_BITS["inner"]  # also if no model needs it, so that adding one changes no event
     views = views[edge_of]
-    views[splits == Split.latest] &= ~np.uint8(VIEW_BITS["inner"])  # even where the edge has an earlier event
+    views[splits == Split.latest] &= ~np.uint8(VIEW_BITS["inner"])
     values = {"split": splits, "views": views} | {name: events[name] for name in space.value_columns}
 
     rows, ways = placed_rows(replies, len(edges.nodes)), _directions(space)

@@ -43,7 +43,7 @@ def session_interactions(dataset: Dataset) -> Interactions:
     table = table.sort_by([(f"ending.{key}", "ascending") for key in ("time", "file", "line")])
     lists = table["items"].combine_chunks()
     sessions, items = pc.list_parent_indices(lists).to_numpy(), lists.flatten().to_numpy()
-    is_latest = (table["split"].to_numpy() == dataset.splits[-1])[sessions]
+    is_latest = dataset.is_latest(table["split"].to_numpy())[sessions]
     shape = len(lists), dataset.counts[dataset.config.sessions.item_type]
     return Interactions(sessions, items, np.ones(len(items), np.float32), sessions, is_latest, shape, is_ordered=True)
 

@@ -21,7 +21,7 @@ from graphmill.store.manifest import VersionManifest
 from graphmill.store.outputs import EventShard, StoredArray, StoredDataset, StoredGraph
 from graphmill.store.parts import read_array, read_table
 from graphmill.store.run import Run
-from graphmill.store.splits import ALL_VIEWS, SPLITS_OF, VIEW_BITS, Split, View
+from graphmill.store.splits import ALL_VIEWS, LATEST_OF, SPLITS_OF, VIEW_BITS, Split, View
 
 
 class Events(NamedTuple):
@@ -31,7 +31,7 @@ class Events(NamedTuple):
     targets: Array
     weights: Array
     times: Array  # in microseconds, and 0 where the input has none
-    kinds: Array  # the event's place among its relation's `event_weights`
+    kinds: Array  # the event's place among the sorted names of its relation's `event_weights`
     is_latest: Array  # whether it is in the view's latest period
 
     @classmethod
@@ -100,19 +100,18 @@ class Dataset:
             weights=column(shard.weights, np.float64(1)),
             times=column(shard.times, np.int64(0)),
             kinds=column(shard.kinds, np.int16(0)),
-            is_latest=column(shard.splits, np.int8(Split.earlier)) == self.splits[-1],
+            is_latest=self.is_latest(column(shard.splits, np.int8(Split.earlier))),
         )
         is_learnt = column(shard.views, np.uint8(ALL_VIEWS)) & VIEW_BITS[self._view] > 0
         return Events(*(each[is_learnt] for each in events))
 
-    @property
-    def splits(self) -> tuple[Split, ...]:
-        """Those that the view learns from. The last is its latest period."""
-        return SPLITS_OF[self._view]
+    def is_latest(self, splits: Array) -> Array:
+        """Whether each of these is in the view's latest period."""
+        return np.isin(splits, LATEST_OF[self._view])
 
     def sessions(self, splits: Collection[Split] = ()) -> Iterator[pa.Table]:
         """A stored part at a time, with the sessions of these splits, or else those that the view learns from."""
-        wanted = pc.field("split").isin([int(each) for each in splits or self.splits])
+        wanted = pc.field("split").isin([int(each) for each in splits or SPLITS_OF[self._view]])
         for part in self.graph.sessions:
             table = read_table(self.root, part)
             # Formats 1 and 2 have another name for the column.

@@ -118,7 +118,7 @@ def _write(
 ) -> Iterator[_WrittenPart]:
     if not (collected := list(batches)):
         return
-    table = pa.Table.from_batches(collected)
+    table = pa.Table.from_batches(collected).combine_chunks()
     splits, lengths = _with_periods(table, starts), pc.list_value_length(table["items"]).to_numpy()
     table = table.set_column(table.column_names.index("split"), "split", pa.array(splits))
     _, firsts = np.unique(lengths.cumsum() // _CLICKS_PER_PART, return_index=True)

@@ -26,6 +26,7 @@ class HeldOutEdges:
     dst_ids: pa.Array
     known_ids: pa.Array  # every target that some source has in the graph already
     known: list[Array]  # for each case: its source's, as places in `known_ids`
+    later_ids: pa.Array  # the targets that only the refit has, which do not compete
     num_trained_on: int  # held-out edges left out because the previous version trained on them
 
     def __len__(self) -> int:
@@ -55,8 +56,8 @@ def previous_dataset(run: Run, previous: VersionManifest | None) -> Dataset | No
     return Dataset.of_version(run.home, previous, run.config) if previous else None
 
 
-def held_out_edges(dataset: Dataset, relation: str, previous: Dataset | None) -> HeldOutEdges:
-    graph, settings = dataset.graph, dataset.config.edges[relation]
+def held_out_edges(run: Run, relation: str, previous: Dataset | None) -> HeldOutEdges:
+    dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[relation]
     direction = directions(relation, settings)[0]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
     arcs = [read_arcs(dataset.root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
@@ -75,12 +76,14 @@ def held_out_edges(dataset: Dataset, relation: str, previous: Dataset | None) ->
     places, targets = arcs_from(dataset.root, shards, graph.num_shards, sources)
     distinct, known = np.unique(targets, return_inverse=True)
     by_source = np.split(known, np.searchsorted(places, np.arange(1, len(sources))))
+    is_later = (dataset.degrees(dst_type.name) == 0) & (Dataset.of(run.final).degrees(dst_type.name) > 0)
     return HeldOutEdges(
         direction=direction,
         src_ids=src_ids.take(fair),
         dst_ids=dst_ids.take(fair),
         known_ids=dataset.ids(dst_type.name, distinct - dst_type.first_row),
         known=[by_source[source] for source in source_of],
+        later_ids=dataset.ids(dst_type.name, np.flatnonzero(is_later)),
         num_trained_on=int(trained_on.sum()),
     )
 

@@ -44,6 +44,7 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
     for ids, targets in model.parts(dst_type):
         known, answer = indices_in(cases.known_ids, ids), indices_in(cases.dst_ids, ids)
         itself = indices_in(cases.src_ids, ids) if src_type == dst_type else answer
+        later = np.flatnonzero(indices_in(ids, cases.later_ids) >= 0)
         device, size, score_block = blocks_of(model.scorer, src_type, len(cases), targets)
         for start in range(0, len(cases), size):
             block = slice(start, start + size)
@@ -53,6 +54,7 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
             ]
             rows, columns = np.arange(len(idle)).repeat([len(each) for each in idle]), np.concatenate(idle)
             scores[device.put(rows[columns >= 0]), device.put(columns[columns >= 0])] = -np.inf
+            scores[:, device.put(later)] = -np.inf
             rank[block] += count_wins(scores, own[block, None], device)
             candidates[block] += device.count(scores > -np.inf)
     listed = served & (own > _UNLISTED)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from graphmill.config.evaluate import Evaluate
-from graphmill.dataset.view import Dataset
 from graphmill.evaluate.holdout import (
     held_out_edges,
     learnt_from_previous,
@@ -89,11 +88,10 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
     }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    dataset = Dataset.of(run)
-    cases = held_out_edges(dataset, relation, previous)
+    cases = held_out_edges(run, relation, previous)
     if cases.num_trained_on and len(cases) < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(dataset, relation, None)
+        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(run, relation, None)
     found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
     if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):

@@ -70,6 +70,8 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
     # In this order item-kNN needs few items' neighbours at a time.
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
     degrees = dataset.degrees(item_type)
+    # The items that only the refit has do not compete.
+    competing = (degrees > 0) | (Dataset.of(run.final).degrees(item_type) == 0)
     rankings: dict[str, Ranking] = {
         "model": own.ranking(np.arange(len(own.ids))),
         "item_knn": _ItemKnn(dataset, np.unique(examples[:, -2]), len(degrees)),
@@ -79,9 +81,7 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         found["previous_version"] = run.plan.previous
         rankings["previous"] = previous.ranking(indices_in(own.ids, previous.ids))
     candidates = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
-    return found | {
-        name: _measure(ranking, examples, candidates, len(degrees), k) for name, ranking in rankings.items()
-    }
+    return found | {name: _measure(ranking, examples, candidates, competing, k) for name, ranking in rankings.items()}
 
 
 def _trained_on(dataset: Dataset, tests: pa.Table, earlier: Dataset, item_type: str) -> Array:
@@ -101,13 +101,14 @@ def _trained_on(dataset: Dataset, tests: pa.Table, earlier: Dataset, item_type: 
     return seen
 
 
-def _measure(ranking: Ranking, examples: Array, candidates: Array, num_items: int, k: int) -> dict[str, float]:
-    sums, step = np.zeros(4), max(1, _SCORES_AT_ONCE // num_items)
+def _measure(ranking: Ranking, examples: Array, candidates: Array, competing: Array, k: int) -> dict[str, float]:
+    sums, step, num_items = np.zeros(4), max(1, _SCORES_AT_ONCE // len(competing)), int(competing.sum())
     for start in range(0, len(examples), step):
         some = examples[start : start + step]
         scores = ranking(some[:, :-1])
         own = scores[np.arange(len(some)), some[:, -1], None]
-        rank, served = count_wins(scores, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
+        rivals = scores if competing.all() else scores[:, competing]
+        rank, served = count_wins(rivals, own) - 0.5, own[:, 0] > -np.inf  # less the tie with itself
         hits = served & (rank < k)
         auc, matched = 1 - rank / max(num_items - 1, 1), 1 - count_wins(scores[:, candidates], own) / len(candidates)
         sums += np.sum([hits, hits / (1 + rank), np.where(served, auc, 0.5), np.where(served, matched, 0.5)], 1)

@@ -74,9 +74,9 @@ class Origin:
         return pa.record_batch(columns)
 
     def _weigh(self, settings: Relation, batch: pa.RecordBatch) -> tuple[pa.Array | None, pa.Array]:
-        """Each row's place among the `event_weights`, if there are any, and the factor of its weight."""
+        """Each row's place among the sorted `event_weights`, if there are any, and the factor of its weight."""
         factor = pa.array(np.full(len(batch), 0.5 ** (self.age / (settings.half_life_days or np.inf))))
-        if not (weights := settings.event_weights):
+        if not (weights := dict(sorted(settings.event_weights.items()))):
             return None, factor
         kinds = pc.index_in(batch["event"], pa.array(list(weights)))
         return kinds, pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))

@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame
 from graphmill.config.edges import Relation
 from graphmill.errors import InputError
 from graphmill.ingest.audit import Audit, drop_reasons
-from graphmill.ingest.digest import digest_tables
 from graphmill.ingest.id_rules import TypeRule, type_rules
 from graphmill.ingest.lists import store_deleted, store_lists
 from graphmill.ingest.measures import measure_rows
@@ -66,7 +65,6 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         measures.setdefault(gate.subject, []).append(gate.measure)
     checks = run_expectations(measures, root / docs)
     (root / f"{docs}/results.json").write(ValidationResults(checks=checks).to_bytes())
-    deleted = store_deleted(run, written.attempt, written.rules)
     validated = Validated(
         accepted=[part for result in written.rows for part in result.accepted],
         rejected=[part for result in written.rows for part in result.rejected],
@@ -74,8 +72,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         features=written.features,
         counts=counts,
         listed=written.listed,
-        deleted=deleted,
-        tables_digest=digest_tables(spark.exchange, root, written.listed, written.features, deleted),
+        deleted=store_deleted(run, written.attempt, written.rules),
         volume_accepted=run.plan.accept_volume if screening.failed_gates else None,
         integer_types=sorted(inputs.integer_types),
         checks=checks,

@@ -15,6 +15,8 @@ from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
 
+_FORMER_NAMES = {"graph": "dataset", "attributes": "catalogue"}  # of the stages that versions of formats 1 and 2 keep
+
 
 def _lease_file(run: Run) -> Location:
     return run.home / f"leases/{run.plan.date}-{run.folder.name}.json"
@@ -104,7 +106,7 @@ def _clear_versions(versions: Versions, names: list[str], leases: list[Lease], l
 def _clear_stages(folders: list[Location], in_use: set[str], of_versions: set[str]) -> None:
     for folder in (folder for folder in folders if folder.name not in in_use):
         kind = folder.name.partition("-")[0]
-        stage = STAGES.get("dataset" if kind == "graph" else kind)  # its name in formats 1 and 2
+        stage = STAGES.get(_FORMER_NAMES.get(kind, kind))
         if not stage or stage.kept_without is None or folder.name not in of_versions:
             _delete(folder)
         elif stage.kept_without:

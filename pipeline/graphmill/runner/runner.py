@@ -51,7 +51,7 @@ class Runner:
             needed = not self._is_complete(step)
             if needed:
                 with_gpu_if_able(self.run.config.train, lambda: self._work(step))
-            if needed and step.stage == "validate":  # the later stages have their names now
+            if needed and step.stage == "dataset":  # the later stages have their names now
                 renew_lease(self.run)
             if stage.check:
                 self._call(stage.check, step)
@@ -93,7 +93,8 @@ class Runner:
         self._end_spark()
         if stage.runs_in == "hosts":
             self._wait_for_host_0(step)
-            self._call(stage.work, step, self._host)
+            if not (self._host and self._is_complete(step)):  # which it could not tell without host 0's dataset
+                self._call(stage.work, step, self._host)
         else:
             tables = step.view_of(self.run).tables_fingerprint(step.model) if stage.from_training else ""
             stored.produce(lambda attempt: self._call(stage.work, step, attempt), tables)

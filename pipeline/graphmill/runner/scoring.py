@@ -117,7 +117,7 @@ def _score(
 
 
 def _stored_rules(dataset: Dataset, home: Location, manifest: VersionManifest, settings: TopK) -> Rules | None:
-    """None if they need a catalogue that retention has cleared, as it does once another version has been live."""
+    """None if they need a catalogue that is gone."""
     by_id = manifest.stage(home, "attributes", Catalogue)  # as format 2 has it
     stage = by_id or manifest.stage(home, "catalogue", Catalogue)
     if settings.columns and not (stage and stage.is_complete()):

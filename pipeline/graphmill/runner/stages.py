@@ -71,14 +71,14 @@ _WALKS = StageType("walks", "model", "walks", ("dataset",), Run.walks, "walks.ge
 _TRAIN = StageType("train", "model", "train_{model}", ("walks", "inherit", "labels", "inner"), Run.train,
                    "train.engines:train", "hosts", reads_parent=True)
 _TABLE = (
-    # An older version keeps its quarantine and Data Docs, and its dataset, which tells what it was trained on.
+    # An older version keeps its quarantine and Data Docs, and the dataset and catalogue that `score` reads.
     StageType("validate", "run", "validate", (), lambda run: run.validate, "ingest.validate:validate", "spark",
               kept_without=("accepted",)),
     StageType("dataset", "run", "graph", ("validate",), lambda run: run.dataset, "dataset.build:build_dataset",
               "spark", check="runner.preflight.counts:check_counts", kept_without=()),
-    StageType("catalogue", "run", "graph", ("validate",), lambda run: run.catalogue,
+    StageType("catalogue", "run", "graph", ("dataset",), lambda run: run.catalogue,
               "ingest.catalogue:store_catalogue", "spark", applies=_reads_columns,
-              check="ingest.catalogue:check_stored_rules"),
+              check="ingest.catalogue:check_stored_rules", kept_without=()),
     _WALKS, _inner(_WALKS), _refit(_WALKS),
     StageType("inherit", "model", "walks", ("dataset",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
               applies=lambda run, model: model in run.plan.warm_models, reads_parent=True),

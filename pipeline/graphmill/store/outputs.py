@@ -76,7 +76,6 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
-    tables_digest: int = 0  # of the rows of `listed`, `deleted` and `features`, in any order
     nothing_to_compare: bool = False  # the gates on size are on, and no version came before
 
     @property
@@ -118,7 +117,7 @@ class EventShard(Csr):
 
     direction: Direction  # the relation's forward one
     times: StoredArray | None = None  # in microseconds
-    kinds: StoredArray | None = None  # the event's place among the relation's `event_weights`
+    kinds: StoredArray | None = None  # the event's place among the sorted names of the relation's `event_weights`
     splits: StoredArray | None = None
     views: StoredArray | None = None  # the `VIEW_BITS` of those that learn from the event
 
@@ -158,6 +157,7 @@ class StoredGraph(Record):
 class StoredDataset(Record):
     views: dict[View, StoredGraph]
     events: list[EventShard]
+    content: str = ""  # a fingerprint of the nodes, events, sessions and features, whatever files they came from
 
     @classmethod
     def of_graph(cls, graph: StoredGraph) -> "StoredDataset":

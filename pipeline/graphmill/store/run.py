@@ -157,32 +157,24 @@ class Run:
         for key in _SESSION_RULES if self.config.sessions else ():
             del settings["sessions"][key]
         files = self.plan.model_dump(include={"inputs", "lists"}, exclude={"lists": {"labels"}})
-        return self._stage("validate", Validated, files, settings, self._queried)
+        queried = f"{self.plan.date}{self.plan.reading}" if self.config.has_queries else None
+        return self._stage("validate", Validated, files, settings, queried)
 
-    @property
-    def _queried(self) -> str | None:
-        return f"{self.plan.date}{self.plan.reading}" if self.config.has_queries else None
-
-    @property
+    @cached_property
     def dataset(self) -> Stage[StoredDataset]:
-        """It goes by what validation has found in the tables of nodes, and not by their files.
-
-        So a new stock column trains nothing again. It also means that this stage and those after it have their
-        names only once validation is complete. Until then they have names under which nothing is ever stored.
-        """
-        if "dataset" not in self._stages:
-            if not self.validate.is_complete():
-                return self._stage("dataset", StoredDataset, self.validate.folder.name)
-            self._stages["dataset"] = self._stage("dataset", StoredDataset, self._dataset_identity())
-        return self._stages["dataset"]
-
-    def _dataset_identity(self) -> object:
         config, gates = self.config, self.config.evaluate
-        settings = config.model_dump(include={"edges", "sessions", "max_id", "id_type", "validation", "graph"})
         holdout = gates.holdout and (gates.holdout, gates.fraction, config.seed)
-        found = self.validate.output.model_dump(mode="json", include={"counts", "integer_types", "tables_digest"})
-        files = self.plan.model_dump(include={"inputs"}), self._queried
-        return files, settings, config.id_types, holdout, views_of(config), found
+        settings = config.model_dump(include={"graph", "sessions"})
+        return self._stage("dataset", StoredDataset, self.validate.folder.name, settings, holdout, views_of(config))
+
+    @property
+    def _content(self) -> str:
+        """What the stages that lead to a model depend on, so that a new stock column, say, trains nothing again.
+
+        They therefore get their names once the dataset is complete. Nothing is stored under those they have before.
+        """
+        stored = self.dataset.find_output()
+        return stored.content if stored else self.dataset.folder.name
 
     @property
     def graph(self) -> StoredGraph:
@@ -191,18 +183,18 @@ class Run:
     @property
     def labels(self) -> Stage[Labelled]:
         settings = self.config.model_dump(include={"labels", "seed"})
-        return self._stage("labels", Labelled, self.dataset.folder.name, settings, self.plan.lists.get("labels"))
+        return self._stage("labels", Labelled, self._content, settings, self.plan.lists.get("labels"))
 
     @property
     def catalogue(self) -> Stage[Catalogue]:
         lists = (each for model in self.config.models.values() for each in model.topk.values())
         columns = sorted({column for each in lists for column in each.columns})
-        return self._stage("catalogue", Catalogue, self.validate.folder.name, self.dataset.folder.name, columns)
+        return self._stage("catalogue", Catalogue, self.dataset.folder.name, columns)
 
     def walks(self, model: str) -> Stage[Walks]:
         samples = self.config.models[model].inputs().samples
         identity = samples and samples.model_dump(), self.config.seed
-        return self._stage("walks", Walks, self.dataset.folder.name, self.view, identity)
+        return self._stage("walks", Walks, self._content, self.view, identity)
 
     def parent_of(self, model: str) -> str | None:
         return self.plan.previous if model in self.plan.warm_models and self.view != "inner" else None
@@ -215,7 +207,7 @@ class Run:
         """Everything that a trained model depends on. Where and on how many ranks it trains is not part."""
         settings, inputs = self.config.models[model], self.config.models[model].inputs()
         warm = {"parent": f"{self.parent_of(model)}/{model}", "warm_share": inputs.warm_share}
-        data = f"{self.dataset.folder.name} ({self.view})"
+        data = f"{self._content} ({self.view})"
         cold = {"input data": data, "seed": self.config.seed, **settings.training_settings()}
         if problems := settings.learnt_for(self.config):
             cold["learnt for"] = problems
@@ -264,10 +256,10 @@ class Run:
     @cached_property
     def version_key(self) -> str:
         """The fingerprint of everything that goes into the version. It is known as soon as the run is planned."""
-        sections = {"sessions", "graph", "seed", "labels", "models", "evaluate", "export", "propagate"}
+        sections = {"seed", "labels", "models", "evaluate", "export", "propagate"}
         settings = self.config.model_dump(include=sections)
         planned = self.plan.model_dump(include={"date", "lists", "sources", "warm_models", "code", "edition"})
-        return fingerprint(self.validate.folder.name, settings, planned, self.plan.parent, self._compared_with)
+        return fingerprint(self.dataset.folder.name, settings, planned, self.plan.parent, self._compared_with)
 
     @property
     def stopped_validation_file(self) -> Location:

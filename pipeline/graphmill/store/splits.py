@@ -22,11 +22,16 @@ class Split(IntEnum):
 # latest period too, so that a blend can learn how well its members foresee it.
 View = Literal["inner", "gated", "final"]
 
-# What each view learns from, oldest first. Recommenders choose their settings on the last.
+# What each view learns from, and the newest of that, on which recommenders choose their settings.
 SPLITS_OF: dict[View, tuple[Split, ...]] = {
     "inner": (Split.earlier, Split.second_latest),
     "gated": (Split.earlier, Split.second_latest, Split.latest),
     "final": (Split.earlier, Split.second_latest, Split.latest, Split.held_out),
+}
+LATEST_OF: dict[View, tuple[Split, ...]] = {
+    "inner": (Split.second_latest,),
+    "gated": (Split.latest,),
+    "final": (Split.latest, Split.held_out),
 }
 VIEW_BITS: dict[View, int] = {"inner": 1, "gated": 2, "final": 4}
 ALL_VIEWS = sum(VIEW_BITS.values())

@@ -52,6 +52,10 @@ class Stage(Generic[Output]):
     def output(self) -> Output:
         return self.output_type.model_validate(self.manifest.output)
 
+    def find_output(self) -> Output | None:
+        """None until it is complete. After that, it asks the storage no more."""
+        return self.output if "manifest" in vars(self) or self.is_complete() else None
+
     def discard(self) -> None:
         self.manifest_file.delete()
         for cached in ("manifest", "output"):

@@ -97,7 +97,8 @@ def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) ->
     if shuffled:
         shuffled.discard()
 
-    _require_pairs(model_name, sampler.routes, written)
+    if run.view != "inner":  # which lacks a relation that has been logged only lately
+        _require_pairs(model_name, sampler.routes, written)
     if short := sum(each.short for each in written):
         log.info('%.1f%% of the walks of model "%s" met a dead end', 100 * short / count, model_name)
     walks, visits = StoredArray.joined([each.walks for each in written]), [v for each in written for v in each.visits]

@@ -77,7 +77,7 @@ class LinkObjective(_GraphObjective):
     def __init__(self, job: GraphJob, group: Group, embedder: Embedder) -> None:
         super().__init__(job, group, embedder)
         network, self._pairs = embedder.network, []
-        for way in job.directions:
+        for way in (way for way in job.directions if way in embedder.directions):  # the inner view may lack one
             lookalikes = 0 if way.backward or way.src_type == way.dst_type else network.lookalikes
             pairs = Pairs(embedder.channel((way,)), network.corrects_negatives, lookalikes, random_key(job.seed))
             self._pairs.append((way.relation, pairs))
