@@ -11,6 +11,7 @@ import pytest
 
 import graphmill
 from graphmill.config.edges import Direction
+from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.evaluate import scores
 from graphmill.evaluate.holdout import HeldOutEdges, held_out_edges
@@ -118,7 +119,7 @@ def test_edges_that_the_previous_version_trained_on_are_not_cases(shop):
     def pairs(cases):
         return set(zip(cases.src_ids.to_pylist(), map(str, cases.dst_ids.to_pylist()), strict=True))
 
-    every, fair = held_out_edges(other, "click", None), held_out_edges(other, "click", first.graph)
+    every, fair = held_out_edges(other, "click", None), held_out_edges(other, "click", Dataset.of(first))
     assert pairs(fair) == pairs(every) - trained_on
     assert 0 < len(fair) == len(every) - fair.num_trained_on < len(every)
 

@@ -25,6 +25,7 @@ from graphmill.store.outputs import (
     RowCounts,
     Status,
     StoredArray,
+    StoredDataset,
     StoredGraph,
     Tables,
     Trained,
@@ -32,6 +33,7 @@ from graphmill.store.outputs import (
 )
 from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
+from graphmill.store.splits import views_of
 from graphmill.store.tables import write_partition
 from project import DATE, Project
 
@@ -66,7 +68,8 @@ def complete_two_nodes(run, vectors, status, stats=(), record=(), scores=None):
     dropped = {"max_degree": 3} if run.config.edges else {}
     stats = {"num_nodes": 2, "num_edges": 1, "rejected_by_reason": {}, "dropped_by_reason": dropped, **dict(stats)}
     stats["rows"] = {"read": 4, "rejected": 0, "dropped": 3, "held_out": 0, "merged": 0}
-    run.graph.commit(StoredGraph(stats=stats, types=[kind], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
+    graph = StoredGraph(stats=stats, types=[kind], num_shards=1, adjacencies=[], held_out=[], pruned=[])
+    run.dataset.commit(StoredDataset(views=dict.fromkeys(views_of(run.config), graph), events=[]), 0, 0)
     arrays = {"vectors": np.array(vectors, np.float32), "status": np.full(2, status, np.uint8)}
     stage = run.train("main")
     partitions = [write_partition(stage.folder, "t", name, 0, 1, rows, lambda: None) for name, rows in arrays.items()]
@@ -130,7 +133,8 @@ def test_damaged_tables_leave_a_gap_that_the_page_names(run):
 
 
 def test_the_outcome_is_told_even_if_nothing_else_can_be(run, caplog):
-    run.graph.commit(StoredGraph(stats={}, types=[], num_shards=1, adjacencies=[], held_out=[], pruned=[]), 0, 0)
+    graph = StoredGraph(stats={}, types=[], num_shards=1, adjacencies=[], held_out=[], pruned=[])
+    run.dataset.commit(StoredDataset(views=dict.fromkeys(views_of(run.config), graph), events=[]), 0, 0)
     assert f"Published as {DATE}.1 The details could not" in Page(render_report(run, f"{DATE}.1")).text
     assert "holds only the outcome" in caplog.text
 
@@ -149,7 +153,7 @@ def test_earlier_days_are_good_versions_of_earlier_dates(run):
     run.versions.expire("2026-02-27.1")
     publish(f"{DATE}.1", '{"num_nodes": 5}')
     publish("2026-03-06.1", '{"num_nodes": 6}')
-    assert [(day.date.day, day.stat("num_nodes")) for day in Findings(run, None).days[:-1]] == [
+    assert [(day.date.day, day.stat("num_nodes")) for day in Findings(run, None, list).days[:-1]] == [
         (28, None),
         (1, None),
         (2, 3),

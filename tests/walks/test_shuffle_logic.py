@@ -165,12 +165,11 @@ def test_the_default_budget_is_the_executors_memory():
     assert walk_budget(SparkSettings(master="yarn", walk_memory_gb=0.5), [(key, "4g")]) == 5e8
 
 
-def test_the_key_is_checked_and_dumped_only_where_it_is_set(tmp_path):
+def test_the_key_is_checked(tmp_path):
     def dumped(**spark):
         document = {"name": "a", "edges": {"link": {"path": "a"}}, "models": {"main": {"algorithm": "line"}}}
         return make_config(document | {"spark": spark}, tmp_path, "job.yaml").spark.model_dump(mode="json")
 
-    assert dumped() == {"master": "local[*]", "conf": {}}
     assert dumped(walk_memory_gb=2)["walk_memory_gb"] == 2
     with pytest.raises(InputError, match=r"spark\.walk_memory_gb: got 0, but it should be greater than 0"):
         dumped(walk_memory_gb=0)

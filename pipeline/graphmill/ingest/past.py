@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from graphmill.config.schema import Config
 from graphmill.ingest.limits import HISTORY_DAYS, Size
-from graphmill.store.days import Day, Days, Passed, Stop, basis_of
+from graphmill.store.days import Day, Days, Passed, Stop, fingerprint_causes
 from graphmill.store.history import order_of
 from graphmill.store.inputs import InputFile
 from graphmill.store.manifest import VersionManifest
@@ -38,7 +38,7 @@ class Past:
     def stop_of(self, name: str, partition: Partition, lists: dict[str, list[InputFile]]) -> Stop | None:
         """The stop that still holds. One that this date's own run found is left to it, so that its plan stays."""
         stop = self.day(name, partition.date).stop if partition.date else None
-        holds = stop and stop.basis == basis_of(stop.cause, self._config, name, partition.files, lists)
+        holds = stop and stop.fingerprint == fingerprint_causes(stop.cause, self._config, name, partition.files, lists)
         return stop if stop and holds and stop.found_on < self._date else None
 
     @cached_property

@@ -18,7 +18,7 @@ from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.past import Past
 from graphmill.ingest.sources import RunInput
 from graphmill.ingest.volume import DAY, Gate, Sizes, apply_gates, explain_gates
-from graphmill.store.days import Cause, Days, Passed, Stop, basis_of
+from graphmill.store.days import Cause, Days, Passed, Stop, fingerprint_causes
 from graphmill.store.outputs import LeftOut, RowCounts
 from graphmill.store.records import fingerprint
 from graphmill.store.run import Partition, Plan
@@ -114,8 +114,8 @@ class Screening(Generic[Output]):
         plan, config, records = self._plan, self._plan.config, Days(self._plan.config)
         for day, (cause, reason, rows) in self._faults.items():
             if cause and not self._past.stop_of(day.name, self._partitions[day], plan.lists):
-                basis = basis_of(cause, config, day.name, self._partitions[day].files, plan.lists)
-                stop = Stop(cause=cause, reason=reason, basis=basis, found_on=plan.date, rows=rows)
+                causes = fingerprint_causes(cause, config, day.name, self._partitions[day].files, plan.lists)
+                stop = Stop(cause=cause, reason=reason, fingerprint=causes, found_on=plan.date, rows=rows)
                 records.record_stop(config.key_of(day.name), day.date, stop)
         if not has_passed:
             return

@@ -21,11 +21,11 @@ class Passed(Record):
 
 
 class Stop(Record):
-    """It keeps a day out of the windows of later dates, for as long as its basis is the same."""
+    """It keeps a day out of the windows of later dates, for as long as its `fingerprint_causes` is the same."""
 
     cause: Cause
     reason: str  # which quotes no ID, since versions repeat it
-    basis: str
+    fingerprint: str
     found_on: dt.date  # the data date of the run that stopped it, or left it out
     rows: int | None = None  # if they are the cause. They stand in for the stamp that a query lacks
 
@@ -35,7 +35,9 @@ class Day(Document):
     stop: Stop | None = None
 
 
-def basis_of(cause: Cause, config: Config, name: str, files: list[InputFile], lists: dict[str, list[InputFile]]) -> str:
+def fingerprint_causes(
+    cause: Cause, config: Config, name: str, files: list[InputFile], lists: dict[str, list[InputFile]]
+) -> str:
     """A fingerprint of all that can have caused a stop. Once any of it is mended, the day is judged again."""
     own = files, config.inputs[name].model_dump()
     if cause == "size":
