@@ -108,6 +108,12 @@ def project(tmp_path, spark):
 
 
 @pytest.fixture
+def on_spark(project, real_spark):
+    """Spark runs the project's tasks, in processes of its own."""
+    project.spark = real_spark
+
+
+@pytest.fixture
 def no_forks(monkeypatch):
     """Processes start as they do for a user, and not from the fork server."""
     monkeypatch.delenv("GRAPHMILL_FORKS", raising=False)

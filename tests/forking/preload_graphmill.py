@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 import rich.progress
+import sklearn.manifold
 import sklearn.neural_network
 import torch.distributed.run
 import typer

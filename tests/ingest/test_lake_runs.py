@@ -115,7 +115,7 @@ def test_only_a_delete_list_may_be_a_table_with_no_rows(project):
 
 
 @pytest.mark.slow
-def test_every_kind_of_input_is_read_from_the_snapshot_that_was_planned(project):
+def test_every_kind_of_input_is_read_from_the_snapshot_that_was_planned(project, on_spark):
     append(project, "old", "2026-03-04")
     table = append(project, "ann bob gone left")
     delta_delete(table, [2])

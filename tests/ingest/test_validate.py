@@ -41,7 +41,7 @@ def test_bad_ids_stop_the_run_with_file_line_and_value(project):
     assert pq.read_table(next(project.home.glob("stages/validate-*/*/rejected"))).num_rows == 4
 
 
-def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project):
+def test_each_bad_row_has_its_reason_and_the_ledger_adds_up(project, on_spark):
     rows = [
         "1,2,1",
         "01,2,",
@@ -112,7 +112,7 @@ def test_a_window_reads_dated_folders_of_mixed_formats(project, caplog):
     assert "no files for these days of the window: 2026-03-04" in caplog.text
 
 
-def test_a_fault_found_on_an_executor_keeps_its_message(project):
+def test_a_fault_found_on_an_executor_keeps_its_message(project, on_spark):
     whole = gzip.compress("".join(f"{line},{line * 7919 % 1000003}\n" for line in range(600_000)).encode())
     path = project.write("edges.csv.gz", whole[:-200])
     with pytest.raises(InputError, match=str(path)) as caught:

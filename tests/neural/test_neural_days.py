@@ -51,8 +51,8 @@ def write_day(project, day, chance):
 
 
 @pytest.fixture(scope="module")
-def shop(tmp_path_factory, spark):
-    project, chance = Project(tmp_path_factory.mktemp("shop"), spark), random.Random(0)
+def shop(tmp_path_factory, real_spark):
+    project, chance = Project(tmp_path_factory.mktemp("shop"), real_spark), random.Random(0)
     catalog = [f"i{item},brand {item % GROUPS},{item % GROUPS}.5 7" for item in range(NUM_ITEMS)]
     project.write("catalog.csv", "\n".join(["sku,brand,size", *catalog, "unsold,brand 2,2.5 7"]))
     project.write("labels.csv", "sku,group\n" + "".join(f"i{item},g{item % GROUPS}\n" for item in range(NUM_ITEMS)))

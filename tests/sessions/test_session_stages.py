@@ -37,7 +37,7 @@ def sessions_of(run):
     )
 
 
-def test_filters_and_a_split_by_days_equal_a_plain_implementation(project):
+def test_filters_and_a_split_by_days_equal_a_plain_implementation(project, on_spark):
     chance, log = random.Random(0), []
     for number in range(300):
         day = 1 + chance.randrange(9)

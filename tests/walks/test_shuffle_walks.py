@@ -9,7 +9,6 @@ from graphmill.spark import exchange
 from graphmill.spark.exchange import Exchange, ExchangeStep
 from graphmill.store.records import DamagedError
 from graphmill.walks import generate
-from project import Project
 from walks.stored_graph import random_edges
 
 pytestmark = pytest.mark.slow
@@ -23,8 +22,7 @@ MODELS = {
 }
 
 
-def test_a_small_budget_stores_the_same_files(tmp_path, real_spark, monkeypatch, caplog):
-    project = Project(tmp_path, real_spark)
+def test_a_small_budget_stores_the_same_files(project, on_spark, monkeypatch, caplog):
     caplog.set_level("INFO", "graphmill")
     monkeypatch.setattr(generate, "NODES_PER_PART", 600)
     edges = {"follows": {"directed": True}, "likes": {"dst_type": "item"}}

@@ -74,8 +74,8 @@ def assert_frequencies(observed, weights_of):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, spark):
-    project = Project(tmp_path_factory.mktemp("walks"), spark)
+def run(tmp_path_factory, real_spark):
+    project = Project(tmp_path_factory.mktemp("walks"), real_spark)
     edges = {}
     for name, rows, settings in (
         ("friends", FRIENDS, {}),
