@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import uuid
 from contextlib import ExitStack
@@ -61,6 +62,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _lone_ranks_train_here():
     with train_lone_ranks_here():
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _plain_maps(request):
+    """t-SNE takes a second for each report. Outside the report's tests, a map has the plain layout of a few points."""
+    with pytest.MonkeyPatch.context() as patched:
+        if request.path.parent.name != "report":
+            patched.setattr("graphmill.report.layout._FEWEST_POINTS", math.inf)
         yield
 
 

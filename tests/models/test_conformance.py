@@ -15,7 +15,8 @@ pytestmark = pytest.mark.slow
 
 # Beyond the defaults: what an algorithm requires, and what keeps it quick.
 SETTINGS = {
-    **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "graphsage", "gat", "gin", "gatne", "srgnn")},
+    **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "srgnn")},
+    **{name: {"dim": 16, "epochs": 8} for name in ("graphsage", "gat", "gin", "gatne")},
     "metapath2vec": {"dim": 16, "metapaths": ["user -> item -> user", "item -> user -> item"]},
     "prone": {"dim": 8},
     "line": {"dim": 16, "order": 1, "epochs": 200},

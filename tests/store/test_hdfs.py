@@ -76,7 +76,6 @@ def test_a_run_resumes_starts_warm_rolls_back_and_expires(project, folder, sabot
         models={"main": TINY | {"warm_start": True}},
         train={"device": "cpu", "processes": 1, "checkpoint_seconds": 0},
         export={"shards": 1},
-        spark={"master": "local[2]"},
     )
     home, first, second = folder / "work/job", f"{DATE}.1", f"{NEXT_DATE}.1"
 
@@ -95,6 +94,7 @@ def test_a_run_resumes_starts_warm_rolls_back_and_expires(project, folder, sabot
     graphmill("run", "--date", DATE)
     assert read(f"versions/{first}/main/metrics.json")["resumes"] == 1
 
+    project.configure(spark={"master": "local[2]"})  # the first day ran on threads
     graphmill("run", "--date", NEXT_DATE)
     assert (read("current.json")["version"], read(f"versions/{second}/manifest.json")["parent"]) == (second, first)
     assert read(f"versions/{second}/stats.json")["num_nodes"] == 70
