@@ -38,7 +38,7 @@ def test_publishing_deleting_and_rolling_back_reach_both(project, shops):
     click = {"path": "clicks.jsonl", "src": "user", "dst": "item", "src_type": "user", "dst_type": "item"}
     topk = {"for_user": {"from": "user", "to": "item", "k": 4, "fallback": "popular", "explain": True}}
     topk["similar"] = {"from": "item", "to": "item", "k": 3}
-    models = {"main": {"algorithm": "fastrp", "dim": 4, "topk": topk}}
+    models = {"main": {"algorithm": "fastrp", "dim": 4, "warm_start": False, "topk": topk}}  # which needs no Java
     project.settings["sinks"]["Postgres"]["vectors"] = ["main.item"]
     project.configure(edges={"click": click}, models=models, id_type={"user": "int"})
     project.configure(validation={"accept": ["placeholder_ids"]})  # an item is called NULL
