@@ -112,9 +112,9 @@ def test_a_run_outlasts_a_restart_of_the_server(server, project, start):
             assert run.poll() is None, output.read_text()
             time.sleep(0.2)
 
-    # Once executors have written the graph's first file, they have more to write.
+    # Once executors have written the dataset's first file, they have more to write.
     wait_until(lambda: "validate " in output.read_text())
-    wait_until(lambda: any("/graph-" in name for name in server.files.find(f"{BUCKET}/work/restarted/stages")))
+    wait_until(lambda: any("/dataset-" in name for name in server.files.find(f"{BUCKET}/work/restarted/stages")))
     server.kill()
     # s3fs has retries of its own, so the server stays down until the driver or an executor has used those up.
     wait_until(lambda: any(b"Trying again" in log.read_bytes() for log in [output, *project.folder.glob("*.log")]))
