@@ -154,7 +154,7 @@ def test_every_host_freezes_the_same_run_when_a_volume_is_accepted(project):
     project.write("edges.csv", "1,2\n")
     project.configure(train={"hosts": 2, "join_seconds": 0.1})
     done = project.command("run", "job.yaml", "--date", DATE, "--host=1", "--accept-volume=a sale")
-    assert "host 0 did not finish the graph stage" in done.stderr
+    assert "host 0 did not finish the dataset stage" in done.stderr
     project.start(accept_volume="a sale")
     assert len(list(project.home.glob("runs/*/*/plan.json"))) == 1
 

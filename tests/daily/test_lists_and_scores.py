@@ -166,6 +166,7 @@ def test_link_measures_on_a_case_worked_by_hand():
         pa.array(["b", "c", "a"]),
         pa.array(["a"]),
         known,
+        pa.array([], pa.string()),
         0,
     )
     assert score_links(Model(None, {}, "dot"), cases, k=2) == pytest.approx(

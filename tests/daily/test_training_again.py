@@ -75,6 +75,7 @@ def test_what_a_model_learns_from_names_its_training(shop):
         ([ITEMS[0].replace("b0,0", "b1,0.5"), *ITEMS[1:]], True),
         ([ITEMS[0].replace("b0,0", "b1,1"), ITEMS[1].replace("b1,1", "b1,0.5"), *ITEMS[2:]], True),
         ([*ITEMS, "i30,yes,,\n"], True),
+        (ITEMS, True),
     ):
         shop.write("catalog.csv", HEADER + "".join(items))
         assert changed() == [expected, expected]

@@ -18,7 +18,7 @@ def render(system, **max_ids):
     types = [NodeType.model_construct(name=kind, count=5) for kind in config.node_types]
     rows = [RowCounts(read=70, newest=None, rejected={}, dropped={})]
     stats = make_stats(
-        types, [max_ids[kind] for kind in config.node_types], dict.fromkeys(config.edges, 60), Counter(), rows
+        types, list(enumerate(map(max_ids.get, config.node_types))), dict.fromkeys(config.edges, 60), Counter(), rows
     )
     stats["sessions"] = {"count": 20, "num_items": 5, "num_examples": 45}
     return {entry.name: propagate(entry, Path(entry.source).read_text(), stats) for entry in config.propagate}

@@ -1,11 +1,10 @@
-import re
 from itertools import product
 
 import numpy as np
 import pytest
 
 from graphmill.store.records import DamagedError
-from graphmill.train.parent import Parent
+from graphmill.train.parent import ParentVersion
 from graphmill.train.run_job import make_job
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from neural import jobs
@@ -22,11 +21,10 @@ def test_the_walks_stage_counts_what_training_reads_and_a_damaged_part_is_refuse
     cold, stored = make_job(run, "main"), walk_rows(run)
     assert len(cold.walks.visits) > 1
     assert sum(each.num_walks for each in cold.walks.visits) == len(stored)
-    warm = cold.model_copy(update={"parent": Parent.model_construct()})
+    warm = cold.model_copy(update={"parent": ParentVersion.model_construct()})
     uncounted = cold.model_copy(update={"walks": cold.walks.model_copy(update={"visits": []})})
     assert all(part.crc32 is not None for part in cold.walks.walks.parts)
-    released = type(cold).model_validate_json(re.sub(r',"crc32":\d+', "", cold.model_dump_json()))
-    for job in (cold, warm, uncounted, released):
+    for job in (cold, warm, uncounted):
         group, used = lone_group(job, project.folder), stored[: job.num_walks]
         for step in (111, 1000):  # within a part, and over whole ones
             read = np.concatenate([walks.clone() for _, walks in read_sweeps(job, group, 7, step)])

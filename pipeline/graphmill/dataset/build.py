@@ -15,7 +15,7 @@ from graphmill.dataset.nodes import write_features
 from graphmill.dataset.numbering import Numbering, number_nodes
 from graphmill.dataset.periods import find_periods
 from graphmill.dataset.shards import EVENTS_PER_SHARD, write_shards
-from graphmill.dataset.stats import make_stats
+from graphmill.dataset.stats import describe_days, make_stats
 from graphmill.dataset.workspace import NodeList, Workspace
 from graphmill.dataset.write_sessions import WrittenSessions, write_sessions
 from graphmill.runtime import progress
@@ -86,7 +86,8 @@ def _content(config: Config, graph: StoredGraph, events: list[EventShard], diges
     columns = [(name, column) for shard in shards for name, column in shard if isinstance(column, StoredArray)]
     checksums = [(name, [part.sha256 for part in column.parts]) for name, column in columns]
     return fingerprint(
-        config.model_dump(include={"edges", "sessions"}),
+        {name: (each.src_type, each.dst_type, each.directed, each.learn) for name, each in config.edges.items()},
+        config.sessions and (config.sessions.item_type, config.sessions.every_prefix),
         [(kind.name, kind.count, kind.integer) for kind in graph.types],
         [(shard.direction, shard.first_row) for shard in shards],
         checksums,
@@ -121,5 +122,6 @@ def _stats(
     largest = [pair for each in numbering.ranges for pair in each.max_ids]
     largest += [pair for block in blocks for pair in block.statuses[view].max_ids]
     largest += sessions.max_ids if sessions else []
-    stats = make_stats(run, types, largest, *count_edges(numbering.space, blocks, view))
-    return stats | {"sessions": sessions.stats(view)} if sessions else stats
+    counts = [run.validate.output.counts[name] for name in run.config.relations]
+    stats = make_stats(types, largest, *count_edges(numbering.space, blocks, view), counts)
+    return stats | ({"sessions": sessions.stats(view)} if sessions else {}) | describe_days(run)

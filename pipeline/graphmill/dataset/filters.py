@@ -1,8 +1,8 @@
 """What takes edges out of a view: the delete list, the holdout, the latest period and the limits on degree.
 
 Most of these need a node's totals, which no block knows by itself. So each node is owned by one task. The blocks send
-it questions about the node, and get a yes or a no for each. A block adds up its own edges first, so a hub's owner
-hears little of it.
+it questions about the node, and hear back where the answer is yes. A block adds up its own edges first, so a hub's
+owner hears little of it.
 """
 
 from abc import ABC, abstractmethod
@@ -41,7 +41,8 @@ class _Filter(ABC):
         """At the owner. Questions about the same node have the same number in `node_of`."""
 
     @abstractmethod
-    def excluded(self, edges: Edges, answers: Array) -> Array: ...
+    def excluded(self, edges: Edges, yes: Array) -> Array:
+        """`yes` has the places of the questions with that answer."""
 
 
 class _Deleted(_Filter):
@@ -55,8 +56,8 @@ class _Deleted(_Filter):
     def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
         return _totals(node_of, questions["sender"].to_numpy() == NO_BLOCK) > 0
 
-    def excluded(self, edges: Edges, answers: Array) -> Array:
-        return np.logical_or(answers[edges.src], answers[edges.dst])
+    def excluded(self, edges: Edges, yes: Array) -> Array:
+        return _ends_at(edges, yes)
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,12 @@ class _Holdout(_Filter):
         return edges.nodes, {"established": edges.degrees(edges.is_kept & ~self._is_newest(edges)) > 0}
 
     def answer(self, node_of: Array, questions: pa.RecordBatch) -> Array:
-        return _totals(node_of, questions["established"].to_numpy(zero_copy_only=False)) > 0
+        """Whether the node is new."""
+        is_new: Array = _totals(node_of, questions["established"].to_numpy(zero_copy_only=False)) == 0
+        return is_new
 
-    def excluded(self, edges: Edges, answers: Array) -> Array:
-        return np.logical_and(self._is_newest(edges), answers[edges.src] & answers[edges.dst])
+    def excluded(self, edges: Edges, yes: Array) -> Array:
+        return np.logical_and(self._is_newest(edges), ~_ends_at(edges, yes))
 
     def _hashes(self, edges: Edges) -> Array:
         return scramble(edges.pair_hashes ^ np.uint64(self.seed % 2**64))
@@ -122,8 +125,8 @@ class _MinDegree(_Filter):
         limits: Array = self.limits[questions["type"].to_numpy()]
         return _totals(node_of, questions["degree"].to_numpy()) < limits
 
-    def excluded(self, edges: Edges, answers: Array) -> Array:
-        return np.logical_and(edges.is_kept, answers[edges.src] | answers[edges.dst])
+    def excluded(self, edges: Edges, yes: Array) -> Array:
+        return np.logical_and(edges.is_kept, _ends_at(edges, yes))
 
 
 @dataclass(frozen=True)
@@ -143,9 +146,9 @@ class _MaxDegree(_Filter):
         limits: Array = self.limits[types]
         return _ranks(node_of, weights, ties) >= limits
 
-    def excluded(self, edges: Edges, answers: Array) -> Array:
+    def excluded(self, edges: Edges, yes: Array) -> Array:
         edge_of, _, _, surplus = self._ends(edges)
-        surplus[~surplus] = answers
+        surplus[np.flatnonzero(~surplus)[yes]] = True
         return np.bincount(edge_of[surplus], minlength=len(edges.status)) > 0
 
     def _ends(self, edges: Edges) -> tuple[Array, Array, dict[str, Array], Array]:
@@ -157,6 +160,13 @@ class _MaxDegree(_Filter):
         ties = scramble(scramble(hashes[edges.src] + edges.relation.astype(np.uint64)) ^ hashes[edges.dst])
         weights, ties = edges.weight[edge_of].astype(np.float64), ties[edge_of]
         return edge_of, nodes, {"weight": weights, "tie": ties}, _ranks(nodes, weights, ties) >= limits
+
+
+def _ends_at(edges: Edges, nodes: Array) -> Array:
+    """Whether each edge has one of these nodes."""
+    is_among = np.zeros(len(edges.nodes), bool)
+    is_among[nodes] = True
+    return np.logical_or(is_among[edges.src], is_among[edges.dst])
 
 
 def _is_among(values: Array, others: Array) -> Array:
@@ -240,13 +250,14 @@ def _apply(
     def answer(_: int, batches: Batches) -> Iterator[tuple[pa.RecordBatch, Array]]:
         questions = pa.concat_batches(list(batches))
         answers = rule.answer(distinct_nodes(questions["type"].to_numpy(), questions["id"])[0], questions)
-        asked = (senders := questions["sender"].to_numpy()) != NO_BLOCK
-        yield pa.record_batch({"place": questions["place"], "answer": answers}).filter(asked), senders[asked]
+        senders, places = questions["sender"].to_numpy(), questions["place"].to_numpy()
+        # A block's first question is answered either way, since a task with no rows would not be run.
+        sent = (senders != NO_BLOCK) & (answers | (places == 0))
+        yield pa.record_batch({"place": places[sent], "answer": answers[sent]}), senders[sent]
 
     def settle(task: int, replies: pa.RecordBatch) -> Block:
-        edges, answers = by_task[task].load(space, view), np.empty(len(replies), bool)
-        answers[replies["place"].to_numpy()] = replies["answer"].to_numpy(zero_copy_only=False)
-        statuses = np.where(rule.excluded(edges, answers), np.int8(rule.status), edges.status)
+        edges, yes = by_task[task].load(space, view), replies["place"].filter(replies["answer"]).to_numpy()
+        statuses = np.where(rule.excluded(edges, yes), np.int8(rule.status), edges.status)
         return by_task[task].with_statuses(view, store_statuses(space, task, edges._replace(status=statuses)))
 
     items: list[Block | NodeList] = [*blocks, *lists]

@@ -146,6 +146,7 @@ class _Writer:
 
     def _write_views(self, name: str, way: Direction, sources: range, events: pa.RecordBatch) -> Iterator[_Arcs]:
         src, dst, splits, views = (events[column].to_numpy() for column in ("src", "dst", "split", "views"))
+        events = events.select([name for name in ("src", "dst", "weight") if name in events.schema.names])
         for view in self.space.views:
             learnt = views & VIEW_BITS[view] > 0
             chosen: dict[ArcKind, Array] = {"learnt": learnt}

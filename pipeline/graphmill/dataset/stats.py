@@ -3,22 +3,20 @@
 from collections import Counter
 from typing import Any
 
-from graphmill.store.outputs import NodeType
+from graphmill.store.outputs import NodeType, RowCounts
 from graphmill.store.run import Run
 
 STATS_VERSION = 1
 
 
 def make_stats(
-    run: Run,
     types: list[NodeType],
     largest: list[tuple[int, int | None]],
     edges: dict[str, int],
     statuses: Counter[str],
+    counts: list[RowCounts],
 ) -> dict[str, Any]:
     """`largest` has IDs with their type's number, and None for one that is no whole number."""
-    validated = run.validate.output
-    counts = [validated.counts[name] for name in run.config.relations]
     rejected = sum((Counter(each.rejected) for each in counts), Counter[str]())
     dropped = sum((Counter(each.dropped) for each in counts), Counter[str]())
     # A dropped or held-out edge counts as one row, and its duplicates as merged.
@@ -42,7 +40,12 @@ def make_stats(
         },
         "rejected_by_reason": dict(rejected),
         "dropped_by_reason": dict(sorted(dropped.items())),
-        "left_out_days": [day.model_dump(mode="json") for day in validated.left_out],
+    }
+
+
+def describe_days(run: Run) -> dict[str, Any]:
+    return {
+        "left_out_days": [day.model_dump(mode="json") for day in run.validate.output.left_out],
         "missing_days": {
             name: days
             for name, partitions in run.plan.inputs.items()
