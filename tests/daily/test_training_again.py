@@ -5,10 +5,6 @@ import copy
 import pytest
 
 import graphmill
-from graphmill.config.schema import Spark
-from graphmill.spark.session import LazySpark
-from graphmill.store.location import Location
-from project import Project
 
 FOR_USER = {"from": "user", "to": "item", "k": 5, "exclude": ["click"], "where": {"in_stock": "yes"}}
 SETTINGS = {
@@ -26,13 +22,11 @@ ITEMS = [f"i{item},yes,b{item % 3},{item}\n" for item in range(30)]
 
 
 @pytest.fixture
-def shop(tmp_path):
-    spark = LazySpark(Spark(), Location(str(tmp_path / "spark.log")))
-    project = Project(tmp_path, spark).configure(**copy.deepcopy(SETTINGS))
+def shop(project):
+    project.configure(**copy.deepcopy(SETTINGS))
     project.write("log.csv", "user,item\n" + "".join(f"u{row % 41},i{row * row % 29}\n" for row in range(300)))
     project.write("catalog.csv", HEADER + "".join(ITEMS))
-    yield project
-    spark.close()
+    return project
 
 
 def test_an_item_that_sells_out_leaves_the_lists_with_no_training(shop):

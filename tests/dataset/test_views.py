@@ -5,13 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from graphmill.config.schema import Spark
 from graphmill.dataset.sources import edge_interactions
 from graphmill.dataset.view import Dataset
-from graphmill.spark.session import LazySpark
 from graphmill.store.csr import read_arcs
-from graphmill.store.location import Location
-from project import Project, arcs_of, nodes_of
+from project import arcs_of, nodes_of
 
 START = 1_700_000_000
 KINDS = {"view": 1, "buy": 5}
@@ -19,13 +16,6 @@ ENDS = {"path": "log.csv", "src": "user", "dst": "item", "src_type": "user", "ds
 CLICK = ENDS | {"time": "time", "event": "event", "event_weights": KINDS}
 METAPATHS = ["user -click-> item -click-> user", "user -buy-> item -buy-> user"]
 WITH_MEMBER = {"knn": {"algorithm": "item_knn"}, "main": {"algorithm": "blend", "members": "knn"}}
-
-
-@pytest.fixture
-def shop(tmp_path):
-    spark = LazySpark(Spark(), Location(str(tmp_path / "spark.log")))
-    yield Project(tmp_path, spark)
-    spark.close()
 
 
 def random_log(count=3000):
@@ -38,8 +28,8 @@ def random_log(count=3000):
     ]
 
 
-def write(shop, log, name="log.csv"):
-    shop.write(name, "user,item,time,event\n" + "".join(",".join(map(str, row)) + "\n" for row in log))
+def write(project, log, name="log.csv"):
+    project.write(name, "user,item,time,event\n" + "".join(",".join(map(str, row)) + "\n" for row in log))
 
 
 def rows_of(run, src="user", dst="item", relations=()):
@@ -59,9 +49,9 @@ def summed(rows):
     return weights
 
 
-def test_every_row_is_one_event_and_each_view_leaves_some_out(shop):
-    write(shop, log := random_log())
-    run = shop.run(
+def test_every_row_is_one_event_and_each_view_leaves_some_out(project):
+    write(project, log := random_log())
+    run = project.run(
         "graph", edges={"click": CLICK}, evaluate={"holdout": "click"}, models=WITH_MEMBER, graph={"shards": 3}
     )
     inner, gated, final = (rows_of(run.with_view(view)) for view in ("inner", "gated", "final"))
@@ -81,22 +71,22 @@ def test_every_row_is_one_event_and_each_view_leaves_some_out(shop):
     assert arcs_of(run.final) == summed(final)
 
 
-def test_the_order_of_the_nodes_tells_nothing_of_what_is_held_out(shop):
+def test_the_order_of_the_nodes_tells_nothing_of_what_is_held_out(project):
     """The items have one user each, but for the held-out edges, which all lead to the last."""
     log = [(f"u{n:02d}", f"i{n:02d}", START, "view") for n in range(20)]
-    write(shop, log + [(f"u{n:02d}", "i19", START + 1, "view") for n in range(5)])
-    run = shop.run("graph", edges={"click": CLICK}, evaluate={"holdout": "click", "fraction": 0.2})
+    write(project, log + [(f"u{n:02d}", "i19", START + 1, "view") for n in range(5)])
+    run = project.run("graph", edges={"click": CLICK}, evaluate={"holdout": "click", "fraction": 0.2})
     assert [each for kind, each in nodes_of(run) if kind == "item"] == [f"i{n:02d}" for n in range(20)]
     assert (Dataset.of(run).degrees("item")[-1], Dataset.of(run.final).degrees("item")[-1]) == (1, 6)
 
 
 @pytest.mark.parametrize("limits", [{"min_degree": 6}, {"max_degree": 12}])
-def test_each_view_has_the_limits_on_degree_of_a_run_of_its_own(shop, limits):
-    write(shop, random_log())
+def test_each_view_has_the_limits_on_degree_of_a_run_of_its_own(project, limits):
+    write(project, random_log())
     holdout = {"holdout": "click", "fraction": 0.2}
-    whole = shop.run("graph", edges={"click": CLICK}, graph=limits)
-    alone = shop.run("graph", evaluate=holdout | {"refit": False})
-    run = shop.run("graph", evaluate=holdout)
+    whole = project.run("graph", edges={"click": CLICK}, graph=limits)
+    alone = project.run("graph", evaluate=holdout | {"refit": False})
+    run = project.run("graph", evaluate=holdout)
     assert (arcs_of(run), arcs_of(run.final)) == (arcs_of(alone), arcs_of(whole))
     assert arcs_of(run) != arcs_of(run.final)
     assert (run.graph.stats["rows"], run.final.graph.stats["rows"]) == (
@@ -110,29 +100,29 @@ def test_each_view_has_the_limits_on_degree_of_a_run_of_its_own(shop, limits):
     assert degrees[np.concatenate(tested)].min() > 0
 
 
-def test_the_members_of_a_blend_see_what_the_blend_sees_without_the_latest_period(shop):
-    write(shop, random_log())
-    run = shop.run("graph", edges={"click": CLICK}, models=WITH_MEMBER, graph={"min_degree": 5, "max_degree": 12})
+def test_the_members_of_a_blend_see_what_the_blend_sees_without_the_latest_period(project):
+    write(project, random_log())
+    run = project.run("graph", edges={"click": CLICK}, models=WITH_MEMBER, graph={"min_degree": 5, "max_degree": 12})
     assert arcs_of(run.with_view("inner")) == summed(row for row in rows_of(run) if not row[5])
 
 
 @pytest.mark.parametrize(
     "member", [{"algorithm": "gatne", "epochs": 1}, {"algorithm": "metapath2vec", "metapaths": METAPATHS}]
 )
-def test_a_member_gets_by_without_a_relation_that_has_only_just_been_logged(shop, member):
-    write(shop, log := random_log(500))
-    write(shop, log[-20:], "buys.csv")
+def test_a_member_gets_by_without_a_relation_that_has_only_just_been_logged(project, member):
+    write(project, log := random_log(500))
+    write(project, log[-20:], "buys.csv")
     models = {"deep": member | {"dim": 4}, "main": {"algorithm": "blend", "members": "deep"}}
-    run = shop.run("train", edges={"click": CLICK, "buy": CLICK | {"path": "buys.csv"}}, models=models)
+    run = project.run("train", edges={"click": CLICK, "buy": CLICK | {"path": "buys.csv"}}, models=models)
     assert run.with_view("inner").graph.stats["edges"]["buy"]["count"] == 0
-    assert "inner deep" in shop.worked
+    assert "inner deep" in project.worked
 
 
-def test_nodes_that_only_the_refit_has_change_no_measure(shop):
-    write(shop, random_log(1000))
+def test_nodes_that_only_the_refit_has_change_no_measure(project):
+    write(project, random_log(1000))
     settings = {"edges": {"click": CLICK}, "graph": {"min_degree": 6}, "models": {"main": {"algorithm": "popular"}}}
     alone, run = (
-        shop.run("evaluate", evaluate={"holdout": "click", "fraction": 0.3, "refit": refit}, **settings)
+        project.run("evaluate", evaluate={"holdout": "click", "fraction": 0.3, "refit": refit}, **settings)
         for refit in (False, True)
     )
     assert run.graph.type_named("item").count > alone.graph.type_named("item").count
@@ -141,15 +131,15 @@ def test_nodes_that_only_the_refit_has_change_no_measure(shop):
         assert ours == theirs
 
 
-def test_files_and_the_order_of_their_rows_change_no_event(shop, monkeypatch):
+def test_files_and_the_order_of_their_rows_change_no_event(project, monkeypatch):
     log = [(user, item, time // 500 * 500, event) for user, item, time, event in random_log()]
-    write(shop, log)
+    write(project, log)
     settings = {"evaluate": {"holdout": "click"}, "graph": {"shards": 2}}
-    first = shop.run("graph", edges={"click": CLICK}, **settings)
+    first = project.run("graph", edges={"click": CLICK}, **settings)
     for number in range(3):
-        write(shop, log[::-1][number::3], f"parts/{number}.csv")
-    monkeypatch.setattr(shop.spark, "count_tasks", lambda rows: 5)
-    second = shop.run("graph", edges={"click": CLICK | {"path": "parts"}})
+        write(project, log[::-1][number::3], f"parts/{number}.csv")
+    monkeypatch.setattr(project.spark, "count_tasks", lambda rows: 5)
+    second = project.run("graph", edges={"click": CLICK | {"path": "parts"}})
     assert rows_of(first) == rows_of(second)
 
 
@@ -157,29 +147,29 @@ def test_files_and_the_order_of_their_rows_change_no_event(shop, monkeypatch):
     ("times", "late"),
     [(range(100), range(90, 100)), ([1] * 50 + [2] * 50, range(50, 100)), ([1] * 97 + [2] * 3, range(97, 100))],
 )
-def test_the_latest_period_keeps_equal_times_together_and_may_hold_new_nodes(shop, times, late):
-    write(shop, [(f"u{n}", f"i{n}", START + time, "view") for n, time in enumerate(times)])
-    rows = rows_of(shop.run("graph", edges={"click": CLICK}))
+def test_the_latest_period_keeps_equal_times_together_and_may_hold_new_nodes(project, times, late):
+    write(project, [(f"u{n}", f"i{n}", START + time, "view") for n, time in enumerate(times)])
+    rows = rows_of(project.run("graph", edges={"click": CLICK}))
     assert {user for user, *_, is_latest in rows if is_latest} == {f"u{n}" for n in late}
 
 
-def test_relations_between_the_same_types_share_their_latest_period(shop):
-    write(shop, [(f"u{n}", "i0", START + n, "view") for n in range(90)])
-    write(shop, [(f"u{n}", "i1", START + 80 + n, "buy") for n in range(10)], "buys.csv")
-    write(shop, [(f"u{n}", "i2", 0, "") for n in range(200)], "wishes.csv")
+def test_relations_between_the_same_types_share_their_latest_period(project):
+    write(project, [(f"u{n}", "i0", START + n, "view") for n in range(90)])
+    write(project, [(f"u{n}", "i1", START + 80 + n, "buy") for n in range(10)], "buys.csv")
+    write(project, [(f"u{n}", "i2", 0, "") for n in range(200)], "wishes.csv")
     edges = {"click": CLICK, "buy": CLICK | {"path": "buys.csv"}, "wish": ENDS | {"path": "wishes.csv"}}
-    run = shop.run("graph", edges=edges)
+    run = project.run("graph", edges=edges)
     latest = [(item, time - START) for _, item, time, *_, is_latest in rows_of(run) if is_latest and time]
     assert sorted(latest) == [(item, time) for item in ("i0", "i1") for time in range(85, 90)]
     mixed, untimed = (edge_interactions(Dataset.of(run), ["user"], "item", names) for names in ([], ["wish"]))
     assert (mixed.is_latest.sum(), 8 < untimed.is_latest.sum() < 35) == (10, True)
 
 
-def test_without_times_a_pair_is_set_aside_whole_and_both_ways_and_no_node_loses_itself(shop):
+def test_without_times_a_pair_is_set_aside_whole_and_both_ways_and_no_node_loses_itself(project):
     pairs = [(node, (node + step) % 300) for node in range(300) for step in (0, 1, 7)]
-    write(shop, [(f"n{a}", f"n{b}", 0, "") for a, b in pairs + [(b, a) for a, b in pairs]])
+    write(project, [(f"n{a}", f"n{b}", 0, "") for a, b in pairs + [(b, a) for a, b in pairs]])
     link = {"path": "log.csv", "src": "user", "dst": "item"}
-    rows = rows_of(shop.run("graph", edges={"link": link, "arrow": link | {"directed": True}}), "node", "node")
+    rows = rows_of(project.run("graph", edges={"link": link, "arrow": link | {"directed": True}}), "node", "node")
     latest = {frozenset(row[:2]) for row in rows if row[5]}
     assert not latest & {frozenset(row[:2]) for row in rows if not row[5]}
     assert (35 < len(latest) < 85, {len(pair) for pair in latest}) == (True, {2})

@@ -71,10 +71,10 @@ def _deal_events(
     """Send each event to the shards of both its ends. A symmetric relation's one direction holds both."""
     edges, events = blocks[task].load(space), space.load(blocks[task].events)
     edge_of, splits = events["edge"].to_numpy(), periods.splits(edges, events)
-    views = np.zeros(len(edges.status), np.uint8)
-    for view, statuses in blocks[task].statuses.items():
-        views[statuses.load(space) == EdgeStatus.kept] |= VIEW_BITS[view]
-    views[edges.is_kept] |= VIEW_BITS["inner"]  # also if no model needs it, so that adding one changes no event
+    # The inner view's bit is set even if no model needs it, so that adding one changes no event.
+    views = edges.is_kept * np.uint8(VIEW_BITS["gated"] | VIEW_BITS["inner"])
+    if final := blocks[task].statuses.get("final"):
+        views[final.load(space) == EdgeStatus.kept] |= VIEW_BITS["final"]
     views = views[edge_of]
     views[splits == Split.latest] &= ~np.uint8(VIEW_BITS["inner"])
     values = {"split": splits, "views": views} | {name: events[name] for name in space.value_columns}

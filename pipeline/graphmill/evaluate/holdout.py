@@ -56,6 +56,12 @@ def previous_dataset(run: Run, previous: VersionManifest | None) -> Dataset | No
     return Dataset.of_version(run.home, previous, run.config) if previous else None
 
 
+def only_in_refit(run: Run, type: str) -> Array:
+    """Whether each node has edges or clicks only once the held-out ones are added. It does not compete at the gate."""
+    is_later: Array = (Dataset.of(run).degrees(type) == 0) & (Dataset.of(run.final).degrees(type) > 0)
+    return is_later
+
+
 def held_out_edges(run: Run, relation: str, previous: Dataset | None) -> HeldOutEdges:
     dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[relation]
     direction = directions(relation, settings)[0]
@@ -76,14 +82,13 @@ def held_out_edges(run: Run, relation: str, previous: Dataset | None) -> HeldOut
     places, targets = arcs_from(dataset.root, shards, graph.num_shards, sources)
     distinct, known = np.unique(targets, return_inverse=True)
     by_source = np.split(known, np.searchsorted(places, np.arange(1, len(sources))))
-    is_later = (dataset.degrees(dst_type.name) == 0) & (Dataset.of(run.final).degrees(dst_type.name) > 0)
     return HeldOutEdges(
         direction=direction,
         src_ids=src_ids.take(fair),
         dst_ids=dst_ids.take(fair),
         known_ids=dataset.ids(dst_type.name, distinct - dst_type.first_row),
         known=[by_source[source] for source in source_of],
-        later_ids=dataset.ids(dst_type.name, np.flatnonzero(is_later)),
+        later_ids=dataset.ids(dst_type.name, np.flatnonzero(only_in_refit(run, dst_type.name))),
         num_trained_on=int(trained_on.sum()),
     )
 

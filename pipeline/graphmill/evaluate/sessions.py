@@ -11,7 +11,13 @@ from scipy import sparse
 from graphmill.config.sessions import SESSIONS
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.holdout import learnt_from_previous, previous_dataset, previous_model, previous_version
+from graphmill.evaluate.holdout import (
+    learnt_from_previous,
+    only_in_refit,
+    previous_dataset,
+    previous_model,
+    previous_version,
+)
 from graphmill.evaluate.ranking import count_wins
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.stored import TrainedModel
@@ -69,9 +75,7 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         return found
     # In this order item-kNN needs few items' neighbours at a time.
     examples = examples[np.argsort(examples[:, -2], kind="stable")]
-    degrees = dataset.degrees(item_type)
-    # The items that only the refit has do not compete.
-    competing = (degrees > 0) | (Dataset.of(run.final).degrees(item_type) == 0)
+    degrees, competing = dataset.degrees(item_type), ~only_in_refit(run, item_type)
     rankings: dict[str, Ranking] = {
         "model": own.ranking(np.arange(len(own.ids))),
         "item_knn": _ItemKnn(dataset, np.unique(examples[:, -2]), len(degrees)),

@@ -131,7 +131,8 @@ class Run:
 
     def with_view(self, view: View) -> "Run":
         """Without a refit, the final view is the gated one."""
-        return replace(self, view="gated" if view == "final" and not self.config.refits else view)
+        view = "gated" if view == "final" and not self.config.refits else view
+        return self if view == self.view else replace(self, view=view)  # a copy works out its fingerprints again
 
     @property
     def gated(self) -> "Run":
