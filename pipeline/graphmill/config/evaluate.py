@@ -9,13 +9,7 @@ from graphmill.config.base import Count, Section, Word
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Evaluate(Section):
-    #: The relation whose newest edges are held out, to measure the models on.
-    holdout: Word | None = None
-    fraction: float = Field(0.05, gt=0, le=0.5)  #: The share of that relation's edges to hold out.
-    #: After the gate, go on training with the held-out edges and the test sessions, and publish that model.
-    refit: bool = True
-    k: Count = 20  #: The K of Recall@K.
+class Thresholds(Section):
     #: With fewer test cases than this, a threshold is inconclusive and does not stop the run.
     min_cases: PositiveInt = 200
     #: The lowest `matched_auc` that may be published. A model that has learnt only popularity scores 0.5.
@@ -26,3 +20,12 @@ class Evaluate(Section):
     #: How far recall may fall below that of the previous version, as a share of it.
     max_recall_drop: Share | None = None
     min_accuracy: Share | None = None  #: The lowest accuracy on `labels` that may be published.
+
+
+class Evaluate(Thresholds):
+    #: The relation whose newest edges are held out, to measure the models on.
+    holdout: Word | None = None
+    fraction: float = Field(0.05, gt=0, le=0.5)  #: The share of that relation's edges to hold out.
+    #: After the gate, go on training with the held-out edges and the test sessions, and publish that model.
+    refit: bool = True
+    k: Count = 20  #: The K of Recall@K.

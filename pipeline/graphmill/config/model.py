@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import model_validator
+from pydantic import field_serializer, model_validator
 
 from graphmill.config.base import Name, Section
+from graphmill.config.evaluate import Thresholds
 from graphmill.config.samples import Samples
 from graphmill.config.topk import Metric, TopK
+
+GATE_KEYS = {"evaluate", "shadow"}  # which decide whether a model is published, and not what it is
 
 
 class Inputs(NamedTuple):
@@ -37,6 +40,13 @@ class ModelSettings(Section):
 
     algorithm: str  #: The algorithm's name.
     topk: dict[Name, TopK] = {}  #: The lists to publish, by name.
+    evaluate: Thresholds = Thresholds()  #: Any thresholds of `evaluate`, with other values for this model.
+    #: A trial. If it fails, it is left out of the version with an alert, and the other models are published.
+    shadow: bool = False
+
+    @field_serializer("evaluate")
+    def _only_own_thresholds(self, thresholds: Thresholds) -> dict[str, Any]:
+        return thresholds.model_dump(exclude_unset=True)
 
     @model_validator(mode="after")
     def _lists_take_the_metric(self) -> Self:
@@ -73,7 +83,7 @@ class ModelSettings(Section):
 
     def training_settings(self) -> dict[str, Any]:
         """The settings that the fitted model depends on."""
-        return self.model_dump(mode="json", exclude={"topk"})
+        return self.model_dump(mode="json", exclude={"topk", *GATE_KEYS})
 
     def table_shape(self, relations: list[str]) -> str:
         """Models can start from each other's tables if they agree on this."""

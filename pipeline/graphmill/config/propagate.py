@@ -12,6 +12,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from graphmill.config.model import GATE_KEYS
 from graphmill.config.schema import Config, Propagation
 from graphmill.config.yaml_text import parse_yaml
 from graphmill.errors import InputError, suggest
@@ -21,7 +22,7 @@ TRAINING_CONFIG_VERSION = 1
 
 def training_config(config: Config, model: str, stats: Mapping[str, Any]) -> str:
     """A model's settings with every default and count filled in, as YAML."""
-    settings = config.models[model].model_dump(mode="json")
+    settings = config.models[model].model_dump(mode="json", exclude=GATE_KEYS)
     head = {"format_version": TRAINING_CONFIG_VERSION, "algorithm": settings["algorithm"]}
     counts = {key: stats[key] for key in ("num_nodes", "num_edges", "nodes", "edges", "sessions") if key in stats}
     return yaml.safe_dump({**head, **settings, "seed": config.seed, **counts}, sort_keys=False)

@@ -206,6 +206,9 @@ class Config(Section):
         relations: dict[str, Relation | Sessions] = {name: self.edges[name] for name in self.relations}
         return relations | {SESSIONS: self.sessions} if self.sessions else relations
 
+    def thresholds_of(self, model: str) -> Evaluate:
+        return self.evaluate.model_copy(update=self.models[model].evaluate.model_dump(exclude_unset=True))
+
     def key_of(self, name: str) -> str:
         """Where an input's settings are."""
         return f"edges.{name}" if name in self.edges else name

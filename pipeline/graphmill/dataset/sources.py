@@ -9,15 +9,20 @@ import pyarrow.compute as pc
 from graphmill.config.edges import directions_between
 from graphmill.dataset.interactions import Interactions
 from graphmill.dataset.view import Dataset, Events
+from graphmill.runtime.arrays import Array
 
 
 def edge_interactions(
-    dataset: Dataset, users: Sequence[str], items: str, relations: Sequence[str] = ()
+    dataset: Dataset, users: Sequence[str], items: str, relations: Sequence[str] = (), sample: Array | None = None
 ) -> Interactions:
-    """The users' types follow each other. Weights are in units of a typical event."""
+    """The users' types follow each other. Weights are in units of a typical event.
+
+    `sample` says of each user whether their events are wanted.
+    """
     parts, num_users = [], 0
     for kind in users:
-        events = dataset.events(kind, items, relations)
+        wanted = None if sample is None else sample[num_users : num_users + dataset.counts[kind]]
+        events = dataset.events(kind, items, relations, wanted)
         if kind == items and len(events.sources):
             events = Events.joined([events, _taking_themselves(events)])
         parts.append(events._replace(sources=num_users + events.sources))

@@ -39,6 +39,9 @@ class Events(NamedTuple):
         nothing = cls(*(np.empty(0, kind) for kind in (np.int32, np.int32, np.float64, np.int64, np.int16, bool)))
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
+    def only(self, kept: Array) -> "Events":
+        return Events(*(each[kept] for each in self))
+
 
 class Dataset:
     """What `fit` is given. Nodes are numbered from 0 within each type, and `counts` has each type's number."""
@@ -76,16 +79,21 @@ class Dataset:
         """A row for each node, in the order of `adjacency`."""
         return load_features(self.root, self.graph.features, self.graph.num_nodes, lambda: None)
 
-    def events(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> Events:
-        """The rows that the view learns from between two types, in the given relations or in all."""
+    def events(
+        self, src_type: str, dst_type: str, relations: Sequence[str] = (), sources: Array | None = None
+    ) -> Events:
+        """The rows that the view learns from between two types, in the given relations or in all.
+
+        `sources` says of each node of the first type whether its rows are wanted.
+        """
         chosen = {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
         parts = []
         for way in directions_between(chosen, src_type, dst_type):
             for shard in (each for each in self._events if each.direction.relation == way.relation):
                 events = self._read_events(shard)
-                parts.append(
-                    events._replace(sources=events.targets, targets=events.sources) if way.backward else events
-                )
+                if way.backward:
+                    events = events._replace(sources=events.targets, targets=events.sources)
+                parts.append(events if sources is None else events.only(sources[events.sources]))
         return Events.joined(parts)
 
     def _read_events(self, shard: EventShard) -> Events:
@@ -103,7 +111,7 @@ class Dataset:
             is_latest=self.is_latest(column(shard.splits, np.int8(Split.earlier))),
         )
         is_learnt = column(shard.views, np.uint8(ALL_VIEWS)) & VIEW_BITS[self._view] > 0
-        return Events(*(each[is_learnt] for each in events))
+        return events.only(is_learnt)
 
     def is_latest(self, splits: Array) -> Array:
         """Whether each of these is in the view's latest period."""

@@ -27,7 +27,7 @@ _MIN_NODES_FOR_SPREAD = 100
 
 
 def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
-    gates, settings = run.config.evaluate, run.config.models[model]
+    gates, settings = run.config.thresholds_of(model), run.config.models[model]
     metrics: dict[str, Any] = {}
     if not settings.is_personal and gates.min_matched_auc == Evaluate().min_matched_auc:
         gates = gates.model_copy(update={"min_matched_auc": None})  # which popularity cannot pass

@@ -31,7 +31,9 @@ def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
         parts = [part.model_copy(update={"path": path}) for part, path in zip(stored.parts, paths, strict=True)]
         arrays[name] = stored.model_copy(update={"parts": parts})
     record = Weights(
-        settings=settings.model_dump(mode="json", exclude={"topk": {"__all__": _RULES}}),
+        settings=settings.model_dump(
+            mode="json", exclude={"topk": {"__all__": _RULES}, "evaluate": True, "shadow": True}
+        ),
         item_type=sessions.item_type if sessions and inputs.data == "sessions" else None,
         classes=run.labels.output.classes if inputs.labels else [],
         arrays=arrays,

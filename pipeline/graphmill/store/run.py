@@ -241,7 +241,8 @@ class Run:
         return settings.model_dump(include={"topk"}), members, has_rules and self.catalogue.folder.name
 
     def evaluate(self, model: str) -> Stage[Evaluated]:
-        gated, settings = self.gated, self.config.model_dump(include={"evaluate", "labels"})
+        gated = self.gated
+        settings = self.config.thresholds_of(model).model_dump(), self.config.model_dump(include={"labels"})
         against = self._compared_with, self.plan.lists.get("labels"), self.config.models[model].topk and self.plan.date
         trained = gated.train(model).folder.name, gated._lists_identity(model)
         return self._stage("evaluate", Evaluated, trained, model, settings, against)

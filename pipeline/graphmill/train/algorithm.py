@@ -82,4 +82,5 @@ class DistributedAlgorithm(Algorithm):
 
     def training_settings(self) -> dict[str, Any]:
         """Those of a cold start."""
-        return self.model_dump(mode="json", exclude={"warm_start", "warm_share", "carry_days", "topk"})
+        warm = "warm_start", "warm_share", "carry_days"
+        return {key: value for key, value in super().training_settings().items() if key not in warm}

@@ -32,7 +32,8 @@ class Spectral(LocalAlgorithm):
         return Inputs(warm_share=1 if self.warm_start else None, carry_days=self.carry_days)
 
     def training_settings(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"warm_start", "carry_days", "topk"})
+        warm = "warm_start", "carry_days"
+        return {key: value for key, value in super().training_settings().items() if key not in warm}
 
     def table_shape(self, relations: list[str]) -> str:
         return f"{self.algorithm} x {self.dim}"
