@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import graphmill
+from graphmill.backtest.score import score_version
 from graphmill.cli.deletions import forget, undelete
 from graphmill.cli.repair import repair
 from graphmill.cli.run import run_config
@@ -16,7 +17,6 @@ from graphmill.errors import InputError
 from graphmill.ingest.deletions import read_requests
 from graphmill.ingest.partitions import find_input
 from graphmill.runner.runner import Runner
-from graphmill.runner.scoring import score_later_log
 from graphmill.runner.stages import steps_of
 from project import Project
 
@@ -218,8 +218,9 @@ def test_score_reads_integers_and_leaves_out_the_deleted(shop):
     shop.write("forget/2026-03-02.txt", "12001\n")
     forget(shop.config_file)
     later = shop.write("later.csv", "12001,i9\n12002,i9\n")
-    [(_, found)] = score_later_log(load_config(shop.config_file), str(later), None)
-    assert (found["version"], found["users"]) == ("2026-03-01.2", 1)
+    version, result = score_version(load_config(shop.config_file), str(later))
+    [found] = result.lists.values()
+    assert (version, found.segments["all"]["users"]) == ("2026-03-01.2", 1)
 
 
 def test_a_point_that_may_mark_thousands_deletes_nobody(shop):

@@ -167,10 +167,11 @@ def test_score_measures_the_live_lists_on_a_later_log(shop):
     rows += [row for row in clicks_of(1) if row[0] == "u1"]  # which the list excludes, so they do not count
     command = ["score", str(shop.config_file), str(write_log(shop, "later.csv", rows))]
     found = json.loads(CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False).stdout)["main.for_user"]
-    assert (found["users"], found["unknown_users"], found["model"]["recall"]) == (2, 1, 0.25)
+    assert (found["users"], found["unknown_users"], found["new_users"]["users"]) == (3, 1, 1)
+    assert found["model"]["recall"] == pytest.approx((0.5 + found["new_users"]["model"]["recall"]) / 3, abs=1e-4)
     assert {"item_knn", "popularity"} < found.keys()
     assert "as published" in CliRunner().invoke(app, command).stdout
-    write_log(shop, "later.csv", rows[3:4])
+    write_log(shop, "later.csv", rows[1:3])
     assert "has no row that list for_user could have held" in str(CliRunner().invoke(app, command).exception)
 
 

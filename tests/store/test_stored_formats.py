@@ -15,9 +15,9 @@ import pytest
 import yaml
 
 import graphmill
+from graphmill.backtest.score import score_version
 from graphmill.config.loader import load_config
 from graphmill.ingest.read.lake.columns import unpack
-from graphmill.runner.scoring import score_later_log
 from graphmill.store.days import Day
 from graphmill.store.deletions import Deletions
 from graphmill.store.location import Location
@@ -130,8 +130,9 @@ def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, 
     project.configure(**yaml.safe_load((project.home / "job.yaml").read_text()))
 
     def scores():
-        [(_, found)] = score_later_log(load_config(project.config_file), str(project.folder / "later.csv"), None)
-        return found["version"], found["model"]["ndcg"], found.get("item_knn", {}).get("ndcg")
+        version, result = score_version(load_config(project.config_file), str(project.folder / "later.csv"))
+        found = result.lists["main.for_user"].segments["all"]
+        return version, found["model"]["ndcg"], found.get("item_knn", {}).get("ndcg")
 
     assert scores() == ("2026-03-04.1", ndcg, 0.5602)
     project.settings["edges"]["click"]["path"] = ["clicks.csv", "later.csv"]

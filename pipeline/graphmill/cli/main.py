@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from graphmill.cli.backtest import backtest
 from graphmill.cli.check import check
 from graphmill.cli.deletions import forget, undelete
 from graphmill.cli.embed import embed
@@ -38,6 +39,7 @@ for command in (
     similar,
     recommend,
     score,
+    backtest,
     tune,
     versions,
     rollback,

@@ -1,39 +1,41 @@
-"""`graphmill score`: the live lists against a later log."""
+"""`graphmill score`: a version's lists against a later log."""
 
 import json
-import os
 from typing import Annotated
 
 import typer
 
 from graphmill.cli.options import ConfigFile
-from graphmill.cli.output import print_rows, results
+from graphmill.cli.output import notes, results
+from graphmill.cli.scores import AgainstPath, AsJson, OnlyList, absolute, closing_notes, print_list
 from graphmill.config.loader import load_config
-from graphmill.evaluate.findings import BASELINES, lost_to
 
 
 def score(
     config: ConfigFile,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A later log, with the columns of the relation.")],
+    against: AgainstPath = None,
+    version: Annotated[str | None, typer.Option(help="The version to score. [default: the live one]")] = None,
     relation: Annotated[str | None, typer.Option(help="Which relation it is. [default: the first with a list]")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the measures as JSON.")] = False,
+    only: OnlyList = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Score the live version's lists on what happened later, beside item-kNN and recent popularity."""
-    from graphmill.runner.scoring import score_later_log
+    """Score a version's lists on what happened later, beside your own lists, item-kNN and recent popularity."""
+    from graphmill.backtest.score import score_version
 
-    scored = dict(score_later_log(load_config(config), file if "://" in file else os.path.abspath(file), relation))
+    shop = against and absolute(against)
+    scored, result = score_version(load_config(config), absolute(file), version, relation, only, shop)
     if as_json:
-        print(json.dumps(scored, indent=2))
-        return
-    for name, found in scored.items():
-        results.print(f"{name} of version {found['version']}, on {found['users']:,} lists", style="bold")
-        rows = [("", "", f"Recall@{found['k']}", f"NDCG@{found['k']}", "coverage")]
-        for key, title in {"model": "as published", **BASELINES}.items():
-            if each := found.get(key):
-                recall, ndcg = (f"{each[what]:.4f} ± {each[f'{what}_margin']:.4f}" for what in ("recall", "ndcg"))
-                rows.append(("", title, recall, ndcg, f"{each['coverage']:.1%}"))
-        print_rows(rows)
-        for line in lost_to(f"List {name}", found):
-            results.print(line, style="yellow")
-        if found["unknown_users"]:
-            results.print(f"Nodes that the version does not know, which are left out: {found['unknown_users']:,}")
+        by_list = {
+            name: {"version": scored, "unknown_users": each.unknown_users, "k": each.k}
+            | each.segments["all"]
+            | each.segments
+            for name, each in result.lists.items()
+        }
+        # Without these options every key is a list's name, so that a program can loop over them.
+        print(json.dumps(by_list | (result.as_json() if against or version else {}), indent=2))
+    else:
+        for name, each in result.lists.items():
+            print_list(f"{name} of version {scored}, on {each.segments['all']['users']:,} lists", each, "as published")
+    for line in closing_notes(result):
+        (notes if as_json else results).print(line)

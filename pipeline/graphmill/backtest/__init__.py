@@ -1,0 +1,1 @@
+"""Lists against what users did later: `graphmill backtest` and `graphmill score`."""

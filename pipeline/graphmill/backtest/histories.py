@@ -1,0 +1,108 @@
+"""What a version knew of a list's owners and items, and the baselines that follow from that."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.backtest.subjects import Subject
+from graphmill.config.sessions import SESSIONS
+from graphmill.config.topk import TopK
+from graphmill.dataset.clicks import Clicks
+from graphmill.dataset.sources import session_interactions
+from graphmill.dataset.view import Dataset
+from graphmill.evaluate.quality import baseline_lists
+from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.ranking.lists.queries import make_queries
+from graphmill.ranking.lists.rules import Rules
+from graphmill.ranking.scorers import Nodes
+from graphmill.ranking.similarity import power, strongest
+from graphmill.ranking.topk import Queries
+from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import at_columns, from_keys, rows_of, scaled
+from graphmill.store.parts import indices_in
+from graphmill.store.splits import Split
+
+_NEIGHBORS = 100
+
+
+class History(Protocol):
+    owner_counts: Array  # how many items each owner has had
+    item_counts: Array  # how many owners, or sessions, each item has had
+
+    def indices(self, owners: pa.Array) -> Array:
+        """The number of the owner with each ID, or -1."""
+
+    def queries(self, owners: Array) -> Queries:
+        """For these ascending numbers, with what the list's `exclude` forbids them."""
+
+    def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]: ...
+
+
+def history_of(dataset: Dataset, subject: Subject) -> History:
+    return (_LatestSessions if subject.relation == SESSIONS else _Edges)(dataset, subject.settings)
+
+
+def default_baseline(dataset: Dataset, subject: Subject, rules: Rules) -> Array:
+    """What both baselines give an owner of whom they know nothing."""
+    popularity = recent_popularity(dataset, subject.settings, by_session=subject.relation == SESSIONS)
+    return ListMaker(subject.settings, rules, None, popularity).default_list().indices
+
+
+class _Edges:
+    def __init__(self, dataset: Dataset, settings: TopK) -> None:
+        self._dataset, self._settings = dataset, settings
+        edges = dataset.edges(settings.from_, settings.to)
+        self.owner_counts: Array = np.diff(edges.indptr)
+        self.item_counts: Array = np.bincount(edges.indices, minlength=edges.shape[1])
+
+    def indices(self, owners: pa.Array) -> Array:
+        return self._dataset.indices(self._settings.from_, owners)
+
+    def queries(self, owners: Array) -> Queries:
+        return make_queries(self._dataset, self._settings, Nodes.plain(self._settings.from_, owners))
+
+    def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
+        return baseline_lists(self._dataset, self._settings, rules, queries)
+
+
+class _SessionKnn(NamedTuple):
+    sessions: Any
+    similar: Any
+
+    def score(self, queries: Nodes, targets: Nodes) -> Any:
+        return at_columns(self.sessions[queries.indices] @ self.similar, targets.indices)
+
+
+class _LatestSessions:
+    """A user's next-item list is made from their latest session, which is the only one that names the user."""
+
+    def __init__(self, dataset: Dataset, settings: TopK) -> None:
+        self._dataset, self._settings = dataset, settings
+        sessions = pa.concat_tables(dataset.sessions([split for split in Split if split != Split.test_file]))
+        latest = sessions.filter(sessions["user"].is_valid())
+        self._users, clicks = latest["user"], Clicks.of(latest["items"])
+        shape = max(len(latest), 1), dataset.counts[settings.to]
+        self._latest = from_keys(np.unique(pair_keys(clicks.sessions, clicks.items)), shape)
+        self._learnt = session_interactions(dataset).histories.matrix(damped=False)
+        self.owner_counts: Array = np.diff(self._latest.indptr)
+        self.item_counts: Array = np.bincount(self._learnt.indices, minlength=shape[1])
+
+    def indices(self, owners: pa.Array) -> Array:
+        return indices_in(owners, self._users)
+
+    def queries(self, owners: Array) -> Queries:
+        own = self._latest[owners]
+        banned = np.sort(pair_keys(rows_of(own), own.indices)) if self._settings.exclude else np.empty(0, np.int64)
+        return Queries(Nodes.plain(self._settings.from_, owners), banned)
+
+    def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
+        settings, unit = self._settings, scaled(self._learnt, columns=power(self._learnt.sum(0), -0.5))
+        knn = _SessionKnn(self._latest, strongest(unit, unit, _NEIGHBORS))
+        items = Nodes.plain(settings.to, np.arange(len(self.item_counts)))
+        popularity = recent_popularity(self._dataset, settings, by_session=True)
+        sources = {"item_knn": Source(knn, lambda: [items]), "popularity": None}
+        return {
+            name: ListMaker(settings, rules, source, popularity).rank(queries)[0].indices
+            for name, source in sources.items()
+        }
