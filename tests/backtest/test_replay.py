@@ -155,7 +155,7 @@ def test_next_item_lists_are_scored_for_users_and_named_for_sessions(project):
     project.configure(
         edges=None,
         sessions={"path": "all.csv", "session": "user", "user": "user", "item": "item", "time": "ts"},
-        models={"main": {"algorithm": "item_knn", "topk": topk}},
+        models={"main": {"algorithm": "blend", "topk": topk}},
     )
     found = as_json(project, "backtest", "--days", 1)
     segments, seen = found["lists"]["main.for_user"], {*clicks(1), *clicks(2)}

@@ -171,7 +171,7 @@ def test_score_measures_the_live_lists_on_a_later_log(shop):
     assert found["model"]["recall"] == pytest.approx((0.5 + found["new_users"]["model"]["recall"]) / 3, abs=1e-4)
     assert {"item_knn", "popularity"} < found.keys()
     assert "as published" in CliRunner().invoke(app, command).stdout
-    write_log(shop, "later.csv", rows[1:3])
+    write_log(shop, "later.csv", [("stranger", "unheard of", 0)])
     assert "has no row that list for_user could have held" in str(CliRunner().invoke(app, command).exception)
 
 

@@ -63,8 +63,8 @@ class LaterDay:
 
     @property
     def has_truth(self) -> bool:
-        """Whether a list could have held any of it."""
-        return bool((self._items < self._num_items).any())
+        """Whether `exclude` has left any pair, and the log has anything in common with the version."""
+        return bool(((self._items < self._num_items) | (self._indices[self._places] >= 0)).any())
 
     @property
     def wanted(self) -> Wanted:

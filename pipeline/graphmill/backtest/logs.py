@@ -29,7 +29,8 @@ _QUERY_BATCH = 65536
 def only_input(config: Config, name: str, **changes: object) -> Config:
     """A config that reads one day of this input and nothing else, with these changes to the input's settings."""
     settings = config.inputs[name].model_copy(update=changes)
-    alone = {"edges": {}, "sessions": None, "labels": None, "features": {}, "nodes": {}, "delete": {}, "window_days": 1}
+    alone: dict[str, object] = {"sessions": None, "labels": None, "window_days": 1}
+    alone |= {section: {} for section in ("edges", "features", "nodes", "delete")}
     if isinstance(settings, Sessions):
         return config.model_copy(update=alone | {"sessions": settings.model_copy(update={"test_path": []})})
     return config.model_copy(update=alone | {"edges": {name: settings}})

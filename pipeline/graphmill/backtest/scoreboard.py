@@ -63,8 +63,9 @@ class Scoreboard:
         later, days = LaterDay(version, subject, pairs), self._days[subject.key]
         if not later.has_truth:
             reason = (
-                f"the later log has no row that list {subject.name} could have held. It has {len(pairs):,} valid rows, "
-                f"whose entries are all excluded or unknown to version {version.name}."
+                f"the later log has no row that list {subject.name} could have held. Its {len(pairs):,} valid rows "
+                f"are all excluded, or have only IDs that version {version.name} lacks. "
+                "See how it is read: graphmill inspect FILE"
             )
             self.skip(date, subject, reason)
             return

@@ -37,11 +37,12 @@ def print_list(heading: str, found: "ListResult", own_title: str) -> None:
         rows.append(["", title, *measures, f"{whole[key]['coverage']:.1%}"])
     print_rows(rows)
     results.print()
-    rows = [["", f"NDCG@{found.k} of", "users", *titles.values()]]
-    for name, segment in found.segments.items():
-        if name != ALL:
-            values = [f"{segment[key]['ndcg']:.4f}" if key in segment else "-" for key in titles]
-            rows.append(["", SEGMENTS[name], f"{segment['users']:,}", *values])
+    rivals = list(found.verdicts)[:1]
+    rows = [["", f"NDCG@{found.k} of", "users", *titles.values(), *(f"lead over {titles[key]}" for key in rivals)]]
+    for name, each in found.segments.items():
+        values = [f"{each[key]['ndcg']:.4f}" if key in each else "-" for key in titles]
+        leads = [f"{each[key]['lead']:+.4f} ± {each[key]['lead_margin']:.4f}" if key in each else "-" for key in rivals]
+        rows.append(["", SEGMENTS[name], f"{each['users']:,}", *values, *leads])
     print_rows(rows)
     results.print()
     for verdict in found.verdicts.values():
