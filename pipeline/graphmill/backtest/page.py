@@ -1,5 +1,7 @@
 """The backtest's page."""
 
+from dataclasses import replace
+
 from graphmill.backtest.day import MODEL
 from graphmill.backtest.replay import Backtest
 from graphmill.backtest.scoreboard import ListResult
@@ -30,14 +32,12 @@ def _titles(found: ListResult) -> dict[str, str]:
 
 def _charts(found: ListResult) -> list[Chart]:
     """None for a single day."""
-    charts = (
-        trend_chart(
-            f"{label}@{found.k} by day",
-            {
-                title: {date + DAY: day[name][measure] for date, day in found.by_date.items()}
-                for name, title in _titles(found).items()
-            },
-        )
-        for measure, label in _MEASURES.items()
-    )
-    return [chart for chart in charts if chart]
+    charts = []
+    for measure, label in _MEASURES.items():
+        series = {
+            title: {date + DAY: day[name][measure] for date, day in found.by_date.items()}
+            for name, title in _titles(found).items()
+        }
+        if chart := trend_chart(f"{label}@{found.k} by day", series):
+            charts.append(replace(chart, x_title="the day that was scored", y_title=f"{label}@{found.k}"))
+    return charts
