@@ -30,14 +30,25 @@ Id = int | str
 def load(url: str | os.PathLike[str], model: str | None = None, *, relation: str | None = None) -> "Embeddings":
     """Open a model of the live version under `<workdir>/<name>`, or of the version whose folder `url` is.
 
-    `model` may be left out where the version has only one. `relation` picks a GATNE model's vectors for one.
+    `model` may be left out where the version has only one beside its shadows. `relation` picks a GATNE model's
+    vectors for one.
     """
     folder = Location(os.path.expanduser(url))
     if not (manifest := VersionManifest.find(folder / "manifest.json")):
         versions = Versions(folder)
         live = _live(versions)
         folder, manifest = versions.folder(live), versions.manifest(live)
-    return Embeddings(folder, manifest, _choose("model", model, list(manifest.models), manifest.version), relation)
+    return Embeddings(folder, manifest, _choose_model(manifest, model), relation)
+
+
+def _choose_model(manifest: VersionManifest, wanted: str | None) -> str:
+    if wanted in manifest.failed_shadows:
+        raise InputError(
+            f'Version {manifest.version} goes without the shadow model "{wanted}": {manifest.failed_shadows[wanted]}.\n'
+            f"Its models are: {', '.join(manifest.models)}."
+        )
+    known = [name for name, model in manifest.models.items() if wanted or not model.shadow]
+    return _choose("model", wanted, known, manifest.version)
 
 
 def _live(versions: Versions) -> str:

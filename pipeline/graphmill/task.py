@@ -10,10 +10,10 @@ import sys
 import time
 from urllib.parse import unquote
 
-from graphmill.errors import GraphmillError
+from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.results import describe_step
 from graphmill.runner.runner import Runner
-from graphmill.runner.stages import Step, steps_of
+from graphmill.runner.stages import Step, is_trial, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.memory import explaining_memory
 from graphmill.runtime.processes import die_with_parent, die_with_stdin
@@ -34,6 +34,10 @@ def _execute(runner: Runner, step: Step) -> None:
     started = time.monotonic()
     with progress.in_lines(str(step), log.info), explaining_memory(f"The step {step}"):
         worked = runner.execute(step)
+    if step.model in runner.failures:
+        failure, error = runner.failures[step.model]
+        kind = InputError if error is None or isinstance(error, InputError) else GraphmillError
+        raise kind(failure.describe(step.model, runner.run.config.models[step.model].shadow))
     log.info("%s: %s", step, f"done in {time.monotonic() - started:.0f} s" if worked else "already complete")
     for line in describe_step(runner.run, step):
         log.info("  %s", line)
@@ -58,7 +62,8 @@ def main() -> int:
         run = Run.open(arguments.run)
         with Runner(run, arguments.host, launched=arguments.launched) as runner:
             for step in steps_of(run):
-                chosen = arguments.model in (None, step.model) and arguments.shard in (None, step.shard)
+                is_shared = arguments.model is None and not is_trial(run.config, step)  # a trial has tasks of its own
+                chosen = (is_shared or arguments.model == step.model) and arguments.shard in (None, step.shard)
                 if chosen and step.stage in arguments.stages:
                     _execute(runner, step)
     except GraphmillError as error:

@@ -9,6 +9,7 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, CronTriggerTimetable, Param, task
 from airflow.sdk.exceptions import AirflowFailException
 
@@ -26,18 +27,19 @@ from graphmill.airflow.operators import (
     WaitForInput,
     alert_on_failure,
     alert_on_timeout,
+    note_trial_failure,
 )
 from graphmill.config.description import describe_config
 from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, suggest
 from graphmill.runner.alerts import alert_on_broken_config
-from graphmill.runner.stages import STAGES, StageType
+from graphmill.runner.stages import STAGES, StageType, Step, is_trial, models_in_order
 from graphmill.runtime.terminal import printable_lines
 
 TaskArgs = Mapping[str, Mapping[str, Any]]
 
-_KINDS = ("wait", "plan", "spark", "train", "evaluate", "export", "publish", "sink", "forget")
+_KINDS = ("wait", "plan", "spark", "train", "evaluate", "export", "shadow", "publish", "sink", "forget")
 _TASKS = """
 ### Tasks
 
@@ -52,6 +54,7 @@ _TASKS = """
 | `evaluate_<model>` | Measures the model, and stops the run if it misses a threshold |
 | `refit_<model>` | Lets the model learn from what was held out, before it is published |
 | `plan_export`, `export` | Write the version's vectors and lists, one task for each shard |
+| `walks_<shadow>` to `after_<shadow>` | Make a shadow model. If one fails, the version goes without that model |
 | `publish` | Verifies every file, switches `current.json`, and emits the Asset event |
 | `sink_<name>` | Brings one Postgres or Redis server to the live version |
 | `propagate` | Fails the run if the version's `propagate` outputs cannot be written |
@@ -89,7 +92,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
 
     `dag_args` go to Airflow's `DAG`. Its `tags`, `params` and `default_args` are added to graphmill's own.
     `task_args` has operator arguments for each kind of task: `wait`, `plan`, `spark`, `train`, `evaluate`, `export`,
-    `publish`, `sink` and `forget`.
+    `publish`, `sink` and `forget`. Those under `shadow` are added for every task of a shadow model.
     """
     _check_kinds(task_args := task_args or {})
     path = Path(config_file).absolute()
@@ -137,6 +140,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
     placement.make_room_for_hosts(config, str(path), settings, defaults | arguments("train"))
     with DAG(config.name, **settings) as dag:
         _wire_stages(dag, config, str(path), arguments)
+        _wire_trials(dag, config, str(path), partial(_trial_arguments, config, defaults, task_args))
         _wire_delivery(dag, config, str(path), arguments)
     return dag
 
@@ -155,6 +159,19 @@ def _arguments(config: Config, defaults: dict[str, Any], task_args: TaskArgs, ki
 
         arguments["on_failure_callback"] = [alert, *_callbacks(defaults | arguments)]
     return arguments
+
+
+def _trial_arguments(
+    config: Config, defaults: dict[str, Any], task_args: TaskArgs, kind: str, model: str
+) -> dict[str, Any]:
+    """Publishing waits for a trial, so by default it has no retry."""
+    given = {**task_args.get(kind, {}), "retries": 0, **task_args.get("shadow", {})}
+    arguments = placement.place(config, kind, defaults, given)
+
+    def note(context: Any) -> None:
+        note_trial_failure(model, context)
+
+    return arguments | {"on_failure_callback": [note, *_callbacks(defaults | arguments)]}
 
 
 def _callbacks(arguments: dict[str, Any]) -> list[Any]:
@@ -192,13 +209,15 @@ def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable
     for task_id, rows in groupby(STAGES.values(), lambda stage: stage.task):
         stages = list(rows)
         upstream = [tasks[name] for stage in stages for name in stage.needs if name in tasks] or [{None: plan}]
-        models = [name for name in config.models if stages[0].in_config(config, name)]
+        wanted = (name for name in config.models if stages[0].in_config(config, name)) if "{model}" in task_id else ()
+        models = [name for name in wanted if not is_trial(config, Step(stages[0].name, name))]
         made: dict[str | None, Any] = {}
         for model in models if "{model}" in task_id else [None]:
             before = dict.fromkeys(
                 task for each in upstream for task in ([each[model]] if model in each else each.values())
             )
             settings = {"run": plan.output, **arguments(_kind_of(stages[0]))}
+            settings["task_id"] = task_id.format(model=model)
             made[model] = _task(config, config_file, stages, model, next(iter(before)), settings)
             made[model].set_upstream(list(before))
         tasks |= {stage.name: made for stage in stages}
@@ -208,6 +227,31 @@ def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable
                 tasks[stage][earlier] >> tasks[stage][model]
     training = (each for name, made in tasks.items() if STAGES[name].runs_in == "hosts" for each in made.values())
     placement.take_turns(config, dag, {each.task_id for each in training})
+
+
+def _wire_trials(dag: DAG, config: Config, config_file: str, arguments: Callable[[str, str], dict[str, Any]]) -> None:
+    """Each shadow has a chain of tasks of its own, between the export and `publish`.
+
+    The chains take turns, so that none takes memory or slots from another model. Each ends in a task that succeeds
+    however the chain has ended. `publish` still needs `export`, so a regular model's failure stops it.
+    """
+    export = dag.get_task("export")
+    before: list[Any] = [export]
+    for model in models_in_order(config):
+        own = (each for each in STAGES.values() if each.scope == "model" and each.in_config(config, model))
+        trial = [stage for stage in own if is_trial(config, Step(stage.name, model))]
+        for task_id, rows in groupby(trial, lambda stage: stage.task):
+            stages = list(rows)
+            settings = {"run": dag.get_task("plan").output, **arguments(_kind_of(stages[0]), model)}
+            settings["task_id"] = task_id.format(model=model) if "{model}" in task_id else f"{task_id}_{model}"
+            made = _task(config, config_file, stages, model, None, settings)
+            made.set_upstream(before)
+            before = [made]
+        if trial:
+            end = EmptyOperator(task_id=f"after_{model}", trigger_rule="all_done")
+            end.set_upstream(before)
+            end >> dag.get_task("publish")
+            before = [export, end]
 
 
 def _wire_delivery(dag: DAG, config: Config, config_file: str, arguments: Callable[[str], dict[str, Any]]) -> None:
@@ -225,14 +269,16 @@ def _wire_delivery(dag: DAG, config: Config, config_file: str, arguments: Callab
 
 
 def _kind_of(stage: StageType) -> str:
-    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name.replace("list_plan", "export")
+    if stage.task in ("plan_export", "export"):
+        return "export"
+    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name
 
 
 def _task(
     config: Config, config_file: str, stages: list[StageType], model: str | None, before: Any, settings: dict[str, Any]
 ) -> Any:
     stage = stages[0]
-    settings |= {"task_id": stage.task.format(model=model), "stages": ",".join(each.name for each in stages)}
+    settings["stages"] = ",".join(each.name for each in stages)
     if stage.scope == "shard":
         return Steps.partial(**settings).expand(shard=before.output)
     if stage.runs_in == "hosts" and placement.is_mapped_over_hosts(config, str(model)):
@@ -241,7 +287,7 @@ def _task(
     if not stage.folder:
         outlets = [asset_of(config), *settings.pop("outlets", ())]
         return Publish(**settings, config_file=config_file, outlets=outlets)
-    return (PlanExport if stage.task == "plan_export" else Steps)(**settings, model=model)
+    return (PlanExport if settings["task_id"] == "plan_export" else Steps)(**settings, model=model)
 
 
 def _broken_dag(path: Path, message: str, dag_args: dict[str, Any]) -> DAG:

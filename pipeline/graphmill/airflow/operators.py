@@ -14,6 +14,7 @@ from graphmill.config.loader import load_config
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import Alerter
+from graphmill.runner.shadows import record_crash
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.log import IncompleteLogError
 from graphmill.store.run import Run
@@ -39,12 +40,21 @@ def alert_on_failure(config: Config, context: Any) -> None:
     with suppress(Exception):  # either may be what has failed
         date = run_date(config, context)
         run = Run.open(task.xcom_pull("plan"))
-    cause = f"Task {task.task_id} failed: {context.get('exception') or 'its worker was lost, or it was stopped.'}"
     # A bad config or delete list stops `forget` too, and the task that met it first has said so.
     is_bad_input = isinstance(context.get("exception"), AirflowFailException)
     has_own_alert = task.task_id.startswith("sink_") or (task.task_id == "forget" and not is_bad_input)
     once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), has_own_alert and task.task_id
-    alerter_of(config).stopped(date, cause, run, once_for)
+    alerter_of(config).stopped(date, _cause(context), run, once_for)
+
+
+def note_trial_failure(model: str, context: Any) -> None:
+    """A task that timed out or was killed could not say so itself. The alert comes from `publish`."""
+    record_crash(Run.open(context["ti"].xcom_pull("plan")), model, _cause(context))
+
+
+def _cause(context: Any) -> str:
+    why = context.get("exception") or "its worker was lost, or it was stopped."
+    return f"Task {context['ti'].task_id} failed: {why}"
 
 
 def alert_on_timeout(config: Config, context: Any) -> None:

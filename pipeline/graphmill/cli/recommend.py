@@ -10,6 +10,7 @@ import typer
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, results
 from graphmill.config.loader import load_config
+from graphmill.config.model import regular_models
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
 
@@ -35,7 +36,8 @@ def recommend(
     settings = load_config(config)
     if not settings.sessions:
         raise InputError(f"{config} has no sessions, and so no session model. For neighbours, use graphmill similar.")
-    model = model or next((name for name, each in settings.models.items() if each.inputs().data == "sessions"), None)
+    regular = regular_models(settings.models)
+    model = model or next((name for name, each in regular.items() if each.inputs().data == "sessions"), None)
     embeddings = load(home_of(settings).url, model)
     recommender, totals = recommender_of(embeddings), np.zeros(4, np.int64)
     integer_types = [*settings.integer_types, *[settings.sessions.item_type] * (recommender.ids.type == "int64")]

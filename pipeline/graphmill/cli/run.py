@@ -12,14 +12,16 @@ from graphmill.cli.options import ConfigFile, Date
 from graphmill.cli.output import notes, results
 from graphmill.cli.summary import summarize
 from graphmill.cli.sync import follow_live_version, sync_sinks
+from graphmill.cli.trials import execute_apart
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.config.model import regular_models
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import Alerter, alert_on_broken_config
 from graphmill.runner.preflight.machine import require_devices
 from graphmill.runner.runner import Runner
-from graphmill.runner.stages import STAGES, Step, steps_of
+from graphmill.runner.stages import STAGES, Step, is_trial, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.terminal import Terminated
 
@@ -59,6 +61,8 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
     steps = [step for step in steps_of(this) if STAGES[step.stage].runs_in == "hosts" and step.model in shared]
     with Runner(this, host) as runner:
         execute_steps(runner, steps)
+    for model, (failure, _) in runner.failures.items():
+        log.warning("%s", failure.describe(model, config.models[model].shadow))
 
 
 def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
@@ -69,10 +73,10 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
         this = start_run(config, day, accept_volume)
         steps = steps_of(this, until)
         if any(step.stage == "train" for step in steps) and not this.published_version():
-            require_devices(config)
+            require_devices(config, regular_models(config.models))
         try:
             with Runner(this) as runner:
-                worked = execute_steps(runner, steps)
+                worked = _execute_with_trials_apart(runner, steps)
         except GraphmillError:
             if config.sinks and this.published_version():  # it has failed after the switch
                 sync_sinks(config)
@@ -99,6 +103,16 @@ def _forget_anyway(config: Config) -> None:
             follow_live_version(config, copy, again="graphmill forget CONFIG")
     except (GraphmillError, OSError) as error:
         log.warning("deleted IDs may still be served: %s", error)
+
+
+def _execute_with_trials_apart(runner: Runner, steps: list[Step]) -> bool:
+    run, worked = runner.run, False
+    for trial, group in groupby(steps, lambda step: step.model if is_trial(run.config, step) else None):
+        if not trial:
+            worked |= execute_steps(runner, list(group))
+        elif not run.published_version():
+            execute_apart(run, trial, list(group))
+    return worked
 
 
 def execute_steps(runner: Runner, steps: list[Step]) -> bool:

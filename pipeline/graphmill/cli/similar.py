@@ -7,6 +7,7 @@ import typer
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, print_rows
 from graphmill.config.loader import load_config
+from graphmill.config.model import regular_models
 from graphmill.errors import InputError, suggest
 from graphmill.store.run import home_of
 
@@ -22,7 +23,7 @@ def similar(
     from graphmill.reader import load
 
     settings = load_config(config)
-    embeddings = load(home_of(settings).url, model or next(iter(settings.models)))
+    embeddings = load(home_of(settings).url, model or next(iter(regular_models(settings.models))))
     types, found = [type] if type else embeddings.types, {}
     for kind in types:
         try:

@@ -30,12 +30,17 @@ def summarize(run: Run, worked: bool, seconds: float) -> None:
             *quality_warnings(run.config, model, metrics["evaluation"]["metrics"]),
         )
         rows += [(f"model {model}", first), *(("", line) for line in others)]
+    failures = run.failed_shadows()
+    for model, reason in run.versions.manifest(version).failed_shadows.items():
+        details = failures[model].detail.splitlines() if model in failures else []
+        rows += [(f"model {model}", f"a shadow, left out: {reason}"), *(("", line) for line in details)]
     rows += [("files", short_path(folder)), ("report", short_path(folder / "report.html"))]
     print_rows(("", *row) for row in rows)
 
 
 def describe_model(model: PublishedModel, metrics: dict[str, Any]) -> Iterator[str]:
-    yield f"{model.algorithm}, {f'{model.dim} dimensions' if model.dim else 'no vectors'}: {counts(model.statuses)}"
+    kind = f"{model.algorithm}, a shadow" if model.shadow else model.algorithm
+    yield f"{kind}, {f'{model.dim} dimensions' if model.dim else 'no vectors'}: {counts(model.statuses)}"
     yield describe_training(metrics)
     if refit := metrics.get("refit"):
         yield f"refitted on everything in {refit['seconds']:.1f} s"

@@ -10,6 +10,7 @@ from graphmill.cli.output import notes
 from graphmill.cli.run import execute_steps
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
+from graphmill.config.model import regular_models
 from graphmill.errors import require_extra
 
 
@@ -24,7 +25,10 @@ def tune(
     from graphmill.runner.tuning import tune
 
     settings = load_config(config)
-    name = model or next(iter(settings.models))
+    name = model or next(iter(regular_models(settings.models)))
+    # Nothing is published, so a shadow is tuned like any model, and its failures are errors.
+    models = {key: each.model_copy(update={"shadow": False}) for key, each in settings.models.items()}
+    settings = settings.model_copy(update={"models": models})
     trials = tune(settings, name, data_date(date, settings.timezone), 60 * minutes, execute_steps)
     first, best = trials[0], max(trials, key=lambda trial: trial.value)
     notes.print(f"\nThe best of {len(trials)} trials has {best.measure} {best.value:.4f}. Now: {first.value:.4f}.")

@@ -1,7 +1,7 @@
 """What every algorithm declares of itself: its settings, and what it learns from."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import field_serializer, model_validator
 
@@ -88,3 +88,11 @@ class ModelSettings(Section):
     def table_shape(self, relations: list[str]) -> str:
         """Models can start from each other's tables if they agree on this."""
         return self.algorithm
+
+
+Model = TypeVar("Model", bound=ModelSettings)
+
+
+def regular_models(models: Mapping[str, Model]) -> dict[str, Model]:
+    """Those that are no shadows, and so are in every version."""
+    return {name: model for name, model in models.items() if not model.shadow}

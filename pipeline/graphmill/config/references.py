@@ -1,4 +1,4 @@
-"""What lists and sinks name in the rest of the config. Each function returns what is wrong, or nothing."""
+"""What models, lists and sinks name in the rest of the config. Each function returns what is wrong, or nothing."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -9,6 +9,19 @@ from graphmill.config.model import ModelSettings
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.config.topk import TopK
 from graphmill.errors import suggest
+
+
+def problem_with_shadows(name: str, models: Mapping[str, ModelSettings]) -> str | None:
+    if all(model.shadow for model in models.values()):
+        return "every model is a shadow, and a version needs one that cannot be left out. Remove shadow from one."
+    inputs = models[name].inputs()
+    for base in () if models[name].shadow else inputs.models:
+        if base in models and models[base].shadow:
+            return (
+                f'{"members" if base in inputs.members else "init_from"} names "{base}", which is a shadow and may be '
+                f'left out. Remove shadow from "{base}", or make this model a shadow too.'
+            )
+    return None
 
 
 def problem_with_rules(model: ModelSettings, settings: TopK, listed_types: Collection[str]) -> str | None:

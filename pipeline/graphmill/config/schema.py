@@ -17,7 +17,7 @@ from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
 from graphmill.config.lists import Labels, NodeList
 from graphmill.config.model import ModelSettings
-from graphmill.config.references import problem_with_ends, problem_with_rules, problem_with_sink
+from graphmill.config.references import problem_with_ends, problem_with_rules, problem_with_shadows, problem_with_sink
 from graphmill.config.registry import Registered
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.sessions import SESSIONS, USER, Sessions
@@ -289,7 +289,7 @@ class Config(Section):
         for name, model in self.models.items():
             if name in _RESERVED_NAMES:
                 raise ValueError(f'models: "{name}" is a folder of every version. Give the model another name.')
-            if problem := self._problem_with_inputs(model):
+            if problem := self._problem_with_inputs(model) or problem_with_shadows(name, self.models):
                 raise ValueError(f"models.{name}: {problem}")
             for list_name, settings in model.topk.items():
                 problem = problem_with_ends(model, settings, self.node_types, self.edges, self.sessions)

@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 
+from graphmill.config.model import regular_models
 from graphmill.config.outputs import check_outputs
 from graphmill.config.propagate import propagate, training_config
 from graphmill.config.schema import Config
@@ -14,9 +15,9 @@ from graphmill.store.run import Run
 
 
 def render_configs(run: Run) -> dict[str, str]:
-    """Return each file's text by name."""
+    """Return each file's text by name. A shadow's config is exported with the shadow."""
     config, stats = run.plan.config, run.graph.stats
-    own = {f"{model}.yaml": training_config(config, model, stats) for model in config.models}
+    own = {f"{model}.yaml": training_config(config, model, stats) for model in regular_models(config.models)}
     entries = zip(config.propagate, run.plan.sources, strict=True)
     return own | {entry.name: propagate(entry, source, stats) for entry, source in entries}
 

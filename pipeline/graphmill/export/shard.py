@@ -5,11 +5,14 @@ from committed stages alone, so two attempts at a shard write the same bytes and
 """
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
+from graphmill.config.model import regular_models
+from graphmill.config.propagate import training_config
 from graphmill.export.configs import render_configs
 from graphmill.export.directory import directories
 from graphmill.export.formats import encode_part, status_names
@@ -28,64 +31,90 @@ from graphmill.store.parts import parquet_bytes
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
 
+_Part = NodeChunk | CarriedNodes | SessionBatch
+
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
-    chunks = [chunk for kind in run.graph.types for chunk in chunks_of(run, kind)]
-    carried = [part for model in run.config.models for part in carried_parts(run, model)]
-    parts: list[NodeChunk | CarriedNodes | SessionBatch] = [*chunks, *carried, *session_batches(run)]
-    writer, mine = _Writer(run), parts[shard :: run.config.export.shards]
+    models = regular_models(run.config.models)
+    writer, parts = _Writer(run, models), _parts(run, models)[shard :: run.config.export.shards]
     if shard == 0:
         writer.write_shared_files()
-    for done, part in enumerate(mine):
-        progress.report(done / len(mine), f"part {done + 1} of {len(mine)}")
-        if isinstance(part, NodeChunk):
-            writer.write_chunk(part)
-        elif isinstance(part, CarriedNodes):
-            writer.write_carried(part)
-        else:
-            writer.write_session_batch(part)
-    return Exported(files=writer.files, statuses={model: dict(count) for model, count in writer.statuses.items()})
+        writer.write_model_files()
+    for chunk in (part for part in parts if isinstance(part, NodeChunk)):
+        writer.write_nodes(chunk)
+    return writer.write_parts(parts)
+
+
+def export_shadow(run: Run, model: str, attempt: str = "") -> Exported:
+    """All of one shadow, and no file that another model needs."""
+    writer = _Writer(run, [model])
+    writer.write(f"configs/{model}.yaml", training_config(run.config, model, run.graph.stats).encode())
+    writer.write_model_files()
+    return writer.write_parts(_parts(run, [model]))
+
+
+def _parts(run: Run, models: Collection[str]) -> list[_Part]:
+    chunks = [chunk for kind in run.graph.types for chunk in chunks_of(run, kind)]
+    carried = [part for model in models for part in carried_parts(run, model)]
+    return [*chunks, *carried, *(batch for batch in session_batches(run) if batch.model in models)]
 
 
 class _Writer:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, names: Collection[str]) -> None:
         self._run, self._folder = run, run.versions.folder(run.versions.reserve(run.plan.date, run.version_key))
         self.files: list[StoredFile] = []
-        self.statuses = {model: Counter[str]() for model in run.config.models}
+        self._models = {name: run.config.models[name] for name in names}
+        self.statuses = {name: Counter[str]() for name in names}
         models, stored = run.config.models, cache(partial(TrainedModel, run))
         self._lists = cache(lambda model, name: ListExporter(stored(model, models[model].topk[name].metric), name))
 
     def write_shared_files(self) -> None:
         run = self._run
-        self._write("stats.json", json_bytes(run.graph.stats))
+        self.write("stats.json", json_bytes(run.graph.stats))
         for name, text in render_configs(run).items():
-            self._write(f"configs/{name}", text.encode())
+            self.write(f"configs/{name}", text.encode())
         for path, data in directories(run):
-            self._write(path, data)
-        for model, settings in run.config.models.items():
+            self.write(path, data)
+
+    def write_model_files(self) -> None:
+        run = self._run
+        for model, settings in self._models.items():
             indexes = run.list_plan(model).output.indexes if settings.topk else {}
-            self._write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))
+            self.write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))
             for path, data in weight_files(run, model):
-                self._write(path, data)
+                self.write(path, data)
             for name in (name for name, each in settings.topk.items() if each.fallback):
-                self._write(default_list_path(model, name), parquet_bytes(self._lists(model, name).default_list()))
+                self.write(default_list_path(model, name), parquet_bytes(self._lists(model, name).default_list()))
             for name in (name for name in indexes if settings.topk[name].publish_index):
                 for number, file in enumerate(indexes[name].files):
-                    self._write(
+                    self.write(
                         f"{model}/index/{name}/part-{number:05d}.faiss", read_file(run.list_plan(model).folder, file)
                     )
 
+    def write_nodes(self, chunk: NodeChunk) -> None:
+        nodes = pa.table({"id": read_chunk_ids(self._run, chunk), "index": np.arange(chunk.start, chunk.stop)})
+        self._write_table(f"nodes/{chunk.type.name}", chunk.number, nodes)
+
+    def write_parts(self, parts: list[_Part]) -> Exported:
+        """Returns all that this writer has written."""
+        for done, part in enumerate(parts):
+            progress.report(done / len(parts), f"part {done + 1} of {len(parts)}")
+            if isinstance(part, NodeChunk):
+                self.write_chunk(part)
+            elif isinstance(part, CarriedNodes):
+                self.write_carried(part)
+            else:
+                self.write_session_batch(part)
+        return Exported(files=self.files, statuses={model: dict(count) for model, count in self.statuses.items()})
+
     def write_chunk(self, chunk: NodeChunk) -> None:
         run, kind, ids = self._run, chunk.type.name, read_chunk_ids(self._run, chunk)
-        self._write_table(
-            f"nodes/{kind}", chunk.number, pa.table({"id": ids, "index": np.arange(chunk.start, chunk.stop)})
-        )
-        for model, settings in run.config.models.items():
+        for model, settings in self._models.items():
             nodes = TrainedModel(run, model).nodes(chunk)
             vectors, statuses = nodes.vectors, nodes.statuses
             self._write_model(model, chunk, make_state(run, model, chunk, ids, statuses), vectors, statuses)
             for relation, table in relation_vectors(run, model, chunk, ids, statuses):
-                self._write(
+                self.write(
                     f"{model}/relations/{relation}/{kind}/part-{chunk.number:05d}.parquet", parquet_bytes(table, "none")
                 )
             if settings.inputs().labels and run.config.labels and run.config.labels.type == kind:
@@ -110,13 +139,13 @@ class _Writer:
     ) -> None:
         ids, names = state["id"].combine_chunks(), status_names(statuses)
         self.statuses[model].update(names.to_pylist())
-        self._write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
+        self.write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
         for format in dict.fromkeys(["parquet", *self._run.config.export.formats]) if vectors.shape[1] else ():
             for path, data in encode_part(format, part.type.name, part.number, ids, vectors, names):
-                self._write(f"{model}/{path}", data)
+                self.write(f"{model}/{path}", data)
 
     def _write_table(self, folder: str, number: int, table: pa.Table) -> None:
-        self._write(f"{folder}/part-{number:05d}.parquet", parquet_bytes(table))
+        self.write(f"{folder}/part-{number:05d}.parquet", parquet_bytes(table))
 
-    def _write(self, path: str, data: bytes | memoryview) -> None:
+    def write(self, path: str, data: bytes | memoryview) -> None:
         self.files.append(write_file(self._folder, path, data))

@@ -46,6 +46,7 @@ class Findings:
         dataset = self._output(run.dataset)
         self.graph: StoredGraph | None = dataset.views[run.final.view] if dataset else None
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
+        self.failed_shadows = run.failed_shadows() if version else {}
         self.models = {name: self._model(name) for name in run.config.models}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
         self.days = [*(self._attempt("the earlier days", self._earlier_days) or []), self._today()]
@@ -72,7 +73,7 @@ class Findings:
         return [measure_degrees(self._run.dataset.folder, kind, unit) for kind in types]
 
     def _model(self, name: str) -> ModelFindings:
-        run, version = self._run, self._version
+        run, version = self._run, None if name in self.failed_shadows else self._version
         trained, evaluated = self._output(run.train(name)), self._output(run.evaluate(name))
         if (
             trained and version and run.config.refits and run.final.train(name).is_complete()

@@ -99,6 +99,7 @@ def _about_history(found: Findings) -> Iterator[str]:
 
 
 def _about_models(run: Run, found: Findings) -> Iterator[str]:
+    yield from (f"Shadow model {name} was left out: {each.reason}." for name, each in found.failed_shadows.items())
     for name, model in found.models.items():
         if run.config.models[name].inputs().warm_share and run.plan.previous and not run.parent_of(name):
             yield f"Model {name} started cold: version {run.plan.previous} has no tables that fit it."

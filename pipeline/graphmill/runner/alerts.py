@@ -115,12 +115,20 @@ class Alerter:
 
     @_harmless
     def after_publishing(self, run: Run) -> None:
+        version = run.published_version()
+        failed = run.failed_shadows() if version else {}
+        if failed:
+            title = f"{version} was published without the shadow {', '.join(failed)}"
+            cause = "\n".join(failure.describe(model) for model, failure in failed.items())
+            self._send(title, cause, f"versions/{version}", version)
         causes = [
             f"The gate of model {model} had too few cases to judge: {', '.join(measures)}."
             for model in run.config.models
-            if run.evaluate(model).is_complete() and (measures := run.evaluate(model).output.undecided)
+            if model not in failed
+            and run.evaluate(model).is_complete()
+            and (measures := run.evaluate(model).output.undecided)
         ]
-        if causes and (version := run.published_version()):
+        if causes and version:
             title = f"{version} was published on an inconclusive gate"
             self._send(title, "\n".join(causes), f"versions/{version}", version)
         self.if_stale()

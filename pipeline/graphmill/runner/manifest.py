@@ -9,7 +9,10 @@ from graphmill.store.run import Run
 
 
 def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
-    shards = [run.export(shard).output for shard in range(run.config.export.shards)]
+    failed = run.failed_shadows()
+    published = {name: model for name, model in run.config.models.items() if name not in failed}
+    exports = [run.export(shard).output for shard in range(run.config.export.shards)]
+    exports += [run.shadow_export(name).output for name, model in published.items() if model.shadow]
     validated = run.validate.output
     models = {
         name: PublishedModel(
@@ -18,9 +21,10 @@ def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest
             metric=model.metric,
             table_shape=model.table_shape(sorted(run.config.learnt_edges)),
             context_share=run.final.train(name).output.context_share,
-            statuses=sum((Counter(shard.statuses[name]) for shard in shards), Counter[str]()),
+            statuses=sum((Counter(each.statuses.get(name, {})) for each in exports), Counter[str]()),
+            shadow=model.shadow,
         )
-        for name, model in run.config.models.items()
+        for name, model in published.items()
     }
     return VersionManifest(
         version=version,
@@ -32,5 +36,6 @@ def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest
         window_rows={name: each.by_day for name, each in validated.counts.items() if each.by_day} or None,
         volume_accepted=validated.volume_accepted,
         models=models,
-        files=sorted([report, *(file for shard in shards for file in shard.files)], key=lambda file: file.path),
+        files=sorted([report, *(file for each in exports for file in each.files)], key=lambda file: file.path),
+        failed_shadows={name: failure.reason for name, failure in failed.items()},
     )

@@ -2,6 +2,7 @@
 
 import logging
 
+from graphmill.config.model import regular_models
 from graphmill.errors import GraphmillError
 from graphmill.evaluate.gate import enforce_gate
 from graphmill.export.configs import deliver_configs
@@ -9,6 +10,7 @@ from graphmill.runner.forgetting import clean_live_version, cleaned_copy
 from graphmill.runner.manifest import make_manifest
 from graphmill.runner.reporting import render_report
 from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
+from graphmill.runner.shadows import decide_on_shadows
 from graphmill.store.records import describe_file, find_damage
 from graphmill.store.run import Run
 
@@ -19,11 +21,12 @@ def publish(run: Run) -> None:
     """Publish the run's version. If it is published already, only finish what a crash may have left undone."""
     versions, version = run.versions, run.published_version()
     if not version:
-        for model in run.config.models:
+        for model in regular_models(run.config.models):
             enforce_gate(run, model, warn=False)  # in Airflow, a failed task can be marked a success
         renew_lease(run)  # without one, a manifest that has no record yet would look like a lost record
         version = versions.reserve(run.plan.date, run.version_key)
         _verify_shards(run, version)
+        decide_on_shadows(run, version)
         # The report differs from one attempt to the next, so the first one stands.
         report = versions.folder(version) / "report.html"
         report.create(render_report(run, version).encode())

@@ -8,11 +8,13 @@ from typing import Any, Self
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.runner.readings import end_reading
 from graphmill.runner.retention import renew_lease
-from graphmill.runner.stages import STAGES, Step, steps_of
+from graphmill.runner.shadows import clear_failure, explain, failure_before, record_failure, trial_steps
+from graphmill.runner.stages import STAGES, Step, is_trial, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.gpu.choice import with_gpu_if_able
 from graphmill.spark.session import LazySpark
 from graphmill.store.run import Run
+from graphmill.store.shadows import Failure
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +27,11 @@ class Runner:
     def __init__(
         self, run: Run, host: int | None = None, spark: LazySpark | None = None, launched: bool = False
     ) -> None:
-        self.run, self._host, self._owns_spark = run, host, spark is None
+        self.run, self._host, self._owns_spark, self._launched = run, host, spark is None, launched
         self._reports = not (host or launched)  # of a run's runners, one says why it stopped
         self._spark = spark or LazySpark(run.config.spark, run.log_file("spark"), run.plan.input_bytes)
         self._lease_due = time.monotonic()
+        self.failures: dict[str, tuple[Failure, Exception | None]] = {}  # of the trial steps, by model
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +42,7 @@ class Runner:
             end_reading(self.run.plan)
 
     def execute(self, step: Step) -> bool:
-        """Do the step's work unless it is done. Returns whether there was any."""
+        """Do the step's work unless it is done. Returns whether there was any. A trial step's failure is only noted."""
         stage, published = STAGES[step.stage], self.run.published_version() is not None
         try:
             if not stage.folder:
@@ -48,18 +51,48 @@ class Runner:
             if published:
                 return False
             self._keep_lease()
-            needed = not self._is_complete(step)
-            if needed:
-                with_gpu_if_able(self.run.config.train, lambda: self._work(step))
-            if needed and step.stage == "dataset":  # the later stages have their names now
-                renew_lease(self.run)
-            if stage.check:
-                self._call(stage.check, step)
+            if is_trial(self.run.config, step) and not self._launched:  # whose failure is its launcher's to note
+                return self._try(step)
+            return self._complete(step)
         except Exception as error:
             pointer = "" if published else self._report_stop(str(error) or repr(error))
             if isinstance(error, GraphmillError):
                 raise (InputError if isinstance(error, InputError) else GraphmillError)(f"{error}{pointer}") from None
             raise
+
+    def _complete(self, step: Step) -> bool:
+        needed = not self._is_complete(step)
+        if needed:
+            with_gpu_if_able(self.run.config.train, lambda: self._work(step))
+        if needed and step.stage == "dataset":  # the later stages have their names now
+            renew_lease(self.run)
+        if check := STAGES[step.stage].check:
+            self._call(check, step)
+        return needed
+
+    def _try(self, step: Step) -> bool:
+        """Ctrl-C and SIGTERM are no Exception, so they still stop the run."""
+        model = str(step.model)
+        if failure := failure_before(self.run, step):
+            self.failures.setdefault(model, (failure, None))
+        if model in self.failures:
+            return False
+        has_begun = False
+        try:
+            if self._reports and step == trial_steps(self.run, model)[0]:
+                self._call("runner.preflight.counts:check_trial", step)
+            has_begun = True
+            needed = self._complete(step)
+        except Exception as error:
+            if not isinstance(error, GraphmillError):
+                log.warning("the step %s failed", step, exc_info=True)
+            failure = explain(self.run, step, error, has_begun)
+            self.failures[model] = failure, error
+            if self._reports:
+                record_failure(self.run, model, failure)
+            return True
+        if self._reports:
+            clear_failure(self.run, step)
         return needed
 
     def _keep_lease(self) -> None:
@@ -106,6 +139,8 @@ class Runner:
         deadline = time.monotonic() + seconds
         for each in steps_of(self.run) if self._host else ():
             while each.stage in needs and each.model in (None, step.model) and not self._is_complete(each):
+                if is_trial(self.run.config, step) and (failure := failure_before(self.run, step)):
+                    raise GraphmillError(f"On host 0, {failure.reason}.")
                 if time.monotonic() > deadline:
                     raise GraphmillError(
                         f"host 0 did not finish the {each.stage} stage within {seconds:g} s (train.join_seconds): "

@@ -6,6 +6,7 @@ Work is named and not imported, so a host that only trains or exports needs no S
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from graphmill.config.model import regular_models
 from graphmill.config.schema import Config
 from graphmill.store.run import Run
 from graphmill.store.splits import View
@@ -78,7 +79,7 @@ _TABLE = (
               "spark", check="runner.preflight.counts:check_counts", kept_without=()),
     StageType("catalogue", "run", "graph", ("dataset",), lambda run: run.catalogue,
               "ingest.catalogue:store_catalogue", "spark", applies=_reads_columns,
-              check="ingest.catalogue:check_stored_rules", kept_without=()),
+              check="runner.preflight.counts:check_regular_rules", kept_without=()),
     _WALKS, _inner(_WALKS), _refit(_WALKS),
     StageType("inherit", "model", "walks", ("dataset",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
               applies=lambda run, model: model in run.plan.warm_models, reads_parent=True),
@@ -93,6 +94,9 @@ _TABLE = (
               "ranking.lists.plan:plan_lists", applies=lambda run, model: bool(run.config.models[model].topk),
               view="final", from_training=True),
     StageType("export", "shard", "export", ("list_plan",), Run.export, "export.shard:export_shard",
+              view="final", reads_parent=True, from_training=True),
+    StageType("shadow_export", "model", "export", ("export",), Run.shadow_export, "export.shard:export_shadow",
+              in_config=lambda config, model: bool(model) and config.models[model].shadow,
               view="final", reads_parent=True, from_training=True),
     StageType("publish", "run", "publish", ("export",), None, "runner.publish:publish"),
 )
@@ -121,11 +125,29 @@ class Step(NamedTuple):
         return folder(self.view_of(run), *self.arguments)
 
 
-def steps_of(run: Run, until: str = "publish") -> list[Step]:
-    """The steps in order, up to the last stage with the name or the task `until`."""
-    config = run.config
+def is_trial(config: Config, step: Step) -> bool:
+    """Whether only shadows need the step, so that its failure stops no run."""
+    if not step.model:
+        return False
+    if config.models[step.model].shadow:
+        return True
+    if STAGES[step.stage].view != "inner":
+        return False
+    return step.model not in config.model_copy(update={"models": regular_models(config.models)}).members
+
+
+def models_in_order(config: Config) -> list[str]:
+    """Each comes after those that it builds on."""
     inputs = {name: model.inputs() for name, model in config.models.items()}
-    models = sorted(inputs, key=lambda name: (bool(inputs[name].members), bool(inputs[name].start_from)))
+    return sorted(inputs, key=lambda name: (bool(inputs[name].members), bool(inputs[name].start_from)))
+
+
+def steps_of(run: Run, until: str = "publish") -> list[Step]:
+    """The steps in order, up to the last stage with the name or the task `until`.
+
+    The trial steps come last before publishing, one model after another.
+    """
+    config, models = run.config, models_in_order(run.config)
     scopes: dict[str, list[dict[str, Any]]] = {
         "run": [{}],
         "model": [{"model": model} for model in models],
@@ -133,9 +155,14 @@ def steps_of(run: Run, until: str = "publish") -> list[Step]:
     }
     last = max(number for number, stage in enumerate(_TABLE) if until in (stage.name, stage.task))
     steps = ((stage, Step(stage.name, **scope)) for stage in _TABLE[: last + 1] for scope in scopes[stage.scope])
-    return [
+    wanted = [
         step for stage, step in steps if stage.in_config(config, step.model) and stage.applies(run, *step.arguments)
     ]
+
+    def turn(step: Step) -> tuple[bool, int]:
+        return step.stage == "publish", models.index(str(step.model)) if is_trial(config, step) else -1
+
+    return sorted(wanted, key=turn)
 
 
 def stored_stages(run: Run) -> dict[Step, Stage[Any]]:

@@ -18,6 +18,7 @@ class PublishedModel(Record):
     statuses: dict[str, int]
     metric: Metric  # what its vectors are best compared by
     context_share: float = 0  # how much of the context table a walk model's embeddings hold
+    shadow: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -41,6 +42,7 @@ class VersionManifest(Document):
     files: list[StoredFile]
     copy_of: str | None = None  # the version that this one is, less the IDs that were deleted since
     window_rows: dict[str, dict[dt.date, int]] | None = None  # by relation: the rows of each day that it read
+    failed_shadows: dict[str, str] = {}  # the shadow models that it goes without, each with the reason
 
     @property
     def key(self) -> str | None:

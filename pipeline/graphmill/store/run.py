@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from pydantic import ValidationInfo, field_validator
 
+from graphmill.config.model import regular_models
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
@@ -30,6 +31,7 @@ from graphmill.store.outputs import (
     WarmStartMap,
 )
 from graphmill.store.records import Document, Record, fingerprint
+from graphmill.store.shadows import FailedShadows, Failure
 from graphmill.store.splits import View, views_of
 from graphmill.store.stage import Output, Stage
 from graphmill.store.versions import Versions
@@ -229,8 +231,8 @@ class Run:
         return self._stage("train", Trained, self.training_identity(model))
 
     def tables_fingerprint(self, model: str | None = None) -> str:
-        """Of the trained tables of one model, or of all. A stage that was made from other tables is stale."""
-        models = [model] if model else self.config.models
+        """Of the trained tables of one model, or of all regular ones. A stage made from other tables is stale."""
+        models = [model] if model else regular_models(self.config.models)
         return fingerprint([self.train(each).output.tables.model_dump() for each in models])
 
     def _lists_identity(self, model: str) -> object:
@@ -259,6 +261,8 @@ class Run:
     def version_key(self) -> str:
         """The fingerprint of everything that goes into the version. It is known as soon as the run is planned."""
         sections = {"seed", "labels", "models", "evaluate", "export", "propagate"}
+        if any(model.shadow for model in self.config.models.values()):
+            sections |= {"train", "spark"}  # which may be where a failed shadow is mended
         settings = self.config.model_dump(include=sections)
         planned = self.plan.model_dump(include={"date", "lists", "sources", "warm_models", "code", "edition"})
         return fingerprint(self.dataset.folder.name, settings, planned, self.plan.parent, self._compared_with)
@@ -283,3 +287,18 @@ class Run:
 
     def export(self, shard: int) -> Stage[Exported]:
         return Stage(f"export (shard {shard})", self.home / f"stages/export-{self.version_key}/{shard}", Exported)
+
+    def shadow_export(self, model: str) -> Stage[Exported]:
+        return Stage("shadow_export", self.home / f"stages/export-{self.version_key}/shadow-{model}", Exported)
+
+    def failure_file(self, model: str) -> Location:
+        return self.folder / f"failures/{model}.json"
+
+    @property
+    def failed_shadows_file(self) -> Location:
+        return self.home / f"stages/export-{self.version_key}/failed-shadows.json"
+
+    def failed_shadows(self) -> dict[str, Failure]:
+        """Those that the version goes without, from when publishing has decided until retention clears the export."""
+        decided = FailedShadows.find(self.failed_shadows_file)
+        return decided.failures if decided else {}

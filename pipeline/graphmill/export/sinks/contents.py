@@ -47,7 +47,8 @@ class Contents:
 def require_servable(config: Config, manifest: VersionManifest, only: str | None = None) -> None:
     """Stop if the version lacks something that a sink is to serve, and loading it would leave readers with less.
 
-    A list that was added to the config after the live version takes nothing away. This connects to no server.
+    A list that was added to the config after the live version takes nothing away, and a shadow's readers must expect
+    to go without. This connects to no server.
     """
     problems = [_problem(config, name, manifest) for name in ([only] if only else config.sinks)]
     if any(problems):
@@ -57,10 +58,11 @@ def require_servable(config: Config, manifest: VersionManifest, only: str | None
 def _problem(config: Config, name: str, manifest: VersionManifest) -> str | None:
     sink = config.sinks[name]
     contents = Contents(config, sink, manifest)
-    missing = [each for each in contents.missing if each not in sink.allow_missing]
+    shadows = tuple(f"{key}." for key, model in config.models.items() if model.shadow)
+    missing = [each for each in contents.missing if each not in sink.allow_missing and not each.startswith(shadows)]
     state = SinkState.find_intact(SinkState.file(home_of(config), name))
     served = state.contents if state and state.contents is not None else missing
-    lost = set(served).difference(contents.present, sink.allow_missing)
+    lost = {each for each in served if not each.startswith(shadows)}.difference(contents.present, sink.allow_missing)
     if not missing or (contents.present and not lost):
         return None
     its_lists = ", ".join(map(".".join, all_lists(manifest))) or "none"

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -68,14 +69,18 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config, size: InputSize | None = None) -> None:
-    """Stop early if the devices that the config insists on are not here, or cannot hold a graph of this size."""
+def require_devices(config: Config, names: Collection[str], size: InputSize | None = None) -> None:
+    """Stop early if the devices that the config insists on are not here, or cannot hold these models at this size."""
     settings = config.train
     if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):
         return
+    models = [config.models[name] for name in names]
+    has_shadow_ranks = any(model.shadow and model.engine == "distributed" for model in config.models.values())
+    if has_shadow_ranks and all(model.engine == "local" for model in models):
+        return  # the devices are for that shadow, and these models can do without
     devices = find_devices(config)
     if size:
-        for model in config.models.values():
+        for model in models:
             model.estimate(config, size, devices)
 
 
