@@ -15,7 +15,6 @@ from graphmill.cli.sync import follow_live_version, sync_sinks
 from graphmill.cli.trials import execute_apart
 from graphmill.config.dates import data_date
 from graphmill.config.loader import load_config
-from graphmill.config.model import regular_models
 from graphmill.config.schema import Config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import Alerter, alert_on_broken_config
@@ -73,7 +72,7 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
         this = start_run(config, day, accept_volume)
         steps = steps_of(this, until)
         if any(step.stage == "train" for step in steps) and not this.published_version():
-            require_devices(config, regular_models(config.models))
+            require_devices(config)
         try:
             with Runner(this) as runner:
                 worked = _execute_with_trials_apart(runner, steps)

@@ -45,4 +45,4 @@ def _require_room(run: Run, names: Collection[str]) -> None:
     size, host = InputSize(nodes, edges), Devices(1, None, False, "")
     for model in (model for model in models if model.engine == "local"):
         model.estimate(run.plan.config, size, host)  # which refuses a graph past the model's limit
-    require_devices(run.config, names, size)
+    require_devices(run.config, size, names)

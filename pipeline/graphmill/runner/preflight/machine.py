@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from graphmill.config.model import regular_models
 from graphmill.config.resources import Devices, InputSize
 from graphmill.config.schema import Config
 from graphmill.config.variables import expand
@@ -69,12 +70,15 @@ def find_devices(config: Config) -> Devices:
     return Devices(len(devices), min(memory or 0 for memory in free), True, ", ".join(cards))
 
 
-def require_devices(config: Config, names: Collection[str], size: InputSize | None = None) -> None:
-    """Stop early if the devices that the config insists on are not here, or cannot hold these models at this size."""
+def require_devices(config: Config, size: InputSize | None = None, names: Collection[str] = ()) -> None:
+    """Stop early if the devices that the config insists on are not here, or cannot hold a graph of this size.
+
+    It checks for the models that are named, or else for the regular ones.
+    """
     settings = config.train
     if settings.launch or settings.queue or not (settings.device == "cuda" or settings.gpus or settings.memory_gb):
         return
-    models = [config.models[name] for name in names]
+    models = [config.models[name] for name in names or regular_models(config.models)]
     has_shadow_ranks = any(model.shadow and model.engine == "distributed" for model in config.models.values())
     if has_shadow_ranks and all(model.engine == "local" for model in models):
         return  # the devices are for that shadow, and these models can do without
