@@ -66,7 +66,7 @@ def test_every_row_is_one_event_and_each_view_leaves_some_out(project):
     for view, rows in (("inner", inner), ("gated", gated)):
         latest, earlier = ([row[2] for row in rows if row[5] == wanted] for wanted in (True, False))
         assert min(latest) > max(earlier)
-        assert len(latest) == pytest.approx(len(rows) / 10, abs=1)
+        assert len(latest) == pytest.approx(len(rows) / 10, rel=0.05)  # repeats share a vote
         assert arcs_of(run.with_view(view)) == summed(rows)
     assert arcs_of(run.final) == summed(final)
 

@@ -30,8 +30,10 @@ DATASET = SimpleNamespace(seed=0, report=lambda *_: None)
 
 def log_of(events, shape):
     users, items, times = np.array(events, np.int64).reshape(-1, 3).T
-    weights = np.ones(len(users), np.float32)
-    return with_latest(Interactions(users.astype(np.int32), items.astype(np.int32), weights, times, times > 0, shape))
+    weights = votes = np.ones(len(users), np.float32)
+    return with_latest(
+        Interactions(users.astype(np.int32), items.astype(np.int32), weights, times, times > 0, votes, shape)
+    )
 
 
 def with_latest(log, since=None):

@@ -43,7 +43,8 @@ def readers():
     books = np.random.default_rng(0).integers(BOOKS, size=(9, USERS))
     items, users = np.append(books, BOOKS + books[-1]), np.tile(np.arange(USERS), 10)
     times = np.arange(10).repeat(USERS)
-    return Interactions(users, items, np.ones(len(users), np.float32), times, times == 9, (USERS, 2 * BOOKS))
+    ones = np.ones(len(users), np.float32)
+    return Interactions(users, items, ones, times, times == 9, ones, (USERS, 2 * BOOKS))
 
 
 def fitted(members=(), timed=True):

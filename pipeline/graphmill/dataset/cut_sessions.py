@@ -9,12 +9,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from graphmill.config.sessions import SESSIONS, USER, Sessions
 from graphmill.dataset.nodes import ID_LIST
+from graphmill.dataset.session_periods import find_session_periods
 from graphmill.dataset.workspace import NodeList, Workspace
 from graphmill.spark.jobs import Batches, collect, consume, persist_to_disk, query, scan_parts, task_name
 from graphmill.store.outputs import Part
 from graphmill.store.parts import TableWriter
 from graphmill.store.run import Run
-from graphmill.store.splits import LATEST_SHARE, Split
+from graphmill.store.splits import Split
 
 _ACCEPTED = (
     "session string, user string, item string, time long, place double, file int, line long, in_test_file boolean"
@@ -54,9 +55,7 @@ def make_clicks(session: SparkSession, run: Run, cleanup: ExitStack) -> SplitCli
         cutoff = dict(zip(("time", "file", "line"), test_start, strict=True))
         marked = query(session, "split_sessions", {"clicks": clicks}, refits=config.refits, **cutoff)
         clicks = persist_to_disk(marked, cleanup)
-    latest = _start_of_newest([each for each in endings if each < test_start], LATEST_SHARE)
-    second_latest = _start_of_newest([each for each in endings if each < min(latest, test_start)], LATEST_SHARE)
-    return SplitClicks(clicks, {Split.second_latest: second_latest, Split.latest: latest})
+    return SplitClicks(clicks, find_session_periods(clicks, every))
 
 
 def _start_of_test(clicks: DataFrame, settings: Sessions, endings: list[Ending]) -> Ending:

@@ -1,7 +1,10 @@
 """Who took which item when, and each user's history in it.
 
-Time is measured by the events themselves: an event's age is the share of them that are newer. So no setting is in
-days, and one wrong date changes nothing.
+Time is measured by the events themselves: an event's age is the share of the votes that are newer. So no setting is in
+days, and neither one wrong date nor a burst makes the rest of the log old.
+
+A user's list starts from their history, which has all that they did. What is learnt about items comes from the
+evidence, in which a user counts once at most.
 """
 
 from dataclasses import dataclass, replace
@@ -30,17 +33,24 @@ class Histories(NamedTuple):
     ages: Array  # of the pair's newest event
     ranks: Array  # how many of the user's items are newer
     lately: Array  # the weights, halved with every `RECENT` of age
+    relevance: Array  # the pair's vote over its user's highest. What a user took in a sale says little of their taste
 
     def of(self, users: Array) -> "Histories":
         entries = ranges(self.weights.indptr[users], self.weights.indptr[users + 1])
-        return Histories(self.weights[users], self.ages[entries], self.ranks[entries], self.lately[entries])
+        return Histories(self.weights[users], *(each[entries] for each in self[1:]))
 
-    def matrix(
-        self, damped: bool = True, half_life: float | None = None, last: float | None = None
-    ) -> sparse.csr_array:
-        """Without `damped`, every pair counts 1. A pair's value halves with each `last` newer items of its user."""
+    def matrix(self, damped: bool = True, last: float | None = None) -> sparse.csr_array:
+        """Without `damped`, weights do not count. A pair's value halves with each `last` newer items of its user."""
         values = np.log2(1 + self.weights.data) if damped else np.ones(self.weights.nnz, np.float32)
-        return with_data(self.weights, values * decay(self.ages, half_life) * decay(self.ranks, last))
+        return with_data(self.weights, values * self.relevance * decay(self.ranks, last))
+
+
+class _Merged(NamedTuple):
+    """The arrays run beside those of the histories."""
+
+    histories: Histories
+    votes: Array  # at most 1
+    strengths: Array  # the damped weight of the pair's heaviest event
 
 
 @dataclass(frozen=True)
@@ -50,11 +60,12 @@ class Interactions:
     weights: Array
     times: Array
     is_latest: Array  # whether the event is in the latest period
+    votes: Array  # how much the event counts, by `count_votes`
     shape: tuple[int, int]
     is_ordered: bool = False  # a user's events with equal times came in the order of the arrays
 
     def only(self, kept: Array) -> "Interactions":
-        columns = "users", "items", "weights", "times", "is_latest"
+        columns = "users", "items", "weights", "times", "is_latest", "votes"
         return replace(self, **{name: getattr(self, name)[kept] for name in columns})
 
     @cached_property
@@ -65,18 +76,35 @@ class Interactions:
     def ages(self) -> Array:
         if not self.is_timed:
             return np.zeros(len(self.times), np.float32)
-        _, moments, counts = np.unique(self.times, return_inverse=True, return_counts=True)
-        ages: Array = (1 - counts.cumsum() / len(self.times)).astype(np.float32)[moments]
+        _, moments = np.unique(self.times, return_inverse=True)
+        votes_so_far = np.bincount(moments, self.votes).cumsum()
+        ages: Array = (1 - votes_so_far / votes_so_far[-1]).astype(np.float32)[moments]
         return ages
+
+    def evidence(self, damped: bool = True, half_life: float | None = None) -> sparse.csr_array:
+        """Users by items, with each pair's vote. With `damped`, it is multiplied by the pair's strength."""
+        histories, votes, strengths = self._merged
+        values = votes * strengths if damped else votes
+        return with_data(histories.weights, values * decay(histories.ages, half_life))
+
+    def squared_norms(self, damped: bool = True) -> Array:
+        """Of the evidence's columns. The votes are not squared, or a cosine would cancel them."""
+        histories, votes, strengths = self._merged
+        squares = votes * np.square(strengths) if damped else votes
+        return np.bincount(histories.weights.indices, squares, self.shape[1]).astype(np.float32)
 
     def popularity(self, half_life: float | None, damped: bool = True) -> Array:
         """Each item's users, who count less the longer ago they last took it."""
-        pairs = self.histories
-        totals: Array = np.bincount(pairs.weights.indices, pairs.matrix(damped, half_life).data, self.shape[1])
+        evidence = self.evidence(damped, half_life)
+        totals: Array = np.bincount(evidence.indices, evidence.data, self.shape[1])
         return totals.astype(np.float32)
 
-    @cached_property
+    @property
     def histories(self) -> Histories:
+        return self._merged.histories
+
+    @cached_property
+    def _merged(self) -> _Merged:
         # Sort the events by user and item. Each run of equal pairs becomes one entry.
         keys = pair_keys(self.users, self.items)
         order = np.argsort(keys, kind="stable")
@@ -94,4 +122,10 @@ class Interactions:
             since = len(order) - np.maximum.reduceat(order, starts) if self.is_ordered else newest.view(np.int32)
             by_age = pair_keys(users, since)
             ranks = (np.searchsorted(np.sort(by_age), by_age) - indptr[users]).astype(np.float32)
-        return Histories(matrix, newest, ranks, np.add.reduceat(weights * decay(ages, RECENT), starts))
+
+        votes = np.add.reduceat(self.votes[order], starts).clip(max=1)
+        highest_votes = np.zeros(self.shape[0], np.float32)
+        np.maximum.at(highest_votes, users, votes)
+        lately = np.add.reduceat(weights * decay(ages, RECENT), starts)
+        histories = Histories(matrix, newest, ranks, lately, votes / highest_votes[users])
+        return _Merged(histories, votes, np.log2(1 + np.maximum.reduceat(weights, starts)))

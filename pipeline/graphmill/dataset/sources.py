@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from graphmill.config.edges import directions_between
 from graphmill.dataset.interactions import Interactions
 from graphmill.dataset.view import Dataset, Events
+from graphmill.dataset.votes import count_votes
 from graphmill.runtime.arrays import Array
 
 
@@ -31,7 +32,8 @@ def edge_interactions(
     weights = (weights / np.median(weights) if len(weights) else weights).clip(1e-6, 1e9).astype(np.float32)
     if times.any():  # the rows of a relation without times then count as the oldest
         is_latest = is_latest & (times != 0)
-    return Interactions(sources, targets, weights, times, is_latest, (num_users, dataset.counts[items]))
+    votes = count_votes(sources, targets, times)
+    return Interactions(sources, targets, weights, times, is_latest, votes, (num_users, dataset.counts[items]))
 
 
 def _taking_themselves(events: Events) -> Events:
@@ -50,7 +52,18 @@ def session_interactions(dataset: Dataset) -> Interactions:
     sessions, items = pc.list_parent_indices(lists).to_numpy(), lists.flatten().to_numpy()
     is_latest = dataset.is_latest(table["split"].to_numpy())[sessions]
     shape = len(lists), dataset.counts[dataset.config.sessions.item_type]
-    return Interactions(sessions, items, np.ones(len(items), np.float32), sessions, is_latest, shape, is_ordered=True)
+    votes = count_votes(_accounts(table)[sessions], items, table["ending.time"].to_numpy()[sessions])
+    weights = np.ones(len(items), np.float32)
+    return Interactions(sessions, items, weights, sessions, is_latest, votes, shape, is_ordered=True)
+
+
+def _accounts(sessions: pa.Table) -> Array:
+    """A number for each session's user, or else for its ID. Where pauses cut the sessions, that is the user's."""
+    accounts: Array = pc.rank(sessions["id"], tiebreaker="dense").to_numpy().astype(np.int64)
+    if "owner" in sessions.column_names:
+        users = pc.rank(sessions["owner"], tiebreaker="dense").to_numpy().astype(np.int64)
+        accounts = np.where(sessions["owner"].is_valid(), accounts.max(initial=0) + users, accounts)
+    return accounts
 
 
 def interactions_behind(dataset: Dataset, source: str, target: str, by_session: bool) -> Interactions:

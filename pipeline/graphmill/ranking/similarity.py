@@ -48,22 +48,22 @@ def strongest(left: sparse.csr_array, right: sparse.csr_array, k: int) -> sparse
     return sparse.vstack(blocks, "csr")
 
 
-def cosines(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
+def cosines(matrix: sparse.csr_array, k: int, squared_norms: Array | None = None) -> sparse.csr_array:
     """Each item's `k` highest cosines with the other columns."""
-    unit = scaled(matrix, columns=power(matrix.power(2).sum(0), -0.5))
+    unit = scaled(matrix, columns=power(matrix.power(2).sum(0) if squared_norms is None else squared_norms, -0.5))
     return strongest(unit, unit, k)
 
 
 def transitions(log: Interactions, k: int) -> sparse.csr_array:
     """For each item, those that its users took soon after it, and with less weight soon before."""
     order = np.lexsort((log.times, log.users))
-    users, items = log.users[order], log.items[order]
+    users, items, votes = log.users[order], log.items[order], log.votes[order]
     counts = sparse.csr_array((log.shape[1], log.shape[1]), dtype=np.float32)
     for gap in range(1, _TRANSITION_WINDOW + 1):
-        # Two different items that one user took `gap` events apart count 1 / gap.
+        # Two different items that one user took `gap` events apart count 1 / gap, times the lower of their votes.
         earlier, later = items[:-gap], items[gap:]
         counted = (users[:-gap] == users[gap:]) & (earlier != later)
-        weights = np.full(counted.sum(), 1 / gap, np.float32)
+        weights = np.minimum(votes[:-gap], votes[gap:])[counted] / np.float32(gap)
         counts += sparse.csr_array((weights, (earlier[counted], later[counted])), counts.shape)
     counts = (counts + counts.T / 2).tocsr()
     damped = scaled(counts, power(counts.sum(1), -0.7), power(counts.sum(0), -0.2))  # or popular items would lead

@@ -64,7 +64,7 @@ class CollaborativeFilter(LocalAlgorithm):
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         rows = max(size.rows, size.num_edges) + size.clicks.total
-        kept = 20 * rows + sum(
+        kept = 24 * rows + sum(
             self.stored_bytes(size.nodes[problem.items]) for problem in set(self.problems(config).values())
         )
         advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."

@@ -1,5 +1,6 @@
 """Candidates from several recommenders, ranked by a small model that is learnt on the latest period."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
+
+_logger = logging.getLogger(__name__)
 
 _RELATED_ITEMS = 100
 
@@ -82,7 +85,9 @@ class Blend(CollaborativeFilter):
         from graphmill.models.recommenders.signals import fit_signals
         from graphmill.ranking.similarity import cosines
 
-        arrays: Arrays = {"related": cosines(log.histories.matrix(), _RELATED_ITEMS)} if problem.by_item else {}
+        arrays: Arrays = {}
+        if problem.by_item:
+            arrays["related"] = cosines(log.evidence(), _RELATED_ITEMS, log.squared_norms())
         if not problem.by_history:
             return arrays, {}
         rankers, timed, found = self._rankers(log, problem, dataset, others)
@@ -116,6 +121,10 @@ class Blend(CollaborativeFilter):
         signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), list(others.members))
         dataset.report(0.4, "learning to rank their candidates")
         rankers, found = learn_rankers(signals, validation, scores, dataset.seed)
+        if "reason" in found:
+            _logger.warning(
+                "The blend for %s is ranked by %s. %s", self.title_of(problem), found["ranked_by"], found["reason"]
+            )
         return rankers.arrays(), validation.past.is_timed, found
 
     def scorer(self, stored: "StoredModel") -> "Scorer":

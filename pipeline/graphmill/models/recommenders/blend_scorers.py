@@ -52,7 +52,9 @@ class BlendScorer(LinearScorer):
 
     @staticmethod
     def _histories(arrays: dict[str, Any]) -> Histories:
-        return Histories(*(arrays[f"history_{name}"] for name in Histories._fields))
+        """In a stored blend that has no relevance, every pair has all of it."""
+        stored = {"history_relevance": np.broadcast_to(np.float32(1), arrays["history_weights"].nnz)} | arrays
+        return Histories(*(stored[f"history_{name}"] for name in Histories._fields))
 
     def _num_items(self, source: str, target: str) -> int:
         arrays, _ = self.arrays_for(source, target)

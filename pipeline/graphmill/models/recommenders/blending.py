@@ -24,6 +24,7 @@ _NEVER = -30.0  # the bias for own items, where nobody takes one again
 _MIN_LOGIT = -80  # keeps a chance above 0, which in a sparse array means no score
 _SAMPLED_PAIRS = 100_000  # for the members' weights
 _LEARNT, _MEAN = "the learnt ranker", "the mean of the members"
+_NEW, _OWN = "new items", "repeats"
 
 
 class Rankers(NamedTuple):
@@ -67,18 +68,20 @@ def learn_rankers(
 ) -> tuple[Rankers, dict[str, Any]]:
     """The rankers, and each member's NDCG and weight. A member that beats the blend on unseen users is used alone.
 
+    Wherever the learnt ranker is not used, the findings have a `reason`, in sentences for the log and the report.
     `others` gives a range of the validation's users their scores from the config's other models.
     """
     candidates, num_users = _candidates(signals, validation, others), len(validation.users)
     if num_users < MIN_USERS:
-        return _mean_of_members(candidates), {"users": num_users, "ranked_by": _MEAN}
+        reason = f"Learning a ranker takes {MIN_USERS} lists to test on, and the latest period gives {num_users}."
+        return _mean_of_members(candidates), {"users": num_users, "ranked_by": _MEAN, "reason": reason}
 
     def ndcg(chances: Array) -> float:
         scores = sparse.csr_array((chances, (candidates.users, candidates.items)), validation.truth.shape)
         return round(validation.ndcg(lambda users: scores[users]), 4)
 
     untrained = {_MEAN: _mean_of_members(candidates)} | {name: _alone(name, candidates) for name in candidates.members}
-    learnt, unseen_chances = _cross_validate(candidates, validation.truth, seed)
+    learnt, unseen_chances, unlearnt = _cross_validate(candidates, validation.truth, seed)
     ndcgs = {_LEARNT: ndcg(unseen_chances)} | {name: ndcg(each.chances(candidates)) for name, each in untrained.items()}
     best = max(ndcgs, key=lambda name: ndcgs[name])
     rankers = learnt if best == _LEARNT else untrained[best]
@@ -87,7 +90,24 @@ def learn_rankers(
         for name, weight in _member_weights(rankers, candidates, validation.repeats).items()
         if name != OwnHistory.name or validation.repeats
     }
-    return rankers, {"users": num_users, "ranked_by": best, "ndcg": ndcgs[best], "members": members}
+    found = {"users": num_users, "ranked_by": best, "ndcg": ndcgs[best], "members": members}
+    # Where nobody takes an item again, there is nothing to learn about repeats.
+    has_repeats = validation.repeats and validation.truth.multiply(validation.histories.weights).nnz > 0
+    return rankers, found | _explain(best, ndcgs, unlearnt, has_repeats)
+
+
+def _explain(best: str, ndcgs: Mapping[str, float], unlearnt: list[str], repeats: bool) -> dict[str, str]:
+    """The findings that say why the learnt ranker is not used, or not for all items."""
+    kinds = [_NEW, _OWN] if repeats else [_NEW]
+    lacking = [kind for kind in kinds if kind in unlearnt]
+    too_few = f"The latest period has too few examples to learn how to rank {' and '.join(lacking)}"
+    if best != _LEARNT:
+        rival = _MEAN if lacking == kinds else _LEARNT
+        lead = f"Its NDCG@{K} in the latest period is {ndcgs[best]:.4f}, and that of {rival} is {ndcgs[_LEARNT]:.4f}."
+        return {"reason": f"{lead} {too_few}." if lacking else lead}
+    if lacking == kinds:
+        return {"ranked_by": _MEAN, "reason": f"{too_few}."}
+    return {"reason": f"{too_few}, so these go by {_MEAN}."} if lacking else {}
 
 
 def _candidates(signals: Signals, validation: Validation, others: Callable[[slice], list[Array]]) -> Candidates:
@@ -113,27 +133,30 @@ def _alone(member: str, candidates: Candidates) -> Rankers:
     return Rankers.untrained(candidates.columns, weights)
 
 
-def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) -> tuple[Rankers, Array]:
-    """The mean of the folds' rankers, and each candidate's chance by the fold that has not learnt from its user."""
+def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) -> tuple[Rankers, Array, list[str]]:
+    """The mean of the folds' rankers, and each candidate's chance by the fold that has not learnt from its user.
+
+    Also the kinds of candidate that have too few labels, and so go by the mean of the members.
+    """
     labels = np.isin(pair_keys(candidates.users, candidates.items), pair_keys(rows_of(truth), truth.indices))
     user_weights = np.minimum(np.diff(truth.indptr), K) ** -0.5  # busy users must not outweigh the others
     weights, is_own = user_weights[candidates.users], candidates.is_own
-    untrained_new = _mean_of_members(candidates).new
-    untrained_own = _mean_of_members(candidates, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER).own
+    tested = [candidates.users % _FOLDS == number for number in range(_FOLDS)]
+    unlearnt = []
 
-    def fit(rows: Array, untrained: Ranker) -> Ranker:
-        if min(labels[rows].sum(), (~labels[rows]).sum()) < _MIN_LABELS:
-            return untrained
-        return fit_ranker(candidates.features[rows], labels[rows], weights[rows], seed)
+    def fit_folds(kind: str, is_of_kind: Array, bias: float) -> list[Ranker]:
+        folds = [is_of_kind & ~rows for rows in tested]
+        if min(np.bincount(labels[rows], minlength=2).min() for rows in folds) < _MIN_LABELS:
+            unlearnt.append(kind)
+            return [_mean_of_members(candidates, bias).new] * _FOLDS
+        return [fit_ranker(candidates.features[rows], labels[rows], weights[rows], seed) for rows in folds]
 
-    folds, chances = [], np.zeros(len(labels), np.float32)
-    for number in range(_FOLDS):
-        tested = candidates.users % _FOLDS == number
-        fold = Rankers(candidates.columns, fit(~tested & ~is_own, untrained_new), fit(~tested & is_own, untrained_own))
-        chances[tested] = fold.chances(candidates.at(tested))
-        folds.append(fold)
-    new, own = Ranker.mean([fold.new for fold in folds]), Ranker.mean([fold.own for fold in folds])
-    return Rankers(candidates.columns, new, own), chances
+    new = fit_folds(_NEW, ~is_own, _UNTRAINED_BIAS)
+    own = fit_folds(_OWN, is_own, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER)
+    chances = np.zeros(len(labels), np.float32)
+    for rows, *fold in zip(tested, new, own, strict=True):
+        chances[rows] = Rankers(candidates.columns, *fold).chances(candidates.at(rows))
+    return Rankers(candidates.columns, Ranker.mean(new), Ranker.mean(own)), chances, unlearnt
 
 
 def _member_weights(rankers: Rankers, candidates: Candidates, repeats: bool) -> dict[str, float]:

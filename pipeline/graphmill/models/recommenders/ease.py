@@ -36,13 +36,13 @@ class Ease(SelfTuning):
 
         @lru_cache(1)
         def products(damped: bool) -> Any:
-            matrix = log.histories.matrix(damped)
+            matrix = log.evidence(damped)
             return gram(matrix, matrix)
 
         @lru_cache(1)
         def weights(penalty: float, damped: bool, half_life: float | None) -> Any:
             """With a `half_life`, whole histories predict what was taken lately."""
-            lately = gram(log.histories.matrix(damped), log.histories.matrix(damped, half_life)) if half_life else None
+            lately = gram(log.evidence(damped), log.evidence(damped, half_life)) if half_life else None
             return ease(products(damped), ease_penalty(products(damped), penalty), lately)
 
         return lambda **settings: {"dense": weights(**settings)}

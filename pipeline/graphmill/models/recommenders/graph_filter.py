@@ -35,8 +35,8 @@ class GraphFilter(SelfTuning):
         from graphmill.ranking.similarity import normalized, power, singular_vectors, strongest
         from graphmill.runtime.sparse import scaled, with_data
 
-        binary = log.histories.matrix(damped=False)
-        unit, degrees = normalized(binary), binary.sum(0)
+        votes = log.evidence(damped=False)
+        unit, degrees = normalized(votes), votes.sum(0)
         vectors = singular_vectors(unit, self.rank, seed)
 
         @lru_cache(2)

@@ -34,7 +34,7 @@ class ItemKnn(SelfTuning):
 
         arrays, found = super().fit_log(log, problem, dataset, others) if problem.by_history else ({}, {})
         if problem.by_item:
-            arrays["related"] = cosines(log.histories.matrix(), self.neighbors)
+            arrays["related"] = cosines(log.evidence(), self.neighbors, log.squared_norms())
         return arrays, found
 
     def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
@@ -45,11 +45,11 @@ class ItemKnn(SelfTuning):
         @lru_cache(2)
         def neighbors(damped: bool, half_life: float | None, user_power: float, item_power: float) -> Any:
             """Cosines in which busy users count less, and popular targets more. Also each item's squared norm."""
-            matrix = log.histories.matrix(damped)
-            squared_norms = matrix.power(2).sum(0)
+            matrix = log.evidence(damped)
+            squared_norms = log.squared_norms(damped)
             user_weights = power(matrix.sum(1), -user_power)
             sources = scaled(matrix, columns=power(squared_norms, -0.5))
-            lately = log.histories.matrix(damped, half_life)
+            lately = log.evidence(damped, half_life)
             targets = scaled(lately, user_weights, power(squared_norms, item_power - 0.5))
             return strongest(sources, targets, self.neighbors), squared_norms
 

@@ -20,6 +20,7 @@ from graphmill.runtime.arrays import Array
 
 MAX_CLICKS = 30  # of a session's last
 _MAX_USERS, _MAX_EXAMPLES = 10_000, 20_000
+_FREE_REPEATS = 5  # going back to an item is usual in a session, and the ranker must learn it
 
 MemberScores = Callable[[slice], list[Array]]
 
@@ -44,7 +45,9 @@ def session_histories(clicks: Array, num_items: int) -> Histories:
     sessions, places = np.nonzero(clicks >= 0)
     ones, shape = np.ones(len(sessions), np.float32), (len(clicks), num_items)
     is_latest = np.zeros(len(sessions), bool)
-    return Interactions(sessions, clicks[sessions, places], ones, ones, is_latest, shape, is_ordered=True).histories
+    return Interactions(
+        sessions, clicks[sessions, places], ones, ones, is_latest, ones, shape, is_ordered=True
+    ).histories
 
 
 def edge_validation(
@@ -58,14 +61,21 @@ def edge_validation(
 def session_validation(
     dataset: Dataset, log: Interactions, members: Iterable[StoredModel]
 ) -> tuple[Validation, MemberScores]:
-    """The examples are clicks of the newest sessions, on items that the older sessions have."""
+    """The examples are clicks of the newest sessions, on items that the older sessions have.
+
+    A click's chance to be an answer is its item's vote in the session, and less if that is shared by many clicks.
+    """
     settings, num_items = dataset.config.sessions, log.shape[1]
     assert settings
     past, late = log.only(~log.is_latest), log.only(log.is_latest)
     starts = np.flatnonzero(np.diff(late.users, prepend=-1))
-    clicks = Clicks(late.items, np.append(starts, len(late.items))).only(np.isin(late.items, past.items))
-    examples = clicks.examples(MAX_CLICKS, settings.every_prefix)
-    examples = np.random.default_rng(dataset.seed).permutation(examples)[:_MAX_EXAMPLES]
+    # The examples are made of the clicks' places, by which their votes and their items are then found.
+    clicks = Clicks(np.arange(len(late.items)), np.append(starts, len(late.items)))
+    places = clicks.only(np.isin(late.items, past.items)).examples(MAX_CLICKS, settings.every_prefix)
+    chances = np.minimum(late.evidence(damped=False)[late.users, late.items], _FREE_REPEATS * late.votes)
+    random = np.random.default_rng(dataset.seed)
+    places = random.permutation(places[random.random(len(places)) < chances[places[:, -1]]])[:_MAX_EXAMPLES]
+    examples = np.where(places >= 0, late.items[places], -1)
     rows, prefixes = np.arange(len(examples)), examples[:, :-1]
     truth = sparse.csr_array((np.ones(len(rows)), (rows, examples[:, -1])), (len(rows), num_items))
     rankings = [Recommender(each, settings.item_type).ranking(np.arange(num_items)) for each in members]

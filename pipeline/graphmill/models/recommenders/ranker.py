@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from graphmill.errors import require_extra
 from graphmill.runtime.arrays import Array
@@ -63,7 +64,8 @@ def fit_ranker(features: Array, labels: Array, weights: Array, seed: int) -> Ran
         max_iter=int(np.clip(_STEPS * _BATCH / len(rows), 3, _MAX_EPOCHS)),
         random_state=seed % 2**32,
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the network stops early on purpose
+    # The network stops early on purpose. Its products are tiny, and on a busy host threads would wait for each other.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
         regression = LogisticRegression(C=0.02, solver="newton-cholesky").fit(rows, labels, weights)
         network.fit(rows, labels, weights)
 

@@ -12,7 +12,7 @@ from graphmill.ranking.blocks import BLOCK
 from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.topk import select
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import rows_of
+from graphmill.runtime.sparse import rows_of, with_data
 
 K = 20
 MIN_USERS = 50  # with fewer, a difference is noise
@@ -41,8 +41,10 @@ class Validation(NamedTuple):
 
 
 def hold_back(log: Interactions, repeats: bool, max_users: int, seed: int) -> Validation:
-    """Split `log` into its latest period and the rest."""
-    past, truth = log.only(~log.is_latest), log.only(log.is_latest).histories.weights.sign()
+    """Split `log` into its latest period and the rest. A pair's vote is its chance to be in the truth."""
+    past, votes = log.only(~log.is_latest), log.only(log.is_latest).evidence(damped=False)
+    truth = with_data(votes, np.random.default_rng(seed).random(votes.nnz) < votes.data).copy()
+    truth.eliminate_zeros()
     own = past.histories.weights
     if not repeats:
         truth = truth - truth.multiply(own).sign()

@@ -34,7 +34,7 @@ class Training:
 
     def __init__(self, log: Interactions, seed: int, timed: bool) -> None:
         self.log, self.seed, self.timed = log, seed, timed
-        self.matrix = log.histories.matrix(damped=False)  # users by items, with 1 for each pair
+        self.matrix = log.evidence(damped=False)  # users by items, with each pair's vote
         self.degrees = self.matrix.sum(0)
         self.normalized = normalized(self.matrix)
 
@@ -56,7 +56,7 @@ class Span(Enum):
 
     def of(self, histories: Histories) -> sparse.csr_array:
         tie_break = 1 - histories.ages / 1000  # the newest item wins
-        weights = tie_break * decay(histories.ranks, self.half_life)
+        weights = tie_break * histories.relevance * decay(histories.ranks, self.half_life)
         return keep_largest(with_data(histories.weights, weights), self.max_items)
 
 

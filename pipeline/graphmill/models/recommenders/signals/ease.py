@@ -34,7 +34,7 @@ class Ease(_EaseSignal):
         penalty = similarity.ease_penalty(products, _PENALTY_FACTOR)
         arrays = {"ease_items": items, cls.array: similarity.ease(products, penalty)}
         if training.timed:
-            taken_lately = training.log.histories.matrix(damped=False, half_life=RECENT)[:, items]
+            taken_lately = training.log.evidence(damped=False, half_life=RECENT)[:, items]
             arrays[TrendingEase.array] = similarity.ease(products, 2 * penalty, similarity.gram(taken, taken_lately))
         return arrays
 

@@ -47,7 +47,7 @@ class ItemStatistics(Signal):
         mean_popularity = popularity.sum(0) / max(int(np.count_nonzero(training.degrees)), 1)
         relative_popularity = popularity / np.maximum(mean_popularity, 1e-30)
         weights = log.histories.weights
-        repeaters = np.bincount(weights.indices, weights.data > 1, num_items)
+        repeaters = np.bincount(weights.indices, training.matrix.data * (weights.data > 1), num_items)
         repeat_rate = repeaters / (training.degrees + 3)  # shrunk towards 0 for an item with few users
         age = np.zeros(num_items, np.float32)
         np.maximum.at(age, log.items, log.ages)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from graphmill.models.recommenders.signals.base import Span, Training
 from graphmill.models.recommenders.signals.scored import DenseSignal
 from graphmill.ranking.similarity import power, singular_vectors
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import scaled
 
 _MAX_RANK, _ITEMS_PER_RANK = 256, 50
 _MAX_PRODUCTS = 1e12  # for scoring all users. With many users, it leaves only the most popular items
+_FULL_SUPPORT = 3  # an item with fewer users counts less
 _DEGREE_POWER = 0.3  # favours rare items in a history, and popular ones in a list
 
 
@@ -20,8 +24,10 @@ class LowRank(DenseSignal):
         num_users = max(training.log.shape[0], 1)
         items = training.busiest_items(int(_MAX_PRODUCTS / _MAX_RANK / num_users))
         rank = min(_MAX_RANK, 1 + len(items) // _ITEMS_PER_RANK)
-        vectors = singular_vectors(training.normalized[:, items], rank, training.seed)
         degrees = training.degrees[items]
+        # Otherwise the items that only one account takes would be a community, and use up a direction.
+        support = np.minimum(degrees / _FULL_SUPPORT, 1)
+        vectors = singular_vectors(scaled(training.normalized[:, items], columns=support), rank, training.seed)
         return {
             "factors": vectors * power(degrees, -_DEGREE_POWER)[:, None],
             "factors_out": vectors * power(degrees, _DEGREE_POWER)[:, None],
