@@ -7,6 +7,8 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 from local_airflow import AIRFLOW, EXAMPLE, HOME, environment, generate_data, log_file, migrate, short
@@ -24,18 +26,38 @@ CONFIG = EXAMPLE / "shop.yaml"
 PRODUCT = "brewick-espresso-machine"
 
 _TASK = re.compile(r"\[DAG TEST\] (starting|end task) task_id=(\S+) map_index=(-?\d+)")
+_LOGGED = re.compile(r"(?P<timestamp>\S+Z) \[(?P<level>\w+) *\] (?P<event>.*?)(?: +\[(?:airflow\S*|task)\] .*)?")
 _ERROR = re.compile(r"^[\w.]*Airflow(?:Fail)?Exception: (.*?)(?=^\d{4}-\d\d-\d\dT|\Z)", re.MULTILINE | re.DOTALL)
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
 
 
-def outcome(task_id: str, map_index: str) -> tuple[str, float]:
-    """The state and the seconds of a task's newest attempt."""
-    query = """SELECT state, coalesce(duration, 0) FROM task_instance
-               WHERE task_id = ? AND map_index = ? ORDER BY start_date DESC"""
+class Attempt(NamedTuple):
+    state: str
+    seconds: float
+    log: Path  # where Airflow's UI looks, by its default log_filename_template
+
+
+def newest_attempt(dag_id: str, task_id: str, map_index: str) -> Attempt:
+    query = """SELECT state, coalesce(duration, 0), run_id, try_number FROM task_instance
+               WHERE dag_id = ? AND task_id = ? AND map_index = ? ORDER BY start_date DESC"""
     with closing(sqlite3.connect(HOME / "airflow.db")) as database:
-        state, seconds = database.execute(query, (task_id, map_index)).fetchone()
-    return state, seconds
+        state, seconds, run_id, number = database.execute(query, (dag_id, task_id, map_index)).fetchone()
+    task = f"task_id={task_id}" if map_index == "-1" else f"task_id={task_id}/map_index={map_index}"
+    return Attempt(state, seconds, HOME / f"logs/dag_id={dag_id}/run_id={run_id}/{task}/attempt={number}.log")
+
+
+def keep_log(attempt: Attempt, lines: list[str]) -> None:
+    """`airflow dags test` only prints what a task logs, so the UI would find no file."""
+    attempt.log.parent.mkdir(parents=True, exist_ok=True)
+    with attempt.log.open("a") as file:  # a sensor's looks share one attempt
+        file.writelines(map(as_record, lines))
+
+
+def as_record(line: str) -> str:
+    """The line in the JSON of a task's log. One that only continues a message stays as it is."""
+    found = _LOGGED.fullmatch(line.rstrip())
+    return f"{json.dumps(found.groupdict())}\n" if found else line
 
 
 def run_dag(dag_id: str, date: dt.date) -> None:
@@ -43,6 +65,7 @@ def run_dag(dag_id: str, date: dt.date) -> None:
     console.print(f"\nairflow dags test {dag_id} -c '{conf}'", style="bold")
     command = [*AIRFLOW, "dags", "test", dag_id, "-c", conf]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    lines: list[str] = []  # since the last task started or ended
     with (
         log.open("w", buffering=1) as output,
         console.status("starting Airflow") as status,
@@ -50,14 +73,17 @@ def run_dag(dag_id: str, date: dt.date) -> None:
     ):
         for line in process.stdout or ():
             output.write(line)
+            lines.append(line)
             if not (found := _TASK.search(line)):
                 continue
             event, task_id, map_index = found.groups()
             name = task_id if map_index == "-1" else f"{task_id} {map_index}"
             status.update(name)
             if event == "end task":
-                state, seconds = outcome(task_id, map_index)
-                console.print(f"  {name:<16}{state:<9}{seconds:4.0f} s")
+                attempt = newest_attempt(dag_id, task_id, map_index)
+                keep_log(attempt, lines)
+                console.print(f"  {name:<16}{attempt.state:<9}{attempt.seconds:4.0f} s")
+            lines.clear()
         failed = process.wait()
     if failed:
         reasons = _ERROR.findall(log.read_text()) or ["the DAG failed."]

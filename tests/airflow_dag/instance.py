@@ -49,7 +49,7 @@ class Airflow:
         return json.loads(result.read_text())
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        with closing(sqlite3.connect(self.folder / "home/airflow.db")) as database:
+        with closing(sqlite3.connect(self.folder / "home/airflow.db")) as database, database:
             return database.execute(sql, parameters).fetchall()
 
     def _python(self, *arguments: str, expect: int = 0) -> str:

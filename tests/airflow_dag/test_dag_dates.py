@@ -7,6 +7,7 @@ import pytest
 
 from airflow_dag.instance import Airflow
 from graphmill.config.dates import data_date
+from graphmill.errors import InputError
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +40,9 @@ def test_a_run_reads_the_given_date_or_else_the_day_before_its_time(planned: Any
 @pytest.mark.parametrize(("zone", "day"), [("UTC", 9), ("Asia/Shanghai", 10), ("America/Los_Angeles", 9)])
 def test_the_day_that_ended_last_is_the_time_zones(zone: str, day: int) -> None:
     assert data_date(None, zone, dt.datetime(2026, 3, 10, 18, tzinfo=dt.UTC)) == dt.date(2026, 3, day)
+
+
+@pytest.mark.parametrize(("given", "why"), [("2026-02-30", "February 2026 has 28 days"), ("2026-30-01", "12 months")])
+def test_a_date_that_is_well_written_may_still_be_no_day(given: str, why: str) -> None:
+    with pytest.raises(InputError, match=f"there is no such day.*{why}"):
+        data_date(given, "UTC")

@@ -12,6 +12,7 @@ from benchmarks.serving import publish_lists
 import graphmill
 from airflow_dag.instance import Airflow
 from graphmill.store.location import Location
+from graphmill.store.run_status import read_statuses
 from graphmill.store.versions import Versions
 from webhook import webhook
 
@@ -129,7 +130,10 @@ def test_the_monitor_announces_a_rollback_once_and_a_stale_version(airflow: Airf
 def test_a_day_that_never_comes_is_called_late_and_fails_at_the_deadline(airflow: Airflow, hook) -> None:
     alerts = {"to": hook.url, "late_hours": 1e-9}
     airflow.add_config("late.yaml", wait={"hours": 0.001, "poll_seconds": 1}, alerts=alerts)
-    airflow.command("dags", "test", "late", expect=1)
+    said = airflow.command("dags", "test", "late", expect=1)
+    assert all(words in said for words in ("for up to 0.001 hours", "To cancel it, mark this run as failed"))
+    [status] = read_statuses(Location(str(airflow.folder / "work/late"))).values()
+    assert (status.wait, "have not come" in status.reason) == (None, True)
     late, stopped = (each for each in hook.messages if each.startswith("graphmill late"))
     assert "is late" in late
     assert all(words in stopped for words in ("Sensor has timed out", "have not come", "Live: no version yet"))

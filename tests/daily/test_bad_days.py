@@ -99,7 +99,7 @@ def real_shop(tmp_path, spark):
 def shop(real_shop, monkeypatch):
     """Without the Data Docs, which take most of a small validation's time."""
 
-    def run_expectations(measures, _):
+    def run_expectations(measures, *_):
         each = ((subject, measure) for subject in measures for measure in measures[subject])
         return [Check(subject=name, measure=m.name, observed=m.value, rule=m.rule, passed=m.holds) for name, m in each]
 

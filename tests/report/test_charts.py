@@ -43,6 +43,11 @@ def test_a_change_needs_something_to_compare_with():
     assert [numbers.change(110, before) for before in (100, 110, 0, None)] == ["+10%", "no change", "", ""]
 
 
+def test_a_change_too_near_a_bound_is_put_in_words():
+    words = ["down less than 0.1%", "up less than 0.1%", "down more than 99.9%"]
+    assert [numbers.change(now, 100_000) for now in (99_999, 100_001, 1)] == words
+
+
 def test_a_long_id_keeps_both_ends():
     text = numbers.clipped("start" + "x" * 5000 + "end")
     assert (len(text), text[:5], text[-3:]) == (48, "start", "end")

@@ -206,7 +206,7 @@ def test_a_session_model_has_clicks_and_no_edges(session_run, caplog):
     complete_two_nodes(session_run, [[1, 0], [0, 1]], Status.trained, **found)
     text = Page(render_report(session_run, f"{DATE}.1")).text
     for words in (
-        "in training sessions 600 60% in test sessions 300 30% dropped 90 9% min_length 90 rejected 10 1%",
+        "in training sessions 600 60% 600 in test sessions 300 30% 300 dropped 90 9% 90 min_length 90 90 rejected 10",
         "training 90 510 test 40 260",
         "Clicks read 1,000 Sessions 90 Items 2 Recall@20 0.500 item-kNN 0.600 MRR@20 0.250 item-kNN 0.300",
         "item-kNN 0.600 0.300 0.900 0.800 popularity 0.100",
@@ -265,6 +265,8 @@ def test_a_published_page_has_the_versions_values(shop):
     stats, metrics = (json.loads((shop.live / name).read_text()) for name in ("stats.json", "main/metrics.json"))
     links, labels = (metrics["evaluation"]["metrics"][name] for name in ("links", "labels"))
     first = pq.read_table(shop.live / "main/topk/for_user").to_pylist()[0]
+    held_out = shop.published.graph.stats["rows"]["held_out"]
+    assert held_out >= links["cases"] > stats["rows"]["held_out"] == 0
 
     def scores(table):
         return " ".join(f"{links[table][name]:.3f}" for name in ("recall", "mrr", "auc", "matched_auc"))
@@ -272,10 +274,11 @@ def test_a_published_page_has_the_versions_values(shop):
     for words in (
         f"Published as {DATE}.1 It went live when it was published. Cold start",
         "lacks 1 of the window's 2 days: 2026-03-04.",
-        f"edges in the graph {stats['num_edges']} ",
+        f"For the gate For the refit edges in the graph {stats['num_edges'] - held_out} ",
+        f"% {stats['num_edges']} merged",
         "merged as duplicates 1 ",
-        f"held out {stats['rows']['held_out']} ",
-        f"dst_missing 1 rows read {stats['rows']['read']} ",
+        f"held out {held_out} ",
+        f"dst_missing 1 1 rows read {stats['rows']['read']} ",
         "inconclusive matched_auc is at least 0.55",
         f"this model {scores('model')} popularity {scores('popularity')}",
         "The model was measured before it learnt from the held-out edges.",

@@ -25,7 +25,9 @@ def no_retry_on_bad_input() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise AirflowFailException(printable_lines(str(error))) from None
+        message = printable_lines(str(error))
+        log.error("%s", message)  # Airflow itself shows it only under a traceback
+        raise AirflowFailException(message) from None
 
 
 def run_step(run_url: str, stage: str, **options: object) -> None:

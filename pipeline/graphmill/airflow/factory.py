@@ -118,7 +118,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
         **dag_args.get("default_args", {}),
     }
     settings = {
-        "schedule": _timetable(path, config),
+        "schedule": timetable_of(path, config),
         "start_date": dt.datetime(2000, 1, 1, tzinfo=dt.UTC),
         "catchup": False,
         "max_active_runs": 1,
@@ -130,7 +130,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
         "default_args": defaults,
         "tags": {"graphmill", *dag_args.get("tags", ())},
     }
-    if config.alerts.to and settings.get("dagrun_timeout"):  # which skips the tasks, so that none fails
+    if settings.get("dagrun_timeout"):  # which skips the tasks, so that none fails
 
         def alert(context: Any) -> None:
             alert_on_timeout(config, context)
@@ -152,12 +152,11 @@ def _check_kinds(task_args: TaskArgs) -> None:
 
 def _arguments(config: Config, defaults: dict[str, Any], task_args: TaskArgs, kind: str) -> dict[str, Any]:
     arguments = placement.place(config, kind, defaults, task_args.get(kind, {}))
-    if config.alerts.to:
 
-        def alert(context: Any) -> None:
-            alert_on_failure(config, context)
+    def alert(context: Any) -> None:
+        alert_on_failure(config, context)
 
-        arguments["on_failure_callback"] = [alert, *_callbacks(defaults | arguments)]
+    arguments["on_failure_callback"] = [alert, *_callbacks(defaults | arguments)]
     return arguments
 
 
@@ -189,7 +188,7 @@ def _page(config: Config) -> str:
     return "\n".join([*lines, _TASKS])
 
 
-def _timetable(path: Path, config: Config) -> CronTriggerTimetable | None:
+def timetable_of(path: Path, config: Config) -> CronTriggerTimetable | None:
     # Named outright, since Airflow's own settings can give a cron string data intervals, and so another date.
     if (schedule := config.schedule) is None:
         return None
@@ -290,15 +289,18 @@ def _task(
     return (PlanExport if settings["task_id"] == "plan_export" else Steps)(**settings, model=model)
 
 
+def broken_dag_id(path: Path) -> str:
+    return "broken_" + "".join(char if char.isalnum() else "_" for char in path.name)
+
+
 def _broken_dag(path: Path, message: str, dag_args: dict[str, Any]) -> DAG:
     def report_error() -> None:
         alert_on_broken_config(path, message)
         raise AirflowFailException(message)
 
-    name = "".join(char if char.isalnum() else "_" for char in path.name)
     page = "\n".join(f"    {line}" for line in message.splitlines())
     with DAG(
-        f"broken_{name}",
+        broken_dag_id(path),
         schedule="@daily",
         is_paused_upon_creation=False,  # paused, it would hide that the real DAG no longer runs
         tags={"graphmill", "broken", *dag_args.get("tags", ())},

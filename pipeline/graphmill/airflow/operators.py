@@ -17,10 +17,15 @@ from graphmill.runner.alerts import Alerter
 from graphmill.runner.shadows import record_crash
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.log import IncompleteLogError
-from graphmill.store.run import Run
+from graphmill.store.run import Run, home_of
+from graphmill.store.run_status import Wait, clear_status, record_stop, record_wait
 
 PROPAGATE = "propagate"
 _AWAITED_DAYS = 3  # the data of an older date is not on its way
+_WAITING = (
+    "It looks every %g s for up to %g hours (wait.hours), and fails at %s UTC. "
+    "Later runs queue behind it. To cancel it, mark this run as failed."
+)
 
 
 def run_date(config: Config, context: Any) -> dt.date:
@@ -34,7 +39,7 @@ def alerter_of(config: Config) -> Alerter:
 
 
 def alert_on_failure(config: Config, context: Any) -> None:
-    """Airflow calls this once a task has no retry left."""
+    """Airflow calls this once a task has no retry left. It tells the home page too."""
     task, dag_run, run = context["ti"], context["dag_run"], None
     date: object = context["params"].get("date")
     with suppress(Exception):  # either may be what has failed
@@ -44,6 +49,8 @@ def alert_on_failure(config: Config, context: Any) -> None:
     is_bad_input = isinstance(context.get("exception"), AirflowFailException)
     has_own_alert = task.task_id.startswith("sink_") or (task.task_id == "forget" and not is_bad_input)
     once_for = dag_run.run_id, dag_run.clear_number, str(dag_run.start_date), has_own_alert and task.task_id
+    if not task.task_id.startswith("sink_"):  # which the page shows from the sink's own state
+        record_stop(config, date, _cause(context), run, replace=task.task_id != "forget")
     alerter_of(config).stopped(date, _cause(context), run, once_for)
 
 
@@ -59,7 +66,11 @@ def _cause(context: Any) -> str:
 
 def alert_on_timeout(config: Config, context: Any) -> None:
     if context.get("reason") == "timed_out":
-        alerter_of(config).stopped(context["dag_run"].run_id, "It took longer than the DAG's dagrun_timeout.", None)
+        date, cause = context["dag_run"].run_id, "It took longer than the DAG's dagrun_timeout."
+        with suppress(Exception):  # the date may be what is wrong
+            date = run_date(config, context)
+        record_stop(config, date, cause, None)
+        alerter_of(config).stopped(date, cause, None)
 
 
 class ConfigTask(BaseOperator):
@@ -90,12 +101,22 @@ class WaitForInput(ConfigTask, BaseSensorOperator):
             self._missing = missing_inputs(config, date)
             if not self._missing:
                 self.log.info("Its input is there.")
+                clear_status(home_of(config), date)
                 return True
             _require_awaitable(config, date, self._missing[0])
         for path in self._missing:
             self.log.info("waiting for %s", path)
-        if since := context["ti"].get_first_reschedule_date(context):
-            alerter_of(config).late(date, self._missing, (dt.datetime.now(dt.UTC) - since) / dt.timedelta(hours=1))
+        now, since = dt.datetime.now(dt.UTC), context["ti"].get_first_reschedule_date(context)
+        wait = Wait(
+            dag_run=context["dag_run"].run_id,
+            since=since or now,
+            next_look=now + dt.timedelta(seconds=self.poke_interval),
+            deadline=(since or now) + dt.timedelta(seconds=self.timeout),
+        )
+        self.log.info(_WAITING, self.poke_interval, self.timeout / 3600, f"{wait.deadline:%Y-%m-%d %H:%M}")
+        record_wait(config, date, self._missing, wait)
+        if since:
+            alerter_of(config).late(date, self._missing, (now - since) / dt.timedelta(hours=1))
         return False
 
 

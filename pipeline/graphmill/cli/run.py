@@ -23,6 +23,7 @@ from graphmill.runner.runner import Runner
 from graphmill.runner.stages import STAGES, Step, is_trial, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.terminal import Terminated
+from graphmill.store.run_status import record_stop
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
     from graphmill.runner.plan import start_run
 
     started, day, this = time.monotonic(), data_date(date, config.timezone), None
+    is_done = False  # but for the sinks, which the home page shows from their own state
     try:
         this = start_run(config, day, accept_volume)
         steps = steps_of(this, until)
@@ -85,8 +87,11 @@ def run_config(config: Config, date: str | None, until: str = "publish", accept_
             return
         summarize(this, worked, time.monotonic() - started)
         Alerter(config).after_publishing(this)
+        is_done = True
         sync_sinks(config)
     except (Exception, Terminated) as error:
+        if not is_done:
+            record_stop(config, day, error, this)
         Alerter(config).stopped(day, error, this)
         if not isinstance(error, Terminated):
             _forget_anyway(config)

@@ -1,5 +1,6 @@
 """The data date of a run. Every way of starting one goes through here."""
 
+import calendar
 import datetime as dt
 import re
 from typing import Annotated
@@ -33,9 +34,13 @@ def data_date(given: str | None, timezone: str, started: dt.datetime | None = No
     """Return the date that was given, or else the day that ended last, in that zone, before the run's time."""
     if not given:
         return (started or dt.datetime.now(dt.UTC)).astimezone(zone_of(timezone)).date() - dt.timedelta(days=1)
+    if not re.fullmatch(r"[1-9]\d{3}-\d\d-\d\d", given):
+        raise InputError(f'"{given}" is not a data date. Write it as YYYY-MM-DD, as in 2026-03-05.')
     try:
-        if re.fullmatch(r"[1-9]\d{3}-\d\d-\d\d", given):
-            return dt.date.fromisoformat(given)
+        return dt.date.fromisoformat(given)
     except ValueError:
-        pass
-    raise InputError(f'"{given}" is not a data date. Write it as YYYY-MM-DD, as in 2026-03-05.')
+        year, month = int(given[:4]), int(given[5:7])
+        why = "The order is year, month and day, and a year has 12 months"
+        if 1 <= month <= 12:
+            why = f"{calendar.month_name[month]} {year} has {calendar.monthrange(year, month)[1]} days"
+        raise InputError(f'"{given}" is not a data date: there is no such day. {why}.') from None

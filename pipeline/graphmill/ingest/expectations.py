@@ -4,6 +4,7 @@ Great Expectations scans its frame once for each metric. So Spark's one pass doe
 checks one row of measures for each relation.
 """
 
+import datetime as dt
 import os
 import tempfile
 from pathlib import Path
@@ -25,12 +26,23 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import Check
 
 
-def run_expectations(measures: dict[str, list[Measure]], docs: Location) -> list[Check]:
-    """Validate each relation's measures, and write the Data Docs site to `docs`."""
+def run_expectations(
+    measures: dict[str, list[Measure]], docs: Location, date: dt.date, overridden: list[Measure]
+) -> list[Check]:
+    """Validate each relation's measures, and write the Data Docs site to `docs`.
+
+    The `overridden` measures do not hold, and were accepted by hand. Data Docs know only success and failure, so they
+    show these as successes that say so.
+    """
     with tempfile.TemporaryDirectory() as folder:
         context = _context(folder)
         source = context.data_sources.add_pandas("graphmill")
-        checks = [check for name in measures for check in _validate(context, source, name, measures[name])]
+        checks = []
+        for name, its in measures.items():
+            passed = _validate(
+                context, source, name, [_waive(each) if each in overridden else each for each in its], date
+            )
+            checks += [_check(name, each, passed[each.name] and each not in overridden) for each in its]
         context.build_data_docs()
         for path in Path(folder).rglob("*"):
             if path.is_file():
@@ -54,7 +66,8 @@ def _context(folder: str) -> Any:
     return gx.get_context(project_config=config, mode="ephemeral")
 
 
-def _validate(context: Any, source: Any, relation: str, measures: list[Measure]) -> list[Check]:
+def _validate(context: Any, source: Any, relation: str, measures: list[Measure], date: dt.date) -> dict[str, bool]:
+    """Whether each measure holds."""
     expectations = [
         ExpectColumnMaxToBeBetween(column=each.name, min_value=each.low, max_value=each.high, description=each.rule)
         for each in measures
@@ -63,15 +76,14 @@ def _validate(context: Any, source: Any, relation: str, measures: list[Measure])
     batch = source.add_dataframe_asset(relation).add_batch_definition_whole_dataframe("measures")
     definition = context.validation_definitions.add(gx.ValidationDefinition(name=relation, data=batch, suite=suite))
     frame = pd.DataFrame([{each.name: each.value for each in measures}])
-    results = definition.run(batch_parameters={"dataframe": frame}).results
-    passed = {result.expectation_config.kwargs["column"]: result.success for result in results}
-    return [
-        Check(
-            subject=relation,
-            measure=each.name,
-            observed=each.value,
-            rule=each.rule,
-            passed=passed[each.name],
-        )
-        for each in measures
-    ]
+    run_id = gx.RunIdentifier(run_name=str(date))
+    results = definition.run(batch_parameters={"dataframe": frame}, run_id=run_id).results
+    return {result.expectation_config.kwargs["column"]: result.success for result in results}
+
+
+def _waive(measure: Measure) -> Measure:
+    return measure._replace(low=0, high=None, rule=f"Overridden, for the reason in the report: {measure.rule}")
+
+
+def _check(relation: str, measure: Measure, passed: bool) -> Check:
+    return Check(subject=relation, measure=measure.name, observed=measure.value, rule=measure.rule, passed=passed)

@@ -63,8 +63,10 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     measures = {name: measure_rows(counts[name], config.validation, name in config.edges) for name in counts}
     for gate in screening.gates:
         measures.setdefault(gate.subject, []).append(gate.measure)
-    checks = run_expectations(measures, root / docs)
-    (root / f"{docs}/results.json").write(ValidationResults(checks=checks).to_bytes())
+    reason = run.plan.accept_volume if screening.failed_gates else None
+    overridden = [gate.measure for gate in screening.failed_gates if reason]
+    checks = run_expectations(measures, root / docs, run.plan.date, overridden)
+    (root / f"{docs}/results.json").write(ValidationResults(checks=checks, volume_accepted=reason).to_bytes())
     validated = Validated(
         accepted=[part for result in written.rows for part in result.accepted],
         rejected=[part for result in written.rows for part in result.rejected],
@@ -73,7 +75,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         counts=counts,
         listed=written.listed,
         deleted=store_deleted(run, written.attempt, written.rules),
-        volume_accepted=run.plan.accept_volume if screening.failed_gates else None,
+        volume_accepted=reason,
         integer_types=sorted(inputs.integer_types),
         checks=checks,
         data_docs=f"{docs}/index.html",

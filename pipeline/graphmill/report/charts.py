@@ -2,7 +2,7 @@
 
 import datetime as dt
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from graphmill.report.numbers import amount, percent, short
 
 # In the units of the SVG's viewBox, which are about a pixel on a phone.
 WIDTH, HEIGHT = 340, 170
-LEFT, RIGHT, TOP, BOTTOM = 44, 322, 10, 146
+LEFT, RIGHT, TOP, BOTTOM = 54, 322, 10, 146
 _MOST_TICKS = 5
 
 
@@ -23,6 +23,7 @@ class Mark(NamedTuple):
     x: float
     y: float
     tip: str
+    is_ringed: bool = False
 
 
 class Line(NamedTuple):
@@ -40,6 +41,7 @@ class Chart:
     dots: bool = False
     x_title: str = ""
     y_title: str = ""
+    notes: Sequence[str] = ()  # on the ringed marks
 
 
 def round_ticks(low: float, high: float) -> list[float]:
@@ -77,11 +79,27 @@ def loss_chart(losses: Sequence[Sequence[float]]) -> Chart | None:
         for done, loss in points
     ]
     x_ticks = [Tick(_between(done, 0, 1, LEFT, RIGHT), percent(done)) for done in (0, 0.25, 0.5, 0.75, 1)]
-    return Chart("Loss during training", x_ticks, _y_axis(ticks), [Line("loss", marks)], dots=len(marks) < 20)
+    return Chart(
+        "Loss during training",
+        x_ticks,
+        _y_axis(ticks),
+        [Line("loss", marks)],
+        dots=len(marks) < 20,
+        x_title="share of the training done",
+        y_title="loss",
+    )
 
 
-def trend_chart(title: str, series: dict[str, dict[dt.date, float | None]]) -> Chart | None:
-    """Lines over the days, on an axis from zero so that noise looks like noise. One day alone is no trend."""
+def trend_chart(
+    title: str,
+    series: dict[str, dict[dt.date, float | None]],
+    y_title: str = "",
+    notes: Mapping[dt.date, str] | None = None,
+) -> Chart | None:
+    """Lines over the days, on an axis from zero so that noise looks like noise. One day alone is no trend.
+
+    A day with a note is ringed.
+    """
     known = {name: {day: value for day, value in its.items() if value is not None} for name, its in series.items()}
     days = sorted({day for its in known.values() for day in its})
     if len(days) < 2:
@@ -92,13 +110,16 @@ def trend_chart(title: str, series: dict[str, dict[dt.date, float | None]]) -> C
     def across(day: dt.date) -> float:
         return _between((day - days[0]).days, 0, span, LEFT + 8, RIGHT)
 
-    lines = [
-        Line(name, [Mark(across(day), _height(its[day], ticks), f"{day}: {amount(its[day])}") for day in sorted(its)])
-        for name, its in known.items()
-        if its
-    ]
+    def mark(day: dt.date, value: float) -> Mark:
+        return Mark(across(day), _height(value, ticks), f"{day}: {amount(value)}", day in noted)
+
+    noted = {day: f"{day:%m-%d}: {note}" for day, note in (notes or {}).items() if day in days}
+    lines = [Line(name, [mark(day, its[day]) for day in sorted(its)]) for name, its in known.items() if its]
     labelled = [days[-1] - dt.timedelta(back) for back in range(0, span + 1, math.ceil(span / (_MOST_TICKS - 1)))]
-    return Chart(title, [Tick(across(day), f"{day:%m-%d}") for day in labelled], _y_axis(ticks), lines, dots=True)
+    x_ticks = [Tick(across(day), f"{day:%m-%d}") for day in labelled]
+    return Chart(
+        title, x_ticks, _y_axis(ticks), lines, dots=True, x_title="data date", y_title=y_title, notes=[*noted.values()]
+    )
 
 
 def degree_chart(title: str, bins: Sequence[int], unit: str = "degree") -> Chart:

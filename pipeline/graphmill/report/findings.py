@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
+from graphmill.report.titles import read_titles
 from graphmill.report.trends import Day, read_days
 from graphmill.report.vectors import Neighbors, Sample, count_statuses, sample_lists, sample_vectors
 from graphmill.store.outputs import Evaluated, ListPlan, StoredGraph, Trained, Validated
@@ -45,9 +46,11 @@ class Findings:
         self.validated = self._output(run.validate) or self._attempt("the validation results", self._stopped_validation)
         dataset = self._output(run.dataset)
         self.graph: StoredGraph | None = dataset.views[run.final.view] if dataset else None
+        self.gated_graph: StoredGraph | None = dataset.views["gated"] if dataset else None
         self.degrees: list[Degrees] = self._attempt("the degrees", self._degrees) or []
         self.failed_shadows = run.failed_shadows() if version else {}
         self.models = {name: self._model(name) for name in run.config.models}
+        self.titles = self._attempt("the titles", lambda: read_titles(run, self._shown_nodes())) or {}
         self.live = self._attempt("the log of versions", lambda: run.versions.history().live)
         self.days = [*(self._attempt("the earlier days", self._earlier_days) or []), self._today()]
         self.costs = self._attempt("the stages' times", costs) or []
@@ -92,6 +95,17 @@ class Findings:
             found.lists = self._attempt(f"the lists of {name}", lambda: sample_lists(run, name, version)) or []
         return found
 
+    def _shown_nodes(self) -> set[tuple[str, str]]:
+        """The type and the ID of each node that the page names."""
+        shown = {(each.type, id) for each in self.degrees for id, _ in each.hubs}
+        for model in self.models.values():
+            for group in [*model.lists, *(model.sample.neighbors if model.sample else [])]:
+                shown |= {(group.from_type, each.id) for each in group.examples}
+                shown |= {(group.to_type, id) for each in group.examples for id, _ in each.neighbors}
+            for kind, marks in model.sample.points.items() if model.sample else ():
+                shown |= {(kind, mark.tip) for mark in marks}
+        return shown
+
     def _earlier_days(self) -> list[Day]:
         run = self._run
         return read_days(run.versions, run.versions.history().good_by_date(run.plan.date), list(run.config.models))
@@ -104,4 +118,6 @@ class Findings:
             }
             for name, model in self.models.items()
         }
-        return Day(self._run.plan.date, self.graph.stats if self.graph else None, metrics)
+        counts, reason = (self.validated.counts, self.validated.volume_accepted) if self.validated else ({}, None)
+        rows = {name: each.newest for name, each in counts.items() if each.newest is not None}
+        return Day(self._run.plan.date, self.graph.stats if self.graph else None, metrics, rows, reason)

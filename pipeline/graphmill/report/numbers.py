@@ -1,5 +1,6 @@
 """Numbers as the page writes them. One that is missing is a dash."""
 
+import datetime as dt
 import math
 from typing import Any
 
@@ -43,7 +44,12 @@ def percent(share: float) -> str:
 def change(now: float | None, before: float | None) -> str:
     if now is None or not before:
         return ""
-    return "no change" if now == before else f"{'+' if now > before else _MINUS}{percent(abs(now / before - 1))}"
+    if now == before:
+        return "no change"
+    share = percent(abs(now / before - 1))
+    if bound := {"<": "less than", ">": "more than"}.get(share[0]):
+        return f"{'up' if now > before else 'down'} {bound} {share[1:]}"
+    return f"{'+' if now > before else _MINUS}{share}"
 
 
 def duration(seconds: float) -> str:
@@ -51,6 +57,10 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def when(time: dt.datetime) -> str:
+    return f"{time.astimezone(dt.UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def clipped(text: object, most: int = 48) -> str:

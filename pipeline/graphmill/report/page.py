@@ -10,7 +10,7 @@ from graphmill.evaluate.findings import BASELINES
 from graphmill.report import charts, numbers, vectors
 from graphmill.report.findings import Cost, Findings
 from graphmill.report.summary import ledgers, notices
-from graphmill.report.trends import direction, graph_trends, key_figures, model_trends
+from graphmill.report.trends import direction, graph_trends, key_figures, model_trends, volume_trends
 from graphmill.runtime.usage import format_bytes
 from graphmill.store.history import order_of
 from graphmill.store.run import Run
@@ -55,7 +55,15 @@ def _details(run: Run, version: str | None, costs: Callable[[], list[Cost]]) -> 
         "goes_live": version and (not live or order_of(version) >= order_of(live)),
         "notices": notices(run, found),
         "figures": key_figures(found.days, run.config),
-        "ledgers": ledgers(run.config, found.validated, found.graph),
+        "ledgers": ledgers(run.config, found.validated, found.gated_graph),
+        "refit_ledgers": ledgers(run.config, None, found.graph) if run.config.refits else {},
+        "listed_types": {
+            kind
+            for model in run.config.models.values()
+            for each in model.topk.values()
+            for kind in (each.from_, each.to)
+        },
+        "volume_trends": volume_trends(found.days),
         "data_docs": found.validated and f"{to_home}stages/{run.validate.folder.name}/{found.validated.data_docs}",
         "to_home": to_home,
         "directions": {name: direction(found.days, name) for name in run.config.models},
@@ -73,7 +81,15 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (numbers.amount, numbers.score, numbers.percent, numbers.duration, format_bytes, numbers.clipped)
+    filters = (
+        numbers.amount,
+        numbers.score,
+        numbers.percent,
+        numbers.duration,
+        numbers.when,
+        format_bytes,
+        numbers.clipped,
+    )
     environment.filters.update({each.__name__: each for each in filters})
     environment.globals.update(frame=charts, map_width=vectors.MAP_WIDTH, map_height=vectors.MAP_HEIGHT)
     return environment

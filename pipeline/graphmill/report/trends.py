@@ -4,7 +4,7 @@ import datetime as dt
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
@@ -24,6 +24,8 @@ class Day:
     date: dt.date
     stats: Any  # as in stats.json
     metrics: dict[str, Any]  # by model, as in its metrics.json
+    rows: dict[str, int] = field(default_factory=dict)  # by input with a date: of this day alone, and not its window
+    volume_accepted: str | None = None
 
     def stat(self, *keys: str) -> float | None:
         return number_at(self.stats, *keys)
@@ -52,7 +54,9 @@ def read_days(versions: Versions, by_date: dict[dt.date, str], models: list[str]
     def read(date: dt.date) -> Day:
         folder = versions.folder(by_date[date])
         metrics = {model: _read_json(folder / f"{model}/metrics.json") for model in models}
-        return Day(date, _read_json(folder / "stats.json"), metrics)
+        manifest = _read_json(folder / "manifest.json")
+        volume = (manifest.get("day_rows", {}), manifest.get("volume_accepted")) if isinstance(manifest, dict) else ()
+        return Day(date, _read_json(folder / "stats.json"), metrics, *volume)
 
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(read, list(by_date)[-_DAYS:]))
@@ -66,18 +70,34 @@ def _read_json(file: Location) -> Any:
         return None
 
 
-def graph_trends(days: list[Day], config: Config) -> list[Chart]:
-    titled: dict[str, dict[str, tuple[str, ...]]] = {}
-    if config.edges:
-        titled["Rows and edges by day"] = {"rows read": _ROWS, "edges": _EDGES}
-    if config.sessions:
-        titled["Clicks by day"] = {"read": _CLICKS, "examples": _EXAMPLES, "sessions": _SESSIONS}
-    titled["Nodes by day"] = {kind: ("nodes", kind, "count") for kind in config.node_types}
+def volume_trends(days: list[Day]) -> list[Chart]:
+    """Each input has a chart of its own, or a large one would flatten the others."""
+    notes = {
+        day.date: f"the volume gate was overridden. The reason given: {day.volume_accepted}"
+        for day in days
+        if day.volume_accepted
+    }
     charts = [
-        trend_chart(title, {name: {day.date: day.stat(*keys) for day in days} for name, keys in lines.items()})
-        for title, lines in titled.items()
+        trend_chart(f"Rows of each day: {name}", {name: {day.date: day.rows.get(name) for day in days}}, "rows", notes)
+        for name in (days[-1].rows if days else ())
     ]
     return [chart for chart in charts if chart]
+
+
+def graph_trends(days: list[Day], config: Config) -> list[Chart]:
+    span = f"in the window of {config.window_days} days" if config.window_days > 1 else "by day"
+
+    def chart(what: str, unit: str, lines: dict[str, tuple[str, ...]]) -> Chart | None:
+        series = {name: {day.date: day.stat(*keys) for day in days} for name, keys in lines.items()}
+        return trend_chart(f"{what} {span}", series, unit)
+
+    clicks = {"read": _CLICKS, "examples": _EXAMPLES, "sessions": _SESSIONS}
+    charts = [
+        chart("Rows and edges", "rows or edges", {"rows read": _ROWS, "edges": _EDGES}) if config.edges else None,
+        chart("Clicks", "count", clicks) if config.sessions else None,
+        chart("Nodes", "nodes", {kind: ("nodes", kind, "count") for kind in config.node_types}),
+    ]
+    return [each for each in charts if each]
 
 
 def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
@@ -93,7 +113,7 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
             label: {day.date: day.measure(model, "lists", name, table, "ndcg") for day in alike}
             for table, label in {"model": "model", **BASELINES}.items()
         }
-        return trend_chart(f"NDCG@{k} of the list {name} by day", series)
+        return trend_chart(f"NDCG@{k} of the list {name} by day", series, f"NDCG@{k}")
 
     def held_out(name: str, *settings: str) -> dict[str, dict[dt.date, float | None]]:
         alike = [day for day in days if all(links(day).get(key) == links(days[-1]).get(key) for key in settings)]
@@ -115,12 +135,12 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
     }
     charts = [
         *map(list_quality, days[-1].measures(model, "lists")),
-        trend_chart(f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "k")),
-        trend_chart(f"MRR@{links(days[-1]).get('k')} by day", held_out("mrr", "relation", "k"))
+        trend_chart(f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "k"), "recall"),
+        trend_chart(f"MRR@{links(days[-1]).get('k')} by day", held_out("mrr", "relation", "k"), "MRR")
         if _is_next_item(days[-1], model)
-        else trend_chart("Matched AUC by day", held_out("matched_auc", "relation")),
-        trend_chart("Label accuracy by day", accuracy),
-        trend_chart("Cosine to the parent", drift),
+        else trend_chart("Matched AUC by day", held_out("matched_auc", "relation"), "matched AUC"),
+        trend_chart("Label accuracy by day", accuracy, "accuracy"),
+        trend_chart("Cosine to the parent", drift, "median cosine"),
     ]
     return [chart for chart in charts if chart]
 
@@ -155,10 +175,15 @@ def key_figures(days: list[Day], config: Config) -> list[Figure]:
     if config.sessions:
         counts |= {"Clicks read": _CLICKS, "Sessions": _SESSIONS, "Items": ("sessions", "num_items")}
     today, figures = days[-1], []
-    for label, keys in counts.items():
-        if (value := today.stat(*keys)) is not None:
-            since = change(value, days[-2].stat(*keys)) if len(days) > 1 else ""
-            figures.append(Figure(label, amount(value), since and f"{since} since {days[-2].date:%m-%d}"))
+    before = days[-2] if len(days) > 1 else Day(today.date, None, {})
+    values = {label: (today.stat(*keys), before.stat(*keys)) for label, keys in counts.items()}
+    if config.window_days > 1:  # whose total would hide a thin day
+        own = {f"Day's rows, {name}": (rows, before.rows.get(name)) for name, rows in today.rows.items()}
+        values = own | {label.replace(" read", " in the window"): pair for label, pair in values.items()}
+    for label, (value, earlier) in values.items():
+        if value is not None:
+            since = change(value, earlier)
+            figures.append(Figure(label, amount(value), since and f"{since} since {before.date:%m-%d}"))
     for model in today.metrics:
         whose = f", {model}" if len(today.metrics) > 1 else ""
         figures += [each._replace(label=each.label + whose) for each in _scores(today, model, config.evaluate.k)]

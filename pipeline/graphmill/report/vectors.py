@@ -33,6 +33,8 @@ class Example(NamedTuple):
 class Neighbors(NamedTuple):
     title: str
     examples: list[Example]
+    from_type: str
+    to_type: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def sample_vectors(run: Run, model: str) -> Sample:
             if chunk.number == 0 and len(nodes) > 1:
                 among = f", among the {chunk.stop:,} with the highest degree" if chunk.stop < kind.count else ""
                 examples = _nearest(run, kind, nodes)
-                neighbors.append(Neighbors(f"Nearest by cosine, {kind.name} to {kind.name}{among}", examples))
+                title = f"Nearest by cosine, {kind.name} to {kind.name}{among}"
+                neighbors.append(Neighbors(title, examples, kind.name, kind.name))
         ids[kind.name] = read_ids(run.dataset.folder, kind, np.concatenate(indices)).cast(pa.string()).to_pylist()
     places = lay_out(np.concatenate(chosen)) if any(ids.values()) else np.empty((0, 2))
     room = np.array([MAP_WIDTH, MAP_HEIGHT]) - 2 * _MAP_MARGIN
@@ -92,7 +95,8 @@ def sample_lists(run: Run, model: str, version: str) -> list[Neighbors]:
             batch = next(pq.ParquetFile(pa.BufferReader(file.read())).iter_batches(_EXAMPLES), None)
             if batch:
                 examples = [_example(row) for row in batch.to_pylist()]
-                found.append(Neighbors(f"List {name}, as published: {settings.from_} to {settings.to}", examples))
+                title = f"List {name}, as published: {settings.from_} to {settings.to}"
+                found.append(Neighbors(title, examples, settings.from_, settings.to))
     return found
 
 

@@ -13,6 +13,7 @@ from graphmill.runner.retention import apply_retention, holds_lease, renew_lease
 from graphmill.runner.shadows import decide_on_shadows
 from graphmill.store.records import describe_file, find_damage
 from graphmill.store.run import Run
+from graphmill.store.run_status import clear_status
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def publish(run: Run) -> None:
             deliver_configs(run.config, versions.folder(live))
         if live != version:
             log.info("%s is published, and %s is live", version, live)
+        clear_status(run.home, run.plan.date)
     finally:
         _clear_old_files(run, version)
 

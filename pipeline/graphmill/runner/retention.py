@@ -11,6 +11,7 @@ from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.records import fingerprint
 from graphmill.store.run import Run
+from graphmill.store.run_status import expire_statuses
 from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
@@ -73,6 +74,7 @@ def apply_retention(run: Run, version: str) -> None:
     for folder in runs:
         if folder.url.removeprefix(f"{home}/") not in wanted:
             folder.delete()
+    expire_statuses(home, wanted, lifetime)
     for folder in checkpoints:
         if not folder.name.startswith(prefixes):
             _delete(folder)

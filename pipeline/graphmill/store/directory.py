@@ -1,8 +1,10 @@
 """A version's IDs in order, each with its title and the number of its part files, so that one is found at once."""
 
+import operator
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import closing
+from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
+from graphmill.store.records import StoredFile
 
 _FILE_ROWS, _GROUP_ROWS = 1 << 19, 1 << 12
 _TITLE_LENGTH = 100
@@ -42,8 +45,7 @@ def find_entries(
     folder: Location, manifest: VersionManifest, kind: str, ids: Collection[str]
 ) -> dict[str, Entry] | None:
     """The entries of the IDs that are there, or None if the version has no directory of the type."""
-    files = [file for file in manifest.files if file.path.startswith(f"nodes.sorted/{kind}/")]
-    wanted, found = sorted(ids), dict[str, Entry]()
+    files, wanted, found = _files(manifest, kind), sorted(ids), dict[str, Entry]()
     for file in files if wanted else ():
         with closing((folder / file.path).open()) as stream:
             parquet = pq.ParquetFile(stream)
@@ -53,6 +55,27 @@ def find_entries(
             rows = parquet.read_row_groups(groups).filter(pc.field("id").isin(wanted)).to_pylist()
             found |= {row["id"]: Entry(row["part"], row["title"]) for row in rows}
     return found if files else None
+
+
+def types_in_directory(manifest: VersionManifest) -> list[str]:
+    return sorted({file.path.split("/")[1] for file in manifest.files if file.path.startswith("nodes.sorted/")})
+
+
+def search_titles(folder: Location, manifest: VersionManifest, kind: str, text: str, most: int) -> dict[str, str]:
+    """The titles that hold every word of `text` in any letter case, by ID. The shortest come first."""
+    found: list[dict[str, str]] = []
+    has_words = [pc.match_substring(pc.field("title"), word, ignore_case=True) for word in text.split()]
+    for file in _files(manifest, kind) if has_words else ():
+        with closing((folder / file.path).open()) as stream:
+            parquet, matches = pq.ParquetFile(stream), reduce(operator.and_, has_words)
+            if parquet.read(["title"]).filter(matches).num_rows:  # the IDs of a type with no titles are never read
+                rows = parquet.read(["id", "title"]).filter(matches)
+                found += rows.take(pc.sort_indices(pc.utf8_length(rows["title"]))[:most]).to_pylist()
+    return {row["id"]: row["title"] for row in sorted(found, key=lambda row: len(row["title"]))[:most]}
+
+
+def _files(manifest: VersionManifest, kind: str) -> list[StoredFile]:
+    return [file for file in manifest.files if file.path.startswith(f"nodes.sorted/{kind}/")]
 
 
 def _may_hold(group: pq.RowGroupMetaData, wanted: list[str]) -> bool:

@@ -254,6 +254,7 @@ class ValidationResults(Document):
     """Stored among the Data Docs, whose own pages show nothing without scripts."""
 
     checks: list[Check]
+    volume_accepted: str | None = None
 
 
 class Evaluated(Record):
