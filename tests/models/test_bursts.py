@@ -137,6 +137,13 @@ def test_an_ordinary_log_keeps_its_votes(clicks, dates_only):
     assert log_of(clicks(), dates_only=dates_only).evidence(damped=False).data.min() > 0.9
 
 
+@pytest.mark.parametrize("dates_only", [False, True])
+@pytest.mark.parametrize(("count", "span", "end"), [(500, HOUR, END - DAY + HOUR // 2), (1500, 2 * DAY, END)])
+def test_a_sale_that_runs_past_midnight_is_still_a_burst(count, span, end, dates_only):
+    log = log_of(rows(*sale(count, 10)[:2], span, end), shop(), dates_only=dates_only)
+    assert log.votes[:count].sum() < 150  # a day has 400 ordinary clicks
+
+
 def test_a_few_wrong_dates_do_not_hide_a_sale():
     wrong = rows(np.arange(5), 0, end=END + 3000 * DAY), rows(np.arange(5, 10), 0, end=DAY)
     assert log_of(BURSTS["a sale"], shop(), *wrong).votes[:500].sum() < 50

@@ -19,6 +19,7 @@ _SHORT_STAY = 0.25  # of the log's duration. An account whose events all lie wit
 _SURGE_FACTOR, _CHANCE_VOTES = 3, 2  # an item stands out with so many times its expected votes, and so many more
 _NEWCOMER_SHARE = 0.02  # of the newcomers' votes in a usual slice, which any item may draw on top of that
 _FREE_SWELL, _KEPT_SWELL = 0.5, 0.1  # of a usual slice's size: what surging items may add, and what they always keep
+_MIN_FACTOR = 1e-4  # so that no vote is 0
 _NEARBY_SLICES = 3  # on each side, which tell the usual size of a slice
 
 
@@ -132,13 +133,31 @@ def _surge_factors(votes: Array) -> Array:
 
     A trend that takes its votes from other items swells nothing, and one that lasts becomes usual.
     """
-    usual = _usual(votes)
-    surplus = np.where(votes > _SURGE_FACTOR * usual + _CHANCE_VOTES, votes - usual, 0)
-    sizes, surpluses = votes.sum(0), surplus.sum(0)
-    usual_sizes = _nearby(sizes)
-    swell = (sizes - usual_sizes).clip(0, surpluses)
-    kept = np.maximum(swell * _beyond(_FREE_SWELL * usual_sizes, swell), _KEPT_SWELL * usual_sizes)
-    # Each item gives up the same share of its surplus.
-    removed = surplus * (swell - kept).clip(0) / np.maximum(surpluses, 1e-30)
-    factors: Array = 1 - removed / np.maximum(votes, 1e-30)
-    return factors
+    sizes = votes.sum(0)
+    nearby = _nearby(sizes)
+
+    # A new season also makes many items surge, so these may swell a slice by a good deal.
+    surplus = _surplus(votes, _usual(votes))
+    swell = (sizes - nearby).clip(0, surplus.sum(0))
+    kept = np.maximum(swell * _beyond(_FREE_SWELL * nearby, swell), _KEPT_SWELL * nearby)
+    of_many = _shared_out(swell - kept, surplus)
+
+    # It does not make many of them beat the usual bestseller. Those that do have less room, and for longer.
+    bestseller = np.median(votes.max(0) / sizes) * nearby
+    surplus = _surplus(votes, np.median(votes, 1, keepdims=True)) * (votes > bestseller)
+    swell = (sizes - np.minimum(nearby, np.median(sizes))).clip(0, surplus.sum(0))
+    of_leaders = _shared_out(swell - _KEPT_SWELL * (sizes - surplus.sum(0)), surplus)
+
+    factors: Array = 1 - np.maximum(of_many, of_leaders) / np.maximum(votes, 1e-30)
+    return factors.clip(_MIN_FACTOR)
+
+
+def _surplus(votes: Array, usual: Array) -> Array:
+    """The votes beyond the usual, where they stand out."""
+    return np.where(votes > _SURGE_FACTOR * usual + _CHANCE_VOTES, votes - usual, 0)
+
+
+def _shared_out(excess: Array, surplus: Array) -> Array:
+    """The votes that each item loses, so that each slice loses its `excess`. All lose the same share of a surplus."""
+    losses: Array = surplus * (excess.clip(0) / np.maximum(surplus.sum(0), 1e-30))
+    return losses
