@@ -60,11 +60,18 @@ def _gates(config: Config) -> Iterator[str]:
         yield "The size of the input is not checked."
     else:
         yield "It stops if the window, a catalogue or another table has lost many of its rows."
-    if gates.holdout:
-        yield f"Models are tested on the {100 * gates.fraction:g}% of {gates.holdout} that is held out."
-    elif not (config.sessions and config.sessions.has_test):
+    holdout, held_out = config.holdout, f"{100 * gates.fraction:g}%"
+    yield from (f"Models are tested on the {held_out} of {name} that is held out." for name in holdout.relations)
+    if holdout.has_sessions:
+        yield "Session models are tested on sessions that are held out."
+    if holdout.exists:
+        yield "It stops if a model has lost its signal, or its lists are clearly worse than the live ones."
+    else:
         yield "Nothing is held out, so the quality of lists is not checked."
-        gates = gates.model_copy(update={"min_matched_auc": None})
+    if config.lists:
+        yield "It stops if lists have lost their owners, have become empty or all fallback, or hold few items."
+    if gates.accept:
+        yield f"These gates are off: {', '.join(gates.accept)}."
     limits = {text: limit for key, text in _GATES.items() if (limit := getattr(gates, key)) is not None}
     yield from (f"A model stops the run if {text} {limit:g}." for text, limit in limits.items())
 

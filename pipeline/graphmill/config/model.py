@@ -1,11 +1,12 @@
 """What every algorithm declares of itself: its settings, and what it learns from."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import field_serializer, model_validator
 
 from graphmill.config.base import Name, Section
+from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Thresholds
 from graphmill.config.samples import Samples
 from graphmill.config.topk import Metric, TopK
@@ -72,6 +73,10 @@ class ModelSettings(Section):
 
     def inputs(self) -> Inputs:
         return Inputs()
+
+    def learns_from(self, edges: dict[str, Relation]) -> Collection[str]:
+        """The relations on which it may be judged."""
+        return edges.keys()
 
     def among(self, models: Mapping[str, "ModelSettings"], has_edges: bool) -> Self:
         """With the defaults that follow from the config's other models."""

@@ -15,6 +15,7 @@ from graphmill.config.delivery import Alerts, Sink
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
+from graphmill.config.holdout import Holdout
 from graphmill.config.lists import Labels, NodeList
 from graphmill.config.model import ModelSettings
 from graphmill.config.references import problem_with_ends, problem_with_rules, problem_with_shadows, problem_with_sink
@@ -195,10 +196,14 @@ class Config(Section):
         return [f"{name}.{each}" for name, model in self.models.items() for each in model.topk]
 
     @property
+    def holdout(self) -> Holdout:
+        return Holdout(self.evaluate, self.edges, self.sessions, list(self.models.values()))
+
+    @property
     def refits(self) -> bool:
         """Whether the gated models go on to learn from what was held out. Test files are never learnt from."""
-        tested = self.sessions and (self.sessions.test_days or self.sessions.test_fraction)
-        return self.evaluate.refit and bool(self.evaluate.holdout or tested)
+        holdout, test_days = self.holdout, self.sessions and self.sessions.test_days
+        return self.evaluate.refit and bool(holdout.relations or holdout.session_share or test_days)
 
     @property
     def inputs(self) -> dict[str, Relation | Sessions]:
@@ -207,7 +212,7 @@ class Config(Section):
         return relations | {SESSIONS: self.sessions} if self.sessions else relations
 
     def thresholds_of(self, model: str) -> Evaluate:
-        return self.evaluate.model_copy(update=self.models[model].evaluate.model_dump(exclude_unset=True))
+        return self.holdout.thresholds_of(self.models[model])
 
     def key_of(self, name: str) -> str:
         """Where an input's settings are."""
@@ -328,16 +333,21 @@ class Config(Section):
             )
         if gates.holdout and gates.holdout not in self.learnt_edges:
             raise ValueError(f'evaluate.holdout: "{gates.holdout}" has learn: false. Name a relation that is learnt.')
-        tested = self.sessions and self.sessions.has_test
-        measured = any(tested if each.inputs().data == SESSIONS else gates.holdout for each in self.models.values())
-        for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
-            if getattr(gates, key) is not None and not measured:
-                raise ValueError(
-                    f"evaluate.{key} needs held-out edges. Name their relation in evaluate.holdout"
-                    + (", or set sessions.test_days." if self.sessions else ".")
-                )
-        if gates.min_accuracy is not None and not self.labels:
-            raise ValueError("evaluate.min_accuracy needs labels. Add the labels section.")
+        holdout = self.holdout
+        measured = {
+            name: holdout.has_sessions if each.inputs().data == SESSIONS else bool(holdout.way_of_links(each))
+            for name, each in self.models.items()
+        }
+        sections = {f"models.{name}.evaluate": (each.evaluate, measured[name]) for name, each in self.models.items()}
+        for section, (thresholds, is_measured) in {"evaluate": (gates, any(measured.values())), **sections}.items():
+            for key in ("min_auc", "min_recall", "min_mrr", "max_recall_drop"):
+                if getattr(thresholds, key) is not None and not is_measured:
+                    raise ValueError(
+                        f"{section}.{key} needs held-out edges. Name their relation in evaluate.holdout"
+                        + (", or set sessions.test_days." if self.sessions else ".")
+                    )
+            if thresholds.min_accuracy is not None and not self.labels:
+                raise ValueError(f"{section}.min_accuracy needs labels. Add the labels section.")
         return self
 
     @model_validator(mode="after")

@@ -33,6 +33,10 @@ class Clicks(NamedTuple):
         """The same sessions, with only the clicks for which `kept` is true."""
         return Clicks(self.items[kept], np.append(0, kept.cumsum())[self.offsets])
 
+    def first(self, count: int) -> "Clicks":
+        offsets = self.offsets[: count + 1]
+        return Clicks(self.items[: offsets[-1]], offsets)
+
     def examples(self, max_clicks: int, every_prefix: bool) -> Array:
         """A row for each click that is to be foretold: up to `max_clicks` before it, padded on the left, and itself."""
         places, sessions = np.arange(len(self.items)), self.sessions

@@ -50,17 +50,17 @@ def make_clicks(session: SparkSession, run: Run, cleanup: ExitStack) -> SplitCli
     clicks = persist_to_disk(clicks, cleanup)
     every = 1 + validated.counts[SESSIONS].accepted // _CUTOFF_SAMPLE
     endings = sorted(map(tuple, collect(query(session, "session_endings", {"clicks": clicks}, sample_every=every))))
-    test_start = _start_of_test(clicks, settings, endings)
-    if settings.has_test:
+    test_start = _start_of_test(clicks, settings, endings, config.holdout.session_share)
+    if config.holdout.has_sessions:
         cutoff = dict(zip(("time", "file", "line"), test_start, strict=True))
         marked = query(session, "split_sessions", {"clicks": clicks}, refits=config.refits, **cutoff)
         clicks = persist_to_disk(marked, cleanup)
     return SplitClicks(clicks, find_session_periods(clicks, every))
 
 
-def _start_of_test(clicks: DataFrame, settings: Sessions, endings: list[Ending]) -> Ending:
+def _start_of_test(clicks: DataFrame, settings: Sessions, endings: list[Ending], share: float) -> Ending:
     if not settings.test_days:
-        return _start_of_newest(endings, settings.test_fraction or 0)
+        return _start_of_newest(endings, share)
     [(newest,)] = collect(clicks.where("status IS NULL").agg({"time": "max"}))
     # A session that ends exactly on the cut-off is trained on.
     return _NEVER if newest is None else (newest - round(settings.test_days * _DAY) + 1, 0, 0)

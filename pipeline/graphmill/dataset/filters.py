@@ -214,14 +214,18 @@ def add_inner_view(exchange: Exchange, space: Workspace, blocks: list[Block], pe
 
 
 def _hold_out(exchange: Exchange, space: Workspace, config: Config, blocks: list[Block]) -> list[Block]:
-    if not config.evaluate.holdout:
-        return blocks
-    holdout = _Holdout(config.relations.index(config.evaluate.holdout), config.seed)
-    every = 1 + count_edges(space, blocks, "gated")[0][config.evaluate.holdout] // _CUTOFF_SAMPLE
-    samples = exchange.for_each(blocks, partial(holdout.sample, space, every), list[tuple[int, int]])
-    pairs = sorted((pair for sample in samples for pair in sample), reverse=True)
-    count = int(round(len(pairs) * config.evaluate.fraction, 6))
-    return _apply(exchange, space, replace(holdout, cutoff=pairs[count - 1]), blocks, "gated") if count else blocks
+    """Every cut-off is found first, since two relations can join the same pairs."""
+    rules = []
+    for name in config.holdout.relations:
+        holdout = _Holdout(config.relations.index(name), config.seed)
+        every = 1 + count_edges(space, blocks, "gated")[0][name] // _CUTOFF_SAMPLE
+        samples = exchange.for_each(blocks, partial(holdout.sample, space, every), list[tuple[int, int]])
+        pairs = sorted((pair for sample in samples for pair in sample), reverse=True)
+        if count := int(round(len(pairs) * config.evaluate.fraction, 6)):
+            rules.append(replace(holdout, cutoff=pairs[count - 1]))
+    for rule in rules:
+        blocks = _apply(exchange, space, rule, blocks, "gated")
+    return blocks
 
 
 def _limit_degrees(

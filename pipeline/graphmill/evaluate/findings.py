@@ -32,13 +32,15 @@ def quality_warnings(config: Config, name: str, metrics: dict[str, Any]) -> Iter
     """Where a baseline wins, and what was not checked. `metrics` are those of the model's evaluation."""
     model, links = config.models[name], metrics.get("links", {})
     by_session = model.inputs().data == "sessions"
-    if (model.topk or by_session) and not links.get("cases"):
-        fix = "Set sessions.test_days or test_fraction." if by_session else "Set evaluate.holdout."
-        why = "none of the held-out data is new to it." if links else f"nothing was held out. {fix}"
-        yield f"The quality of model {name} was not checked: {why}"
+    if (model.topk or by_session) and not (links.get("cases") or metrics.get("lists")):
+        if config.holdout.has_sessions if by_session else config.holdout.relations:
+            yield f"The quality of model {name} was not checked: none of the held-out data is new to it."
+        elif config.evaluate.holdout is not False:
+            fix = "Set sessions.test_days or test_fraction." if by_session else "Set evaluate.holdout."
+            yield f"The quality of model {name} was not checked: nothing was held out. {fix}"
     for list_name, found in metrics.get("lists", {}).items():
         yield from lost_to(f"List {list_name} of model {name}", found)
-    if "model" in links and links["cases"] >= config.evaluate.min_cases and not metrics.get("lists"):
+    if "model" in links and links["cases"] >= config.thresholds_of(name).min_cases and not metrics.get("lists"):
         for table, baseline in (("popularity", "popularity alone"), ("item_knn", "item-kNN")):
             if table in links and (own := links["model"]["recall"]) < (other := links[table]["recall"]):
                 yield f"Model {name} has a lower recall than {baseline}: {own:.3f} against {other:.3f}."

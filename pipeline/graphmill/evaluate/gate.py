@@ -1,28 +1,66 @@
-"""The gate between training and publishing."""
+"""The gates between training and publishing, and what a failure does to the run."""
 
 import logging
 
+from graphmill.config.evaluate import GATE_NAMES
 from graphmill.errors import InputError
+from graphmill.evaluate.blame import blame_day
 from graphmill.evaluate.findings import quality_warnings
+from graphmill.evaluate.signal_gates import MIN_USERS
+from graphmill.store.outputs import Check, Evaluated
 from graphmill.store.run import Run
 
 log = logging.getLogger(__name__)
 
+_DESPITE_SIZE = ("no_signal", "unlike_day")  # less data explains the other default gates
 
-def enforce_gate(run: Run, model: str, warn: bool = True) -> None:
+
+def override_of(run: Run, check: Check) -> str | None:
+    """The reason for which a run goes on though the check has failed. The user's own thresholds always hold."""
+    if check.measure not in GATE_NAMES:
+        return None
+    return run.plan.accept_quality or (None if check.measure in _DESPITE_SIZE else run.validate.output.volume_accepted)
+
+
+def enforce_gate(run: Run, model: str) -> None:
     evaluated = run.evaluate(model).output
-    if failed := [check for check in evaluated.checks if check.passed is False]:
-        raise InputError(
-            f'Model "{model}" did not pass its gate, so nothing was published.\n'
-            + "".join(f"  {check.measure} is {check.observed:g}, and the rule is: {check.rule}\n" for check in failed)
-            + "Look at the day's input and the model's settings, or change the threshold under evaluate."
-        )
-    for warning in quality_warnings(run.config, model, evaluated.metrics) if warn else ():
+    _enforce(run, model, evaluated)
+    for warning in quality_warnings(run.config, model, evaluated.metrics):
         log.warning("%s", warning)
-    if warn and evaluated.undecided:
+    if evaluated.undecided:
         log.warning(
-            'the gate of model "%s" is inconclusive on %s: there are fewer cases than evaluate.min_cases (%d)',
+            'the gate of model "%s" is inconclusive on %s: it needs evaluate.min_cases (%d) cases, of %d users',
             model,
             ", ".join(evaluated.undecided),
-            run.config.evaluate.min_cases,
+            min_cases := run.config.thresholds_of(model).min_cases,
+            min(MIN_USERS, min_cases),
         )
+
+
+def enforce_comparison(run: Run, model: str) -> None:
+    _enforce(run, model, run.compare(model).output)
+
+
+def enforce_all(run: Run, model: str) -> None:
+    """Both stages must be complete."""
+    _enforce(run, model, run.evaluate(model).output)
+    if run.config.models[model].topk:
+        enforce_comparison(run, model)
+
+
+def _enforce(run: Run, model: str, evaluated: Evaluated) -> None:
+    if not (failed := [check for check in evaluated.failed if not override_of(run, check)]):
+        return
+    lines = [f'Model "{model}" did not pass its gate, so it was not published.']
+    lines += [f"  {check.measure} is {check.observed:g}, and the rule is: {check.rule}" for check in failed]
+    if names := list(dict.fromkeys(check.measure for check in failed if check.measure in GATE_NAMES)):
+        lines += [
+            "Look at the day's input, the catalogue and what has changed in the config. Mend it, and run again.",
+            'If this is right, run again with --accept-quality "the reason", or the trigger parameter accept_quality.',
+            f"To turn this gate off for good, add it to evaluate.accept: [{', '.join(names)}].",
+        ]
+    else:
+        lines += ["Look at the day's input and the model's settings, or change the threshold under evaluate."]
+    if blame_day(run, model, {check.measure for check in failed}) and run.config.window_days > 1:
+        lines += [f"Later runs leave {run.plan.date} out of their window, until its files change or it is published."]
+    raise InputError("\n".join(lines))

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.config import registry
-from graphmill.config.edges import Direction, directions
+from graphmill.config.edges import Direction
 from graphmill.dataset.view import Dataset
+from graphmill.evaluate.bursts import in_burst
 from graphmill.ranking.stored import VersionModel
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.store.csr import arcs_from, read_arcs
@@ -15,6 +16,7 @@ from graphmill.store.manifest import VersionManifest
 from graphmill.store.run import Run
 
 MAX_CASES = 5000
+_MAX_CASES_OF_ONE = 20  # source, so that no busy account decides a gate
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,24 @@ def only_in_refit(run: Run, type: str) -> Array:
     return is_later
 
 
-def held_out_edges(run: Run, relation: str, previous: Dataset | None) -> HeldOutEdges:
-    dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[relation]
-    direction = directions(relation, settings)[0]
+def held_out_edges(run: Run, direction: Direction, previous: Dataset | None, only_new: bool = True) -> HeldOutEdges:
+    """With `only_new`, without those that the previous version trained on."""
+    dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[direction.relation]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
     arcs = [read_arcs(dataset.root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
     src, dst = (np.concatenate([np.empty(0, np.int64), *(each[end] for each in arcs)]) for end in (0, 1))
     # A symmetric edge is stored both ways, and is asked one way. Which one must not follow the degrees.
     asked = (src != dst) & (((src < dst) == ((src + dst) % 2 == 0)) | (not settings.symmetric))
     keys = np.random.default_rng(dataset.seed).permutation(np.sort(pair_keys(src, dst)[asked]))
-    src, dst = split_keys(keys[: 4 * MAX_CASES])
+    src, dst = split_keys(keys[: 20 * MAX_CASES])
+    counted = _count_before(src) < _MAX_CASES_OF_ONE
+    counted[counted] = ~in_burst(dataset, previous, dst_type.name, dst[counted] - dst_type.first_row)
+    src, dst = src[counted][: 4 * MAX_CASES], dst[counted][: 4 * MAX_CASES]
     src_ids = dataset.ids(src_type.name, src - src_type.first_row)
     dst_ids = dataset.ids(dst_type.name, dst - dst_type.first_row)
-    trained_on = has_edges(previous, direction[2:], src_ids, dst_ids) if previous else np.zeros(len(src), bool)
+    trained_on = np.zeros(len(src), bool)
+    if previous and only_new:
+        trained_on = has_edges(previous, direction[2:], src_ids, dst_ids)
     fair = np.flatnonzero(~trained_on)[:MAX_CASES]
 
     sources, source_of = np.unique(src[fair], return_inverse=True)
@@ -91,6 +98,13 @@ def held_out_edges(run: Run, relation: str, previous: Dataset | None) -> HeldOut
         later_ids=dataset.ids(dst_type.name, np.flatnonzero(only_in_refit(run, dst_type.name))),
         num_trained_on=int(trained_on.sum()),
     )
+
+
+def _count_before(values: Array) -> Array:
+    """How many of the earlier values equal each."""
+    order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
+    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return counts
 
 
 def has_edges(

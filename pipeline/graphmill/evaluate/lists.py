@@ -5,81 +5,100 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.config.edges import directions_between
+from graphmill.config.edges import Direction
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.holdout import has_edges, learnt_from_previous, previous_dataset, previous_version
-from graphmill.evaluate.quality import MAX_USERS, baseline_lists, compare_lists, published_entries, sample_truth
+from graphmill.evaluate.bursts import degrees_in, in_burst
+from graphmill.evaluate.cases import CaseFinder
+from graphmill.evaluate.evidence import measure_lead, measure_lift
+from graphmill.evaluate.holdout import learnt_from_previous
+from graphmill.evaluate.live import Live, live_version
+from graphmill.evaluate.quality import baseline_lists, compare_lists
 from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
 from graphmill.ranking.lists.queries import linked, make_queries
-from graphmill.ranking.lists.rules import read_rules
+from graphmill.ranking.lists.rules import Rules, read_rules
 from graphmill.ranking.stored import TrainedModel
-from graphmill.runtime.arrays import Array, pair_keys, split_keys
-from graphmill.store.lists import PublishedLists, list_names
-from graphmill.store.outputs import Adjacency
+from graphmill.ranking.topk import Queries
+from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import rows_of
 from graphmill.store.run import Run
-
-_SOURCES_READ = 20 * MAX_USERS  # most have no edge that is held out or new
 
 
 def score_lists(run: Run, model: str) -> dict[str, Any]:
-    """Under each list's rules. Held-out edges are new pairs, so the owner's own items never compete."""
-    dataset, holdout, found = Dataset.of(run), run.config.evaluate.holdout, {}
-    if not (holdout and run.config.models[model].topk):
-        return {}
-    parent = None
-    if learnt_from_previous(run, model) and not (parent := previous_dataset(run, previous_version(run, model))):
-        return {}
-    for name, settings in run.config.models[model].topk.items():
-        pairs = _sample_edges(dataset, settings, [holdout], parent, True, dataset.graph.held_out)
-        if not len(pairs):
-            continue
-        stored, count = TrainedModel(run, model, settings.metric), dataset.counts[settings.to]
-        sources, truth = sample_truth(pairs, count, run.config.seed)
-        queries = make_queries(dataset, settings, stored.at(settings.from_, sources))
-        later = linked(dataset, settings, run.config.edges, sources, dataset.graph.held_out)
-        banned = np.union1d(np.setdiff1d(queries.banned, later), linked(dataset, settings, [holdout], sources))
-        queries, rules = queries._replace(banned=banned), read_rules(run, settings)
-        popularity = recent_popularity(dataset, settings, by_session=False) if settings.fallback else None
-        maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
-        lists = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries)}
-        found[name] = compare_lists(lists, truth, count)
-    return found
+    """By list: its measures, the baselines', and the figures for the gates."""
+    live = live_version(run, model)
+    if learnt_from_previous(run, model) and not live:
+        return {}  # there is no telling which edges the parent trained on
+    found = {name: _score_list(run, model, name, way, live) for name, way in _ways(run, model).items()}
+    return {name: each for name, each in found.items() if each}
 
 
 def score_live_lists(run: Run, model: str) -> dict[str, Any]:
-    lists, version, found = run.config.models[model].topk, run.plan.previous, {}
-    manifest = run.versions.usable(version, (f"{model}/topk/", f"{model}/defaults/")) if version and lists else None
-    if not manifest or not (previous := previous_dataset(run, manifest)):
-        return {}
-    dataset, relations = Dataset.of(run), list(run.config.learnt_edges)
-    graph, folder = dataset.graph, run.versions.folder(manifest.version)
-    for name in (name for name in list_names(manifest, model) if name in lists):
-        settings, count = lists[name], dataset.counts[lists[name].to]
-        pairs = _sample_edges(dataset, settings, relations, previous, False, graph.adjacencies, graph.held_out)
-        if len(pairs):
-            sources, truth = sample_truth(pairs, count, run.config.seed)
-            entries = published_entries(dataset, settings, PublishedLists(folder, manifest, model, name), sources)
-            found[name] = {"version": version, **compare_lists({"model": entries}, truth, count)}
+    dataset, live, found = Dataset.of(run.final), live_version(run, model), {}
+    for name, way in _ways(run, model).items():
+        settings, finder = run.config.models[model].topk[name], CaseFinder(dataset, way)
+        if not (live and live.has_list(name, settings)):
+            continue
+        may_repeat = way.src_type == settings.from_ and not settings.exclude
+        cases = finder.cases(finder.new_since(live.dataset, may_repeat), settings.from_)
+        if len(cases.users):
+            lists = {"model": live.entries(name, settings, dataset, cases.owners)}
+            found[name] = {"version": live.version, **compare_lists(lists, cases.truth, dataset.counts[settings.to])}
     return found
 
 
-def _sample_edges(
-    dataset: Dataset,
-    settings: TopK,
-    relations: list[str],
-    other: Dataset | None,
-    trained_on: bool,
-    *kinds: list[Adjacency],
-) -> Array:
-    """All edges of some sources that the `other` dataset lacks, as keys of the source's and the target's index."""
-    src, dst = ends = settings.from_, settings.to
-    if not directions_between({name: dataset.config.edges[name] for name in relations}, src, dst):
-        return np.empty(0, np.int64)
-    count = dataset.counts[src]
-    sampled = np.sort(np.random.default_rng(dataset.seed).choice(count, min(count, _SOURCES_READ), False))
-    places, targets = split_keys(linked(dataset, settings, relations, sampled, *kinds))
-    pairs = pair_keys(sampled[places], targets)
-    if other:
-        return pairs[~has_edges(other, ends, dataset.ids(src, sampled[places]), dataset.ids(dst, targets), trained_on)]
-    return pairs
+def _ways(run: Run, model: str) -> dict[str, Direction]:
+    settings = run.config.models[model]
+    ways = {name: run.config.holdout.way_of_list(settings, each) for name, each in settings.topk.items()}
+    return {name: way for name, way in ways.items() if way}
+
+
+def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | None) -> dict[str, Any] | None:
+    dataset, settings = Dataset.of(run), run.config.models[model].topk[name]
+    finder, asks_users = CaseFinder(dataset, way), way.src_type == settings.from_
+    pairs = finder.held_out()
+    if live and learnt_from_previous(run, model):
+        pairs = pairs[~finder.are_in(live.dataset, pairs)]
+    cases = finder.cases(pairs, settings.from_)
+    if not len(cases.users):
+        return None
+
+    owners, owner_of = np.unique(cases.owners, return_inverse=True)
+    stored, rules = TrainedModel(run, model, settings.metric), read_rules(run, settings)
+    queries = make_queries(dataset, settings, stored.at(settings.from_, owners))
+    if asks_users:
+        queries = _with_own_items_banned(dataset, settings, way, queries)
+    popularity = recent_popularity(dataset, settings, by_session=False) if settings.fallback else None
+    maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
+    by_owner = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries)}
+    lists = {table: each[owner_of] for table, each in by_owner.items()}
+
+    truth = cases.truth
+    is_usual = ~in_burst(dataset, live.dataset if live else None, settings.to, truth.indices)
+    counted = is_usual & rules.allows(truth.indices)
+    found: dict[str, Any] = {"relation": way.relation, "from": settings.from_, "foresees": asks_users}
+    found |= compare_lists(lists, truth, dataset.counts[settings.to])
+    found["lift"] = measure_lift(lists["model"], truth, counted)
+    if live and live.has_list(name, settings):
+        entries = _under_rules(live.entries(name, settings, dataset, owners), rules, queries)[owner_of]
+        is_new = ~finder.are_in(live.dataset, pair_keys(cases.users[rows_of(truth)], truth.indices))
+        has_own_list = degrees_in(live.dataset, dataset, settings.from_, cases.owners) > 0
+        counted &= is_new & has_own_list[rows_of(truth)]
+        found["against_live"] = {"version": live.version, **measure_lead(lists["model"], entries, truth, counted)}
+    return found
+
+
+def _with_own_items_banned(dataset: Dataset, settings: TopK, way: Direction, queries: Queries) -> Queries:
+    """Held-out edges are new pairs, so the owner's own items never compete, and the answers always do."""
+    owners, graph = queries.nodes.indices, dataset.graph
+    later = linked(dataset, settings, dataset.config.edges, owners, graph.held_out)
+    own = linked(dataset, settings, [way.relation], owners)
+    return queries._replace(banned=np.union1d(np.setdiff1d(queries.banned, later), own))
+
+
+def _under_rules(entries: Array, rules: Rules, queries: Queries) -> Array:
+    """Without the entries that today's lists could not have either. The others move up."""
+    keys = pair_keys(np.arange(len(entries))[:, None], entries)
+    is_kept = (entries >= 0) & rules.allows(entries) & ~np.isin(keys, queries.banned)
+    order = np.argsort(~is_kept, axis=1, kind="stable")
+    return np.take_along_axis(np.where(is_kept, entries, -1), order, 1)

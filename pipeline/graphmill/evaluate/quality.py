@@ -8,7 +8,7 @@ from scipy import sparse
 
 from graphmill.config.edges import directions_between
 from graphmill.config.topk import TopK
-from graphmill.dataset.sources import interactions_behind
+from graphmill.dataset.sources import edge_interactions
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.lists.maker import POPULAR_HALF_LIFE, ListMaker, Source
 from graphmill.ranking.lists.rules import Rules
@@ -21,7 +21,7 @@ from graphmill.runtime.sparse import at_columns, from_keys, scaled
 from graphmill.store.lists import PublishedLists
 
 MAX_USERS = 5000
-MAX_BASELINE_ROWS = 50_000_000  # the baselines hold the input rows in memory
+BASELINE_ROWS = 20_000_000  # of a larger log, the baselines learn from a sample of the users
 _NEIGHBORS = 100
 
 
@@ -35,19 +35,45 @@ class _Knn(NamedTuple):
 
 def baseline_lists(dataset: Dataset, settings: TopK, rules: Rules, queries: Queries) -> dict[str, Array]:
     """Item-kNN by cosine, and recent popularity, on what the dataset's view learns from."""
-    joining = directions_between(dataset.config.learnt_edges, settings.from_, settings.to)
-    if dataset.graph.stats["rows"]["read"] > MAX_BASELINE_ROWS or not joining:
+    config, owners = dataset.config, queries.nodes.indices
+    linking = [kind for kind in config.node_types if directions_between(config.learnt_edges, kind, settings.to)]
+    by_history = settings.from_ in linking
+    if not (by_history or (linking and settings.from_ == settings.to)):
         return {}
-    log, sources = interactions_behind(dataset, settings.from_, settings.to, by_session=False), queries.nodes.indices
-    matrix, popularity = log.histories.matrix(damped=False), log.popularity(POPULAR_HALF_LIFE)
-    unit, needed = scaled(matrix, columns=power(matrix.sum(0), -0.5)), matrix[sources].sum(0) > 0
-    knn = _Knn(matrix, strongest(scaled(unit, columns=needed), unit, _NEIGHBORS))
-    items, plain = Nodes.plain(settings.to, np.arange(log.shape[1])), Nodes.plain(settings.from_, sources)
+    user_types = [settings.from_] if by_history else linking
+    share = BASELINE_ROWS / max(dataset.graph.stats["rows"]["read"], 1)
+    sample = np.random.default_rng(dataset.seed).random(sum(dataset.counts[kind] for kind in user_types)) < share
+    if by_history:
+        sample[owners] = True
+    log = edge_interactions(dataset, user_types, settings.to, sample=sample)
+    matrix = log.histories.matrix(damped=False)
+    history = matrix if by_history else sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
+    return rank_by_baselines(settings, rules, queries, history, matrix, log.popularity(POPULAR_HALF_LIFE))
+
+
+def rank_by_baselines(
+    settings: TopK,
+    rules: Rules,
+    queries: Queries,
+    history: sparse.csr_array,
+    matrix: sparse.csr_array,
+    popularity: Array,
+) -> dict[str, Array]:
+    """`history` has each query's items in the row of its index. `matrix` has the items of all users."""
+    owners = queries.nodes.indices
+    knn = _Knn(history, nearest_items(matrix, history[owners].sum(0) > 0))
+    items, plain = Nodes.plain(settings.to, np.arange(matrix.shape[1])), Nodes.plain(settings.from_, owners)
     makers = {
         "item_knn": ListMaker(settings, rules, Source(knn, lambda: [items]), popularity),
         "popularity": ListMaker(settings, rules, None, popularity),
     }
     return {name: maker.rank(queries._replace(nodes=plain))[0].indices for name, maker in makers.items()}
+
+
+def nearest_items(matrix: sparse.csr_array, needed: Array) -> sparse.csr_array:
+    """For each of the `needed` columns, its highest cosines with the others."""
+    unit = scaled(matrix, columns=power(matrix.sum(0), -0.5))
+    return strongest(scaled(unit, columns=needed), unit, _NEIGHBORS)
 
 
 def sample_truth(pairs: Array, num_targets: int, seed: int) -> tuple[Array, sparse.csr_array]:

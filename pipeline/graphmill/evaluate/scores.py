@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from graphmill.config.edges import Direction
 from graphmill.config.evaluate import Evaluate
+from graphmill.evaluate.affinity import measure_days
+from graphmill.evaluate.history import History
 from graphmill.evaluate.holdout import (
     held_out_edges,
     learnt_from_previous,
@@ -14,8 +17,11 @@ from graphmill.evaluate.holdout import (
 )
 from graphmill.evaluate.labels import score_labels
 from graphmill.evaluate.lists import score_lists, score_live_lists
+from graphmill.evaluate.next_items import score_next_items
 from graphmill.evaluate.ranking import Popularity, score_links
+from graphmill.evaluate.session_cases import SessionCases
 from graphmill.evaluate.sessions import score_sessions
+from graphmill.evaluate.signal_gates import check_day, check_lists, check_matched_auc, is_enough, is_personal
 from graphmill.ranking.stored import StoredModel, TrainedModel
 from graphmill.store.chunks import chunks_of
 from graphmill.store.outputs import Check, Evaluated, Status
@@ -24,29 +30,52 @@ from graphmill.store.run import Run
 # The mean squared distance of unit vectors from their centre. A small graph can be alike for good reasons.
 _MIN_SPREAD = 1e-4
 _MIN_NODES_FOR_SPREAD = 100
+_MIN_MATCHED_AUC = 0.55
 
 
 def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
     gates, settings = run.config.thresholds_of(model), run.config.models[model]
-    metrics: dict[str, Any] = {}
-    if not settings.is_personal and gates.min_matched_auc == Evaluate().min_matched_auc:
-        gates = gates.model_copy(update={"min_matched_auc": None})  # which popularity cannot pass
+    metrics = _measure(run, model)
     checks = _check_vectors(run, model) if settings.vector_dim else []
-    if settings.inputs().data == "sessions":
-        if run.config.sessions and run.config.sessions.has_test:
-            metrics["links"] = score_sessions(run, model)
-            checks += _check_links(model, metrics["links"], gates)
-    elif gates.holdout:
-        metrics["links"] = _score_links(run, model, gates.holdout)
-        checks += _check_links(model, metrics["links"], gates)
-    if settings.inputs().data == "edges":
-        lists = {"lists": score_lists(run, model), "live_lists": score_live_lists(run, model)}
-        metrics |= {name: found for name, found in lists.items() if found}
+    if "links" in metrics:
+        checks += _check_links(model, metrics["links"], _with_default_threshold(run, model, metrics))
     if run.config.labels and settings.vector_dim:
         found = metrics["labels"] = score_labels(run, model, run.config.labels)
         if gates.min_accuracy is not None:
             checks.append(_at_least(model, "accuracy", found, gates.min_accuracy, found["cases"] >= gates.min_cases))
-    return Evaluated(metrics=metrics, checks=checks)
+    if run.config.holdout.exists:
+        history = History(run, model, before=run.plan.date)
+        checks += [*check_day(model, metrics, history, gates), *check_lists(model, metrics, history, gates)]
+        if "links" in metrics and "lists" not in metrics:
+            checks += check_matched_auc(model, metrics["links"], history, gates)
+    return Evaluated(metrics=metrics, checks=[check for check in checks if check.measure not in gates.accept])
+
+
+def _measure(run: Run, model: str) -> dict[str, Any]:
+    holdout, settings, found = run.config.holdout, run.config.models[model], {}
+    if settings.inputs().data == "edges":
+        if way := holdout.way_of_links(settings):
+            found["links"] = _score_links(run, model, way)
+        if holdout.exists:
+            found["day"] = measure_days(run, model)
+        if settings.topk:
+            found |= {"lists": score_lists(run, model), "live_lists": score_live_lists(run, model)}
+    elif holdout.has_sessions:
+        cases = SessionCases(run, model)
+        found = {"links": score_sessions(run, model, cases), "lists": score_next_items(run, model, cases)}
+    return {name: each for name, each in found.items() if each}
+
+
+def _with_default_threshold(run: Run, model: str, metrics: dict[str, Any]) -> Evaluate:
+    """Test data that the user has named must show a signal, in the lists or else in the model's scores."""
+    config, settings, gates = run.config, run.config.models[model], run.config.thresholds_of(model)
+    is_named = (
+        config.holdout.named if settings.inputs().data == "edges" else config.sessions and config.sessions.has_test
+    )
+    needs_signal = is_named and settings.is_personal and not any(map(is_personal, metrics.get("lists", {}).values()))
+    if gates.min_matched_auc is None and needs_signal:
+        return gates.model_copy(update={"min_matched_auc": _MIN_MATCHED_AUC})
+    return gates
 
 
 def _check_vectors(run: Run, model: str) -> list[Check]:
@@ -77,22 +106,24 @@ def _check_vectors(run: Run, model: str) -> list[Check]:
     ]
 
 
-def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
+def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
     manifest = previous_version(run, model)
     previous, k = previous_dataset(run, manifest), run.config.evaluate.k
     found: dict[str, Any] = {
-        "relation": relation,
+        "relation": way.relation,
         "k": k,
         "cases": 0,
+        "users": 0,
         "published_model_saw_held_out": run.config.refits,
     }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases = held_out_edges(run, relation, previous)
-    if cases.num_trained_on and len(cases) < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
+    cases, min_cases = held_out_edges(run, way, previous), run.config.thresholds_of(model).min_cases
+    if cases.num_trained_on and len(cases) < min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], previous, cases = len(cases), None, held_out_edges(run, relation, None)
-    found |= {"cases": len(cases), "left_out_as_trained_on": cases.num_trained_on}
+        found["too_few_to_compare"], cases = len(cases), held_out_edges(run, way, previous, only_new=False)
+        previous = None
+    found |= {"cases": len(cases), "users": len(cases.src_ids.unique()), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
     if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):
         found["previous_version"], models["previous"] = run.plan.previous, before
@@ -100,7 +131,7 @@ def _score_links(run: Run, model: str, relation: str) -> dict[str, Any]:
 
 
 def _check_links(model: str, found: dict[str, Any], gates: Evaluate) -> list[Check]:
-    own, enough = found.get("model", {}), found["cases"] >= gates.min_cases
+    own, enough = found.get("model", {}), is_enough(found, gates)
     checks = [
         _at_least(model, name, own, limit, enough)
         for name in ("matched_auc", "auc", "recall", "mrr")

@@ -4,27 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from graphmill.config.sessions import SESSIONS
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.holdout import (
-    learnt_from_previous,
-    only_in_refit,
-    previous_dataset,
-    previous_model,
-    previous_version,
-)
+from graphmill.evaluate.holdout import only_in_refit
 from graphmill.evaluate.ranking import count_wins
-from graphmill.ranking.next_items import Recommender
-from graphmill.ranking.stored import TrainedModel
+from graphmill.evaluate.session_cases import SessionCases
 from graphmill.runtime.arrays import Array
 from graphmill.store.parts import indices_in
 from graphmill.store.run import Run
-from graphmill.store.splits import Split
 
 _SCORES_AT_ONCE = 1 << 23
 _MATCHED = 256  # other examples, whose answers are as popular as an example's own
@@ -35,37 +25,18 @@ _KNN_QUERIES = 4096  # items whose neighbours one pass over the sessions counts
 Ranking = Callable[[Array], Array]
 
 
-def score_sessions(run: Run, model: str) -> dict[str, Any]:
+def score_sessions(run: Run, model: str, cases: SessionCases) -> dict[str, Any]:
     """Every item competes, the session's own too. MRR is cut at K, as in the literature, and ties count half."""
     assert run.config.sessions
-    dataset, k, item_type = Dataset.of(run), run.config.evaluate.k, run.config.sessions.item_type
-    own, manifest = Recommender(TrainedModel(run, model), item_type), previous_version(run, model)
-    published, before = previous_model(run, manifest, model), previous_dataset(run, manifest)
-    previous = Recommender(published, published.item_type) if published and published.item_type else None
-    sessions = pa.concat_tables(dataset.sessions([Split.held_out, Split.test_file]))
-    seen = _trained_on(dataset, sessions, before, item_type) if before else np.full(len(sessions), bool(manifest))
-    seen &= sessions["split"].to_numpy() != Split.test_file
-    is_learnt = np.zeros(dataset.counts[item_type], bool)
-    for learnt in dataset.sessions():
-        is_learnt[Clicks.of(learnt["items"]).items] = True
-
-    def clicks_of(tests: pa.Table) -> Clicks:
-        """Without the items that only the refit learns, since no model here could rank those."""
-        clicks = Clicks.of(tests["items"])
-        return clicks.only(is_learnt[clicks.items])
-
+    dataset, k, item_type = Dataset.of(run), run.config.evaluate.k, cases.item_type
+    own, previous, fair = cases.own, cases.previous, cases.clicks()
     found: dict[str, Any] = {
         "relation": SESSIONS,
         "k": k,
         "published_model_saw_held_out": run.config.refits and not run.config.sessions.test_path,
+        "users": int(np.count_nonzero(np.diff(cases.clicks(one_for_each_user=True).offsets) > 1)),
+        **cases.notes,
     }
-    fair = clicks_of(sessions.filter(~seen))
-    num_fair = len(fair.examples(1, run.config.sessions.every_prefix))
-    if seen.any() and num_fair < run.config.evaluate.min_cases and not learnt_from_previous(run, model):
-        # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], previous, fair = num_fair, None, clicks_of(sessions)
-    else:
-        found["left_out_as_trained_on"] = int(seen.sum())
     # Each model sees as many clicks as it would when it serves.
     longest = int(np.diff(fair.offsets).max(initial=1))
     width = min(max(own.max_clicks, (previous or own).max_clicks), longest)
@@ -86,23 +57,6 @@ def score_sessions(run: Run, model: str) -> dict[str, Any]:
         rankings["previous"] = previous.ranking(indices_in(own.ids, previous.ids))
     candidates = np.random.default_rng(run.config.seed).choice(examples[:, -1], _MATCHED)
     return found | {name: _measure(ranking, examples, candidates, competing, k) for name, ranking in rankings.items()}
-
-
-def _trained_on(dataset: Dataset, tests: pa.Table, earlier: Dataset, item_type: str) -> Array:
-    """Which `tests` were learnt from the earlier dataset: those with its IDs and first items, or ended in its time."""
-
-    def names(source: Dataset, sessions: pa.Table) -> pa.Array:
-        items = source.ids(item_type, pc.list_element(sessions["items"], 0).to_numpy()).cast(pa.string())
-        return pc.binary_join_element_wise(sessions["id"].combine_chunks().cast(pa.string()), items, "\n")
-
-    own, own_times = names(dataset, tests), pc.struct_field(tests["ending"], "time").to_numpy()
-    seen = np.zeros(len(tests), bool)
-    for sessions in earlier.sessions() if item_type in earlier.counts else ():
-        seen |= indices_in(own, names(earlier, sessions)) >= 0
-        if "ending" in sessions.column_names:  # which a version of format 1 lacks
-            last_time = pc.struct_field(sessions["ending"], "time").to_numpy().max(initial=0)
-            seen |= (own_times > 0) & (own_times <= last_time)
-    return seen
 
 
 def _measure(ranking: Ranking, examples: Array, candidates: Array, competing: Array, k: int) -> dict[str, float]:

@@ -23,7 +23,7 @@ def model_metrics(run: Run, model: str) -> dict[str, Any]:
         metrics |= {"refit": {key: refit[key] for key in _REFIT_KEYS if key in refit}, "drift": _drift(run, model)}
     faiss = {name: {"method": "faiss", **index.model_dump(exclude={"files"})} for name, index in indexes.items()}
     methods = {name: faiss.get(name, {"method": "exact"}) for name in lists}
-    return metrics | {"evaluation": run.evaluate(model).output.model_dump(), "topk": methods}
+    return metrics | {"evaluation": run.evaluation(model).model_dump(), "topk": methods}
 
 
 def _drift(run: Run, model: str) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def previous_version(config: Config, date: dt.date) -> VersionManifest | None:
 
 def _read_of_previous(config: Config) -> tuple[str, ...]:
     """The folders of the previous version that a warm start or the evaluation will read."""
-    compared = config.evaluate.holdout or (config.sessions and config.sessions.has_test)
+    compared = config.holdout.exists
     models = [name for name, model in config.models.items() if model.inputs().warm_share or compared]
     return tuple(f"{model}/{folder}/" for model in models for folder in ("embeddings", "state"))
 

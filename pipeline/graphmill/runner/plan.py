@@ -14,7 +14,9 @@ from graphmill.store.location import Location
 from graphmill.store.run import Plan, Run
 
 
-def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -> Run:
+def start_run(
+    config: Config, date: dt.date, accept_volume: str | None = None, accept_quality: str | None = None
+) -> Run:
     record_requests(config, date)  # first, so that they hold even if this run goes no further
     previous = previous_version(config, date)
     inputs, lists = find_input(config, date)
@@ -27,6 +29,7 @@ def start_run(config: Config, date: dt.date, accept_volume: str | None = None) -
         previous=previous.version if previous else None,
         warm_models=[name for name in config.models if previous and can_warm_start(config, name, previous)],
         accept_volume=(accept_volume or "").strip() or None,
+        accept_quality=(accept_quality or "").strip() or None,
         reading=begin_reading(config, date),
         code={name: code for name, model in config.models.items() if (code := code_of(model.algorithm))},
     )

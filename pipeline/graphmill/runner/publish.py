@@ -4,7 +4,8 @@ import logging
 
 from graphmill.config.model import regular_models
 from graphmill.errors import GraphmillError
-from graphmill.evaluate.gate import enforce_gate
+from graphmill.evaluate.blame import clear_day
+from graphmill.evaluate.gate import enforce_all
 from graphmill.export.configs import deliver_configs
 from graphmill.runner.forgetting import clean_live_version, cleaned_copy
 from graphmill.runner.manifest import make_manifest
@@ -23,7 +24,7 @@ def publish(run: Run) -> None:
     versions, version = run.versions, run.published_version()
     if not version:
         for model in regular_models(run.config.models):
-            enforce_gate(run, model, warn=False)  # in Airflow, a failed task can be marked a success
+            enforce_all(run, model)  # in Airflow, a failed task can be marked a success
         renew_lease(run)  # without one, a manifest that has no record yet would look like a lost record
         version = versions.reserve(run.plan.date, run.version_key)
         _verify_shards(run, version)
@@ -33,6 +34,7 @@ def publish(run: Run) -> None:
         report.create(render_report(run, version).encode())
         manifest = make_manifest(run, version, describe_file(report.name, report.read()))
         (versions.folder(version) / "manifest.json").write(manifest.to_bytes())  # the same from every attempt
+        clear_day(run)
     _record(run, version)
     try:
         copy = clean_live_version(run.config, versions)  # a backfill may have brought new requests

@@ -37,6 +37,10 @@ def _has_samples(run: Run, model: str) -> bool:
     return run.config.models[model].inputs().samples is not None
 
 
+def _has_lists(run: Run, model: str) -> bool:
+    return bool(run.config.models[model].topk)
+
+
 def _has_labels(run: Run) -> bool:
     return any(model.inputs().labels for model in run.config.models.values())
 
@@ -91,9 +95,10 @@ _TABLE = (
               check="evaluate.gate:enforce_gate", from_training=True),
     _refit(_TRAIN)._replace(name="refit", task="refit_{model}", needs=("evaluate",)),
     StageType("list_plan", "model", "plan_export", ("evaluate", "refit"), Run.list_plan,
-              "ranking.lists.plan:plan_lists", applies=lambda run, model: bool(run.config.models[model].topk),
-              view="final", from_training=True),
-    StageType("export", "shard", "export", ("list_plan",), Run.export, "export.shard:export_shard",
+              "ranking.lists.plan:plan_lists", applies=_has_lists, view="final", from_training=True),
+    StageType("compare", "model", "plan_export", ("list_plan",), Run.compare, "evaluate.published:compare_with_live",
+              applies=_has_lists, view="final", check="evaluate.gate:enforce_comparison", from_training=True),
+    StageType("export", "shard", "export", ("compare",), Run.export, "export.shard:export_shard",
               view="final", reads_parent=True, from_training=True),
     StageType("shadow_export", "model", "export", ("export",), Run.shadow_export, "export.shard:export_shadow",
               in_config=lambda config, model: bool(model) and config.models[model].shadow,

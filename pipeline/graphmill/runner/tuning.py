@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import optuna
 
 from graphmill.config import registry
-from graphmill.config.edges import directions_between
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, suggest
 from graphmill.evaluate.scores import evaluate
@@ -68,8 +67,12 @@ def _alone(config: Config, name: str) -> Config:
     models = {each: config.models[each] for each in (*inputs.models, name)}
     config = config.model_copy(update={"models": models, "propagate": []})
     evaluate: dict[str, Any] = {"refit": False, "min_cases": 1}
-    if inputs.data == "edges" and not (config.evaluate.holdout or inputs.labels):
-        evaluate |= {"holdout": _listed_relation(config, name), "fraction": LATEST_SHARE}
+    if inputs.data == "edges" and config.holdout.named not in config.holdout.learnt_by(models[name]):
+        evaluate |= (
+            {"holdout": False}
+            if inputs.labels
+            else {"holdout": _listed_relation(config, name), "fraction": LATEST_SHARE}
+        )
     if inputs.data == "sessions" and config.sessions and not config.sessions.has_test:
         sessions = config.sessions.model_copy(update={"test_fraction": LATEST_SHARE})
         config = config.model_copy(update={"sessions": sessions})
@@ -77,11 +80,10 @@ def _alone(config: Config, name: str) -> Config:
 
 
 def _listed_relation(config: Config, name: str) -> str:
-    """The first that joins the two types of one of the model's lists, or else the first of all."""
-    for each in config.models[name].topk.values():
-        for way in directions_between(config.learnt_edges, each.from_, each.to):
-            return way.relation
-    return next(iter(config.learnt_edges))
+    """That of the model's first list, or else the first that it learns from."""
+    model, holdout = config.models[name], config.holdout
+    ways = filter(None, (holdout.way_of_list(model, each) for each in model.topk.values()))
+    return next((way.relation for way in ways), next(iter(holdout.learnt_by(model))))
 
 
 def _try(first: Run, name: str, settings: dict[str, Any]) -> Trial:

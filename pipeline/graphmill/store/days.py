@@ -9,7 +9,7 @@ from graphmill.store.inputs import InputFile
 from graphmill.store.records import Document, Record, fingerprint
 from graphmill.store.run import home_of
 
-Cause = Literal["size", "rows", "findings"]
+Cause = Literal["size", "rows", "findings", "quality"]
 
 
 class Passed(Record):
@@ -40,6 +40,8 @@ def fingerprint_causes(
 ) -> str:
     """A fingerprint of all that can have caused a stop. Once any of it is mended, the day is judged again."""
     own = files, config.inputs[name].model_dump()
+    if cause == "quality":
+        return fingerprint(own)
     if cause == "size":
         return fingerprint(own, config.validation.max_volume_change, config.validation.drop)
     rules = config.model_dump(include={"validation", "max_id", "id_type"})
@@ -67,3 +69,8 @@ class Days:
     def record_stop(self, key: str, date: dt.date, stop: Stop) -> None:
         file = self._folder / f"{key}/{date}.json"
         file.write((Day.find_intact(file) or Day()).model_copy(update={"stop": stop}).to_bytes())
+
+    def clear_stop(self, key: str, date: dt.date) -> None:
+        file = self._folder / f"{key}/{date}.json"
+        if (day := Day.find_intact(file)) and day.stop and day.stop.cause == "quality":
+            file.write(Day(passed=day.passed).to_bytes())

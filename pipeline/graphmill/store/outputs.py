@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 from graphmill.config.edges import Direction
+from graphmill.config.evaluate import GATE_NAMES
 from graphmill.config.schema import Config
 from graphmill.store.records import Document, Record, StoredFile
 from graphmill.store.splits import View
@@ -262,9 +263,14 @@ class Evaluated(Record):
     checks: list[Check]
 
     @property
+    def failed(self) -> list[Check]:
+        return [each for each in self.checks if each.passed is False]
+
+    @property
     def undecided(self) -> list[str]:
-        """The measures that had too few held-out cases."""
-        return [each.measure for each in self.checks if each.passed is None and each.measure != "spread"]
+        """The thresholds that had too few held-out cases. For a default gate that is usual in a small shop."""
+        unasked = "spread", *GATE_NAMES
+        return [each.measure for each in self.checks if each.passed is None and each.measure not in unasked]
 
 
 class Index(Record):

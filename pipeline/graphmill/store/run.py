@@ -64,6 +64,7 @@ class Plan(Document):
     previous: str | None = None  # the last good version with an earlier date
     warm_models: list[str] = []  # those that start from it
     accept_volume: str | None = None  # the reason for overriding the gates on size
+    accept_quality: str | None = None  # and for overriding the gates on lists
     reading: str = ""  # a name for this run's reading of the queries, since a table has no stamp
     code: dict[str, str] = {}  # by model from another package: a fingerprint of that package's code
     edition: int = 0  # how many versions of this same content have been superseded or damaged
@@ -165,8 +166,8 @@ class Run:
 
     @cached_property
     def dataset(self) -> Stage[StoredDataset]:
-        config, gates = self.config, self.config.evaluate
-        holdout = gates.holdout and (gates.holdout, gates.fraction, config.seed)
+        config, relations = self.config, self.config.holdout.relations
+        holdout = relations and (relations, config.evaluate.fraction, config.seed), config.holdout.session_share
         settings = config.model_dump(include={"graph", "sessions"})
         return self._stage("dataset", StoredDataset, self.validate.folder.name, settings, holdout, views_of(config))
 
@@ -251,11 +252,21 @@ class Run:
 
     @property
     def _compared_with(self) -> str | None:
-        held_out = self.config.evaluate.holdout or (self.config.sessions and self.config.sessions.has_test)
-        return self.plan.previous if held_out else None
+        return self.plan.previous if self.config.holdout.exists or self.config.lists else None
 
     def list_plan(self, model: str) -> Stage[ListPlan]:
         return self._stage("list_plan", ListPlan, self.train(model).folder.name, self._lists_identity(model))
+
+    def compare(self, model: str) -> Stage[Evaluated]:
+        lists, accepted = self.final.list_plan(model).folder.name, self.config.thresholds_of(model).accept
+        return self._stage("compare", Evaluated, lists, model, accepted, self.plan.date, self.plan.previous)
+
+    def evaluation(self, model: str) -> Evaluated:
+        """With the comparison of the model's lists, once that is complete."""
+        first = self.evaluate(model).output
+        if second := self.config.models[model].topk and self.compare(model).find_output():
+            return Evaluated(metrics=first.metrics | second.metrics, checks=first.checks + second.checks)
+        return first
 
     @cached_property
     def version_key(self) -> str:

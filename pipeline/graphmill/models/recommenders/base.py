@@ -1,7 +1,7 @@
 """What the recommenders share that learn from who took what, with no epochs and no vectors."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -120,12 +120,15 @@ class CollaborativeFilter(LocalAlgorithm):
         return problems
 
     def _type_pairs(self, config: Config) -> list[tuple[str, str]]:
-        if config.evaluate.holdout:
-            relations = [config.edges[config.evaluate.holdout]]
-        else:
-            relations = [] if self.topk else list(self._learnt(config).values())
-        listed = {(each.from_, each.to) for each in self.topk.values()}
-        return sorted(listed | {(each.src_type, each.dst_type) for each in relations})
+        pairs = {(each.from_, each.to) for each in self.topk.values()}
+        if way := config.holdout.way_of_links(self):
+            pairs.add((way.src_type, way.dst_type))
+        if not (self.topk or config.holdout.named in self._learnt(config)):
+            pairs |= {(each.src_type, each.dst_type) for each in self._learnt(config).values()}
+        return sorted(pairs)
+
+    def learns_from(self, edges: dict[str, Relation]) -> Collection[str]:
+        return self.relations or edges.keys()
 
     @staticmethod
     def title_of(problem: Problem) -> str:

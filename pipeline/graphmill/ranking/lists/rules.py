@@ -21,6 +21,9 @@ class Rules(NamedTuple):
     caps: list[tuple[Array, int]]  # the targets' values, and how many of a list may share one
     groups: tuple[Array, Array] | None  # the sources' and the targets' values in all columns of `same`
 
+    def allows(self, targets: Array) -> Array:
+        return np.ones(targets.shape, bool) if self.allowed is None else self.allowed[targets]
+
 
 def read_rules(run: Run, settings: TopK) -> Rules:
     return make_rules(settings, lambda kind: read_table(run.catalogue.folder, run.catalogue.output.tables[kind]))

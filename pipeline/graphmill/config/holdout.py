@@ -1,0 +1,90 @@
+"""What a run holds out, and on which relation each model and each list is judged."""
+
+from graphmill.config.edges import Direction, Relation, directions, directions_between
+from graphmill.config.evaluate import LINK_THRESHOLDS, Evaluate
+from graphmill.config.model import ModelSettings
+from graphmill.config.sessions import Sessions
+from graphmill.config.topk import TopK
+
+
+class Holdout:
+    """Nothing that the user has not named is held out unless a refit learns from it afterwards."""
+
+    def __init__(
+        self,
+        settings: Evaluate,
+        edges: dict[str, Relation],
+        sessions: Sessions | None,
+        models: list[ModelSettings],
+    ) -> None:
+        self._settings, self._edges, self._sessions, self._models = settings, edges, sessions, models
+        self.named = settings.holdout or None
+        self._may_choose = settings.refit and settings.holdout is not False
+        is_daily = any(each.is_daily for each in edges.values()) or bool(sessions and sessions.is_daily)
+        self._chooses_edges = self._may_choose and (is_daily or bool(self.named))
+
+    @property
+    def relations(self) -> list[str]:
+        """Those whose newest edges are held out."""
+        chosen = {name for model in self._models if self._chooses_edges for name in self.judged_on(model)}
+        return sorted(chosen | {self.named} if self.named else chosen)
+
+    @property
+    def session_share(self) -> float:
+        """The share of the sessions that is held out, unless they are chosen by their age or are in files."""
+        if not self._sessions:
+            return 0
+        if self._sessions.has_test:
+            return self._sessions.test_fraction or 0
+        return self._settings.fraction if self._may_choose and self._sessions.is_daily else 0
+
+    @property
+    def has_sessions(self) -> bool:
+        return bool(self.session_share or (self._sessions and self._sessions.has_test))
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.relations) or self.has_sessions
+
+    def thresholds_of(self, model: ModelSettings) -> Evaluate:
+        return self._settings.model_copy(update=model.evaluate.model_dump(exclude_unset=True))
+
+    def learnt_by(self, model: ModelSettings) -> dict[str, Relation]:
+        if model.inputs().data != "edges":
+            return {}
+        names = model.learns_from(self._edges)
+        return {name: each for name, each in self._edges.items() if each.learn and name in names}
+
+    def judged_on(self, model: ModelSettings) -> list[str]:
+        ways = [self.way_of_links(model), *(self.way_of_list(model, each) for each in model.topk.values())]
+        return sorted({way.relation for way in ways if way})
+
+    def way_of_list(self, model: ModelSettings, settings: TopK) -> Direction | None:
+        """The edges that the list is meant to foresee. For similar items, they lead from users to the items."""
+        edges = self.learnt_by(model)
+        ways = directions_between(edges, settings.from_, settings.to)
+        if not ways and settings.from_ == settings.to:
+            every_way = (way for name, each in edges.items() for way in directions(name, each))
+            ways = [way for way in every_way if way.dst_type == settings.to]
+
+        def preference(way: Direction) -> tuple[bool, ...]:
+            relation = edges[way.relation]
+            return way.relation == self.named, not way.backward, relation.is_daily, relation.is_timed
+
+        return max(ways, key=preference, default=None)
+
+    def way_of_links(self, model: ModelSettings) -> Direction | None:
+        """The edges on which the model's own scores are measured, if they are."""
+        edges = self.learnt_by(model)
+        if self.named in edges:
+            return directions(self.named, edges[self.named])[0]
+        if not (edges and self._chooses_edges):
+            return None
+        thresholds = self.thresholds_of(model)
+        is_asked_for = any(getattr(thresholds, key) is not None for key in LINK_THRESHOLDS)
+        if way := next(filter(None, (self.way_of_list(model, each) for each in model.topk.values())), None):
+            return way if is_asked_for else None
+        if model.inputs().labels and not is_asked_for:
+            return None
+        name = max(edges, key=lambda name: (edges[name].is_daily, edges[name].is_timed))
+        return directions(name, edges[name])[0]

@@ -1,0 +1,102 @@
+"""The compare stage: a sample of the lists that are about to be published, beside those of recent versions.
+
+It needs no test cases, and it sees the refit, the index, the rules and the fallback.
+"""
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+
+from graphmill.config.topk import TopK
+from graphmill.dataset.view import Dataset
+from graphmill.evaluate.bursts import degrees_in
+from graphmill.evaluate.history import History
+from graphmill.evaluate.live import Live, live_version
+from graphmill.evaluate.reach_gates import check_reach
+from graphmill.evaluate.signal_gates import Figures
+from graphmill.ranking.lists.sessions import read_batch, session_batches
+from graphmill.ranking.lists.tables import ListExporter
+from graphmill.ranking.stored import TrainedModel
+from graphmill.ranking.topk import Queries
+from graphmill.runtime.arrays import Array
+from graphmill.store.chunks import spread
+from graphmill.store.outputs import Check, Evaluated
+from graphmill.store.run import Run
+
+_OWNERS = 1000
+
+
+def compare_with_live(run: Run, model: str, attempt: str = "") -> Evaluated:
+    history = History(run, model, before=run.plan.date + dt.timedelta(1))  # a rerun also follows its own date
+    live, accepted = live_version(run, model), run.config.thresholds_of(model).accept
+    figures, checks = {}, list[Check]()
+    for name, settings in run.config.models[model].topk.items():
+        if today := _measure(run, model, name, live):
+            figures[name] = today
+            if earlier := history.like(today, ("published_lists", name), "from", "to"):
+                checks += check_reach(model, name, settings, today, earlier)
+    checks = [check for check in checks if check.measure not in accepted]
+    return Evaluated(metrics={"published_lists": figures}, checks=checks)
+
+
+def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | None:
+    dataset, settings = Dataset.of(run), run.config.models[model].topk[name]
+    stored = TrainedModel(run, model, settings.metric)
+    exporter, by_session = ListExporter(stored, name), run.config.models[model].lists_next_items(settings)
+    if by_session:
+        queries = _session_queries(run, model, name, exporter)
+    else:
+        queries = exporter.node_queries(stored.at(settings.from_, _active_sample(dataset, settings.from_)))
+    if not (queries and len(queries.nodes)):
+        return None
+    lists, num_own = exporter.maker.rank(queries)
+    distinct = len(np.unique(lists.indices[lists.filled]))
+    room = min(lists.indices.size, max(int(np.count_nonzero(dataset.degrees(settings.to))), 1))
+    found = {
+        "from": settings.from_,
+        "to": settings.to,
+        "owners": len(num_own),
+        "not_empty": round(float(lists.filled[:, 0].mean()), 4),
+        "not_all_fallback": round(float((num_own > 0).mean()), 4),
+        "distinct": distinct,
+        "room": room,  # the most that it could be
+        "coverage": round(distinct / room, 6),
+    }
+    if live and live.has_list(name, settings) and not by_session:
+        found |= _owners_kept(run, model, settings, live)
+    return found
+
+
+def _active_sample(dataset: Dataset, type: str) -> Array:
+    active = np.flatnonzero(dataset.degrees(type))
+    return active[spread(len(active), _OWNERS)]
+
+
+def _session_queries(run: Run, model: str, name: str, exporter: ListExporter) -> Queries | None:
+    """Sessions are stored in hashed order, so the first are a sample."""
+    batches = (read_batch(run, each) for each in session_batches(run) if (each.model, each.name) == (model, name))
+    clicks = next((clicks for ids, clicks in batches if len(ids)), None)
+    return exporter.session_queries(clicks.first(_OWNERS)) if clicks else None
+
+
+def _owners_kept(run: Run, model: str, settings: TopK, live: Live) -> dict[str, Any]:
+    """The share of the live version's owners that are still there, and two ratios of rows that this depends on."""
+    owners, way = (
+        _active_sample(live.dataset, settings.from_),
+        run.config.holdout.way_of_list(run.config.models[model], settings),
+    )
+    if not (way and len(owners)):
+        return {}
+    is_kept = degrees_in(Dataset.of(run), live.dataset, settings.from_, owners) > 0
+    now, before = (
+        run.validate.output.counts[way.relation].by_day,
+        (live.manifest.window_rows or {}).get(way.relation, {}),
+    )
+    total = sum(before.values())
+    return {
+        "live_owners": len(owners),
+        "kept": round(float(is_kept.mean()), 4),
+        "rows_kept": round(sum(rows for day, rows in before.items() if day in now) / total, 4) if total else 1,
+        "growth": round(sum(now.values()) / total, 4) if total else 1,
+    }

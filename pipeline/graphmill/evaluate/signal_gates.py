@@ -1,0 +1,114 @@
+"""The default gates that need test cases. Each fails only on a fall that is both large and beyond chance."""
+
+import math
+from collections.abc import Iterator
+from statistics import median, pstdev
+from typing import Any
+
+from graphmill.config.evaluate import Evaluate
+from graphmill.evaluate.history import History
+from graphmill.ranking.measures import MARGIN_ERRORS
+from graphmill.store.outputs import Check
+
+Figures = dict[str, Any]
+
+MIN_USERS = 20
+SURE = 3  # standard errors
+_OF_USUAL_LIFT, _OF_LIVE, _OF_POPULARITY = 1 / 3, 2 / 3, 1 / 10
+_AUC_DEVIATION = 12**-0.5  # that of a share which is uniform between 0 and 1
+
+
+def verdict(holds: bool, is_sure: bool) -> bool | None:
+    """A rule that is missed within the noise is inconclusive."""
+    return holds if holds or is_sure else None
+
+
+def is_enough(figures: Figures, gates: Evaluate) -> bool:
+    return bool(figures["cases"] >= gates.min_cases and figures["users"] >= min(MIN_USERS, gates.min_cases))
+
+
+def is_personal(found: Figures) -> bool:
+    """Whether a list has a lift beyond doubt."""
+    return bool(found["lift"]["users"] >= MIN_USERS and found["lift"]["value"] > SURE * _error(found["lift"]))
+
+
+def check_lists(model: str, metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
+    for name, found in metrics.get("lists", {}).items():
+        if found["foresees"] and "popularity" in found:
+            yield _no_signal(model, name, found, gates)
+        if earlier := _with_value([each["lift"] for each in history.like(found, ("lists", name), "relation", "from")]):
+            wording = f"List {name} suits its own users better than others: its lift on the held-out data"
+            yield from _keeps_its_lift(model, "lost_signal", wording, found["lift"], earlier, gates)
+        if "against_live" in found:
+            yield _worse_than_live(model, name, found["against_live"], gates)
+
+
+def check_day(model: str, metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
+    for relation, found in metrics.get("day", {}).items():
+        if earlier := _with_value(history.like(found, ("day", relation))):
+            # Data that has been live for longer than usual may have gone stale.
+            staleness = max(1, found["age"] / median(each["age"] for each in earlier))
+            wording = f"What a user took in the new rows of {relation} goes together: the lift"
+            yield from _keeps_its_lift(model, "unlike_day", wording, found, earlier, gates, staleness)
+
+
+def check_matched_auc(model: str, links: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
+    """For a model without lists, the lift is what its matched AUC has above 0.5."""
+
+    def lift(found: Figures) -> Figures:
+        margin = MARGIN_ERRORS * _AUC_DEVIATION / math.sqrt(found["users"])
+        value = round(found["model"]["matched_auc"] - 0.5, 4)
+        return {"users": found["users"], "cases": found["cases"], "value": value, "margin": margin}
+
+    if "model" in links:
+        earlier = [lift(each) for each in history.like(links, ("links",), "relation") if each.get("users")]
+        yield from _keeps_its_lift(model, "lost_signal", "matched_auc less 0.5", lift(links), earlier, gates)
+
+
+def _with_value(lifts: list[Figures]) -> list[Figures]:
+    return [each for each in lifts if "value" in each]
+
+
+def _error(figures: Figures) -> float:
+    return float(figures["margin"] / MARGIN_ERRORS)
+
+
+def _keeps_its_lift(
+    model: str, gate: str, wording: str, today: Figures, earlier: list[Figures], gates: Evaluate, staleness: float = 1
+) -> Iterator[Check]:
+    """The spread among users is taken from the earlier days, since a few users with no hit would show none."""
+    if (users := sum(each["users"] for each in earlier)) < MIN_USERS:
+        return
+    usual = sum(each["value"] * each["users"] for each in earlier) / users / staleness
+    variance = sum((_error(each) * each["users"]) ** 2 for each in earlier) / users
+    if usual <= SURE * math.sqrt(variance / users):
+        return  # it has never had a lift to lose
+    passed: bool | None = None
+    if "value" in today and is_enough(today, gates):
+        between_days = pstdev(each["value"] for each in earlier)
+        error = max(math.sqrt(variance / users + variance / today["users"]), between_days)
+        is_sure = usual - today["value"] > SURE * error
+        passed = verdict(today["value"] >= _OF_USUAL_LIFT * usual, is_sure)
+    rule = f"{wording} is at least {_OF_USUAL_LIFT * usual:.2g}, a third of the usual"
+    yield Check(subject=model, measure=gate, observed=today.get("value"), rule=rule, passed=passed)
+
+
+def _no_signal(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
+    ndcg, popularity, lift = found["model"]["ndcg"], found["popularity"], found["lift"]
+    passed: bool | None = None
+    if "value" in lift and is_enough(lift, gates):
+        is_sure = -popularity["lead"] > SURE * popularity["lead_margin"] / MARGIN_ERRORS
+        has_signal = ndcg >= _OF_POPULARITY * popularity["ndcg"] or lift["value"] > lift["margin"]
+        passed = verdict(has_signal, is_sure)
+    rule = f"List {name} has a lift, or an NDCG of at least a tenth of popularity's {popularity['ndcg']:.3f}"
+    return Check(subject=model, measure="no_signal", observed=ndcg, rule=rule, passed=passed)
+
+
+def _worse_than_live(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
+    rule = f"On the same users, list {name} has two thirds of the NDCG of version {found['version']}"
+    passed: bool | None = None
+    if "ndcg" in found and is_enough(found, gates):
+        is_sure = found["other_ndcg"] - found["ndcg"] > SURE * _error(found)
+        passed = verdict(found["ndcg"] >= _OF_LIVE * found["other_ndcg"], is_sure)
+        rule += f", which is {found['other_ndcg']:.3f}"
+    return Check(subject=model, measure="worse_than_live", observed=found.get("ndcg"), rule=rule, passed=passed)
