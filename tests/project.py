@@ -37,12 +37,13 @@ class Project:
         self.write(self.config_file.name, yaml.safe_dump(self.settings, sort_keys=False))
         return self
 
-    def start(self, date=DATE, accept_volume=None):
-        return start_run(load_config(self.configure().config_file), dt.date.fromisoformat(date), accept_volume)
+    def start(self, date=DATE, accept_volume=None, accept_quality=None):
+        config = load_config(self.configure().config_file)
+        return start_run(config, dt.date.fromisoformat(date), accept_volume, accept_quality)
 
-    def run(self, until="publish", date=DATE, accept_volume=None, **settings):
+    def run(self, until="publish", date=DATE, accept_volume=None, accept_quality=None, **settings):
         """Run in this process, on the shared Spark. `worked` then lists the steps that had work to do."""
-        run = self.configure(**settings).start(date, accept_volume)
+        run = self.configure(**settings).start(date, accept_volume, accept_quality)
         with Runner(run, spark=self.spark) as runner:
             self.worked = [str(step) for step in steps_of(run, until) if runner.execute(step)]
         return run

@@ -111,6 +111,13 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
         title="Accept an unusual volume",
         description="A reason lets the day past the volume gate, and is recorded with the version.",
     )
+    accept_quality = Param(
+        None,
+        type=["null", "string"],
+        title="Accept unusual lists",
+        description="A reason lets the lists past the default gates on quality, and is recorded with the version.",
+    )
+    params = {"date": date, "accept_volume": accept_volume, "accept_quality": accept_quality}
     defaults = {
         "retries": config.airflow.retries,
         "retry_delay": dt.timedelta(minutes=1),
@@ -126,7 +133,7 @@ def make_dag(config_file: str | os.PathLike[str], *, task_args: TaskArgs | None 
         "doc_md": _page(config),
         "auto_register": False,
         **dag_args,
-        "params": {"date": date, "accept_volume": accept_volume, **dag_args.get("params", {})},
+        "params": {**params, **dag_args.get("params", {})},
         "default_args": defaults,
         "tags": {"graphmill", *dag_args.get("tags", ())},
     }

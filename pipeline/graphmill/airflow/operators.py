@@ -146,7 +146,8 @@ class Plan(ConfigTask):
 
         with no_retry_on_bad_input():
             config = load_config(self.config_file)
-            run = start_run(config, run_date(config, context), context["params"].get("accept_volume"))
+            reasons = (context["params"].get(name) for name in ("accept_volume", "accept_quality"))
+            run = start_run(config, run_date(config, context), *reasons)
         for name, partitions in run.plan.inputs.items():
             sizes = [file.size for each in partitions for file in each.files]
             self.log.info("%s for %s: %d files of %s", name, run.plan.date, len(sizes), format_bytes(sum(sizes)))

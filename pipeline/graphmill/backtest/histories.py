@@ -1,6 +1,6 @@
 """What a version knew of a list's owners and items, and the baselines that follow from that."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +11,16 @@ from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.sources import session_interactions
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.quality import baseline_lists
-from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.evaluate.quality import baseline_lists, rank_by_baselines
+from graphmill.ranking.lists.maker import ListMaker, recent_popularity
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes
-from graphmill.ranking.similarity import power, strongest
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import at_columns, from_keys, rows_of, scaled
+from graphmill.runtime.sparse import from_keys, rows_of
 from graphmill.store.parts import indices_in
 from graphmill.store.splits import Split
-
-_NEIGHBORS = 100
 
 
 class History(Protocol):
@@ -66,14 +63,6 @@ class _Edges:
         return baseline_lists(self._dataset, self._settings, rules, queries)
 
 
-class _SessionKnn(NamedTuple):
-    sessions: Any
-    similar: Any
-
-    def score(self, queries: Nodes, targets: Nodes) -> Any:
-        return at_columns(self.sessions[queries.indices] @ self.similar, targets.indices)
-
-
 class _LatestSessions:
     """A user's next-item list is made from their latest session, which is the only one that names the user."""
 
@@ -97,12 +86,5 @@ class _LatestSessions:
         return Queries(Nodes.plain(self._settings.from_, owners), banned)
 
     def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
-        settings, unit = self._settings, scaled(self._learnt, columns=power(self._learnt.sum(0), -0.5))
-        knn = _SessionKnn(self._latest, strongest(unit, unit, _NEIGHBORS))
-        items = Nodes.plain(settings.to, np.arange(len(self.item_counts)))
-        popularity = recent_popularity(self._dataset, settings, by_session=True)
-        sources = {"item_knn": Source(knn, lambda: [items]), "popularity": None}
-        return {
-            name: ListMaker(settings, rules, source, popularity).rank(queries)[0].indices
-            for name, source in sources.items()
-        }
+        popularity = recent_popularity(self._dataset, self._settings, by_session=True)
+        return rank_by_baselines(self._settings, rules, queries, self._latest, self._learnt, popularity)

@@ -38,25 +38,29 @@ def run(
     accept_volume: Annotated[
         str | None, typer.Option(metavar="REASON", help="Accept an unusual number of rows, and record why.")
     ] = None,
+    accept_quality: Annotated[
+        str | None,
+        typer.Option(metavar="REASON", help="Publish lists that a default gate has stopped, and record why."),
+    ] = None,
 ) -> None:
     """Run the pipeline for one data date. Stages that are complete are skipped."""
     if host:
-        _join(load_config(config), date, host, accept_volume)
+        _join(load_config(config), date, host, accept_volume, accept_quality)
         return
     try:
         settings = load_config(config)
     except InputError as error:
         alert_on_broken_config(config, error)
         raise
-    run_config(settings, date, until, accept_volume)
+    run_config(settings, date, until, accept_volume, accept_quality)
 
 
-def _join(config: Config, date: str | None, host: int, accept_volume: str | None) -> None:
+def _join(config: Config, date: str | None, host: int, accept_volume: str | None, accept_quality: str | None) -> None:
     from graphmill.runner.plan import start_run
 
     if host >= config.train.hosts:
         raise InputError(f"--host is {host}, but train.hosts is {config.train.hosts}. Hosts are numbered from 0.")
-    this = start_run(config, data_date(date, config.timezone), accept_volume)
+    this = start_run(config, data_date(date, config.timezone), accept_volume, accept_quality)
     shared = [name for name, model in config.models.items() if model.engine == "distributed"]
     steps = [step for step in steps_of(this) if STAGES[step.stage].runs_in == "hosts" and step.model in shared]
     with Runner(this, host) as runner:
@@ -65,13 +69,19 @@ def _join(config: Config, date: str | None, host: int, accept_volume: str | None
         log.warning("%s", failure.describe(model, config.models[model].shadow))
 
 
-def run_config(config: Config, date: str | None, until: str = "publish", accept_volume: str | None = None) -> None:
+def run_config(
+    config: Config,
+    date: str | None,
+    until: str = "publish",
+    accept_volume: str | None = None,
+    accept_quality: str | None = None,
+) -> None:
     from graphmill.runner.plan import start_run
 
     started, day, this = time.monotonic(), data_date(date, config.timezone), None
     is_done = False  # but for the sinks, which the home page shows from their own state
     try:
-        this = start_run(config, day, accept_volume)
+        this = start_run(config, day, accept_volume, accept_quality)
         steps = steps_of(this, until)
         if any(step.stage == "train" for step in steps) and not this.published_version():
             require_devices(config)
