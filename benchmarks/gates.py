@@ -102,8 +102,10 @@ class Shop:
 
     def try_faults(self, day: dt.date) -> dict[str, dict[str, Any]]:
         rows, random, found = self.days[day], np.random.default_rng(day.toordinal()), {}
+        users, user_of = np.unique(rows["user"], return_inverse=True)
         wrong_rows = {
             "items shuffled among the rows": rows.assign(item=random.permutation(rows["item"])),
+            "user IDs mixed up": rows.assign(user=random.permutation(users)[user_of]),
             "item IDs mixed up": rows.assign(
                 item=random.permutation(self.items)[self.items.searchsorted(rows["item"])]
             ),

@@ -1,7 +1,7 @@
-"""Whether what each user took today goes together, by the data of the live version.
+"""Whether the items that a user took today go with each other, and with the user's past.
 
-It needs no model, so a fall is the fault of the day. It uses whole scores and new users too, and so it can tell on a
-day with too few users to judge a list by.
+The judge is item-kNN on the data of the live version. That is the same for every model, so a fall is the
+fault of the day. Every row counts, and not only the top of a list, so a few dozen users are enough.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from graphmill.config.edges import Direction, directions
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.bursts import degrees_in, in_burst
+from graphmill.evaluate.bursts import degrees_in, find_bursts
 from graphmill.evaluate.cases import CaseFinder
 from graphmill.evaluate.live import live_version
 from graphmill.evaluate.quality import nearest_items
@@ -39,32 +39,39 @@ def measure_days(run: Run, model: str) -> dict[str, Any]:
 
 
 def _measure(dataset: Dataset, earlier: Dataset, way: Direction) -> dict[str, Any]:
-    """The lift: how often a new row's item scores higher for its user than another row's item does, less one half."""
     finder, random = CaseFinder(dataset, way), np.random.default_rng(dataset.seed)
     users, _, new = finder.cases(finder.new_since(earlier, repeats=True), way.src_type)
     is_known = degrees_in(earlier, dataset, way.dst_type, new.indices) > 0
-    cases = _sample(with_data(new, is_known & ~in_burst(dataset, earlier, way.dst_type, new.indices)), random)
+    is_usual = find_bursts(dataset, earlier, way.dst_type, new.indices).is_usual
+    cases = _sample(with_data(new, is_known & is_usual), random)
     if not cases.nnz:
-        return {"users": 0, "cases": 0}
+        return {key: {"users": 0, "cases": 0} for key in ("with_past", "within_day")}
 
-    # An item scores by its cosines with the user's other items, and highest if the user has taken it before.
-    pairs = finder.learnt(users)
-    keys = pair_keys(np.searchsorted(users, split_keys(pairs)[0]), split_keys(pairs)[1])
-    context = _sample(from_keys(keys, new.shape), random).maximum(cases)
-    cosines = nearest_items(_past_edges(dataset, earlier, way), context.sum(0) > 0)
-    taken = from_keys(keys[finder.are_in(earlier, pairs, trained_on=False)], new.shape)
-    scores = context @ cosines + _TAKEN_BEFORE * taken
+    before = earlier.indices(way.src_type, dataset.ids(way.src_type, users))
+    past = _past_edges(dataset, earlier, way, before[before >= 0])
+    taken = past[before]  # the last row, for a new user, is empty
+    history = _sample(taken, random)
+    cosines = nearest_items(past, history.sum(0) + cases.sum(0) > 0)
 
-    # A case's own item does nothing for its own score, so it must do nothing for its rivals' either.
+    # Each case meets some rivals, which are the items of other cases.
     rows, items = rows_of(cases).repeat(_RIVALS), cases.indices.repeat(_RIVALS)
     rivals = random.choice(cases.indices, len(rows))
-    leads = _at(scores, rows, items) - _at(scores, rows, rivals) + _at(cosines, items, rivals)
-    wins, decided = np.bincount(rows, leads > _ROUNDING), np.bincount(rows, abs(leads) > _ROUNDING)
+    by_past, by_day = history @ cosines + _TAKEN_BEFORE * taken, cases @ cosines
+    leads = {
+        "with_past": _at(by_past, rows, items) - _at(by_past, rows, rivals),
+        # A case's own item does nothing for its own score, so it must do nothing for its rivals' either.
+        "within_day": _at(by_day, rows, items) - _at(by_day, rows, rivals) + _at(cosines, items, rivals),
+    }
+    return {key: {"cases": cases.nnz, **_lift(rows, each)} for key, each in leads.items()}
+
+
+def _lift(users: Array, leads: Array) -> dict[str, Any]:
+    """How often a case scores higher for its user than a rival does, less one half. Ties are not counted."""
+    wins, decided = np.bincount(users, leads > _ROUNDING), np.bincount(users, abs(leads) > _ROUNDING)
     lifts = wins[decided > 0] / decided[decided > 0] - 0.5
-    found = {"users": len(lifts), "cases": cases.nnz}
-    return (
-        found | {"value": round(float(lifts.mean()), 4), "margin": round(margin(lifts), 4)} if len(lifts) > 1 else found
-    )
+    if len(lifts) < 2:
+        return {"users": len(lifts)}
+    return {"users": len(lifts), "value": round(float(lifts.mean()), 4), "margin": round(margin(lifts), 4)}
 
 
 def _at(matrix: sparse.csr_array, rows: Array, columns: Array) -> Array:
@@ -78,11 +85,12 @@ def _sample(items: sparse.csr_array, random: np.random.Generator) -> sparse.csr_
     return keep_largest(with_data(items, items.data * (1 + random.random(items.nnz))), _ITEMS_OF_ONE).sign()
 
 
-def _past_edges(dataset: Dataset, earlier: Dataset, way: Direction) -> sparse.csr_array:
-    """Those of some of the earlier dataset's users, to the items in today's numbers."""
+def _past_edges(dataset: Dataset, earlier: Dataset, way: Direction, needed: Array) -> sparse.csr_array:
+    """Those of the `needed` users of the earlier dataset and of a sample, to the items in today's numbers."""
     finder, count = CaseFinder(earlier, way), earlier.counts[way.src_type]
     num_edges = sum(shard.neighbors.rows for shard in earlier.graph.shards_of(way))
-    users, items = split_keys(finder.learnt(finder.some_users(1 + count * _PAST_EDGES // max(num_edges, 1))))
+    sample = finder.some_users(1 + count * _PAST_EDGES // max(num_edges, 1))
+    users, items = split_keys(finder.learnt(np.union1d(needed, sample)))
     distinct, places = np.unique(items, return_inverse=True)
     items = dataset.indices(way.dst_type, earlier.ids(way.dst_type, distinct))[places]
-    return from_keys(pair_keys(users, items)[items >= 0], (count, dataset.counts[way.dst_type]))
+    return from_keys(pair_keys(users, items)[items >= 0], (count + 1, dataset.counts[way.dst_type]))

@@ -3,6 +3,8 @@
 People of all tastes take those, so they say nothing about a model. The gates leave them out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from graphmill.dataset.view import Dataset
@@ -19,12 +21,21 @@ def degrees_in(other: Dataset, dataset: Dataset, type: str, indices: Array) -> A
     return np.append(other.degrees(type), 0)[other.indices(type, dataset.ids(type, indices))]
 
 
-def in_burst(dataset: Dataset, earlier: Dataset | None, type: str, targets: Array) -> Array:
-    """Whether each case's target has many times the cases that its past, or the size of the catalogue, explains."""
+class Bursts(NamedTuple):
+    """Of each case: whether its target has many times the cases that its past explains, or that other items have."""
+
+    is_sudden: Array
+    is_large: Array
+
+    @property
+    def is_usual(self) -> Array:
+        return ~np.logical_or(self.is_sudden, self.is_large)
+
+
+def find_bursts(dataset: Dataset, earlier: Dataset | None, type: str, targets: Array) -> Bursts:
     past = earlier if earlier and type in earlier.counts else dataset
     items, item_of, counts = np.unique(targets, return_inverse=True, return_counts=True)
-    degrees = past.degrees(type)
-    own_shares = degrees_in(past, dataset, type, items) / max(degrees.sum(), 1)
-    limits = np.minimum(_TIMES_ITS_OWN * own_shares, _TIMES_THE_MEAN / max(int(np.count_nonzero(degrees)), 1))
-    is_burst: Array = counts > _SLACK + len(targets) * limits
-    return is_burst[item_of]
+    degrees, shares = past.degrees(type), (counts - _SLACK) / max(len(targets), 1)
+    is_sudden = shares > _TIMES_ITS_OWN * degrees_in(past, dataset, type, items) / max(degrees.sum(), 1)
+    is_large = shares * np.count_nonzero(degrees) > _TIMES_THE_MEAN
+    return Bursts(is_sudden[item_of], is_large[item_of])

@@ -5,11 +5,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from graphmill.evaluate.bursts import Bursts
 from graphmill.ranking.measures import margin, measure_lists, position_gains
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import from_keys, rows_of
 
 _DIGITS = 5
+
+
+def measure_signal(lists: dict[str, Array], truth: sparse.csr_array, allowed: Array, bursts: Bursts) -> dict[str, Any]:
+    """`lists` has the model's and the baselines'. `allowed` says which entries of `truth` the rules allow."""
+    found = {"lift": measure_lift(lists["model"], truth, allowed & bursts.is_usual)}
+    if "popularity" in lists:  # which rightly gains from lasting bestsellers
+        found["against_popularity"] = measure_lead(
+            lists["model"], lists["popularity"], truth, allowed & ~bursts.is_sudden
+        )
+    return found
 
 
 def measure_lift(lists: Array, truth: sparse.csr_array, counted: Array) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from graphmill.config import registry
 from graphmill.config.edges import Direction
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.bursts import in_burst
+from graphmill.evaluate.bursts import find_bursts
 from graphmill.ranking.stored import VersionModel
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.store.csr import arcs_from, read_arcs
@@ -75,7 +75,7 @@ def held_out_edges(run: Run, direction: Direction, previous: Dataset | None, onl
     keys = np.random.default_rng(dataset.seed).permutation(np.sort(pair_keys(src, dst)[asked]))
     src, dst = split_keys(keys[: 20 * MAX_CASES])
     counted = _count_before(src) < _MAX_CASES_OF_ONE
-    counted[counted] = ~in_burst(dataset, previous, dst_type.name, dst[counted] - dst_type.first_row)
+    counted[counted] = find_bursts(dataset, previous, dst_type.name, dst[counted] - dst_type.first_row).is_usual
     src, dst = src[counted][: 4 * MAX_CASES], dst[counted][: 4 * MAX_CASES]
     src_ids = dataset.ids(src_type.name, src - src_type.first_row)
     dst_ids = dataset.ids(dst_type.name, dst - dst_type.first_row)

@@ -8,9 +8,9 @@ import numpy as np
 from graphmill.config.edges import Direction
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.bursts import degrees_in, in_burst
+from graphmill.evaluate.bursts import degrees_in, find_bursts
 from graphmill.evaluate.cases import CaseFinder
-from graphmill.evaluate.evidence import measure_lead, measure_lift
+from graphmill.evaluate.evidence import measure_lead, measure_signal
 from graphmill.evaluate.holdout import learnt_from_previous
 from graphmill.evaluate.live import Live, live_version
 from graphmill.evaluate.quality import baseline_lists, compare_lists
@@ -74,16 +74,15 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     lists = {table: each[owner_of] for table, each in by_owner.items()}
 
     truth = cases.truth
-    is_usual = ~in_burst(dataset, live.dataset if live else None, settings.to, truth.indices)
-    counted = is_usual & rules.allows(truth.indices)
-    found: dict[str, Any] = {"relation": way.relation, "from": settings.from_, "foresees": asks_users}
-    found |= compare_lists(lists, truth, dataset.counts[settings.to])
-    found["lift"] = measure_lift(lists["model"], truth, counted)
+    allowed = rules.allows(truth.indices)
+    bursts = find_bursts(dataset, live.dataset if live else None, settings.to, truth.indices)
+    found: dict[str, Any] = {"relation": way.relation, "from": settings.from_, "for_users": asks_users}
+    found |= compare_lists(lists, truth, dataset.counts[settings.to]) | measure_signal(lists, truth, allowed, bursts)
     if live and live.has_list(name, settings):
         entries = _under_rules(live.entries(name, settings, dataset, owners), rules, queries)[owner_of]
         is_new = ~finder.are_in(live.dataset, pair_keys(cases.users[rows_of(truth)], truth.indices))
         has_own_list = degrees_in(live.dataset, dataset, settings.from_, cases.owners) > 0
-        counted &= is_new & has_own_list[rows_of(truth)]
+        counted = allowed & bursts.is_usual & is_new & has_own_list[rows_of(truth)]
         found["against_live"] = {"version": live.version, **measure_lead(lists["model"], entries, truth, counted)}
     return found
 

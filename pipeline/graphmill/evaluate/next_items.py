@@ -11,8 +11,8 @@ from graphmill.config.sessions import SESSION, SESSIONS
 from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks, last_clicks
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.bursts import in_burst
-from graphmill.evaluate.evidence import measure_lead, measure_lift
+from graphmill.evaluate.bursts import find_bursts
+from graphmill.evaluate.evidence import measure_lead, measure_signal
 from graphmill.evaluate.quality import BASELINE_ROWS, MAX_USERS, compare_lists, rank_by_baselines
 from graphmill.evaluate.session_cases import SessionCases
 from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
@@ -115,9 +115,9 @@ def _score_list(
     lists = {table: each[query_of] for table, each in {"model": maker.rank(queries)[0].indices, **baselines}.items()}
 
     truth = from_keys(pair_keys(rows, examples.answers), (len(rows), num_items))
-    counted = rules.allows(examples.answers) & ~in_burst(dataset, cases.earlier, settings.to, examples.answers)
-    found: dict[str, Any] = {"relation": SESSIONS, "from": settings.from_, "foresees": by_session}
-    found |= compare_lists(lists, truth, num_items) | {"lift": measure_lift(lists["model"], truth, counted)}
+    allowed, bursts = rules.allows(examples.answers), find_bursts(dataset, cases.earlier, settings.to, examples.answers)
+    found: dict[str, Any] = {"relation": SESSIONS, "from": settings.from_, "for_users": by_session}
+    found |= compare_lists(lists, truth, num_items) | measure_signal(lists, truth, allowed, bursts)
     if cases.previous and by_session:
         offsets = examples.prefixes.offsets
         width = min(cases.previous.max_clicks, int(np.diff(offsets).max()))
@@ -127,5 +127,6 @@ def _score_list(
             settings, rules, Source(scorer, lambda: [Nodes.plain(settings.to, np.arange(num_items))]), fallback
         )
         entries = before.rank(Queries(Nodes.plain(SESSION, rows), queries.banned))[0].indices
+        counted = allowed & bursts.is_usual
         found["against_live"] = {"version": run.plan.previous, **measure_lead(lists["model"], entries, truth, counted)}
     return found

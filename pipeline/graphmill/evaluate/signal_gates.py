@@ -34,22 +34,25 @@ def is_personal(found: Figures) -> bool:
 
 def check_lists(model: str, metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
     for name, found in metrics.get("lists", {}).items():
-        if found["foresees"] and "popularity" in found:
+        if found["for_users"] and "against_popularity" in found:
             yield _no_signal(model, name, found, gates)
         if earlier := _with_value([each["lift"] for each in history.like(found, ("lists", name), "relation", "from")]):
             wording = f"List {name} suits its own users better than others: its lift on the held-out data"
             yield from _keeps_its_lift(model, "lost_signal", wording, found["lift"], earlier, gates)
-        if "against_live" in found:
-            yield _worse_than_live(model, name, found["against_live"], gates)
+        if live := found.get("against_live"):
+            rule = f"On the same users, list {name} has two thirds of the NDCG of version {live['version']}"
+            yield _keeps_up(model, "worse_than_live", rule, live, _OF_LIVE, gates)
 
 
 def check_day(model: str, metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
     for relation, found in metrics.get("day", {}).items():
-        if earlier := _with_value(history.like(found, ("day", relation))):
-            # Data that has been live for longer than usual may have gone stale.
-            staleness = max(1, found["age"] / median(each["age"] for each in earlier))
-            wording = f"What a user took in the new rows of {relation} goes together: the lift"
-            yield from _keeps_its_lift(model, "unlike_day", wording, found, earlier, gates, staleness)
+        earlier = history.like(found, ("day", relation))
+        for key, other_items in (("with_past", "what they took before"), ("within_day", "each other")):
+            if lifts := _with_value([each[key] for each in earlier]):
+                # Data that has been live for longer than usual may have gone stale.
+                staleness = max(1, found["age"] / median(each["age"] for each in earlier))
+                wording = f"The items that users took in the new rows of {relation} go with {other_items}: the lift"
+                yield from _keeps_its_lift(model, "unlike_day", wording, found[key], lifts, gates, staleness)
 
 
 def check_matched_auc(model: str, links: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
@@ -94,21 +97,17 @@ def _keeps_its_lift(
 
 
 def _no_signal(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
-    ndcg, popularity, lift = found["model"]["ndcg"], found["popularity"], found["lift"]
-    passed: bool | None = None
-    if "value" in lift and is_enough(lift, gates):
-        is_sure = -popularity["lead"] > SURE * popularity["lead_margin"] / MARGIN_ERRORS
-        has_signal = ndcg >= _OF_POPULARITY * popularity["ndcg"] or lift["value"] > lift["margin"]
-        passed = verdict(has_signal, is_sure)
-    rule = f"List {name} has a lift, or an NDCG of at least a tenth of popularity's {popularity['ndcg']:.3f}"
-    return Check(subject=model, measure="no_signal", observed=ndcg, rule=rule, passed=passed)
+    rule, lift = f"List {name} has a lift, or a tenth of the NDCG of popularity", found["lift"]
+    check = _keeps_up(model, "no_signal", rule, found["against_popularity"], _OF_POPULARITY, gates)
+    has_lift = lift["users"] >= MIN_USERS and lift["value"] > lift["margin"]
+    return check.model_copy(update={"passed": True}) if has_lift else check
 
 
-def _worse_than_live(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
-    rule = f"On the same users, list {name} has two thirds of the NDCG of version {found['version']}"
+def _keeps_up(model: str, gate: str, rule: str, found: Figures, share: float, gates: Evaluate) -> Check:
+    """Whether the lists have this share of the NDCG of some others."""
     passed: bool | None = None
     if "ndcg" in found and is_enough(found, gates):
         is_sure = found["other_ndcg"] - found["ndcg"] > SURE * _error(found)
-        passed = verdict(found["ndcg"] >= _OF_LIVE * found["other_ndcg"], is_sure)
+        passed = verdict(found["ndcg"] >= share * found["other_ndcg"], is_sure)
         rule += f", which is {found['other_ndcg']:.3f}"
-    return Check(subject=model, measure="worse_than_live", observed=found.get("ndcg"), rule=rule, passed=passed)
+    return Check(subject=model, measure=gate, observed=found.get("ndcg"), rule=rule, passed=passed)
