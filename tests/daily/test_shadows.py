@@ -112,6 +112,7 @@ def test_an_exception_leaves_no_file_and_no_id_and_the_next_day_tries_again(proj
     ("trial", "settings", "words"),
     [
         ({"topk": {"similar": {"where": {"stock": "plenty"}}}}, {}, "no node has 'plenty'"),
+        ({"topk": {"similar": {"where": {"stok": "none"}}}}, {}, '"stok"'),
         ({}, {"train": {"gpus": [63]}}, "GPU"),
     ],
 )

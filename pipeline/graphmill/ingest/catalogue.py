@@ -1,12 +1,14 @@
 """The catalogue: the columns of `nodes` that the lists' rules name, and the titles. Needs no Spark."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.files import as_column
+from graphmill.config.model import regular_models
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
 from graphmill.ingest.read.ids import plan_listed, read_listed
@@ -14,28 +16,41 @@ from graphmill.store.chunks import read_ids
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.outputs import Catalogue, NodeType
-from graphmill.store.parts import indices_in, parquet_bytes, read_table
+from graphmill.store.parts import indices_in, parquet_bytes
 from graphmill.store.records import write_file
 from graphmill.store.run import Run
 
 
 def store_catalogue(run: Run, spark: object, attempt: str) -> Catalogue:
     files = {}
-    for kind, table in read_catalogue(run.config, run.plan.lists, run.validate.output.integer_types).items():
+    for kind, table in _readable_catalogue(run).items():
         rows = by_row(table, run.dataset.folder, run.graph.type_named(kind))
         files[kind] = write_file(run.catalogue.folder, f"{attempt}/{kind}.parquet", parquet_bytes(rows))
     return Catalogue(tables=files)
+
+
+def _readable_catalogue(run: Run) -> dict[str, pa.Table]:
+    """A shadow whose columns cannot be read goes without them, and fails its own check."""
+    names = list(regular_models(run.config.models))
+    tables = catalogue_for(run, names)
+    for name, model in run.config.models.items():
+        if model.shadow and any(each.columns for each in model.topk.values()):
+            with suppress(InputError):
+                tables = catalogue_for(run, [*names, name])
+                names.append(name)
+    return tables
+
+
+def catalogue_for(run: Run, models: Collection[str]) -> dict[str, pa.Table]:
+    """With the titles, and the columns of these models' rules."""
+    config = run.config.model_copy(update={"models": {name: run.config.models[name] for name in models}})
+    return read_catalogue(config, run.plan.lists, run.validate.output.integer_types)
 
 
 def by_row(table: pa.Table, root: Location, kind: NodeType) -> pa.Table:
     """From a row for each ID to one for each of a dataset's nodes, which is empty if the table lacks the node."""
     places = indices_in(read_ids(root, kind, np.arange(kind.count)), table["id"])
     return table.drop("id").take(pa.array(places, mask=places < 0))
-
-
-def check_stored_rules(run: Run) -> None:
-    stage = run.catalogue
-    check_rules(run.config, {kind: read_table(stage.folder, file) for kind, file in stage.output.tables.items()})
 
 
 def read_catalogue(

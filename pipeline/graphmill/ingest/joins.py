@@ -101,5 +101,6 @@ class Joins(BaseModel):
 def _must_join(inputs: RunInput, table: str, kind: str) -> bool:
     """A catalogue of which only the IDs are read may be just a list of new nodes."""
     config = inputs.config
-    ruled = (ruled for model in config.models.values() for each in model.topk.values() for ruled, _ in each.columns)
+    models = (model for model in config.models.values() if not model.shadow)
+    ruled = (ruled for model in models for each in model.topk.values() for ruled, _ in each.columns)
     return table.startswith("features.") or bool(config.nodes[kind].title) or kind in ruled

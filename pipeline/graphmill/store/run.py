@@ -191,9 +191,14 @@ class Run:
 
     @property
     def catalogue(self) -> Stage[Catalogue]:
-        lists = (each for model in self.config.models.values() for each in model.topk.values())
-        columns = sorted({column for each in lists for column in each.columns})
-        return self._stage("catalogue", Catalogue, self.dataset.folder.name, columns)
+        regular, of_shadows = set[tuple[str, str]](), []
+        for model in self.config.models.values():
+            columns = {column for each in model.topk.values() for column in each.columns}
+            if not model.shadow:
+                regular |= columns
+            elif columns:  # which the stage leaves out if it cannot read them all
+                of_shadows.append(sorted(columns))
+        return self._stage("catalogue", Catalogue, self.dataset.folder.name, sorted(regular), *of_shadows)
 
     def walks(self, model: str) -> Stage[Walks]:
         samples = self.config.models[model].inputs().samples

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from graphmill.config.model import regular_models
 from graphmill.config.resources import Devices, InputSize
 from graphmill.export.configs import render_configs
-from graphmill.ingest.catalogue import check_rules
+from graphmill.ingest.catalogue import catalogue_for, check_rules
 from graphmill.runner.preflight.machine import require_devices
 from graphmill.store.parts import read_table
 from graphmill.store.run import Run
@@ -25,6 +25,7 @@ def check_regular_rules(run: Run) -> None:
 
 def check_trial(run: Run, model: str) -> None:
     if any(each.columns for each in run.config.models[model].topk.values()):
+        catalogue_for(run, [model])  # which says why, if the stored catalogue lacks one of its columns
         _check_rules(run, [model])
     _require_room(run.gated, [model])
 
