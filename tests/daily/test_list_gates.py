@@ -132,6 +132,9 @@ def test_an_accepted_day_goes_live_and_counts_again(shop):
     assert shop.live.name == "2026-03-04.1"
     assert "a lottery" in (shop.live / "report.html").read_text()
     assert days_read(shop, 5) == [3, 4, 5]
+    stock(shop, ITEMS - 1)
+    run(shop, 4)
+    assert shop.live.name == "2026-03-04.2"
 
 
 @pytest.mark.parametrize("off", [{"holdout": False}, {"accept": ["unlike_day", "lost_signal", "no_signal"]}])

@@ -151,8 +151,8 @@ class Config(Section):
     graph: Graph = Graph()  #: How the graph is pruned and stored.
     #: The models, by name. All train on the same graph, each in its own task.
     models: dict[Name, Registered[Algorithm]] = Field(min_length=1)
-    train: Train = Train()  #: Where and how training runs. Changing these settings reruns no finished stage.
-    evaluate: Evaluate = Evaluate()  #: How models are measured. If a model misses a threshold, nothing is published.
+    train: Train = Train()  #: Where and how training runs. Changing these settings trains no model again.
+    evaluate: Evaluate = Evaluate()  #: How models are measured, and the gates that they must pass.
     export: Export = Export()  #: How the vectors are written.
     retention: Retention = Retention()  #: How long old versions and unfinished runs are kept.
     spark: Spark = Spark()  #: The Spark that validates the input, builds the graph and samples the walks.

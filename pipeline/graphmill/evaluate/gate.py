@@ -1,11 +1,13 @@
 """The gates between training and publishing, and what a failure does to the run."""
 
+import datetime as dt
 import logging
 
 from graphmill.config.evaluate import GATE_NAMES
 from graphmill.errors import InputError
 from graphmill.evaluate.blame import blame_day
 from graphmill.evaluate.findings import quality_warnings
+from graphmill.evaluate.history import read_evaluation
 from graphmill.evaluate.signal_gates import MIN_USERS
 from graphmill.store.outputs import Check, Evaluated
 from graphmill.store.run import Run
@@ -19,7 +21,15 @@ def override_of(run: Run, check: Check) -> str | None:
     """The reason for which a run goes on though the check has failed. The user's own thresholds always hold."""
     if check.measure not in GATE_NAMES:
         return None
-    return run.plan.accept_quality or (None if check.measure in _DESPITE_SIZE else run.validate.output.volume_accepted)
+    if run.plan.accept_quality:
+        return run.plan.accept_quality
+    if check.measure not in _DESPITE_SIZE and run.validate.output.volume_accepted:
+        return run.validate.output.volume_accepted
+    version = run.versions.history().good_by_date(run.plan.date + dt.timedelta(1)).get(run.plan.date)
+    earlier = read_evaluation(run, check.subject, version) if version else None
+    if earlier and check.measure in {each.measure for each in earlier.failed}:
+        return f"it was accepted for version {version}"
+    return None
 
 
 def enforce_gate(run: Run, model: str) -> None:
