@@ -119,7 +119,8 @@ def test_edges_that_the_previous_version_trained_on_are_not_cases(shop):
     def pairs(cases):
         return set(zip(cases.src_ids.to_pylist(), map(str, cases.dst_ids.to_pylist()), strict=True))
 
-    every, fair = held_out_edges(other, "click", None), held_out_edges(other, "click", Dataset.of(first))
+    way, previous = other.config.holdout.way_of_links(other.config.models["main"]), Dataset.of(first)
+    every, fair = held_out_edges(other, way, previous, only_new=False), held_out_edges(other, way, previous)
     assert pairs(fair) == pairs(every) - trained_on
     assert 0 < len(fair) == len(every) - fair.num_trained_on < len(every)
 
@@ -131,7 +132,7 @@ def test_a_threshold_stops_publishing_unless_there_are_too_few_cases(shop, caplo
         project.run("evaluate", evaluate={"holdout": "click", "min_recall": 0.9})
     project.run("evaluate", evaluate={"holdout": "click", "min_recall": 0.9, "min_cases": 5000})
     assert project.worked == ["evaluate main"]
-    assert "inconclusive on matched_auc, recall" in caplog.text
+    assert "inconclusive on recall" in caplog.text
 
 
 @pytest.mark.slow

@@ -41,12 +41,15 @@ def test_an_item_that_sells_out_leaves_the_lists_with_no_training(shop):
         "catalogue",
         "evaluate",
         "list_plan",
+        "compare",
         "export",
         "publish",
     }
     shop.settings["models"]["main"]["topk"]["for_user"] = FOR_USER | {"k": 3, "max_per": {"brand": 1}, "explain": True}
     shop.run()
-    assert {step.split()[0] for step in shop.worked} == {"catalogue", "evaluate", "list_plan", "export", "publish"}
+    assert {step.split()[0] for step in shop.worked} == {
+        *["catalogue", "evaluate", "list_plan", "compare", "export", "publish"]
+    }
     lists = [graphmill.load(shop.home, model).get_list("u1") for model in ("vectors", "main")]
     assert [len(each) for each in lists] == [5, 3]
     assert sold_out not in [item for each in lists for item, _ in each]

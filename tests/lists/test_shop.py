@@ -73,7 +73,7 @@ def configure(project, **settings):
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory, spark):
     project = configure(Project(tmp_path_factory.mktemp("shop"), spark))
-    project.run(date="2026-03-01", evaluate={}, models={"main": {"algorithm": "item_knn", "topk": LISTS}})
+    project.run(date="2026-03-01", evaluate={"refit": False}, models={"main": {"algorithm": "item_knn", "topk": LISTS}})
     configure(project).run(date="2026-03-02")
     return project
 

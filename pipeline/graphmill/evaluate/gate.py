@@ -32,6 +32,11 @@ def override_of(run: Run, check: Check) -> str | None:
     return None
 
 
+def overrides_of(run: Run, model: str) -> dict[str, str]:
+    """The reason for each gate that has failed and does not stop the run."""
+    return {each.measure: reason for each in run.evaluation(model).failed if (reason := override_of(run, each))}
+
+
 def enforce_gate(run: Run, model: str) -> None:
     evaluated = run.evaluate(model).output
     _enforce(run, model, evaluated)

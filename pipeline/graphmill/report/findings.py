@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from graphmill.evaluate.gate import overrides_of
 from graphmill.report.charts import Chart, loss_chart
 from graphmill.report.degrees import Degrees, measure_degrees
 from graphmill.report.titles import read_titles
@@ -33,6 +34,7 @@ class ModelFindings:
     trained: Trained | None
     evaluated: Evaluated | None
     indexed: ListPlan | None
+    overrides: dict[str, str] = field(default_factory=dict)  # the reason for each gate that was overridden
     loss: Chart | None = None
     statuses: dict[str, int] | None = None
     sample: Sample | None = None
@@ -85,6 +87,9 @@ class Findings:
             published = self._attempt(f"the metrics of {name}", lambda: json.loads(file.read()))
             trained = trained.model_copy(update={"metrics": published or trained.metrics})
         found = ModelFindings(trained, evaluated, self._output(run.final.list_plan(name)))
+        if evaluated:
+            found.evaluated = self._attempt(f"the gates of {name}", lambda: run.evaluation(name)) or evaluated
+            found.overrides = self._attempt(f"the overrides of {name}", lambda: overrides_of(run, name)) or {}
         run = run.final if self._output(run.final.train(name)) else run
         if trained:
             found.loss = self._attempt(f"the loss of {name}", lambda: loss_chart(trained.metrics.get("losses") or []))

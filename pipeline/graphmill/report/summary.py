@@ -103,7 +103,9 @@ def _about_models(run: Run, found: Findings) -> Iterator[str]:
     for name, model in found.models.items():
         if run.config.models[name].inputs().warm_share and run.plan.previous and not run.parent_of(name):
             yield f"Model {name} started cold: version {run.plan.previous} has no tables that fit it."
+        for gate, reason in model.overrides.items():
+            yield f"Model {name} failed the gate {gate}, which was overridden. The reason given: {reason}"
         checks = model.evaluated.checks if model.evaluated else []
-        if undecided := [check.measure for check in checks if check.passed is None]:
+        if undecided := dict.fromkeys(check.measure for check in checks if check.passed is None):
             yield f"The gate of model {name} is inconclusive on {', '.join(undecided)}: too little to judge by."
         yield from quality_warnings(run.config, name, model.evaluated.metrics) if model.evaluated else ()

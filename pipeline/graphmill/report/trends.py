@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from graphmill.config.schema import Config
 from graphmill.evaluate.findings import BASELINES
+from graphmill.evaluate.signal_gates import MIN_USERS
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
 from graphmill.store.location import Location
@@ -148,8 +149,12 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
 def direction(days: list[Day], model: str) -> str:
     """Which way the last day's quality has moved. Only scores on the same cases can tell."""
     today = days[-1]
+    if any("against_live" in each for each in today.measures(model, "lists").values()):
+        return " ".join(_list_direction(name, each) for name, each in today.measures(model, "lists").items())
     now, before = (today.measure(model, "links", table, "recall") for table in ("model", "previous"))
     links, cases = today.measures(model, "links"), today.measure(model, "links", "cases")
+    if (now is None or not cases) and today.measures(model, "lists"):
+        return "No earlier version could be scored on the same users."
     if now is None or not cases:
         return "Its recall was not measured, so which way it moves is not known."
     if before is None:
@@ -161,6 +166,20 @@ def direction(days: list[Day], model: str) -> str:
         f"It is {verdict} version {links.get('previous_version')}: on the same {amount(cases)} cases, "
         f"Recall@{links.get('k')} {moved} from {score(before)} to {score(now)}, and up to {score(noise)} may be noise. "
         "That version was scored again on these newer cases, so its figure differs from its own point in the chart."
+    )
+
+
+def _list_direction(name: str, found: dict[str, Any]) -> str:
+    live = found.get("against_live", {})
+    if live.get("users", 0) < MIN_USERS:
+        return f"Too few users tell how list {name} compares with the version before."
+    now, before = live["ndcg"], live["other_ndcg"]
+    verdict = (
+        "about the same as" if abs(now - before) <= live["margin"] else "better than" if now > before else "worse than"
+    )
+    return (
+        f"List {name} is {verdict} that of version {live['version']}: on the same {amount(live['users'])} users, "
+        f"NDCG@{found['k']} is {score(now)} against {score(before)}, and up to {score(live['margin'])} may be noise."
     )
 
 
@@ -198,6 +217,9 @@ def _scores(today: Day, model: str, k: int) -> Iterator[Figure]:
     for label, name in measures.items():
         if (value := today.measure(model, "links", "model", name)) is not None:
             yield Figure(label, score(value), f"{baseline} {score(today.measure(model, 'links', table, name))}")
+    for name, found in () if today.measures(model, "links") else today.measures(model, "lists").items():
+        popularity = number_at(found, "popularity", "ndcg")
+        yield Figure(f"NDCG@{found['k']} of {name}", score(found["model"]["ndcg"]), f"popularity {score(popularity)}")
     if (value := today.measure(model, "labels", "accuracy")) is not None:
         commonest = today.measure(model, "labels", "majority_accuracy")
         yield Figure("Label accuracy", score(value), f"commonest label {score(commonest)}")

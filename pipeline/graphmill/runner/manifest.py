@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from graphmill.evaluate.gate import overrides_of
 from graphmill.runner.stages import stage_folders
 from graphmill.store.manifest import PublishedModel, VersionManifest
 from graphmill.store.records import StoredFile
@@ -35,6 +36,7 @@ def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest
         day_rows={name: each.newest for name, each in validated.counts.items() if each.newest is not None},
         window_rows={name: each.by_day for name, each in validated.counts.items() if each.by_day} or None,
         volume_accepted=validated.volume_accepted,
+        quality_accepted=next((each for name in models for each in overrides_of(run, name).values()), None),
         models=models,
         files=sorted([report, *(file for each in exports for file in each.files)], key=lambda file: file.path),
         failed_shadows={name: failure.reason for name, failure in failed.items()},

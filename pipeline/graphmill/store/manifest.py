@@ -40,6 +40,7 @@ class VersionManifest(Document):
     volume_accepted: str | None
     models: dict[str, PublishedModel]
     files: list[StoredFile]
+    quality_accepted: str | None = None  # why a model was published though it had failed a default gate
     copy_of: str | None = None  # the version that this one is, less the IDs that were deleted since
     window_rows: dict[str, dict[dt.date, int]] | None = None  # by relation: the rows of each day that it read
     failed_shadows: dict[str, str] = {}  # the shadow models that it goes without, each with the reason
