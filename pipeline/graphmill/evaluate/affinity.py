@@ -67,11 +67,15 @@ def _measure(dataset: Dataset, earlier: Dataset, way: Direction) -> dict[str, An
 
 def _lift(users: Array, leads: Array) -> dict[str, Any]:
     """How often a case scores higher for its user than a rival does, less one half. Ties are not counted."""
-    wins, decided = np.bincount(users, leads > _ROUNDING), np.bincount(users, abs(leads) > _ROUNDING)
-    lifts = wins[decided > 0] / decided[decided > 0] - 0.5
-    if len(lifts) < 2:
-        return {"users": len(lifts)}
-    return {"users": len(lifts), "value": round(float(lifts.mean()), 4), "margin": round(margin(lifts), 4)}
+    # With sparse scores a user has many narrow losses or one great win, so the ratio is that of the users' sums.
+    signs, counts = np.sign(leads) * (abs(leads) > _ROUNDING), np.bincount(users).clip(1)
+    net_wins, decided = np.bincount(users, signs) / counts, np.bincount(users, abs(signs)) / counts
+    net_wins, decided = net_wins[decided > 0], decided[decided > 0]
+    if len(decided) < 2:
+        return {"users": len(decided)}
+    lift = float(net_wins.sum() / decided.sum() / 2)
+    errors = (net_wins / 2 - lift * decided) / decided.mean()
+    return {"users": len(decided), "value": round(lift, 4), "margin": round(margin(errors), 4)}
 
 
 def _at(matrix: sparse.csr_array, rows: Array, columns: Array) -> Array:
