@@ -46,6 +46,8 @@ def _rules(topk: TopK) -> Iterator[str]:
     yield from (f"only where {column} is {' or '.join(values)}" for column, values in topk.where.items())
     yield from (f"at most {count} for each {column}" for column, count in topk.max_per.items())
     yield from (f"of the same {column}" for column in topk.same)
+    if topk.new_items:
+        yield f"with {100 * topk.new_items:g}% of the slots for new items"
 
 
 def _gates(config: Config) -> Iterator[str]:

@@ -32,6 +32,8 @@ class TopK(Section):
     same: Annotated[list[str], OneOrMore] = []
     #: `popular` fills short lists and adds a default list. It is the default for `blend`, and `false` turns it off.
     fallback: Fallback = None
+    #: The share of the slots that is kept for items with fewer than three users, so that they can earn a history.
+    new_items: float = Field(0, ge=0, le=1)
     explain: bool = False  #: Add the column `because`: the node's own neighbour that did most for each entry.
 
     @property

@@ -15,12 +15,11 @@ from graphmill.evaluate.history import History
 from graphmill.evaluate.live import Live, live_version
 from graphmill.evaluate.reach_gates import check_reach
 from graphmill.evaluate.signal_gates import Figures
-from graphmill.ranking.lists.sessions import read_batch, session_batches
+from graphmill.ranking.lists.new_items import MIN_USERS, count_users
+from graphmill.ranking.lists.samples import active_nodes, sample_queries
 from graphmill.ranking.lists.tables import ListExporter
 from graphmill.ranking.stored import TrainedModel
-from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import spread
 from graphmill.store.outputs import Check, Evaluated
 from graphmill.store.run import Run
 
@@ -43,13 +42,9 @@ def compare_with_live(run: Run, model: str, attempt: str = "") -> Evaluated:
 def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | None:
     dataset, settings = Dataset.of(run), run.config.models[model].topk[name]
     stored = TrainedModel(run, model, settings.metric)
-    exporter, by_session = ListExporter(stored, name), run.config.models[model].lists_next_items(settings)
-    if by_session:
-        queries = _session_queries(run, model, name, exporter)
-    else:
-        queries = exporter.node_queries(stored.at(settings.from_, _active_sample(dataset, settings.from_)))
-    if not (queries and len(queries.nodes)):
+    if not (queries := sample_queries(stored, name, _OWNERS)):
         return None
+    exporter, by_session = ListExporter(stored, name), run.config.models[model].lists_next_items(settings)
     lists, num_own = exporter.maker.rank(queries)
     distinct = len(np.unique(lists.indices[lists.filled]))
     room = min(lists.indices.size, max(int(np.count_nonzero(dataset.degrees(settings.to))), 1))
@@ -65,25 +60,37 @@ def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | No
     }
     if live and live.has_list(name, settings) and not by_session:
         found |= _owners_kept(run, model, settings, live)
+    if slots := exporter.new_items:  # which the gates leave out, since they would hide a model that has failed
+        lists, _ = slots.fill(queries, lists, num_own)
+        found["new_items"] = _how_new_items_fare(run, model, settings, slots.items, lists.indices[lists.filled], live)
     return found
 
 
-def _active_sample(dataset: Dataset, type: str) -> Array:
-    active = np.flatnonzero(dataset.degrees(type))
-    return active[spread(len(active), _OWNERS)]
-
-
-def _session_queries(run: Run, model: str, name: str, exporter: ListExporter) -> Queries | None:
-    """Sessions are stored in hashed order, so the first are a sample."""
-    batches = (read_batch(run, each) for each in session_batches(run) if (each.model, each.name) == (model, name))
-    clicks = next((clicks for ids, clicks in batches if len(ids)), None)
-    return exporter.session_queries(clicks.first(_OWNERS)) if clicks else None
+def _how_new_items_fare(
+    run: Run, model: str, settings: TopK, items: Array, entries: Array, live: Live | None
+) -> Figures:
+    """Their part in the sampled lists, and what has become of the items that were new in the live version."""
+    dataset, algorithm, shown = Dataset.of(run), run.config.models[model], entries[np.isin(entries, items)]
+    found = {
+        "items": len(items),
+        "shown": len(np.unique(shown)),
+        "share": round(len(shown) / max(len(entries), 1), 4),
+        "most_often": int(np.bincount(shown).max(initial=0)),
+    }
+    if not (live and settings.to in live.dataset.counts):
+        return found
+    before = count_users(live.dataset, algorithm, settings)
+    were_new = np.flatnonzero(before < MIN_USERS)
+    places = dataset.indices(settings.to, live.dataset.ids(settings.to, were_new))
+    now = np.append(count_users(dataset, algorithm, settings), 0)[places]
+    gains = {"gained_users": int((now > before[were_new]).sum()), "no_longer_new": int((now >= MIN_USERS).sum())}
+    return found | {"were_new": len(were_new), **gains}
 
 
 def _owners_kept(run: Run, model: str, settings: TopK, live: Live) -> dict[str, Any]:
     """The share of the live version's owners that are still there, and two ratios of rows that this depends on."""
     owners, way = (
-        _active_sample(live.dataset, settings.from_),
+        active_nodes(live.dataset, settings.from_, _OWNERS),
         run.config.holdout.way_of_list(run.config.models[model], settings),
     )
     if not (way and len(owners)):

@@ -15,7 +15,7 @@ from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 from graphmill.store.weights import Weights
 
-_RULES = {"where", "max_per", "same", "fallback", "explain"}  # which a scorer does not need
+_RULES = {"where", "max_per", "same", "fallback", "new_items", "explain"}  # which a scorer does not need
 _LABELS = 10
 _NODES_AT_ONCE = 4096
 

@@ -284,6 +284,7 @@ class Index(Record):
 class ListPlan(Record):
     indexes: dict[str, Index]  # by list; one that is searched exactly has none
     popularity: dict[str, StoredArray] = {}  # of the targets, by list with a fallback
+    new_items: dict[str, StoredArray] = {}  # the factor of each target, by list that keeps slots for them
 
 
 class Catalogue(Record):

@@ -21,6 +21,9 @@ class Rules(NamedTuple):
     caps: list[tuple[Array, int]]  # the targets' values, and how many of a list may share one
     groups: tuple[Array, Array] | None  # the sources' and the targets' values in all columns of `same`
 
+    def groups_of(self, sources: Array) -> tuple[Array, Array] | None:
+        return (self.groups[0][sources], self.groups[1]) if self.groups else None
+
     def allows(self, targets: Array) -> Array:
         return np.ones(targets.shape, bool) if self.allowed is None else self.allowed[targets]
 

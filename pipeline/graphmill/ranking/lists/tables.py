@@ -12,6 +12,7 @@ from graphmill.dataset.view import Dataset
 from graphmill.ranking.blocks import score
 from graphmill.ranking.lists.index import search_index
 from graphmill.ranking.lists.maker import ListMaker, Source
+from graphmill.ranking.lists.new_items import NewItemSlots
 from graphmill.ranking.lists.queries import linked, make_queries
 from graphmill.ranking.lists.reasons import find_reasons
 from graphmill.ranking.lists.rules import read_rules
@@ -35,28 +36,27 @@ class ListExporter:
             source = source._replace(search_index=lambda some, k: search_index(scorer, some, stage.folder, index, k))
         popularity = read_array(stage.folder, stage.output.popularity[name]) if self._settings.fallback else None
         self.maker = ListMaker(self._settings, read_rules(run, self._settings), source, popularity)
+        factors = stage.output.new_items.get(name)
+        self.new_items = NewItemSlots(self.maker, read_array(stage.folder, factors)) if factors else None
         self._dataset = Dataset.of(run)
-
-    def node_queries(self, nodes: Nodes) -> Queries:
-        return make_queries(self._dataset, self._settings, nodes)
-
-    def session_queries(self, clicks: Clicks) -> Queries:
-        return self._recommender.queries(clicks, bool(self._settings.exclude))
 
     def for_nodes(self, ids: pa.Array, nodes: Nodes) -> pa.Table:
         dataset, settings, served = self._dataset, self._settings, nodes.known | bool(self._settings.fallback)
-        queries = self.node_queries(nodes[served])
+        queries = make_queries(dataset, settings, nodes[served])
         own = linked(dataset, settings, dataset.config.learnt_edges if settings.explain else (), queries.nodes.indices)
         return self._table(ids.filter(served), queries, own)
 
     def for_sessions(self, ids: pa.Array, clicks: Clicks) -> pa.Table:
-        return self._table(ids, self.session_queries(clicks), np.unique(pair_keys(clicks.sessions, clicks.items)))
+        queries = self._recommender.queries(clicks, bool(self._settings.exclude))
+        return self._table(ids, queries, np.unique(pair_keys(clicks.sessions, clicks.items)))
 
     def default_list(self) -> pa.Table:
         return self._columns(pa.nulls(1), self.maker.default_list()).drop("id")
 
     def _table(self, ids: pa.Array, queries: Queries, own: Array) -> pa.Table:
         lists, num_own = self.maker.rank(queries)
+        if self.new_items:
+            lists, num_own = self.new_items.fill(queries, lists, num_own)
         table = self._columns(ids, lists)
         if not self._settings.explain:
             return table
