@@ -96,7 +96,7 @@ class Shop:
                     runner.execute(step)
         except InputError as error:
             gates = re.findall(r"(?m)^  (\w+) is .*, and the rule is", str(error))
-            stopped_by = ", ".join(gates) or f"{step.stage}: {str(error).splitlines()[0]}"
+            stopped_by = ", ".join(dict.fromkeys(gates)) or f"{step.stage}: {str(error).splitlines()[0]}"
         evaluation = run.evaluation("main").model_dump() if run.evaluate("main").is_complete() else None
         return {"day": str(day), "stopped_by": stopped_by, "evaluation": evaluation}
 

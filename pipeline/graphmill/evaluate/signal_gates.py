@@ -79,7 +79,7 @@ def _error(figures: Figures) -> float:
 def _keeps_its_lift(
     model: str, gate: str, wording: str, today: Figures, earlier: list[Figures], gates: Evaluate, staleness: float = 1
 ) -> Iterator[Check]:
-    """The spread among users is taken from the earlier days, since a few users with no hit would show none."""
+    """The spread among users is at least that of the earlier days, since a few users with no hit would show none."""
     if (users := sum(each["users"] for each in earlier)) < MIN_USERS:
         return
     usual = sum(each["value"] * each["users"] for each in earlier) / users / staleness
@@ -89,7 +89,8 @@ def _keeps_its_lift(
     passed: bool | None = None
     if "value" in today and is_enough(today, gates):
         between_days = pstdev(each["value"] for each in earlier)
-        error = max(math.sqrt(variance / users + variance / today["users"]), between_days)
+        of_today = max(variance / today["users"], _error(today) ** 2)
+        error = max(math.sqrt(variance / users + of_today), between_days)
         is_sure = usual - today["value"] > SURE * error
         passed = verdict(today["value"] >= _OF_USUAL_LIFT * usual, is_sure)
     rule = f"{wording} is at least {_OF_USUAL_LIFT * usual:.2g}, a third of the usual"
