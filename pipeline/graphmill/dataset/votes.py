@@ -33,21 +33,16 @@ def count_votes(users: Array, items: Array, times: Array) -> Array:
     if not len(users):
         return np.empty(0, np.float32)
     slices, has_past = _calendar(users, times)
-    num_slices, num_items = int(slices.max()) + 1, int(items.max()) + 1
-
-    # The events of one user, slice and item share a vote.
-    keys = (users.astype(np.int64) * num_slices + slices) * num_items + items
-    keys, vote_of, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-    visits, items = np.divmod(keys, num_items)
-    votes = _limit_users(visits)
-    users, slices = np.divmod(visits, num_slices)
+    firsts, vote_of = _group_repeats(users, slices, items)
+    users, slices, items = users[firsts], slices[firsts], items[firsts]
+    votes = _limit_users(users, slices)
 
     # The other rules work on tables of items by slices. An item with very few votes cannot stand out, and has no row.
     is_tabled = (slices > 0) & (np.bincount(items) > _CHANCE_VOTES)[items]
     if is_tabled.any():
         rows, columns = _renumbered(items[is_tabled]), _renumbered(slices[is_tabled])
         votes[is_tabled] = _limit_items(rows, columns, votes[is_tabled], has_past[users[is_tabled]])
-    shares: Array = (votes / repeats).astype(np.float32)[vote_of]
+    shares: Array = (votes / np.bincount(vote_of)).astype(np.float32)[vote_of]
     return shares
 
 
@@ -74,9 +69,18 @@ def _calendar(users: Array, times: Array) -> _Calendar:
     return _Calendar(slices, last - first > _SHORT_STAY * duration)
 
 
+def _group_repeats(users: Array, slices: Array, items: Array) -> tuple[Array, Array]:
+    """The events of one user, slice and item share a vote. Returns an event for each vote, and each event's vote."""
+    keys = (users.astype(np.int64) * (int(slices.max()) + 1) + slices) * (int(items.max()) + 1) + items
+    order = np.argsort(keys)
+    is_first = np.diff(keys[order], prepend=-1) != 0
+    keys[order] = is_first.cumsum() - 1
+    return order[is_first], keys
+
+
 def _renumbered(values: Array) -> Array:
     """From 0, in the same order and without gaps."""
-    numbers: Array = ((np.bincount(values) > 0).cumsum() - 1)[values]
+    numbers: Array = ((np.bincount(values) > 0).cumsum(dtype=np.int32) - 1)[values]
     return numbers
 
 
@@ -86,21 +90,23 @@ def _beyond(limit: Array | float, totals: Array) -> Array:
     return factors
 
 
-def _limit_users(visits: Array) -> Array:
-    """Votes that are low where a user takes far more items in a slice than others do. `visits` is sorted."""
-    sizes = np.diff(np.flatnonzero(np.diff(visits, prepend=-1, append=-1)))
+def _limit_users(users: Array, slices: Array) -> Array:
+    """Votes that are low where a user takes far more items in a slice than others do. The arrays are sorted."""
+    is_start = (np.diff(users, prepend=-1) != 0) | (np.diff(slices, prepend=-1) != 0)
+    sizes = np.diff(np.flatnonzero(is_start), append=len(users))
     limit = max(_MIN_USER_LIMIT, _USER_FACTOR * float(np.quantile(sizes, 0.95)))
-    return _beyond(limit, sizes).repeat(sizes)
+    return _beyond(limit, sizes).astype(np.float32).repeat(sizes)
 
 
 def _limit_items(rows: Array, columns: Array, votes: Array, has_past: Array) -> Array:
     shape = int(rows.max()) + 1, int(columns.max()) + 1
-    cells = rows * shape[1] + columns
+    cells = np.ravel_multi_index((rows, columns), shape)
     regulars = np.bincount(cells, votes * has_past, shape[0] * shape[1]).reshape(shape)
     newcomers = np.bincount(cells, votes * ~has_past, shape[0] * shape[1]).reshape(shape)
     of_newcomers = _newcomer_factors(newcomers, regulars)
     of_all = _surge_factors(regulars + newcomers * of_newcomers)
-    limited: Array = votes * np.where(has_past, 1, of_newcomers[rows, columns]) * of_all[rows, columns]
+    factors = np.array([of_newcomers * of_all, of_all], np.float32)
+    limited: Array = votes * factors[has_past.view(np.int8), rows, columns]
     return limited
 
 
