@@ -3,6 +3,7 @@ SELECT
     nodes.row,
     xxhash64(features.name) AS name,
     features.dense,
+    features.text,
     transform(features.tokens, token -> xxhash64(features.name, token)) AS tokens,
     features.values,
     xxhash64(nodes.row, features.name, features.tokens, features.values) AS hash

@@ -29,6 +29,10 @@ def read(path, **columns):
         ("sparse", "3:0.5 a:b:-2e0", ["3", "a:b"], [0.5, -2]),
         ("dense", "[0.5, -1, +.25]", [""], [0.5, -1, 0.25]),
         ("dense", "7", [""], [7]),
+        ("text", "STRASSE, Straße: \uff38\uff2c cafe\u0301", ["strasse", "strasse", "xl", "café"], [1] * 4),
+        ("text", "iPhone手机壳", ["iphone", "手", "机", "壳", "手机", "机壳"], [1] * 6),
+        ("text", "हिन्दी किताब", ["हिन्दी", "किताब"], [1] * 2),
+        ("text", "แมว", ["แม", "มว", "แมว"], [1] * 3),
     ],
 )
 def test_a_cell_of_each_kind_and_an_empty_one(tmp_path, kind, cell, tokens, values):

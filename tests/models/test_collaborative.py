@@ -25,7 +25,7 @@ from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
-DATASET = SimpleNamespace(seed=0, report=lambda *_: None)
+DATASET = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
 
 
 def log_of(events, shape):

@@ -105,7 +105,8 @@ def test_feature_rows_are_merged_scaled_and_standardized(job, tmp_path):
         (3, 2, True, [10], [400, 7]),
     ]
     writer = TableWriter(Location(str(tmp_path)), "features")
-    writer.add(pa.record_batch(list(zip(*rows, strict=True)), ["row", "name", "dense", "tokens", "values"]))
+    columns = [*zip(*rows, strict=True), [False] * len(rows)]
+    writer.add(pa.record_batch(columns, ["row", "name", "dense", "tokens", "values", "text"]))
     features = load_features(Location(str(tmp_path)), writer.close(), job.num_nodes, lambda: None)
     assert features.tokens.tolist() == [10, 11, 50, 70]
     assert np.flatnonzero(features.present).tolist() == [0, 3]

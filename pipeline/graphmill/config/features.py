@@ -8,7 +8,7 @@ from graphmill.config.base import OneOrMore, Word
 from graphmill.config.edges import Column, Paths
 from graphmill.config.files import FileOptions
 
-KINDS = ("slots", "bags", "sparse", "dense")
+KINDS = ("slots", "bags", "sparse", "dense", "text")
 Columns = Annotated[list[Column], OneOrMore]
 
 
@@ -29,6 +29,7 @@ class FeatureTable(FileOptions):
     bags: Columns = []  #: Columns with any number of categories in each cell.
     sparse: Columns = []  #: Columns of `category:weight` pairs.
     dense: Columns = []  #: Columns with a number or a vector in each cell.
+    text: Columns = []  #: Columns of free text in any language, such as a title or a description.
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:

@@ -15,7 +15,9 @@ from graphmill.store.run import Run
 
 ID_LIST = "type int, id string"
 _PART_BYTES = 16 << 20
-_FEATURE_ROWS = "type int, id string, name string, dense boolean, tokens array<string>, values array<float>"
+_FEATURE_ROWS = (
+    "type int, id string, name string, dense boolean, text boolean, tokens array<string>, values array<float>"
+)
 
 
 class WrittenFeatures(Record):

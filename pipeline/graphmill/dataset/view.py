@@ -10,7 +10,7 @@ from scipy import sparse
 
 from graphmill.config.edges import Direction, directions_between, open_directions
 from graphmill.config.schema import Config
-from graphmill.dataset.features import Features, load_features
+from graphmill.dataset.features import Column, Features, load_columns, load_features
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.hashing import hash_nodes, scramble
@@ -78,6 +78,17 @@ class Dataset:
     def features(self) -> Features | None:
         """A row for each node, in the order of `adjacency`."""
         return load_features(self.root, self.graph.features, self.graph.num_nodes, lambda: None)
+
+    def feature_columns(self, type: str) -> list[Column]:
+        """Those that describe a type, with a row for each of its nodes."""
+        if type not in map(self.config.feature_type, self.config.features):
+            return []
+        kind, columns = (
+            self.graph.type_named(type),
+            load_columns(self.root, self.graph.features, self.graph.num_nodes, lambda: None),
+        )
+        own = (each._replace(matrix=each.matrix[kind.first_row : kind.stop_row]) for each in columns)
+        return [each for each in own if each.matrix.nnz]
 
     def events(
         self, src_type: str, dst_type: str, relations: Sequence[str] = (), sources: Array | None = None

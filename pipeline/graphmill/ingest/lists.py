@@ -83,8 +83,8 @@ def _store(item: tuple[int, _List], root: Location, folder: str) -> _Stored:
                 for width, row in zip(*lengths, strict=True):
                     widths.setdefault(name, {}).setdefault(int(width), f"{split.file.url} line {rows['line'][row]}")
             origin = {"type": np.full(len(rows), kind, np.int32), "id": rows["id"], "name": pa.repeat(name, len(rows))}
-            dense = np.full(len(rows), column.kind == "dense")
-            writer.add(pa.record_batch({**origin, "dense": dense, "tokens": rows["tokens"], "values": rows["values"]}))
+            kinds = {each: np.full(len(rows), column.kind == each) for each in ("dense", "text")}
+            writer.add(pa.record_batch({**origin, **kinds, "tokens": rows["tokens"], "values": rows["values"]}))
     return _Stored(parts=writer.close(), widths=widths, audit=audit)
 
 

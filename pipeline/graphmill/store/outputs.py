@@ -76,7 +76,7 @@ class Validated(Record):
     checks: list[Check]
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
-    features: list[Part] = []  # type, id, name (of the column), dense, tokens, values
+    features: list[Part] = []  # type, id, name (of the column), dense, text, tokens, values
     nothing_to_compare: bool = False  # the gates on size are on, and no version came before
 
     @property
@@ -140,7 +140,7 @@ class StoredGraph(Record):
     held_out: list[Adjacency]
     pruned: list[Adjacency]
     sessions: list[SessionPart] = []
-    features: list[Part] = []  # row, name, dense, tokens and values, with the name and the tokens hashed
+    features: list[Part] = []  # row, name, dense, text, tokens and values, with the name and the tokens hashed
 
     @property
     def num_nodes(self) -> int:

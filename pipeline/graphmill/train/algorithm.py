@@ -22,6 +22,7 @@ class Fitted(NamedTuple):
     vectors: Mapping[str, Any] = {}  # by node type: [nodes, dim]
     known: Mapping[str, Any] = {}  # by node type: which nodes it has learnt about. By default, those with an edge
     metrics: Mapping[str, Any] = {}
+    inferred: Mapping[str, Any] = {}  # by node type: which other nodes it can score, by their features
 
 
 class OtherFits(NamedTuple):

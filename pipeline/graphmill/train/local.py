@@ -59,7 +59,11 @@ def _other_fits(run: Run, name: str) -> OtherFits:
 def _problem_with(fitted: Fitted, counts: dict[str, int], dim: int) -> str | None:
     if bool(dim) != bool(fitted.vectors):
         return "no vectors, though it has the setting dim" if dim else "vectors, though it has no setting dim"
-    for what, by_type, row_shape in (("vectors", fitted.vectors, (dim,)), ("known", fitted.known, ())):
+    for what, by_type, row_shape in (
+        ("vectors", fitted.vectors, (dim,)),
+        ("known", fitted.known, ()),
+        ("inferred", fitted.inferred, ()),
+    ):
         for kind, array in by_type.items():
             if np.shape(array) != (wanted := (counts.get(kind), *row_shape)):
                 return f'{what} for "{kind}" of the shape {np.shape(array)}, not {wanted}'
@@ -78,8 +82,9 @@ def _node_tables(dataset: Dataset, fitted: Fitted, dim: int) -> dict[str, Array]
         if (known := fitted.known.get(kind.name)) is None:
             known = dataset.degrees(kind.name)
         rows, known = slice(kind.first_row, kind.stop_row), np.asarray(known, bool)
-        statuses[rows][known] = Status.trained
-        np.copyto(vectors[rows], fitted.vectors[kind.name] if dim else 0, where=known[:, None])
+        inferred = np.asarray(fitted.inferred.get(kind.name, False), bool)
+        statuses[rows] = np.select([known, inferred], [Status.trained, Status.inferred], Status.cold)
+        np.copyto(vectors[rows], fitted.vectors[kind.name] if dim else 0, where=(known | inferred)[:, None])
     return {"status": statuses} | ({"vector": vectors} if dim else {})
 
 

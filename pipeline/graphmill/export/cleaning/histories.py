@@ -1,4 +1,4 @@
-"""Emptying deleted users' rows among the histories that a recommender stores. Those rows have no ID."""
+"""Emptying deleted users' rows among the histories and features that a recommender stores. Those rows have no ID."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,8 +17,9 @@ def emptied_histories(folder: Location, weights: Weights, removed: dict[str, Arr
     for kind, users in removed.items():
         for task in (name for name in names if name.startswith(f"task-{kind}-") and len(users)):
             number, by_history = read_weight(folder, weights.arrays, task)
-            own = [name for name in names if by_history and name.startswith(f"{number}-history")]
-            yield from _without_users({name: read_weight(folder, weights.arrays, name) for name in own}, users)
+            for prefix in ("history", "user_tokens") if by_history else ():
+                own = [name for name in names if name.startswith(f"{number}-{prefix}")]
+                yield from _without_users({name: read_weight(folder, weights.arrays, name) for name in own}, users)
 
 
 def _without_users(arrays: dict[str, Any], users: Array) -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from graphmill.ingest.read.cells import NUMBER
 from graphmill.ingest.read.ids import raise_on_first
 from graphmill.ingest.read.roles import is_text
 from graphmill.ingest.read.splits import Split
+from graphmill.ingest.read.text import text_tokens
 
 # The brackets and quotes of a list that was saved as text separate its entries too.
 _BETWEEN = r"""(?:[\s,|\[\]"]|\B'|'\B)+"""
@@ -30,6 +31,9 @@ def read_features(
 def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> pa.RecordBatch:
     """Return `id`, `tokens` and `values` for each row that has the feature. A dense vector has one, empty token."""
     entries, parents = _entries(split, batch[column.role], column)
+    if column.kind == "text":
+        entries, places = text_tokens(entries.cast(pa.string()))
+        parents = parents[places]
 
     def require(good: pa.Array, rule: str) -> None:
         bad = np.zeros(len(batch), bool)
@@ -60,7 +64,7 @@ def read_feature(split: Split, batch: pa.RecordBatch, column: FeatureColumn) -> 
 def _entries(split: Split, cells: pa.Array, column: FeatureColumn) -> tuple[pa.Array, np.ndarray]:
     """Every cell's entries end to end, and the row of each."""
     if not pa.types.is_nested(cells.type):
-        if column.kind == "slots":
+        if column.kind in ("slots", "text"):
             return cells.drop_null(), pc.indices_nonzero(cells.is_valid()).to_numpy().astype(np.int64)
         if column.kind == "dense":
             cells = _lone_numbers(cells, split)

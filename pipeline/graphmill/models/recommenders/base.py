@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
+    from graphmill.runtime.arrays import Array
 
 Arrays = dict[str, Any]
 
@@ -52,6 +53,10 @@ class CollaborativeFilter(LocalAlgorithm):
         """Besides the users' histories."""
         return 4 * num_items
 
+    def inferred(self, problem: Problem, arrays: Arrays) -> Iterator[tuple[str, "Array"]]:
+        """The types and numbers of the nodes that the arrays of `fit_log` can score without any event."""
+        return iter(())
+
     def check(self, config: Config) -> Iterator[str]:
         for name in self.relations:
             if name not in config.edges:
@@ -79,12 +84,15 @@ class CollaborativeFilter(LocalAlgorithm):
     def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
         problems = self.problems(dataset.config)
         known = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
+        inferred = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
         arrays: Arrays = {}
         findings = {}
         for problem in dict.fromkeys(problems.values()):
             log = self.read_log(problem, dataset)
             own, findings[self.title_of(problem)] = self.fit_log(log, problem, dataset, others)
             arrays |= {f"{problem.number}-{name}": array for name, array in own.items()}
+            for kind, nodes in self.inferred(problem, own):
+                inferred[kind][nodes] = True
             known[problem.items][log.items] = True
             active = np.bincount(log.users, minlength=log.shape[0]) > 0
             for kind in problem.users:
@@ -93,7 +101,7 @@ class CollaborativeFilter(LocalAlgorithm):
         for (source, target), problem in problems.items():
             arrays.setdefault(f"task-{target}-{target}", np.array([problem.number, 0]))  # for the reader's `similar`
             arrays[f"task-{source}-{target}"] = np.array([problem.number, problem.users == (source,)])
-        return Fitted(arrays, known=known, metrics={"validation": findings})
+        return Fitted(arrays, known=known, metrics={"validation": findings}, inferred=inferred)
 
     def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
         from graphmill.dataset.sources import edge_interactions

@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from graphmill.config.base import Name, OneOrMore
 from graphmill.config.model import Inputs, ModelSettings
+from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
 from graphmill.errors import suggest
 from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Problem
@@ -16,8 +17,10 @@ from graphmill.train.algorithm import OtherFits
 if TYPE_CHECKING:
     from graphmill.dataset.interactions import Interactions
     from graphmill.dataset.view import Dataset
+    from graphmill.models.recommenders.content.described import Described
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
+    from graphmill.runtime.arrays import Array
 
 _logger = logging.getLogger(__name__)
 
@@ -67,6 +70,17 @@ class Blend(CollaborativeFilter):
 
         return sum(signal.stored_bytes(num_items) for signal in SIGNALS)
 
+    def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
+        from graphmill.models.recommenders.content.described import stored_bytes
+
+        needs, kept = super().estimate(config, size, devices), 0
+        types = set(map(config.feature_type, config.features))
+        for problem in set(self.problems(config).values()):
+            if types & {problem.items, *problem.users}:
+                num_items = size.nodes[problem.items] * (problem.items in types)
+                kept += stored_bytes(size.features, num_items, size.rows * bool(types & set(problem.users)))
+        return needs._replace(memory=needs.memory + 3 * kept, disk=needs.disk + 2 * kept)
+
     def problems(self, config: Config) -> dict[tuple[str, str], Problem]:
         if not (self.next_items and config.sessions):
             return super().problems(config)
@@ -82,50 +96,73 @@ class Blend(CollaborativeFilter):
     def fit_log(
         self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
+        from graphmill.models.recommenders.content.related import with_content
         from graphmill.models.recommenders.signals import fit_signals
         from graphmill.ranking.similarity import cosines
 
-        arrays: Arrays = {}
+        described = self._described(log, problem, dataset, others)
+        arrays = described.arrays()
         if problem.by_item:
             arrays["related"] = cosines(log.evidence(), _RELATED_ITEMS, log.squared_norms())
+            if described.content:
+                arrays["related"] = with_content(arrays["related"], described.content, log)
         if not problem.by_history:
             return arrays, {}
-        rankers, timed, found = self._rankers(log, problem, dataset, others)
+        rankers, timed, found = self._rankers(log, problem, dataset, others, described)
         dataset.report(0.7, "fitting the members on everything")
-        arrays |= rankers | fit_signals(log, dataset.seed, timed)
+        arrays |= rankers | fit_signals(log, dataset.seed, timed, described)
         if not self.next_items:
             arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
         return arrays, found
 
+    def _described(self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits) -> "Described":
+        from graphmill.models.recommenders.content.described import Described
+        from graphmill.models.recommenders.scorers import problem_arrays
+
+        items = dataset.feature_columns(problem.items)
+        users = dataset.feature_columns(problem.users[0]) if problem.by_history and problem.users else []
+        gated = problem_arrays(others.gated, problem.number) if others.gated else {}
+        return Described.of(items, users, log, dataset.seed, gated)
+
+    def inferred(self, problem: Problem, arrays: Arrays) -> Iterator[tuple[str, "Array"]]:
+        if "content_items" in arrays:
+            yield problem.items, arrays["content_items"]
+        if "user_tokens" in arrays:
+            yield problem.users[0], (arrays["user_tokens"] @ arrays["peer_items"].sum(1)).nonzero()[0]
+
     def _rankers(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits, described: "Described"
     ) -> tuple[Arrays, bool, dict[str, Any]]:
         """A refit keeps the rankers that passed the gate."""
         from graphmill.models.recommenders.blending import Rankers, learn_rankers
         from graphmill.models.recommenders.members import edge_validation, session_validation
+        from graphmill.models.recommenders.newcomers import cosine_exponent
         from graphmill.models.recommenders.scorers import problem_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
 
         if others.gated:
             before = problem_arrays(others.gated, problem.number)
             found = others.gated_metrics["validation"][self.title_of(problem)]
-            return Rankers.of(before).arrays(), "transitions" in before, found
+            kept = {"cosine_exponent": before["cosine_exponent"]} if described.content else {}
+            return Rankers.of(before).arrays() | kept, "transitions" in before, found
         members = others.members.values()
         if self.next_items:
-            validation, scores = session_validation(dataset, log, members)
+            validation, scores = session_validation(dataset, log, members, described.items)
         else:
             validation, scores = edge_validation(
                 log, problem.users[0], problem.items, problem.repeats, members, dataset.seed
             )
         dataset.report(0.1, "fitting the members without the latest period")
-        signals = Signals(fit_signals(validation.past, dataset.seed, validation.past.is_timed), list(others.members))
+        fitted = fit_signals(validation.past, dataset.seed, validation.past.is_timed, described)
+        signals = Signals(fitted, list(others.members))
         dataset.report(0.4, "learning to rank their candidates")
         rankers, found = learn_rankers(signals, validation, scores, dataset.seed)
         if "reason" in found:
             _logger.warning(
                 "The blend for %s is ranked by %s. %s", self.title_of(problem), found["ranked_by"], found["reason"]
             )
-        return rankers.arrays(), validation.past.is_timed, found
+        for_new_items = {"cosine_exponent": cosine_exponent(validation)} if described.content else {}
+        return rankers.arrays() | for_new_items, validation.past.is_timed, found
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.blend_scorers import BlendScorer, NextItemScorer

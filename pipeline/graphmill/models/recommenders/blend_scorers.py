@@ -1,5 +1,6 @@
 """`blend`'s scores: the ranker's chances for the signals' candidates."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from graphmill.config.sessions import SESSION
 from graphmill.dataset.interactions import Histories
 from graphmill.models.recommenders.blending import DEPTH, Rankers
 from graphmill.models.recommenders.members import MAX_CLICKS, finite, member_scores, session_histories
+from graphmill.models.recommenders.newcomers import with_newcomers
 from graphmill.models.recommenders.scorers import LinearScorer, in_threads
 from graphmill.models.recommenders.signals import Signals
 from graphmill.models.recommenders.signals.unnamed import with_names
@@ -22,6 +24,7 @@ from graphmill.store.outputs import Status
 
 # In a reason, an item of a user or of a session counts half with so many newer ones.
 _USER_HALF_LIFE, _SESSION_HALF_LIFE = 30, 3
+_BEHIND_BEHAVIOUR = 1e-6
 
 
 class BlendScorer(LinearScorer):
@@ -42,13 +45,22 @@ class BlendScorer(LinearScorer):
             its_users = self._nodes(name, users.type)[users.indices]
             its_items = self._nodes(name, targets.type)[:num_items]  # a version has its carried nodes after these
             others.append(member_scores(model.scorer, its_users, its_items))
-        return self._rank(users.type, self._histories(arrays).of(users.indices), others, targets)
+        return self._rank(users.type, self._histories(arrays).of(users.indices), others, targets, users.indices)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.arrays_for(queries.type, type)
         if not by_history:
             return sparse.csr_array((len(queries), 0))
         return self._histories(arrays).of(queries.indices).matrix(last=_USER_HALF_LIFE)
+
+    @staticmethod
+    def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
+        """Content speaks where behaviour does not, so a new item has a reason and similar items too."""
+        scores = LinearScorer._score_items(arrays, items, targets)
+        if "content_nearest_new" not in arrays:
+            return scores
+        by_content = arrays["content_nearest"][items].maximum(arrays["content_nearest_new"][items])
+        return scores + _BEHIND_BEHAVIOUR * at_columns(by_content, targets)
 
     @staticmethod
     def _histories(arrays: dict[str, Any]) -> Histories:
@@ -66,15 +78,20 @@ class BlendScorer(LinearScorer):
         named = with_names(arrays, members)
         return Signals(named, members), Rankers.of(named)
 
-    def _rank(self, source: str, histories: Histories, others: list[Array], targets: Nodes) -> Any:
+    def _rank(
+        self, source: str, histories: Histories, others: list[Array], targets: Nodes, users: Array | None = None
+    ) -> Any:
+        arrays, _ = self.arrays_for(source, targets.type)
         signals, rankers = self._signals_and_rankers(source, targets.type)
         allowed = np.zeros(histories.weights.shape[1], bool)
         allowed[targets.indices] = True
 
         def chances(rows: Array) -> sparse.csr_array:
-            candidates = signals.candidates(histories.of(rows), [each[rows] for each in others], allowed, self._depth)
+            own, numbers = histories.of(rows), None if users is None else users[rows]
+            candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers)
+            values = with_newcomers(rankers.chances(candidates), candidates, own, arrays)
             indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1))
-            return sparse.csr_array((rankers.chances(candidates), candidates.items, indptr), (len(rows), len(allowed)))
+            return sparse.csr_array((values, candidates.items, indptr), (len(rows), len(allowed)))
 
         return at_columns(in_threads(chances, histories.weights.shape[0]), targets.indices)
 

@@ -115,7 +115,9 @@ def _candidates(signals: Signals, validation: Validation, others: Callable[[slic
     blocks = []
     for start in range(0, max(num_users, 1), BLOCK):  # even with no users, one block names the columns
         histories = validation.histories.of(np.arange(start, min(start + BLOCK, num_users)))
-        block = signals.candidates(histories, others(slice(start, start + BLOCK)), everything, DEPTH)
+        block = signals.candidates(
+            histories, others(slice(start, start + BLOCK)), everything, DEPTH, validation.users[start : start + BLOCK]
+        )
         blocks.append(block._replace(users=start + block.users))
     return Candidates.joined(blocks)
 

@@ -59,9 +59,9 @@ def edge_validation(
 
 
 def session_validation(
-    dataset: Dataset, log: Interactions, members: Iterable[StoredModel]
+    dataset: Dataset, log: Interactions, members: Iterable[StoredModel], described: Array
 ) -> tuple[Validation, MemberScores]:
-    """The examples are clicks of the newest sessions, on items that the older sessions have.
+    """The examples are clicks of the newest sessions, on items that the older sessions have or that are `described`.
 
     A click's chance to be an answer is its item's vote in the session, and less if that is shared by many clicks.
     """
@@ -71,7 +71,9 @@ def session_validation(
     starts = np.flatnonzero(np.diff(late.users, prepend=-1))
     # The examples are made of the clicks' places, by which their votes and their items are then found.
     clicks = Clicks(np.arange(len(late.items)), np.append(starts, len(late.items)))
-    places = clicks.only(np.isin(late.items, past.items)).examples(MAX_CLICKS, settings.every_prefix)
+    places = clicks.only(np.isin(late.items, np.append(past.items, described))).examples(
+        MAX_CLICKS, settings.every_prefix
+    )
     chances = np.minimum(late.evidence(damped=False)[late.users, late.items], _FREE_REPEATS * late.votes)
     random = np.random.default_rng(dataset.seed)
     places = random.permutation(places[random.random(len(places)) < chances[places[:, -1]]])[:_MAX_EXAMPLES]

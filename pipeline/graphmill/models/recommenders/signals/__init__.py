@@ -11,7 +11,8 @@ import numpy as np
 
 from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.errors import InputError
-from graphmill.models.recommenders.signals import ease, items, low_rank, neighbors, own_history
+from graphmill.models.recommenders.content.described import Described
+from graphmill.models.recommenders.signals import content, ease, items, low_rank, neighbors, own_history, peers
 from graphmill.models.recommenders.signals.base import (
     SCORE,
     Batch,
@@ -34,17 +35,21 @@ SIGNALS: list[type[Signal]] = [
     ease.RecentEase,
     ease.TrendingEase,
     low_rank.LowRank,
+    content.SimilarContent,
+    content.NewContent,
+    peers.PeerItems,
     items.Popular,
     items.ItemStatistics,
     own_history.OwnHistory,
     own_history.HistoryStatistics,
 ]
+_NO_FEATURES = Described()
 
 
-def fit_signals(log: Interactions, seed: int, timed: bool) -> dict[str, Any]:
+def fit_signals(log: Interactions, seed: int, timed: bool, described: Described = _NO_FEATURES) -> dict[str, Any]:
     """The arrays of all signals. `signals` has the names of those that can score with them."""
-    training = Training(log, seed, timed)
-    arrays: dict[str, Any] = {}
+    training = Training(log, seed, timed, described)
+    arrays = described.arrays()
     for signal in SIGNALS:
         arrays |= signal.fit(training)
     usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in arrays]
@@ -92,9 +97,11 @@ class Signals:
         self._classes = [known[name] for name in names]
         self._others = signal_names(others, taken=names)
 
-    def candidates(self, histories: Histories, others: list[Array], allowed: Array, depth: int) -> Candidates:
+    def candidates(
+        self, histories: Histories, others: list[Array], allowed: Array, depth: int, users: Array | None = None
+    ) -> Candidates:
         """What any signal proposes among the `allowed` items. `others` has each other model's scores for all items."""
-        batch = Batch(histories, allowed, depth)
+        batch = Batch(histories, allowed, depth, users)
         built_in = [signal(self._arrays, batch) for signal in self._classes]
         models = [OtherModel(name, scores, batch) for name, scores in zip(self._others, others, strict=True)]
         place = self._classes.index(items.Popular)

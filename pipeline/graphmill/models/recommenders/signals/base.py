@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.interactions import Histories, Interactions, decay
+from graphmill.models.recommenders.content.described import Described
 from graphmill.ranking.similarity import normalized
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.runtime.sparse import keep_largest, rows_of, with_data
@@ -32,8 +33,8 @@ def decode_names(array: Array) -> Any:
 class Training:
     """The log to fit on, and what several signals derive from it. Its times count only if `timed`."""
 
-    def __init__(self, log: Interactions, seed: int, timed: bool) -> None:
-        self.log, self.seed, self.timed = log, seed, timed
+    def __init__(self, log: Interactions, seed: int, timed: bool, described: Described) -> None:
+        self.log, self.seed, self.timed, self.described = log, seed, timed, described
         self.matrix = log.evidence(damped=False)  # users by items, with each pair's vote
         self.degrees = self.matrix.sum(0)
         self.normalized = normalized(self.matrix)
@@ -61,10 +62,13 @@ class Span(Enum):
 
 
 class Batch:
-    """Some users' histories. A signal proposes about `depth` of the `allowed` items for each user."""
+    """Some users' histories. A signal proposes about `depth` of the `allowed` items for each user.
 
-    def __init__(self, histories: Histories, allowed: Array, depth: int) -> None:
-        self.histories, self.allowed, self.depth = histories, allowed, depth
+    `users` has their numbers, unless they are sessions.
+    """
+
+    def __init__(self, histories: Histories, allowed: Array, depth: int, users: Array | None = None) -> None:
+        self.histories, self.allowed, self.depth, self.users = histories, allowed, depth, users
         self.num_users, self.num_items = histories.weights.shape
         self.own_users, self.own_items = rows_of(histories.weights), histories.weights.indices
         self.spans = {span: span.of(histories) for span in Span}

@@ -1,0 +1,1 @@
+"""What `blend` makes of the nodes' features."""

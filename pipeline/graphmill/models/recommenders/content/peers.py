@@ -1,0 +1,98 @@
+"""What the users take who share a feature, such as a country. They are each other's peers.
+
+A user's chance to take an item is their peers' count of it, smoothed with everybody's popularity. Each column has its
+own amount of smoothing, which is chosen on the latest period. A column that predicts nothing there is left out.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.dataset.features import Column, tf_idf
+from graphmill.dataset.interactions import Interactions
+from graphmill.errors import require_extra
+from graphmill.ranking.similarity import power
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import keep_largest, rows_of, scaled
+
+MAX_TOKENS = 8  # of a user in one column
+MAX_ITEMS = 300  # of a token
+_CLUSTERS = 16  # of a dense column
+_HALF_LIVES = (0.05, 0.2, np.inf)
+_SMOOTHINGS = 3.0 ** np.arange(1, 11)  # as so many votes
+_MAX_TESTED, _MIN_USERS = 50_000, 10
+_SURE = 3  # standard errors
+
+
+class Peers(NamedTuple):
+    tokens: list[sparse.csr_array]  # for each column, users by tokens. A row adds up to 1, or is empty
+    settings: Array  # the half-life of a vote, and then each column's smoothing, or 0 to leave it out
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], log: Interactions, seed: int, settings: Array | None = None) -> "Peers":
+        """The settings are chosen on the log unless they are given."""
+        tokens = [_tokens(column, seed) for column in columns]
+        return cls(tokens, _choose_settings(tokens, log, seed) if settings is None else settings)
+
+    def arrays(self, log: Interactions) -> dict[str, Any]:
+        """A user's chances are in proportion to `user_tokens @ peer_items + peer_popularity`."""
+        half_life, *smoothings = self.settings.tolist()
+        used = [(tokens, smoothing) for tokens, smoothing in zip(self.tokens, smoothings, strict=True) if smoothing]
+        if not used:
+            return {}
+        votes = log.evidence(half_life=half_life)
+        counts = [keep_largest(tokens.T.tocsr() @ votes, MAX_ITEMS) / smoothing for tokens, smoothing in used]
+        return {
+            "user_tokens": sparse.hstack([tokens for tokens, _ in used], "csr"),
+            "peer_items": sparse.vstack(counts, "csr", np.float32),
+            "peer_popularity": votes.sum(0) / votes.sum(),
+        }
+
+
+def _tokens(column: Column, seed: int) -> sparse.csr_array:
+    matrix = _clusters(column.matrix, seed) if column.is_dense else abs(tf_idf(column))
+    matrix = keep_largest(matrix[:, np.bincount(matrix.indices, minlength=matrix.shape[1]) > 1], MAX_TOKENS)
+    return scaled(matrix, rows=power(matrix.sum(1), -1))
+
+
+def _clusters(matrix: sparse.csr_array, seed: int) -> sparse.csr_array:
+    """Numbers become categories, as ages become age groups."""
+    require_extra("train", "sklearn")
+    from sklearn.cluster import MiniBatchKMeans
+
+    present = np.flatnonzero(np.diff(matrix.indptr))
+    model = MiniBatchKMeans(min(_CLUSTERS, len(present)), random_state=seed % 2**32)
+    clusters = model.fit_predict(matrix[present].toarray())
+    return sparse.csr_array((np.ones(len(present)), (present, clusters)), (matrix.shape[0], _CLUSTERS))
+
+
+def _choose_settings(columns: list[sparse.csr_array], log: Interactions, seed: int) -> Array:
+    """By the likelihood of the latest period. Each user counts as new there: their own earlier votes are left out."""
+    past, latest = log.only(~log.is_latest), log.only(log.is_latest).evidence(damped=False)
+    chances = latest.data * min(1, _MAX_TESTED / max(latest.sum(), 1))
+    is_tested = np.random.default_rng(seed).random(latest.nnz) < chances
+    users, items = rows_of(latest)[is_tested], latest.indices[is_tested]
+    if len(np.unique(users)) < _MIN_USERS or not len(past.users):
+        return np.zeros(1 + len(columns))
+
+    def popularity(votes: sparse.csr_array) -> Array:
+        """Of each tested item. Every item has a tenth of a vote more, so that none is impossible."""
+        counts = (votes.sum(0)[items] - votes[users, items]).clip(0) + 0.1
+        shares: Array = counts / ((votes.sum() - votes.sum(1)[users]).clip(0) + 0.1 * votes.shape[1])
+        return shares
+
+    half_life = max(_HALF_LIVES, key=lambda each: np.log(popularity(past.evidence(half_life=each))).sum())
+    votes = past.evidence(half_life=half_life)
+    shares, smoothings = popularity(votes), []
+    for tokens in columns:
+        counts, own, as_own_peer = tokens.T.tocsr() @ votes, tokens[users], tokens[users].power(2).sum(1)
+        by_token = own.data * counts[own.indices, items[rows_of(own)]] if own.nnz else own.data
+        of_item = (np.bincount(rows_of(own), by_token, len(users)) - as_own_peer * votes[users, items]).clip(0)
+        of_all = (own @ counts.sum(1) - as_own_peer * votes.sum(1)[users]).clip(0)
+        # Each user's gain in log-likelihood over plain popularity, for each amount of smoothing.
+        gains = {each: np.bincount(users, np.log((of_item / shares + each) / (of_all + each))) for each in _SMOOTHINGS}
+        best, gain = max(gains.items(), key=lambda pair: pair[1].sum())
+        smoothings.append(best if gain.sum() > _SURE * np.linalg.norm(gain) else 0)
+    return np.array([half_life, *smoothings])

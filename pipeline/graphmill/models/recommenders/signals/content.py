@@ -1,0 +1,97 @@
+"""Signals from the items' features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.models.recommenders.content.items import NEW_NEIGHBORS, SPONSORS
+from graphmill.models.recommenders.content.vectors import Vectors
+from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Signal, Span, Training
+from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import keep_largest, rows_of, scaled, without
+
+FEW_USERS = 3  # an item with fewer has next to no history
+_HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04}
+_ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `content_alike`
+_DEPTH_AMONG_NEW = 3  # times the usual, where only new items are asked for
+
+
+def _cosines(arrays: Mapping[str, Any], spans: list[sparse.csr_array], users: Array, items: Array) -> Array:
+    """By group of feature columns, span and pair."""
+    groups = range(len(arrays["content_shares"]))
+    vectors = (Vectors(*(arrays[f"content_{name}_{group}"] for name in Vectors._fields)) for group in groups)
+    return np.array([each.with_histories(spans, users, items) for each in vectors])
+
+
+def _best_new(scores: sparse.csr_array, batch: Batch, depth: int) -> Array:
+    best = keep_largest(scaled(without(scores, batch.own_users, batch.own_items), columns=batch.allowed), depth)
+    return pair_keys(rows_of(best), best.indices)
+
+
+class SimilarContent(Signal):
+    """Items that are like the user's own, and how such items fare. It is left out if the features tell nothing."""
+
+    name, array = "content", "content_alike"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        if not ((content := training.described.content) and content.tells):
+            return {}
+        popularity = np.column_stack([training.log.popularity(each) for each in _HALF_LIVES.values()])
+        popularity /= np.maximum(popularity.sum(0) / max(1, np.count_nonzero(training.degrees)), 1e-30)
+        # Means over each item's nearest, among which the closest count most.
+        weights = content.nearest.power(2)
+        means = scaled(weights, rows=1 / (weights.sum(1) + 0.1)) @ np.column_stack([popularity, training.degrees == 0])
+        return {cls.array: np.log(means + 0.05).astype(np.float32), "content_demand": np.sqrt(popularity[:, -1] + 0.05)}
+
+    def propose(self) -> Array:
+        """The closest to the last items, and those that are both close to the recent ones and in demand."""
+        batch, nearest = self.batch, self.arrays["content_nearest"]
+        in_demand = scaled(batch.spans[Span.RECENT] @ nearest, columns=self.arrays["content_demand"])
+        closest = batch.spans[Span.LAST] @ nearest
+        return np.concatenate([_best_new(scores, batch, batch.depth) for scores in (closest, in_demand)])
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        spans = {"recent items": Span.RECENT, "all items": Span.WHOLE, "last items": Span.LAST}
+        cosines = _cosines(self.arrays, [self.batch.spans[each] for each in spans.values()], pairs.users, pairs.items)
+        score = self.arrays["content_shares"] @ cosines[:, 0]
+        columns = {SCORE: score, "score times users": score * np.log1p(self.arrays["item_users"][pairs.items])}
+        for group, by_span in enumerate(cosines):
+            columns |= {f"group {group} with {span}": each for span, each in zip(spans, by_span, strict=True)}
+        alike = self.arrays["content_alike"][pairs.items]
+        return columns | {f"{name} of its like": each for name, each in zip(_ALIKE, alike.T, strict=True)}
+
+
+class NewContent(Signal):
+    """Items with next to no history that are like the user's own. It fits the vectors, which both signals read."""
+
+    name, array = "new item", "content_nearest_new"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        if not (content := training.described.content):
+            return {}
+        degrees = training.degrees[content.items]
+        new, taken = content.items[degrees < FEW_USERS], content.items[degrees > 0]
+        # A new item is also listed under its own nearest, so that none is out of every user's reach.
+        sponsored = keep_largest(content.nearest_among(new, taken, SPONSORS).T.tocsr(), NEW_NEIGHBORS)
+        nearest = content.nearest_among(content.items, new, NEW_NEIGHBORS).maximum(sponsored)
+        arrays = {cls.array: nearest, "item_users": training.degrees, "content_shares": content.shares}
+        for group, vectors in enumerate(content.groups):
+            arrays |= {f"content_{name}_{group}": each for name, each in vectors._asdict().items()}
+        return arrays
+
+    def propose(self) -> Array:
+        batch = self.batch
+        only_new = self.arrays["item_users"].max(where=batch.allowed, initial=0) < FEW_USERS
+        scores = batch.spans[Span.RECENT] @ self.arrays[self.array]
+        return _best_new(scores, batch, batch.depth * (_DEPTH_AMONG_NEW if only_new else 1))
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        num_users = self.arrays["item_users"][pairs.items]
+        new, cosines = np.flatnonzero(num_users < FEW_USERS), np.zeros(len(num_users), np.float32)
+        by_group = _cosines(self.arrays, [self.batch.spans[Span.RECENT]], pairs.users[new], pairs.items[new])
+        cosines[new] = self.arrays["content_shares"] @ by_group[:, 0]
+        return {"has no users": num_users == 0, "cosine": cosines}
