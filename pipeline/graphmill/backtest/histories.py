@@ -13,7 +13,7 @@ from graphmill.dataset.sources import session_interactions
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.quality import baseline_lists, rank_by_baselines
 from graphmill.ranking.lists.maker import ListMaker, recent_popularity
-from graphmill.ranking.lists.queries import make_queries
+from graphmill.ranking.lists.queries import make_queries, without_dislikes
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
@@ -83,7 +83,10 @@ class _LatestSessions:
     def queries(self, owners: Array) -> Queries:
         own = self._latest[owners]
         banned = np.sort(pair_keys(rows_of(own), own.indices)) if self._settings.exclude else np.empty(0, np.int64)
-        return Queries(Nodes.plain(self._settings.from_, owners), banned)
+        queries = Queries(Nodes.plain(self._settings.from_, owners), banned)
+        if not len(self._users):
+            return queries
+        return without_dislikes(self._dataset, self._settings, queries, self._users.take(owners).combine_chunks())
 
     def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
         popularity = recent_popularity(self._dataset, self._settings, by_session=True)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from graphmill.config.base import OneOrMore, Word
 from graphmill.config.files import FileOptions
@@ -25,17 +25,19 @@ class Relation(FileOptions):
     dst: Column | None = None
     src_type: Word = "node"  #: The node type of the source IDs. A node is a (type, ID) pair.
     dst_type: Word = "node"  #: The node type of the target IDs.
-    #: The column of edge weights. A row without one weighs 1, and weight 0 drops the row. Duplicates are summed.
+    #: The column of edge weights. A row without one weighs 1, and one with 0 was only seen. Duplicates are summed.
     weight: Column | None = None
     #: The column of times. The recommenders learn from it, and the newest edges are held out.
     time: Column | None = None
     directed: bool = False  #: Whether an edge leads only from its source to its target.
     event: Column | None = None  #: The column of event names, for `event_weights`.
-    #: A weight factor for each event, as in `{view: 1, buy: 5}`. A row with any other event is rejected.
-    event_weights: dict[str, NonNegativeFloat] = {}
+    #: A weight factor for each event, as in `{view: 1, buy: 5, shown: 0, dislike: -1}`. 0 means only seen, and a
+    #: negative one means disliked. A row with any other event is rejected.
+    event_weights: dict[str, float] = {}
     #: Halve a partition's weights each time it gets this many days older. Needs `{date}` or `:date`.
     half_life_days: PositiveFloat | None = None
-    learn: bool = True  #: With `false`, no model learns from the relation, and it serves only in `exclude`.
+    #: With `false`, no model learns from the relation, and it serves only in `exclude` and for its dislikes.
+    learn: bool = True
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
@@ -45,6 +47,8 @@ class Relation(FileOptions):
             raise ValueError("where picks rows from files. Put the condition in the query.")
         if (self.event is None) == bool(self.event_weights):
             raise ValueError("event names a column and event_weights weighs its values. Give both or neither.")
+        if self.learn and self.event_weights and max(self.event_weights.values()) <= 0:
+            raise ValueError("no event has a weight above 0, so there is nothing to learn. Add learn: false.")
         if self.half_life_days and not self.is_daily:
             raise ValueError("half_life_days goes by a partition's age. Put {date} in the path, or :date in the query.")
         return self
@@ -61,6 +65,10 @@ class Relation(FileOptions):
     @property
     def is_weighted(self) -> bool:
         return self.weight is not None or bool(self.event_weights or self.half_life_days)
+
+    @property
+    def has_dislikes(self) -> bool:
+        return any(weight < 0 for weight in self.event_weights.values())
 
     @property
     def columns(self) -> dict[str, int | str]:

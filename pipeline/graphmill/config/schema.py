@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, StrictBool, ValidationInfo, field_valid
 from graphmill.config.base import Amount, Count, Name, OneOrMore, Section, Word
 from graphmill.config.dates import TimeZone
 from graphmill.config.delivery import Alerts, Sink
-from graphmill.config.edges import Relation
+from graphmill.config.edges import Relation, directions_between
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.features import FeatureTable
 from graphmill.config.holdout import Holdout
@@ -194,6 +194,23 @@ class Config(Section):
     def lists(self) -> list[str]:
         """Every list, as `model.list`."""
         return [f"{name}.{each}" for name, model in self.models.items() for each in model.topk]
+
+    @property
+    def unlearnt_owners(self) -> list[tuple[str, str]]:
+        """The relations and types for which a seen or disliked row makes a node, so that it gets a list of its own.
+
+        The default list might hold the very item. In all other cases such a row adds no node.
+        """
+        found = set()
+        for model in self.models.values():
+            for each in model.topk.values():
+                owner = USER if model.lists_next_items(each) else each.from_
+                for way in directions_between(self.edges, owner, each.to):
+                    relation = self.edges[way.relation]
+                    bans = relation.has_dislikes or (relation.is_weighted and way.relation in each.exclude)
+                    if bans and (each.fallback or model.lists_next_items(each)):
+                        found.add((way.relation, owner))
+        return sorted(found)
 
     @property
     def holdout(self) -> Holdout:

@@ -1,7 +1,8 @@
 """The run's events, in blocks that stay where they are for the rest of the build.
 
 All the events between two nodes are in one block, so a hub's are spread over all of them. A block numbers its own
-nodes, and merges the events of one relation and one pair of them into an edge.
+nodes, and merges the events of one relation and one pair of them into an edge. The pair's rows that were only seen or
+are dislikes make an edge of their own, which no view learns from.
 """
 
 from collections import Counter
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.dataset.dislikes import in_disliked_pair
 from graphmill.dataset.ids import distinct_nodes, largest_id
 from graphmill.dataset.workspace import Workspace
 from graphmill.errors import InputError
@@ -37,8 +39,10 @@ class EdgeStatus(IntEnum):
     held_out = 1
     not_learnt = 2
     deleted = 3
-    min_degree = 4
-    max_degree = 5
+    disliked = 4  # its pair has a dislike that stands
+    weightless = 5  # of rows that were only seen or are dislikes. Validation has counted those, so the stats do not
+    min_degree = 6
+    max_degree = 7
 
 
 class Edges(NamedTuple):
@@ -131,7 +135,15 @@ def _merge(space: Workspace, task: int, rows: pa.RecordBatch) -> Block:
     src, dst = np.split(ends, 2)
     turned = np.array([each.symmetric for each in settings])[relations] & (hashes[src] > hashes[dst])
     src, dst = np.where(turned, dst, src), np.where(turned, src, dst)
-    _, edge_of = np.unique((relations.astype(np.int64) * len(nodes) + src) * len(nodes) + dst, return_inverse=True)
+    is_weightless = rows["weight"].to_numpy() <= 0 if "weight" in space.value_columns else np.zeros(len(rows), bool)
+    is_disliked = np.zeros(len(rows), bool)
+    if any(each.has_dislikes for each in settings):
+        is_disliked = in_disliked_pair(space, rows, src, dst)
+        # A dislike that has been taken back counts as seen.
+        standing = np.where(is_weightless & ~is_disliked, 0, rows["weight"].to_numpy())
+        rows = rows.set_column(rows.schema.get_field_index("weight"), "weight", pa.array(standing))
+    groups = 2 * relations.astype(np.int64) + is_weightless
+    _, edge_of = np.unique((groups * len(nodes) + src) * len(nodes) + dst, return_inverse=True)
 
     weights = _sum_weights(edge_of, rows)
     row_of, times = np.empty(len(weights), np.int64), np.zeros(len(weights), np.int8)
@@ -139,8 +151,13 @@ def _merge(space: Workspace, task: int, rows: pa.RecordBatch) -> Block:
     if "time" in space.value_columns:
         times = rows["time"].to_numpy()[row_of]
         np.minimum.at(times, edge_of, rows["time"].to_numpy())
-    statuses = np.array([EdgeStatus.kept if each.learn else EdgeStatus.not_learnt for each in settings], np.int8)
-    edges = Edges(nodes, statuses[relations[row_of]], relations[row_of], src[row_of], dst[row_of], weights, times)
+    is_learnt = np.array([each.learn for each in settings])[relations[row_of]]
+    statuses = np.select(
+        [is_weightless[row_of], ~is_learnt, is_disliked[row_of]],
+        [EdgeStatus.weightless, EdgeStatus.not_learnt, EdgeStatus.disliked],
+        EdgeStatus.kept,
+    ).astype(np.int8)
+    edges = Edges(nodes, statuses, relations[row_of], src[row_of], dst[row_of], weights, times)
     _require_summable(space, edges)
     events = {"edge": edge_of.astype(np.int32)} | {name: rows[name] for name in space.value_columns}
     return Block(
@@ -180,7 +197,8 @@ def count_edges(space: Workspace, blocks: list[Block], view: View) -> tuple[dict
     for block in blocks:
         counts += block.statuses[view].counts
     kept = dict(zip(space.relations, counts[:, EdgeStatus.kept].tolist(), strict=True))
-    return kept, +Counter({status.name: int(counts[:, status].sum()) for status in EdgeStatus if status})
+    others = (status for status in EdgeStatus if status not in (EdgeStatus.kept, EdgeStatus.weightless))
+    return kept, +Counter({status.name: int(counts[:, status].sum()) for status in others})
 
 
 def require_edges(space: Workspace, blocks: list[Block]) -> None:

@@ -36,7 +36,7 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
         spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
     exchange, space = spark.exchange, _workspace(run, spark, attempt)
     num_rows = [validated.counts[name].accepted for name in config.relations]
-    num_shards = config.graph.shards or math.ceil(sum(num_rows) / EVENTS_PER_SHARD) or 1
+    num_shards = config.graph.shards or math.ceil(sum(part.rows for part in validated.accepted) / EVENTS_PER_SHARD) or 1
     with ExitStack() as cleanup:
         cleanup.callback((space.root / space.scratch).delete)
         deleted = [NodeList(source, part, deletes=True) for part in validated.deleted]
@@ -68,6 +68,8 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             adjacencies=shards.adjacencies(space, view, "learnt"),
             held_out=shards.adjacencies(space, view, "held_out"),
             pruned=shards.adjacencies(space, view, "pruned"),
+            seen=shards.adjacencies(space, "gated", "seen"),
+            disliked=shards.adjacencies(space, "gated", "disliked"),
             sessions=sessions.parts if sessions else [],
             features=[part for each in features for part in each.parts],
         )
@@ -107,6 +109,7 @@ def _workspace(run: Run, spark: LazySpark, attempt: str) -> Workspace:
         id_type=pa.int64() if set(config.node_types) <= set(validated.integer_types) else pa.large_string(),
         num_tasks=spark.count_tasks(sum(max(part.rows, part.size // _BYTES_PER_ROW) for part in parts)),
         views=views_of(config),
+        unlearnt_owners=config.unlearnt_owners,
     )
 
 

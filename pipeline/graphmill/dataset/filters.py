@@ -46,7 +46,7 @@ class _Filter(ABC):
 
 
 class _Deleted(_Filter):
-    """The edges of the nodes on the delete list."""
+    """The edges of the nodes on the delete list. Such a node gets no number, so none of its events is stored."""
 
     status = EdgeStatus.deleted
 
@@ -57,7 +57,8 @@ class _Deleted(_Filter):
         return _totals(node_of, questions["sender"].to_numpy() == NO_BLOCK) > 0
 
     def excluded(self, edges: Edges, yes: Array) -> Array:
-        return _ends_at(edges, yes)
+        is_counted: Array = edges.status != EdgeStatus.weightless
+        return np.logical_and(is_counted, _ends_at(edges, yes))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.dataset.blocks import Block, EdgeStatus
+from graphmill.dataset.blocks import Block, Edges, EdgeStatus
 from graphmill.dataset.ids import distinct_nodes, largest_id
 from graphmill.dataset.workspace import NO_BLOCK, NodeList, Workspace
 from graphmill.errors import InputError
@@ -113,6 +113,7 @@ def _claim(space: Workspace, item: Block | NodeList) -> Iterator[tuple[pa.Record
     if isinstance(item, Block):
         edges, degrees = item.load(space), {}
         in_graph = edges.degrees(edges.status == EdgeStatus.not_learnt) > 0
+        in_graph[_unlearnt_owners(space, edges)] = True
         for view, column in space.degree_columns.items():
             degrees[column] = edges.degrees(item.statuses[view].load(space) == EdgeStatus.kept).astype(np.uint32)
             in_graph |= degrees[column] > 0
@@ -126,6 +127,16 @@ def _claim(space: Workspace, item: Block | NodeList) -> Iterator[tuple[pa.Record
         }
         claims = np.full(len(nodes), _DELETED if item.deletes else _IN_GRAPH, np.int8)
         yield space.to_owners(nodes, NO_BLOCK, claim=claims, **degrees)
+
+
+def _unlearnt_owners(space: Workspace, edges: Edges) -> Array:
+    """The nodes whose lists must heed a row that was only seen, or a dislike. They may have no other row."""
+    types, found = edges.nodes["type"].to_numpy(), [np.empty(0, np.int32)]
+    for relation, kind in space.unlearnt_owners:
+        chosen = (edges.status == EdgeStatus.weightless) & (edges.relation == list(space.relations).index(relation))
+        ends = np.concatenate([edges.src[chosen], edges.dst[chosen]])
+        found.append(ends[types[ends] == space.node_types.index(kind)])
+    return np.concatenate(found)
 
 
 def _gather(space: Workspace, task: int, claims: pa.RecordBatch) -> _Owner:

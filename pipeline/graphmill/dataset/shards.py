@@ -23,7 +23,7 @@ from graphmill.store.splits import ALL_VIEWS, VIEW_BITS, Split, View
 
 EVENTS_PER_SHARD = 2_000_000  # each comes twice: from its source, and from its target
 
-ArcKind = Literal["learnt", "held_out", "pruned"]
+ArcKind = Literal["learnt", "held_out", "pruned", "seen", "disliked"]
 
 
 class _Arcs(Record):
@@ -147,14 +147,16 @@ class _Writer:
     def _write_views(self, name: str, way: Direction, sources: range, events: pa.RecordBatch) -> Iterator[_Arcs]:
         src, dst, splits, views = (events[column].to_numpy() for column in ("src", "dst", "split", "views"))
         events = events.select([name for name in ("src", "dst", "weight") if name in events.schema.names])
+        weights = events["weight"].to_numpy() if "weight" in events.schema.names else np.ones(1)
         for view in self.space.views:
             learnt = views & VIEW_BITS[view] > 0
             chosen: dict[ArcKind, Array] = {"learnt": learnt}
             if view == "gated":  # an edge is no fair test if the limits on degree have left an end with no others
                 are_known = (src < self.first_cold[way.src_type]) & (dst < self.first_cold[way.dst_type])
                 chosen["held_out"] = (splits == Split.held_out) & are_known
+                chosen["seen"], chosen["disliked"] = weights == 0, weights < 0  # which all views share
             if view != "inner":  # which makes no lists
-                chosen["pruned"] = ~learnt & ~chosen.get("held_out", np.False_)
+                chosen["pruned"] = ~learnt & ~chosen.get("held_out", np.False_) & (weights > 0)
             for kind in (kind for kind in chosen if chosen[kind].any()):
                 csr = self._write_arcs(f"{view}/{kind}/{name}", sources, _only(events, chosen[kind]))
                 yield _Arcs(view=view, kind=kind, direction=way, csr=csr)

@@ -39,6 +39,7 @@ class Workspace:
     id_type: pa.DataType  # int64 if every type's IDs are integers, and otherwise large_string
     num_tasks: int
     views: list[View]
+    unlearnt_owners: list[tuple[str, str]]  # as the config has them
 
     @property
     def scratch(self) -> str:

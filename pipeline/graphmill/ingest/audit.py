@@ -18,7 +18,7 @@ from graphmill.ingest.read import Split
 from graphmill.ingest.read.diagnostics import Extent
 from graphmill.ingest.read.id_profile import IdExample, IdProfile, odd_listed_rows, odd_rows
 from graphmill.ingest.read.ids import read_listed
-from graphmill.ingest.read.rules import ZERO_WEIGHT, IdRule, classify_rows
+from graphmill.ingest.read.rules import DISLIKED, NEGATIVE_WEIGHT, ZERO_WEIGHT, IdRule, classify_rows
 from graphmill.ingest.sentinels import Sentinels
 from graphmill.ingest.sources import FUTURE_TIME, Origin, RunInput
 from graphmill.store.outputs import RowCounts
@@ -77,7 +77,7 @@ class IdColumn(BaseModel):
 
 
 def drop_reasons(settings: Validation) -> list[str]:
-    return [ZERO_WEIGHT, FUTURE_TIME, *settings.drop]
+    return [ZERO_WEIGHT, DISLIKED, FUTURE_TIME, *settings.drop]
 
 
 class Audit(BaseModel):
@@ -92,10 +92,15 @@ class Audit(BaseModel):
         """Return the batch with each row's `reason` and `value`."""
         columns = {role: (key, rules[kind] if kind else None) for role, (key, kind) in _id_columns(origin).items()}
         ends = {role: rule.ids if (rule := columns[role][1]) else IdRule() for role in ("src", "dst")}
-        batch = accepted = classify_rows(batch, ends)
+        batch = judged = classify_rows(batch, ends)
         counts = self.rows.setdefault(origin.number, Counter())
         if batch["reason"].null_count < len(batch):
-            accepted = batch.filter(batch["reason"].is_null())
+            # A dislike with a damaged ID would ban nothing, so its IDs are judged with those of the accepted rows.
+            judged = batch.filter(pc.equal(batch["reason"], DISLIKED).fill_null(True))
+            seen = batch.filter(pc.is_in(batch["reason"], pa.array([ZERO_WEIGHT, NEGATIVE_WEIGHT])))
+            for role, (_, rule) in columns.items():
+                if rule:
+                    self.joins.find_near_misses(rule, seen[role], origin.url, seen["line"])
             for entry in batch["reason"].drop_null().value_counts().to_pylist():
                 reason = entry["values"]
                 counts[reason] += entry["counts"]
@@ -104,11 +109,11 @@ class Audit(BaseModel):
                 self._keep(origin.relation, reason, examples)
                 if reason == FUTURE_TIME:
                     self.future.setdefault(origin.number, examples[0])
-        counts[_ACCEPTED] += len(accepted)
+        counts[_ACCEPTED] += batch["reason"].null_count
         for role, (key, rule) in columns.items():
-            self._profile_ids(key, rule, accepted[role], origin.url, accepted["line"], origin.date)
+            self._profile_ids(key, rule, judged[role], origin.url, judged["line"], origin.date)
         if origin.first_row and not origin.first_row.is_settled(self.extents.get(origin.number, Extent())):
-            self._extend(origin.number, origin.first_row.extent_below(accepted))
+            self._extend(origin.number, origin.first_row.extent_below(judged))
         return batch
 
     def read_list(self, key: str, rule: TypeRule, split: Split) -> Iterator[pa.RecordBatch]:
@@ -187,7 +192,8 @@ class Audit(BaseModel):
         for origins in units.values():
             rows = sum((self.rows.get(origin.number, Counter()) for origin in origins), Counter[str]())
             reasons = [reason for reason in inputs.config.validation.drop if rows[reason] and reason != FUTURE_TIME]
-            if reasons and not rows[_ACCEPTED] and rows.total() >= _MIN_DROPPED_ROWS:
+            used = rows[_ACCEPTED] + rows[DISLIKED]
+            if reasons and not used and rows.total() >= _MIN_DROPPED_ROWS:
                 others = f" and {len(origins) - 1:,} more files of {origins[0].date}" * (len(origins) > 1)
                 yield Finding(
                     "all_dropped",

@@ -53,6 +53,14 @@ class Joins(BaseModel):
         self.samples.setdefault(rule.type, {}).setdefault(table, IdSample()).add(texts, hashes, url)
         return ids, lines
 
+    def find_near_misses(self, rule: TypeRule, ids: pa.Array, url: str, lines: pa.Array) -> None:
+        """Among the IDs of rows that were only seen. These are not joined, but may still be published."""
+        if len(ids) and len(rule.deleted):
+            texts = ids.cast(pa.string())
+            found = rule.deleted.find(texts, spelling_hashes(texts))
+            if misses := {each: listed for each, listed in found.items() if each != listed}:
+                self._note_deleted(rule.type, misses, texts, url, lines)
+
     def _note_deleted(self, kind: str, found: dict[str, str], ids: pa.Array, url: str, lines: pa.Array) -> pa.Array:
         """Returns which rows stay."""
         exact = [each for each, listed in found.items() if each == listed]

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from graphmill.config.edges import Relation
 from graphmill.config.validation import Validation
+from graphmill.ingest.read.rules import UNLEARNT
 from graphmill.store.outputs import RowCounts
 
 
@@ -33,11 +35,14 @@ _SHARES = {
 }
 
 
-def measure_rows(counts: RowCounts, settings: Validation, has_weights: bool) -> list[Measure]:
-    limit = settings.max_rejected_fraction
-    measures = [Measure("accepted_rows", counts.accepted, 1, None, "At least one row is accepted")]
+def measure_rows(counts: RowCounts, settings: Validation, relation: Relation | None) -> list[Measure]:
+    """Clicks have no `relation`."""
+    limit, accepted = settings.max_rejected_fraction, counts.accepted
+    if relation and not relation.learn:  # it may well hold nothing but dislikes
+        accepted += sum(counts.dropped.get(reason, 0) for reason in UNLEARNT)
+    measures = [Measure("accepted_rows", accepted, 1, None, "At least one row is accepted")]
     for name, (what, endings) in _SHARES.items():
-        if name == "bad_weight_share" and not has_weights:
+        if name == "bad_weight_share" and not relation:
             continue
         rows = sum(count for reason, count in counts.rejected.items() if reason.endswith(endings))
         rule = f"At most {limit * 100:g}% of the rows {what}"

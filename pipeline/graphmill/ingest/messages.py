@@ -104,6 +104,9 @@ def _describe(config: Config, relation: str, reason: str, examples: list[BadRow]
         "bad_time": ("a time that cannot be read", f"Fix the lines, or set {key}.time_format."),
         "bad_order": ("an order that is not a number", f"Fix the lines, or check the column in {key}.order."),
         "user_not_integer": ("a user that is not a 64-bit integer", "If users are text, set id_type: {user: string}."),
-        "unknown_event": ("an event that has no weight", f"Add it to {key}.event_weights, with 0 to drop its rows."),
+        "unknown_event": (
+            "an event that has no weight",
+            f"Add it to {key}.event_weights, with 0 to learn nothing from it.",
+        ),
         "repeated_header": ("the header again, as when files are joined", "Remove the lines, or list the files."),
     }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Fix the lines."))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from graphmill.config.edges import Relation
 from graphmill.ingest.audit import Audit
 from graphmill.ingest.id_rules import TypeRule
+from graphmill.ingest.read.rules import DISLIKED, UNLEARNT
 from graphmill.ingest.sources import InputSplit, Origin
 from graphmill.spark.jobs import Batches, task_name
 from graphmill.store.location import Location
@@ -55,7 +56,7 @@ class RowWriter:
             is_accepted = batch["reason"].is_null()
             if isinstance(origin.settings, Relation):
                 own = accepted.setdefault(origin.relation_number, writer(f"accepted/{origin.relation_number}"))
-                own.add(batch.select(["relation", "src", "dst", "weight", "time", "kind"]).filter(is_accepted))
+                own.add(self._events(batch))
             else:
                 clicked = batch.select(["src", "user", "dst", "time", "place", "file", "line"]).filter(is_accepted)
                 clicked = clicked.set_column(0, "src", clicked["src"].cast(pa.string()))
@@ -68,3 +69,12 @@ class RowWriter:
                 rejected.add(pa.record_batch(named | dict(zip(bad.schema.names, bad.columns, strict=True))))
         parts = [part for each in accepted.values() for part in each.close()]
         return WrittenRows(accepted=parts, clicks=clicks.close(), rejected=rejected.close(), audit=audit)
+
+    def _events(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The accepted rows, those that were only seen with a weight of 0, and the dislikes with -1."""
+        events, reasons = batch.select(["relation", "src", "dst", "weight", "time", "kind"]), batch["reason"]
+        if reasons.null_count == len(batch):
+            return events
+        is_unlearnt = pc.is_in(reasons, pa.array([each for each in UNLEARNT if each in self.dropped]))
+        weights = pc.if_else(is_unlearnt, pc.if_else(pc.equal(reasons, DISLIKED), -1.0, 0.0), events["weight"])
+        return events.set_column(3, "weight", weights).filter(pc.or_(reasons.is_null(), is_unlearnt))

@@ -201,7 +201,7 @@ class Screening(Generic[Output]):
             return _Fault(None, "its files cannot be read with the others")
         settings = self._plan.config.validation
         for counts in reading.audit.counts(reading.inputs).values():
-            if any(each.name == "rejected_share" and not each.holds for each in measure_rows(counts, settings, False)):
+            if any(each.name == "rejected_share" and not each.holds for each in measure_rows(counts, settings, None)):
                 return _Fault("rows", "too many of its rows were rejected")
         if names := {finding.name for finding in reading.audit.findings(reading.inputs)} - {*settings.accept}:
             return _Fault("findings", f"validation found {', '.join(sorted(names))}")

@@ -79,7 +79,8 @@ class Origin:
         if not (weights := dict(sorted(settings.event_weights.items()))):
             return None, factor
         kinds = pc.index_in(batch["event"], pa.array(list(weights)))
-        return kinds, pc.multiply(factor, pa.array(list(weights.values()), pa.float64()).take(kinds))
+        of_event = pa.array(list(weights.values()), pa.float64()).take(kinds)
+        return kinds, pc.if_else(pc.less(of_event, 0), of_event, pc.multiply(factor, of_event))  # no dislike fades
 
 
 @dataclass(frozen=True)

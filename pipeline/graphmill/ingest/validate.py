@@ -60,7 +60,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
     from graphmill.ingest.expectations import run_expectations
 
     counts, docs = screening.counts(), f"{written.attempt}/data_docs"
-    measures = {name: measure_rows(counts[name], config.validation, name in config.edges) for name in counts}
+    measures = {name: measure_rows(counts[name], config.validation, config.edges.get(name)) for name in counts}
     for gate in screening.gates:
         measures.setdefault(gate.subject, []).append(gate.measure)
     reason = run.plan.accept_volume if screening.failed_gates else None

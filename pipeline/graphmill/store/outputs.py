@@ -66,7 +66,9 @@ class Check(Record):
 
 
 class Validated(Record):
-    accepted: list[Part]  # relation (its number), src and dst (text, or int64 if they are integers), weight, time, kind
+    # relation (its number), src and dst (text, or int64 if they are integers), weight, time, kind. Rows that count as
+    # dropped are here too, if they were only seen (with a weight of 0) or are dislikes (with -1).
+    accepted: list[Part]
     rejected: list[Part]  # relation, file, line, reason, value
     counts: dict[str, RowCounts]
     listed: list[Part]  # type (its number), id
@@ -114,7 +116,10 @@ class Adjacency(Record):
 
 
 class EventShard(Csr):
-    """Has an entry for each row of the input, oldest first within a pair. A column that says nothing is None."""
+    """Has an entry for each row of the input, oldest first within a pair. A column that says nothing is None.
+
+    A weight of 0 is that of a row which was only seen, or of a dislike which was taken back. One that stands has -1.
+    """
 
     direction: Direction  # the relation's forward one
     times: StoredArray | None = None  # in microseconds
@@ -139,6 +144,9 @@ class StoredGraph(Record):
     # Edges between the graph's nodes that training does not see.
     held_out: list[Adjacency]
     pruned: list[Adjacency]
+    # The pairs with a row that was only seen, and those with a dislike that stands. They are the same in all views.
+    seen: list[Adjacency] = []
+    disliked: list[Adjacency] = []
     sessions: list[SessionPart] = []
     features: list[Part] = []  # row, name, dense, text, tokens and values, with the name and the tokens hashed
 

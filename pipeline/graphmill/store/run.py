@@ -168,7 +168,7 @@ class Run:
     def dataset(self) -> Stage[StoredDataset]:
         config, relations = self.config, self.config.holdout.relations
         holdout = relations and (relations, config.evaluate.fraction, config.seed), config.holdout.session_share
-        settings = config.model_dump(include={"graph", "sessions"})
+        settings = config.model_dump(include={"graph", "sessions"}), config.unlearnt_owners
         return self._stage("dataset", StoredDataset, self.validate.folder.name, settings, holdout, views_of(config))
 
     @property

@@ -10,7 +10,11 @@ import pyarrow.compute as pc
 from graphmill.ingest.read.cells import NUMBER
 from graphmill.ingest.read.integers import parse_integers
 
-ZERO_WEIGHT = "zero_weight"  # such a row is always dropped, and never rejected
+# Rows with these reasons are always counted as dropped, and never rejected.
+ZERO_WEIGHT, DISLIKED = "zero_weight", "disliked"
+NEGATIVE_WEIGHT = "weight_negative"
+# No model learns from a row that is dropped for one of these, but the lists heed it.
+UNLEARNT = ZERO_WEIGHT, DISLIKED, NEGATIVE_WEIGHT
 
 _INFINITY = r"(?i)^[-+]?inf(inity)?$"
 
@@ -60,7 +64,9 @@ def _violations(
         yield f"{role}_above_max_id", pc.greater(numbers[role], ids[role].max_id), [role]
     yield "weight_not_number", weights.is_null(), ["weight"]
     yield "weight_infinite", pc.is_inf(weights), ["weight"]
-    yield "weight_negative", pc.less(weights, 0), ["weight"]
+    if "factor" in columns:
+        yield DISLIKED, pc.less(columns["factor"], 0), ["event"]
+    yield NEGATIVE_WEIGHT, pc.less(weights, 0), ["weight"]
     yield "unknown_event", product.is_null(), ["event"]
     yield ZERO_WEIGHT, pc.equal(product, 0), ["weight"]
 

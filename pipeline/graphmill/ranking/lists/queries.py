@@ -3,13 +3,17 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphmill.config.edges import directions_between
+from graphmill.config.sessions import USER
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import from_keys, rows_of
 from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import Adjacency
 
@@ -27,9 +31,29 @@ def linked(
 
 
 def make_queries(dataset: Dataset, settings: TopK, nodes: Nodes) -> Queries:
-    """The indices are sorted. Edges that were held out or pruned are banned too: the user has still seen those."""
+    """The indices are sorted. `exclude` goes by all that the user has seen, whether or not it was learnt from."""
     graph = dataset.graph
-    banned = linked(dataset, settings, settings.exclude, nodes.indices, graph.adjacencies, graph.held_out, graph.pruned)
+    met = graph.adjacencies, graph.held_out, graph.pruned, graph.seen
+    banned = linked(dataset, settings, settings.exclude, nodes.indices, *met)
+    if len(disliked := linked(dataset, settings, dataset.config.edges, nodes.indices, graph.disliked)):
+        banned = np.union1d(banned, disliked)
     if settings.from_ == settings.to:
         banned = np.union1d(banned, pair_keys(np.arange(len(nodes)), nodes.indices))
     return Queries(nodes, banned)
+
+
+def without_dislikes(dataset: Dataset, settings: TopK, queries: Queries, owners: pa.Array) -> Queries:
+    """For next items. `owners` has the ID of each query's user, or that of its session, perhaps with a `user`."""
+    edges = dataset.config.edges
+    if not any(edges[way.relation].has_dislikes for way in directions_between(edges, USER, settings.to)):
+        return queries
+    if settings.from_ != USER:
+        if not pa.types.is_struct(owners.type):
+            return queries
+        owners = pc.struct_field(owners, "user")
+    users = dataset.indices(USER, owners.cast(pa.string()).fill_null(""))
+    places = np.flatnonzero(users >= 0)
+    distinct, user_of = np.unique(users[places], return_inverse=True)
+    keys = linked(dataset, settings.model_copy(update={"from_": USER}), edges, distinct, dataset.graph.disliked)
+    disliked = from_keys(keys, (len(distinct), dataset.counts[settings.to]))[user_of]
+    return queries._replace(banned=np.union1d(queries.banned, pair_keys(places[rows_of(disliked)], disliked.indices)))

@@ -13,7 +13,7 @@ from graphmill.ranking.blocks import score
 from graphmill.ranking.lists.index import search_index
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.new_items import NewItemSlots
-from graphmill.ranking.lists.queries import linked, make_queries
+from graphmill.ranking.lists.queries import linked, make_queries, without_dislikes
 from graphmill.ranking.lists.reasons import find_reasons
 from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.next_items import Recommender
@@ -48,6 +48,7 @@ class ListExporter:
 
     def for_sessions(self, ids: pa.Array, clicks: Clicks) -> pa.Table:
         queries = self._recommender.queries(clicks, bool(self._settings.exclude))
+        queries = without_dislikes(self._dataset, self._settings, queries, ids)
         return self._table(ids, queries, np.unique(pair_keys(clicks.sessions, clicks.items)))
 
     def default_list(self) -> pa.Table:

@@ -43,7 +43,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     check_rules(config, read_catalogue(config, lists, reading.inputs.integer_types))
     failures = []
     for name in (name for name in counts if not config.inputs[name].sql):  # whose rows were not read
-        measures = measure_rows(counts[name], config.validation, name in config.edges)
+        measures = measure_rows(counts[name], config.validation, config.edges.get(name))
         failed = [each.name for each in measures if not each.holds]
         failures += explain_failure(reading.inputs, reading.audit, name, failed)
     left_out = [day.describe(config) for each in counts.values() for day in each.left_out]
