@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from graphmill.backtest.against import ShopLists
 from graphmill.backtest.histories import default_baseline, history_of
@@ -16,10 +17,10 @@ from graphmill.backtest.segments import segment_masks
 from graphmill.backtest.subjects import Subject
 from graphmill.backtest.version import Version
 from graphmill.config.edges import Relation
+from graphmill.dataset.worth import best_of_pairs
 from graphmill.errors import InputError, printable
 from graphmill.ranking.measures import ListMeasures, measure_lists
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
-from graphmill.runtime.sparse import from_keys
 from graphmill.store.parts import indices_in
 
 MODEL, AGAINST = "model", "against"
@@ -50,6 +51,8 @@ class LaterDay:
 
     def __init__(self, version: Version, subject: Subject, pairs: pa.Table) -> None:
         self._version, self._subject, self._history = version, subject, history_of(version.dataset, subject)
+        worth = _worth_of(pairs, version, subject)
+        pairs, worth = pairs.filter(worth > 0), worth[worth > 0]
         ends = ("dst", "src") if subject.backward else ("src", "dst")
         owners, taken = (pairs[end].combine_chunks() for end in ends)
         self._owners, self._taken = owners.unique(), taken.unique()
@@ -58,8 +61,9 @@ class LaterDay:
         self._indices = self._history.indices(self._owners)
         asked, self._query_of = np.unique(self._indices.clip(0), return_inverse=True)
         self._queries = self._history.queries(asked)
-        keys = np.unique(pair_keys(indices_in(owners, self._owners), self._numbers(taken)))
-        self._places, self._items = split_keys(keys[~self._is_banned(*split_keys(keys))])
+        keys = np.unique(events := pair_keys(indices_in(owners, self._owners), self._numbers(taken)))
+        keys = keys[~self._is_banned(*split_keys(keys))]
+        (self._places, self._items), self._worth = split_keys(keys), best_of_pairs(keys, events, worth)
 
     @property
     def has_truth(self) -> bool:
@@ -124,7 +128,8 @@ class LaterDay:
 
     def _measure(self, lists: dict[str, Array], chosen: Array) -> Measured:
         places, rows = np.unique(self._places[chosen], return_inverse=True)
-        truth = from_keys(pair_keys(rows, self._items[chosen]), (len(places), self._num_items + len(self._taken)))
+        shape = len(places), self._num_items + len(self._taken)
+        truth = sparse.csr_array((self._worth[chosen], (rows, self._items[chosen])), shape)
         measures = {name: measure_lists(each[places], truth) for name, each in lists.items()}
         return Measured(self._owners.take(places), measures)
 
@@ -158,6 +163,16 @@ class LaterDay:
                     f"{self._subject.key} needs rows of {src} and then {dst}, spelt as in the log. "
                     "To compare with another list, name it with --list."
                 )
+
+
+def _worth_of(pairs: pa.Table, version: Version, subject: Subject) -> Array:
+    """What a hit on each row is worth."""
+    relation = version.config.edges.get(subject.relation)
+    if not (subject.target and relation and relation.event_weights):
+        return np.ones(len(pairs))
+    kinds = indices_in(pairs["event"], pa.array(sorted(relation.event_weights)))
+    worth: Array = np.array(subject.target.worth_by_kind(subject.relation, relation))[kinds]
+    return worth
 
 
 def _lengths(lists: pa.Array) -> Array:

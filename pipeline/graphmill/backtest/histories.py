@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from graphmill.backtest.subjects import Subject
 from graphmill.config.sessions import SESSIONS
+from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.sources import session_interactions
@@ -37,18 +38,20 @@ class History(Protocol):
 
 
 def history_of(dataset: Dataset, subject: Subject) -> History:
-    return (_LatestSessions if subject.relation == SESSIONS else _Edges)(dataset, subject.settings)
+    if subject.relation == SESSIONS:
+        return _LatestSessions(dataset, subject.settings)
+    return _Edges(dataset, subject.settings, subject.target)
 
 
 def default_baseline(dataset: Dataset, subject: Subject, rules: Rules) -> Array:
     """What both baselines give an owner of whom they know nothing."""
-    popularity = recent_popularity(dataset, subject.settings, by_session=subject.relation == SESSIONS)
+    popularity = recent_popularity(dataset, subject.settings, subject.relation == SESSIONS, subject.target)
     return ListMaker(subject.settings, rules, None, popularity).default_list().indices
 
 
 class _Edges:
-    def __init__(self, dataset: Dataset, settings: TopK) -> None:
-        self._dataset, self._settings = dataset, settings
+    def __init__(self, dataset: Dataset, settings: TopK, target: Target | None) -> None:
+        self._dataset, self._settings, self._target = dataset, settings, target
         edges = dataset.edges(settings.from_, settings.to)
         self.owner_counts: Array = np.diff(edges.indptr)
         self.item_counts: Array = np.bincount(edges.indices, minlength=edges.shape[1])
@@ -60,7 +63,7 @@ class _Edges:
         return make_queries(self._dataset, self._settings, Nodes.plain(self._settings.from_, owners))
 
     def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
-        return baseline_lists(self._dataset, self._settings, rules, queries)
+        return baseline_lists(self._dataset, self._settings, rules, queries, self._target)
 
 
 class _LatestSessions:

@@ -13,7 +13,7 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import USER, Sessions
 from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read.integers import parse_integers
-from graphmill.ingest.read.rules import IdRule, classify_rows
+from graphmill.ingest.read.rules import DISLIKED, IdRule, classify_rows
 from graphmill.ingest.sources import Origin, RunInput
 from graphmill.spark.session import LazySpark
 from graphmill.store.deletions import Deletions
@@ -79,7 +79,10 @@ def canonical(ids: pa.Array, integer: bool) -> pa.Array:
 def valid_pairs(
     rows: pa.Table, config: Config, name: str, integer_types: Collection[str], deletions: Deletions
 ) -> pa.Table:
-    """The `src` and `dst` of the rows that a run would accept, as text. The source of a click is its user."""
+    """The `src`, `dst` and `event` of the rows that a run would accept, as text. The source of a click is its user.
+
+    A pair is left out if any of its rows is a dislike.
+    """
     settings = config.inputs[name]
     if isinstance(settings, Relation):
         kinds = {"src": settings.src_type, "dst": settings.dst_type}
@@ -90,12 +93,14 @@ def valid_pairs(
         end: IdRule(kind in integer_types, config.max_id_of(kind) if kind in config.node_types else None)
         for end, kind in kinds.items()
     }
-    as_text = pa.schema(dict.fromkeys(kinds, pa.string()))
-    judged = (classify_rows(batch, rules) for batch in rows.to_batches())
-    accepted = (batch.filter(batch["reason"].is_null()).select(as_text.names).cast(as_text) for batch in judged)
-    pairs = pa.Table.from_batches(accepted, as_text)
+    as_text = pa.schema(dict.fromkeys([*kinds, "event", "reason"], pa.string()))
+    batches = (classify_rows(batch, rules).select(as_text.names).cast(as_text) for batch in rows.to_batches())
+    judged = pa.Table.from_batches(batches, as_text)
+    pairs = judged.filter(pc.field("reason").is_null()).drop_columns("reason")
+    if len(disliked := judged.filter(pc.field("reason") == DISLIKED)):
+        pairs = pairs.join(disliked.select(list(kinds)), list(kinds), join_type="left anti")
     for end, kind in kinds.items():  # no list may hold what has been deleted
         pairs = pairs.filter(pc.invert(pc.is_in(pairs[end], canonical(deletions.ids(kind), kind in integer_types))))
     if isinstance(settings, Relation) and settings.symmetric:
-        return pa.concat_tables([pairs, pairs.select(["dst", "src"]).rename_columns(as_text.names)])
+        return pa.concat_tables([pairs, pairs.select(["dst", "src", "event"]).rename_columns(pairs.column_names)])
     return pairs

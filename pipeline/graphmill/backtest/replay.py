@@ -123,13 +123,13 @@ def _gist(message: str) -> str:
 
 
 def _choose_lists(config: Config, relation: str | None, only: str | None) -> tuple[list[Subject], dict[str, str]]:
-    """Each list is scored on one input: the given one, or else the held-out one, or else the first that fits."""
+    """Each list is scored on one input: the given one, its target's, the held-out one, or else the first that fits."""
     found, reasons = candidates(config, only)
     if relation and found:
         found, others = on_relation(config, found, relation)
         reasons |= others
     chosen: dict[str, Subject] = {}
-    for each in sorted(found, key=lambda each: each.relation != config.evaluate.holdout):
+    for each in found:
         settings = config.inputs[each.relation]
         if settings.is_daily or settings.time is not None:
             chosen.setdefault(each.key, each)

@@ -20,6 +20,7 @@ from graphmill.backtest.version import Version
 @dataclass(frozen=True)
 class ListResult:
     relation: str
+    target: str | None  # in words, where the relation's rows are not all worth the same
     k: int
     unknown_users: int  # summed over the days
     segments: dict[str, dict[str, Any]]  # each as `pool` gives it
@@ -38,6 +39,7 @@ class Result:
         details = {
             name: {
                 "relation": each.relation,
+                "target": each.target,
                 "k": each.k,
                 "verdicts": {rival: verdict._asdict() for rival, verdict in each.verdicts.items()},
                 "by_date": {str(date): found for date, found in each.by_date.items()},
@@ -54,6 +56,7 @@ class Scoreboard:
         self._subjects, self._not_scored, self._against = subjects, not_scored, against
         self._days: dict[str, list[DayScore]] = {each.key: [] for each in subjects}
         self._gaps: dict[str, dict[dt.date, str]] = {each.key: {} for each in subjects}
+        self._targets: dict[str, str | None] = {}
 
     def add(self, date: dt.date, version: Version, subject: Subject, pairs: pa.Table, shop_date: dt.date) -> None:
         """Score a list on the later log's valid pairs, beside the shop's lists of `shop_date`."""
@@ -61,10 +64,12 @@ class Scoreboard:
             self.skip(date, subject, f"version {version.name} was published without it.")
             return
         later, days = LaterDay(version, subject, pairs), self._days[subject.key]
+        target = self._targets[subject.key] = subject.target and subject.target.title(version.config.edges)
         if not later.has_truth:
+            others = f"are not among {target}, " if target and subject.is_named else ""
             reason = (
                 f"the later log has no row that list {subject.name} could have held. Its {len(pairs):,} valid rows "
-                f"are all excluded, or have only IDs that version {version.name} lacks. "
+                f"{others}are all excluded, or have only IDs that version {version.name} lacks. "
                 "See how it is read: graphmill inspect FILE"
             )
             self.skip(date, subject, reason)
@@ -92,6 +97,8 @@ class Scoreboard:
         for name in whole.keys() - {"users"}:
             whole[name]["coverage"] = round(float(np.mean([day.coverage[name] for day in days])), 4)
         notes = [f"The lists of {date} are not scored: {reason}" for date, reason in self._gaps[subject.key].items()]
+        if target := self._targets[subject.key]:
+            notes.append(f"The lists are measured on {target}.")
         notes += notes_on_model(counts, subject.settings)
         if AGAINST in whole:
             notes += [f"In your files, {reading}." for reading in dict.fromkeys(day.reading for day in days) if reading]
@@ -105,6 +112,7 @@ class Scoreboard:
             notes.append("The baselines could not be made from what the version has kept of its input.")
         return ListResult(
             relation=subject.relation,
+            target=target,
             k=k,
             unknown_users=counts["unknown"],
             segments=segments,

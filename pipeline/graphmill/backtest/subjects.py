@@ -5,6 +5,7 @@ from typing import NamedTuple
 from graphmill.config.edges import directions_between
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, USER
+from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 from graphmill.errors import InputError, suggest
 
@@ -17,6 +18,8 @@ class Subject(NamedTuple):
     settings: TopK
     relation: str  # or `SESSIONS`, for a next-item list
     backward: bool  # whether its owners are the relation's targets
+    target: Target | None = None  # which of the relation's events count. Clicks have none
+    is_named: bool = False  # whether the model's `target` names the relation or one of its events
 
     @property
     def key(self) -> str:
@@ -28,7 +31,7 @@ class Subject(NamedTuple):
 
 
 def candidates(config: Config, only: str | None) -> tuple[list[Subject], dict[str, str]]:
-    """Each list with each input that it can be scored on, learnt ones first, and why the other lists have none."""
+    """Each list with each input that it can be scored on, the likeliest first, and why the others have none."""
     if only and only not in config.lists:
         raise InputError(f'--list is "{only}", which the config lacks. {suggest(only, config.lists)}')
     found, reasons = [], {}
@@ -42,10 +45,17 @@ def candidates(config: Config, only: str | None) -> tuple[list[Subject], dict[st
             elif model_settings.lists_next_items(settings):
                 reasons[key] = "it is for sessions that have ended, and a later log has other sessions."
             elif ways := directions_between(config.edges, src, dst):
-                found += [Subject(model, name, settings, way.relation, way.backward) for way in ways]
+                named = model_settings.named_target(config.holdout.learnt_by(model_settings))
+                for way in ways:
+                    target = config.holdout.target_on(model_settings, way.relation)
+                    found.append(Subject(model, name, settings, way.relation, way.backward, target, target == named))
             else:
                 reasons[key] = f"no relation leads from {src} to {dst}, so a log does not show which entries are right."
-    return sorted(found, key=lambda each: each.relation not in config.learnt_edges), reasons
+
+    def preference(each: Subject) -> tuple[bool, ...]:
+        return not each.is_named, each.relation != config.holdout.named, each.relation not in config.learnt_edges
+
+    return sorted(found, key=preference), reasons
 
 
 def on_relation(config: Config, found: list[Subject], relation: str) -> tuple[list[Subject], dict[str, str]]:

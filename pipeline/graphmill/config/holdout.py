@@ -4,6 +4,7 @@ from graphmill.config.edges import Direction, Relation, directions, directions_b
 from graphmill.config.evaluate import LINK_THRESHOLDS, Evaluate
 from graphmill.config.model import ModelSettings
 from graphmill.config.sessions import Sessions
+from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 
 
@@ -67,17 +68,34 @@ class Holdout:
             every_way = (way for name, each in edges.items() for way in directions(name, each))
             ways = [way for way in every_way if way.dst_type == settings.to]
 
+        target = model.named_target(edges) or Target()
+
         def preference(way: Direction) -> tuple[bool, ...]:
             relation = edges[way.relation]
-            return way.relation == self.named, not way.backward, relation.is_daily, relation.is_timed
+            is_named = way.relation == target.relation, way.relation == self.named
+            return *is_named, not way.backward, relation.is_daily, relation.is_timed
 
         return max(ways, key=preference, default=None)
+
+    def target_on(self, model: ModelSettings, relation: str) -> Target:
+        """What counts as a hit where the model is measured on this relation."""
+        named = model.named_target(self.learnt_by(model))
+        return named if named and named.relation == relation else Target(relation)
+
+    def target_of_list(self, model: ModelSettings, settings: TopK) -> Target:
+        """What the list aims at: the model's target, or else the held-out relation, or else all relations."""
+        if not (way := self.way_of_list(model, settings)):
+            return Target()
+        target = self.target_on(model, way.relation)
+        is_held_out = self._chooses_edges or way.relation == self.named
+        return target if is_held_out or target == model.named_target(self.learnt_by(model)) else Target()
 
     def way_of_links(self, model: ModelSettings) -> Direction | None:
         """The edges on which the model's own scores are measured, if they are."""
         edges = self.learnt_by(model)
         if self.named in edges:
-            return directions(self.named, edges[self.named])[0]
+            name = (model.named_target(edges) or Target()).relation or self.named
+            return directions(name, edges[name])[0]
         if not (edges and self._chooses_edges):
             return None
         thresholds = self.thresholds_of(model)
@@ -86,5 +104,6 @@ class Holdout:
             return way if is_asked_for else None
         if model.inputs().labels and not is_asked_for:
             return None
-        name = max(edges, key=lambda name: (edges[name].is_daily, edges[name].is_timed))
+        target = model.named_target(edges) or Target()
+        name = max(edges, key=lambda name: (name == target.relation, edges[name].is_daily, edges[name].is_timed))
         return directions(name, edges[name])[0]

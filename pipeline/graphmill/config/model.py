@@ -9,6 +9,7 @@ from graphmill.config.base import Name, Section
 from graphmill.config.edges import Relation
 from graphmill.config.evaluate import Thresholds
 from graphmill.config.samples import Samples
+from graphmill.config.target import Target
 from graphmill.config.topk import Metric, TopK
 
 GATE_KEYS = {"evaluate", "shadow"}  # which decide whether a model is published, and not what it is
@@ -77,6 +78,10 @@ class ModelSettings(Section):
     def learns_from(self, edges: dict[str, Relation]) -> Collection[str]:
         """The relations on which it may be judged."""
         return edges.keys()
+
+    def named_target(self, edges: dict[str, Relation]) -> Target | None:
+        """What its settings tell it to foresee, among the relations that it learns from."""
+        return None
 
     def among(self, models: Mapping[str, "ModelSettings"], has_edges: bool) -> Self:
         """With the defaults that follow from the config's other models."""

@@ -63,10 +63,12 @@ class Interactions:
     votes: Array  # how much the event counts, by `count_votes`
     shape: tuple[int, int]
     is_ordered: bool = False  # a user's events with equal times came in the order of the arrays
+    worth: Array | None = None  # of each event to the target, from 0 to 1. None where all are worth the same
 
     def only(self, kept: Array) -> "Interactions":
         columns = "users", "items", "weights", "times", "is_latest", "votes"
-        return replace(self, **{name: getattr(self, name)[kept] for name in columns})
+        worth = None if self.worth is None else self.worth[kept]
+        return replace(self, worth=worth, **{name: getattr(self, name)[kept] for name in columns})
 
     @cached_property
     def is_timed(self) -> bool:

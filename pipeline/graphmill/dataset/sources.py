@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.edges import directions_between
+from graphmill.config.target import Target
 from graphmill.dataset.interactions import Interactions
 from graphmill.dataset.view import Dataset, Events
 from graphmill.dataset.votes import count_votes
@@ -14,18 +15,29 @@ from graphmill.runtime.arrays import Array
 
 
 def edge_interactions(
-    dataset: Dataset, users: Sequence[str], items: str, relations: Sequence[str] = (), sample: Array | None = None
+    dataset: Dataset,
+    users: Sequence[str],
+    items: str,
+    relations: Sequence[str] = (),
+    sample: Array | None = None,
+    target: Target | None = None,
 ) -> Interactions:
     """The users' types follow each other. Weights are in units of a typical event.
 
-    `sample` says of each user whether their events are wanted.
+    `sample` says of each user whether their events are wanted. Without a `target`, all events are worth the same.
     """
-    parts, num_users = [], 0
+    parts, worths, num_users = [], list[Array](), 0
     for kind in users:
         wanted = None if sample is None else sample[num_users : num_users + dataset.counts[kind]]
-        events = dataset.events(kind, items, relations, wanted)
+        by_relation = {
+            name: dataset.events(kind, items, [name], wanted) for name in relations or dataset.config.learnt_edges
+        }
+        worths += [event_worth(dataset, target, name, each) for name, each in by_relation.items() if target]
+        events = Events.joined(list(by_relation.values()))
+        del by_relation
         if kind == items and len(events.sources):
-            events = Events.joined([events, _taking_themselves(events)])
+            events = Events.joined([events, own := _taking_themselves(events)])
+            worths += [np.full(len(own.sources), np.nan, np.float32)] * bool(target)
         parts.append(events._replace(sources=num_users + events.sources))
         num_users += dataset.counts[kind]
     sources, targets, weights, times, _, is_latest = parts[0] if len(parts) == 1 else Events.joined(parts)
@@ -33,7 +45,25 @@ def edge_interactions(
     if times.any():  # the rows of a relation without times then count as the oldest
         is_latest = is_latest & (times != 0)
     votes = count_votes(sources, targets, times)
-    return Interactions(sources, targets, weights, times, is_latest, votes, (num_users, dataset.counts[items]))
+    shape = num_users, dataset.counts[items]
+    return Interactions(sources, targets, weights, times, is_latest, votes, shape, worth=_relative_worth(worths))
+
+
+def event_worth(dataset: Dataset, target: Target, relation: str, events: Events) -> Array:
+    """Of some events of one relation."""
+    by_kind = np.array(target.worth_by_kind(relation, dataset.config.edges[relation]), np.float32)
+    worth: Array = by_kind[events.kinds]
+    return worth
+
+
+def _relative_worth(parts: list[Array]) -> Array | None:
+    """As shares of the highest, unless all are equal. NaN stands for an event that is no row of the input."""
+    worth = np.concatenate([np.empty(0, np.float32), *parts])
+    highest = np.nanmax(worth, initial=0)
+    if not (worth < highest).any():
+        return None
+    shares: Array = np.nan_to_num(worth / highest)
+    return shares
 
 
 def _taking_themselves(events: Events) -> Events:
@@ -66,10 +96,12 @@ def _accounts(sessions: pa.Table) -> Array:
     return accounts
 
 
-def interactions_behind(dataset: Dataset, source: str, target: str, by_session: bool) -> Interactions:
-    """What tells how popular the targets of a list are: the relations from its type, or else from any."""
+def interactions_behind(
+    dataset: Dataset, source: str, items: str, by_session: bool, target: Target | None
+) -> Interactions:
+    """What tells how popular the entries of a list are: the relations from its type, or else from any."""
     if by_session:
         return session_interactions(dataset)
     edges = dataset.config.learnt_edges
-    linking = [kind for kind in dataset.config.node_types if directions_between(edges, kind, target)]
-    return edge_interactions(dataset, [source] if source in linking or not linking else linking, target)
+    linking = [kind for kind in dataset.config.node_types if directions_between(edges, kind, items)]
+    return edge_interactions(dataset, [source] if source in linking or not linking else linking, items, target=target)

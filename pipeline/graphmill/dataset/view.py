@@ -98,29 +98,39 @@ class Dataset:
         `sources` says of each node of the first type whether its rows are wanted.
         """
         chosen = {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
+        return self._events_along(directions_between(chosen, src_type, dst_type), sources, held_out=False)
+
+    def held_out_events(self, way: Direction, sources: Array | None = None) -> Events:
+        """Those that the gated view lacks, for the evaluation."""
+        return self._events_along([way], sources, held_out=True)
+
+    def _events_along(self, ways: list[Direction], sources: Array | None, held_out: bool) -> Events:
         parts = []
-        for way in directions_between(chosen, src_type, dst_type):
+        for way in ways:
             for shard in (each for each in self._events if each.direction.relation == way.relation):
-                events = self._read_events(shard)
+                events = self._read_events(shard, held_out)
                 if way.backward:
                     events = events._replace(sources=events.targets, targets=events.sources)
                 parts.append(events if sources is None else events.only(sources[events.sources]))
         return Events.joined(parts)
 
-    def _read_events(self, shard: EventShard) -> Events:
+    def _read_events(self, shard: EventShard, held_out: bool) -> Events:
         sources, targets = read_arcs(self.root, shard, self.graph.num_shards)
 
         def column(stored: StoredArray | None, usual: np.generic) -> Array:
             return read_array(self.root, stored) if stored else np.full(len(sources), usual)
 
+        splits = column(shard.splits, np.int8(Split.earlier))
         events = Events(
             sources=(sources - self.graph.type_named(shard.direction.src_type).first_row).astype(np.int32),
             targets=targets - self.graph.type_named(shard.direction.dst_type).first_row,
             weights=column(shard.weights, np.float64(1)),
             times=column(shard.times, np.int64(0)),
             kinds=column(shard.kinds, np.int16(0)),
-            is_latest=self.is_latest(column(shard.splits, np.int8(Split.earlier))),
+            is_latest=self.is_latest(splits),
         )
+        if held_out:
+            return events.only(splits == Split.held_out)
         is_learnt = column(shard.views, np.uint8(ALL_VIEWS)) & VIEW_BITS[self._view] > 0
         return events.only(is_learnt)
 

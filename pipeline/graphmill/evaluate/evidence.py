@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.evaluate.bursts import Bursts
-from graphmill.ranking.measures import margin, measure_lists, position_gains
-from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import from_keys, rows_of
+from graphmill.ranking.measures import ideal_gains, importance, margin, measure_lists, position_gains
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import rows_of
 
 _DIGITS = 5
 
@@ -36,7 +36,7 @@ def measure_lift(lists: Array, truth: sparse.csr_array, counted: Array) -> dict[
     own = measure_lists(lists, truth).ndcg
     gains, is_filled = position_gains(lists.shape[1]), lists >= 0
     gain_by_item = np.bincount(lists[is_filled], np.broadcast_to(gains, lists.shape)[is_filled], truth.shape[1])
-    ideal = gains.cumsum()[np.minimum(np.diff(truth.indptr), len(gains)) - 1]
+    ideal = ideal_gains(truth, len(gains)) / importance(truth)
     lifts = own - (truth @ gain_by_item / ideal - own) / (len(rows) - 1)
     return _figures(truth, value=lifts.mean(), margin=margin(lifts))
 
@@ -52,7 +52,7 @@ def measure_lead(lists: Array, others: Array, truth: sparse.csr_array, counted: 
 
 def _only(truth: sparse.csr_array, counted: Array) -> tuple[Array, sparse.csr_array]:
     """The rows that have some entry left, and those entries."""
-    truth = from_keys(pair_keys(rows_of(truth), truth.indices)[counted], truth.shape)
+    truth = sparse.csr_array((truth.data[counted], (rows_of(truth)[counted], truth.indices[counted])), truth.shape)
     rows = np.flatnonzero(np.diff(truth.indptr))
     return rows, truth[rows]
 

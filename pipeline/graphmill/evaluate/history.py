@@ -38,6 +38,6 @@ class History:
             figures = evaluation.metrics
             for step in path:
                 figures = figures.get(step, {})
-            if figures and all(figures.get(key) == today[key] for key in keys):
+            if figures and all(figures.get(key) == today.get(key) for key in keys):
                 found.append(figures)
         return found

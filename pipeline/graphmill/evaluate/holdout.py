@@ -1,5 +1,6 @@
 """The held-out edges on which a model may fairly be scored."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ import pyarrow as pa
 
 from graphmill.config import registry
 from graphmill.config.edges import Direction
+from graphmill.config.target import Target
+from graphmill.dataset.sources import event_worth
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import find_bursts
 from graphmill.ranking.stored import VersionModel
@@ -64,14 +67,21 @@ def only_in_refit(run: Run, type: str) -> Array:
     return is_later
 
 
-def held_out_edges(run: Run, direction: Direction, previous: Dataset | None, only_new: bool = True) -> HeldOutEdges:
-    """With `only_new`, without those that the previous version trained on."""
+def held_out_edges(
+    run: Run, direction: Direction, previous: Dataset | None, only_new: bool = True, target: Target | None = None
+) -> HeldOutEdges:
+    """With `only_new`, without those that the previous version trained on. If the target is an event, they have it."""
     dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[direction.relation]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
     arcs = [read_arcs(dataset.root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
     src, dst = (np.concatenate([np.empty(0, np.int64), *(each[end] for each in arcs)]) for end in (0, 1))
     # A symmetric edge is stored both ways, and is asked one way. Which one must not follow the degrees.
     asked = (src != dst) & (((src < dst) == ((src + dst) % 2 == 0)) | (not settings.symmetric))
+    if target and target.event is not None:
+        events = dataset.held_out_events(direction)
+        events = events.only(event_worth(dataset, target, direction.relation, events) > 0)
+        wanted = pair_keys(src_type.first_row + events.sources, dst_type.first_row + events.targets)
+        asked &= np.isin(pair_keys(src, dst), wanted)
     keys = np.random.default_rng(dataset.seed).permutation(np.sort(pair_keys(src, dst)[asked]))
     src, dst = split_keys(keys[: 20 * MAX_CASES])
     counted = _count_before(src) < _MAX_CASES_OF_ONE
@@ -108,14 +118,21 @@ def _count_before(values: Array) -> Array:
 
 
 def has_edges(
-    dataset: Dataset, ends: tuple[str, str], src_ids: pa.Array, dst_ids: pa.Array, trained_on: bool = True
+    dataset: Dataset,
+    ends: tuple[str, str],
+    src_ids: pa.Array,
+    dst_ids: pa.Array,
+    trained_on: bool = True,
+    relations: Collection[str] = (),
 ) -> Array:
-    """Whether that dataset joins each pair of nodes, by any relation and either way round.
+    """Whether that dataset joins each pair of nodes, by one of the `relations` or else by any, either way round.
 
     Without `trained_on`, edges that were held out or pruned count too.
     """
     graph = dataset.graph
     kinds = graph.adjacencies if trained_on else [*graph.adjacencies, *graph.held_out, *graph.pruned]
+    if relations:  # as `exclude` sees them
+        kinds = [each for each in (*kinds, *graph.seen) if each.direction.relation in relations]
     shards = [csr for each in kinds if each.direction[2:] == ends for csr in each.shards]
     if not shards:
         return np.zeros(len(src_ids), bool)

@@ -39,11 +39,14 @@ def score_live_lists(run: Run, model: str) -> dict[str, Any]:
         settings, finder = run.config.models[model].topk[name], CaseFinder(dataset, way)
         if not (live and live.has_list(name, settings)):
             continue
-        may_repeat = way.src_type == settings.from_ and not settings.exclude
-        cases = finder.cases(finder.new_since(live.dataset, may_repeat), settings.from_)
+        may_repeat = way.src_type == settings.from_ and way.relation not in settings.exclude
+        target = run.config.holdout.target_on(run.config.models[model], way.relation)
+        pairs = finder.new_since(live.dataset, may_repeat, settings.exclude)
+        cases = finder.cases_since(live.dataset, pairs, settings.from_, target)
         if len(cases.users):
             lists = {"model": live.entries(name, settings, dataset, cases.owners)}
-            found[name] = {"version": live.version, **compare_lists(lists, cases.truth, dataset.counts[settings.to])}
+            found[name] = {"version": live.version, "relation": way.relation, "target": target.title(run.config.edges)}
+            found[name] |= compare_lists(lists, cases.truth, dataset.counts[settings.to])
     return found
 
 
@@ -59,7 +62,9 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     pairs = finder.held_out()
     if live and learnt_from_previous(run, model):
         pairs = pairs[~finder.are_in(live.dataset, pairs)]
-    cases = finder.cases(pairs, settings.from_)
+    holdout = run.config.holdout
+    target = holdout.target_on(run.config.models[model], way.relation)
+    cases = finder.held_out_cases(pairs, settings.from_, target)
     if not len(cases.users):
         return None
 
@@ -67,16 +72,18 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     stored, rules = TrainedModel(run, model, settings.metric), read_rules(run, settings)
     queries = make_queries(dataset, settings, stored.at(settings.from_, owners))
     if asks_users:
-        queries = _with_own_items_banned(dataset, settings, way, queries)
-    popularity = recent_popularity(dataset, settings, by_session=False) if settings.fallback else None
+        queries = _with_own_items_banned(dataset, settings, queries)
+    aim = holdout.target_of_list(run.config.models[model], settings)
+    popularity = recent_popularity(dataset, settings, by_session=False, target=aim) if settings.fallback else None
     maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
-    by_owner = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries)}
+    by_owner = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries, target)}
     lists = {table: each[owner_of] for table, each in by_owner.items()}
 
     truth = cases.truth
     allowed = rules.allows(truth.indices)
     bursts = find_bursts(dataset, live.dataset if live else None, settings.to, truth.indices)
-    found: dict[str, Any] = {"relation": way.relation, "from": settings.from_, "for_users": asks_users}
+    found: dict[str, Any] = {"relation": way.relation, "target": target.title(run.config.edges)}
+    found |= {"from": settings.from_, "for_users": asks_users}
     found |= compare_lists(lists, truth, dataset.counts[settings.to]) | measure_signal(lists, truth, allowed, bursts)
     if live and live.has_list(name, settings):
         entries = _under_rules(live.entries(name, settings, dataset, owners), rules, queries)[owner_of]
@@ -87,11 +94,11 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     return found
 
 
-def _with_own_items_banned(dataset: Dataset, settings: TopK, way: Direction, queries: Queries) -> Queries:
+def _with_own_items_banned(dataset: Dataset, settings: TopK, queries: Queries) -> Queries:
     """Held-out edges are new pairs, so the owner's own items never compete, and the answers always do."""
     owners, graph = queries.nodes.indices, dataset.graph
     later = linked(dataset, settings, dataset.config.edges, owners, graph.held_out)
-    own = linked(dataset, settings, [way.relation], owners)
+    own = linked(dataset, settings, dataset.config.learnt_edges, owners)
     return queries._replace(banned=np.union1d(np.setdiff1d(queries.banned, later), own))
 
 

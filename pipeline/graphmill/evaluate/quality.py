@@ -7,9 +7,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from graphmill.config.edges import directions_between
+from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 from graphmill.dataset.sources import edge_interactions
 from graphmill.dataset.view import Dataset
+from graphmill.dataset.worth import popularity_by_worth
 from graphmill.ranking.lists.maker import POPULAR_HALF_LIFE, ListMaker, Source
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.measures import margin, measure_lists
@@ -33,8 +35,10 @@ class _Knn(NamedTuple):
         return at_columns(self.history[queries.indices] @ self.similar, targets.indices)
 
 
-def baseline_lists(dataset: Dataset, settings: TopK, rules: Rules, queries: Queries) -> dict[str, Array]:
-    """Item-kNN by cosine, and recent popularity, on what the dataset's view learns from."""
+def baseline_lists(
+    dataset: Dataset, settings: TopK, rules: Rules, queries: Queries, target: Target | None = None
+) -> dict[str, Array]:
+    """Item-kNN by cosine, and the target's recent popularity, on what the dataset's view learns from."""
     config, owners = dataset.config, queries.nodes.indices
     linking = [kind for kind in config.node_types if directions_between(config.learnt_edges, kind, settings.to)]
     by_history = settings.from_ in linking
@@ -45,10 +49,10 @@ def baseline_lists(dataset: Dataset, settings: TopK, rules: Rules, queries: Quer
     sample = np.random.default_rng(dataset.seed).random(sum(dataset.counts[kind] for kind in user_types)) < share
     if by_history:
         sample[owners] = True
-    log = edge_interactions(dataset, user_types, settings.to, sample=sample)
+    log = edge_interactions(dataset, user_types, settings.to, sample=sample, target=target)
     matrix = log.histories.matrix(damped=False)
     history = matrix if by_history else sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
-    return rank_by_baselines(settings, rules, queries, history, matrix, log.popularity(POPULAR_HALF_LIFE))
+    return rank_by_baselines(settings, rules, queries, history, matrix, popularity_by_worth(log, POPULAR_HALF_LIFE))
 
 
 def rank_by_baselines(

@@ -109,8 +109,10 @@ def _check_vectors(run: Run, model: str) -> list[Check]:
 def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
     manifest = previous_version(run, model)
     previous, k = previous_dataset(run, manifest), run.config.evaluate.k
+    target = run.config.holdout.target_on(run.config.models[model], way.relation)
     found: dict[str, Any] = {
         "relation": way.relation,
+        "target": None if target.event is None else target.title(run.config.edges),
         "k": k,
         "cases": 0,
         "users": 0,
@@ -118,10 +120,10 @@ def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
     }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases, min_cases = held_out_edges(run, way, previous), run.config.thresholds_of(model).min_cases
+    cases, min_cases = held_out_edges(run, way, previous, target=target), run.config.thresholds_of(model).min_cases
     if cases.num_trained_on and len(cases) < min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], cases = len(cases), held_out_edges(run, way, previous, only_new=False)
+        found["too_few_to_compare"], cases = len(cases), held_out_edges(run, way, previous, False, target)
         previous = None
     found |= {"cases": len(cases), "users": len(cases.src_ids.unique()), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}

@@ -36,7 +36,8 @@ def check_lists(model: str, metrics: Figures, history: History, gates: Evaluate)
     for name, found in metrics.get("lists", {}).items():
         if found["for_users"] and "against_popularity" in found:
             yield _no_signal(model, name, found, gates)
-        if earlier := _with_value([each["lift"] for each in history.like(found, ("lists", name), "relation", "from")]):
+        alike = history.like(found, ("lists", name), "relation", "target", "from")
+        if earlier := _with_value([each["lift"] for each in alike]):
             wording = f"List {name} suits its own users better than others: its lift on the held-out data"
             yield from _keeps_its_lift(model, "lost_signal", wording, found["lift"], earlier, gates)
         if live := found.get("against_live"):
@@ -64,7 +65,7 @@ def check_matched_auc(model: str, links: Figures, history: History, gates: Evalu
         return {"users": found["users"], "cases": found["cases"], "value": value, "margin": margin}
 
     if "model" in links:
-        earlier = [lift(each) for each in history.like(links, ("links",), "relation") if each.get("users")]
+        earlier = [lift(each) for each in history.like(links, ("links",), "relation", "target") if each.get("users")]
         yield from _keeps_its_lift(model, "lost_signal", "matched_auc less 0.5", lift(links), earlier, gates)
 
 

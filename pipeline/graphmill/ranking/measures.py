@@ -24,13 +24,34 @@ def position_gains(k: int) -> Array:
 
 
 def measure_lists(lists: Array, truth: sparse.csr_array) -> ListMeasures:
-    """A row of `lists` has targets, best first, and then -1. The same row of `truth` has at least one entry."""
+    """A row of `lists` has targets, best first, and then -1. The same row of `truth` has at least one entry.
+
+    An entry's value is what a hit on it is worth. Each list's measures are multiplied by its owner's `importance`, so
+    that their plain mean is a weighted one.
+    """
+    truth, k = truth.sorted_indices(), lists.shape[1]
     listed = pair_keys(np.arange(len(lists))[:, None], lists)
-    hits = np.isin(listed, pair_keys(rows_of(truth), truth.indices))
-    num_wanted, k = np.diff(truth.indptr), lists.shape[1]
-    gains = position_gains(k)
-    ideal_gains = gains.cumsum()[np.minimum(num_wanted, k) - 1]
-    return ListMeasures(hits.sum(1) / num_wanted, hits @ gains / ideal_gains)
+    wanted = pair_keys(rows_of(truth), truth.indices)
+    places = np.searchsorted(wanted, listed).clip(max=len(wanted) - 1)
+    hits = np.where(wanted[places] == listed, truth.data[places], 0).astype(np.float64)
+    totals, weights = np.bincount(rows_of(truth), truth.data, len(lists)), importance(truth)
+    return ListMeasures(weights * hits.sum(1) / totals, weights * (hits @ position_gains(k)) / ideal_gains(truth, k))
+
+
+def ideal_gains(truth: sparse.csr_array, k: int) -> Array:
+    """The DCG of the best possible list for each row."""
+    rows = rows_of(truth)
+    values = truth.data[np.lexsort((-truth.data, rows))]
+    places = np.arange(truth.nnz) - truth.indptr[rows]
+    is_listed = places < k
+    return np.bincount(rows[is_listed], values[is_listed] * position_gains(k)[places[is_listed]], truth.shape[0])
+
+
+def importance(truth: sparse.csr_array) -> Array:
+    """Each row's highest value over the mean of those. A user who only looked counts less than one who bought."""
+    highest = np.maximum.reduceat(truth.data.astype(np.float64), truth.indptr[:-1])
+    weights: Array = highest / highest.mean() if len(highest) else highest
+    return weights
 
 
 def margin(values: Array) -> float:

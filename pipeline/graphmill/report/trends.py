@@ -102,14 +102,19 @@ def graph_trends(days: list[Day], config: Config) -> list[Chart]:
 
 
 def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
-    """The last day is this run's. Scores on another relation are left out, and so is recall at another K."""
+    """The last day is this run's. Scores on another target are left out, and so is recall at another K."""
 
     def links(day: Day) -> Any:
         return day.measures(model, "links")
 
     def list_quality(name: str) -> Chart | None:
         k = days[-1].measure(model, "lists", name, "k")
-        alike = [day for day in days if day.measure(model, "lists", name, "k") == k]
+        targets = [day.measures(model, "lists").get(name, {}).get("target") for day in days]
+        alike = [
+            day
+            for day, target in zip(days, targets, strict=True)
+            if target == targets[-1] and day.measure(model, "lists", name, "k") == k
+        ]
         series = {
             label: {day.date: day.measure(model, "lists", name, table, "ndcg") for day in alike}
             for table, label in {"model": "model", **BASELINES}.items()
@@ -136,10 +141,12 @@ def model_trends(days: list[Day], model: str, types: list[str]) -> list[Chart]:
     }
     charts = [
         *map(list_quality, days[-1].measures(model, "lists")),
-        trend_chart(f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "k"), "recall"),
+        trend_chart(
+            f"Recall@{links(days[-1]).get('k')} by day", held_out("recall", "relation", "target", "k"), "recall"
+        ),
         trend_chart(f"MRR@{links(days[-1]).get('k')} by day", held_out("mrr", "relation", "k"), "MRR")
         if _is_next_item(days[-1], model)
-        else trend_chart("Matched AUC by day", held_out("matched_auc", "relation"), "matched AUC"),
+        else trend_chart("Matched AUC by day", held_out("matched_auc", "relation", "target"), "matched AUC"),
         trend_chart("Label accuracy by day", accuracy, "accuracy"),
         trend_chart("Cosine to the parent", drift, "median cosine"),
     ]

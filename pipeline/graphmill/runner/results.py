@@ -90,7 +90,8 @@ def describe_scores(metrics: dict[str, Any]) -> Iterator[str]:
         cases = "test examples" if links["relation"] == SESSIONS else "held-out edges"
         yield f"Recall@{links['k']} on {links['cases']:,} {cases}: {recalls}"
     for name, found in metrics.get("lists", {}).items():
-        yield f"List {name}: {describe(found)}"
+        on_target = f", on {found['target']}" if found.get("target") else ""
+        yield f"List {name}{on_target}: {describe(found)}"
     for name, found in metrics.get("live_lists", {}).items():
         yield f"List {name} of {found['version']}, on today's new edges: {describe(found)}"
     if "accuracy" in (labels := metrics.get("labels", {})):

@@ -67,7 +67,10 @@ def _alone(config: Config, name: str) -> Config:
     models = {each: config.models[each] for each in (*inputs.models, name)}
     config = config.model_copy(update={"models": models, "propagate": []})
     evaluate: dict[str, Any] = {"refit": False, "min_cases": 1}
-    if inputs.data == "edges" and config.holdout.named not in config.holdout.learnt_by(models[name]):
+    learnt = config.holdout.learnt_by(models[name])
+    if config.holdout.named in learnt and models[name].named_target(learnt):
+        evaluate["holdout"] = _listed_relation(config, name)
+    elif inputs.data == "edges" and config.holdout.named not in learnt:
         evaluate |= (
             {"holdout": False}
             if inputs.labels
@@ -80,10 +83,11 @@ def _alone(config: Config, name: str) -> Config:
 
 
 def _listed_relation(config: Config, name: str) -> str:
-    """That of the model's first list, or else the first that it learns from."""
+    """That of the model's target or of its first list, or else the first that it learns from."""
     model, holdout = config.models[name], config.holdout
     ways = filter(None, (holdout.way_of_list(model, each) for each in model.topk.values()))
-    return next((way.relation for way in ways), next(iter(holdout.learnt_by(model))))
+    target = model.named_target(learnt := holdout.learnt_by(model))
+    return (target and target.relation) or next((way.relation for way in ways), next(iter(learnt)))
 
 
 def _try(first: Run, name: str, settings: dict[str, Any]) -> Trial:

@@ -11,6 +11,8 @@ from graphmill.config.edges import Relation, directions_between
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION
+from graphmill.config.target import Target, problem_with_target, targets_named
+from graphmill.config.topk import TopK
 from graphmill.errors import suggest
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
@@ -42,6 +44,9 @@ class Problem(NamedTuple):
 class CollaborativeFilter(LocalAlgorithm):
     #: The relations to learn from. By default, all that join the two types.
     relations: Annotated[list[Word], OneOrMore] = []
+    #: The event or relation that the lists should foresee. By default it is the held-out relation, with each event
+    #: counting by its weight.
+    target: str | None = None
 
     @abstractmethod
     def fit_log(
@@ -66,6 +71,24 @@ class CollaborativeFilter(LocalAlgorithm):
         for name, each in self.topk.items():
             if not self._users_of(config, each.from_, each.to):
                 yield f'list "{name}" needs a relation that joins {each.from_} to {each.to}. Add one.'
+        if self.target is not None:
+            yield from self._check_target(config, self.target)
+
+    def _check_target(self, config: Config, name: str) -> Iterator[str]:
+        learnt, aims = self._learnt(config), [config.holdout.target_of_list(self, each) for each in self.topk.values()]
+        if problem := problem_with_target(name, config.edges, learnt):
+            yield problem
+        elif aims and self.named_target(learnt) not in aims:
+            yield f'target is "{name}", whose relation joins the types of no list. Name another, or remove it.'
+
+    def named_target(self, edges: dict[str, Relation]) -> Target | None:
+        return None if self.target is None else next(iter(targets_named(self.target, edges)), None)
+
+    def target_of(self, problem: Problem, config: Config) -> Target | None:
+        """Only lists for users have one."""
+        if not (problem.by_history and problem.users):
+            return None
+        return config.holdout.target_of_list(self, TopK.model_validate({"from": problem.users[0], "to": problem.items}))
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         rows = max(size.rows, size.num_edges) + size.clicks.total
@@ -76,7 +99,7 @@ class CollaborativeFilter(LocalAlgorithm):
         return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
 
     def learnt_for(self, config: Config) -> list[Any]:
-        return [[*types, *problem] for types, problem in self.problems(config).items()]
+        return [[*types, *problem, self.target_of(problem, config)] for types, problem in self.problems(config).items()]
 
     def fit(self, dataset: "Dataset") -> Fitted:
         return self.fit_with(dataset, OtherFits())
@@ -106,7 +129,8 @@ class CollaborativeFilter(LocalAlgorithm):
     def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
         from graphmill.dataset.sources import edge_interactions
 
-        return edge_interactions(dataset, problem.users, problem.items, self.relations)
+        target = self.target_of(problem, dataset.config)
+        return edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.scorers import LinearScorer

@@ -64,6 +64,8 @@ class Blend(CollaborativeFilter):
             yield from super().check(config)
         elif self.relations:
             yield "relations is set, but a blend of next items learns from sessions. Remove it."
+        elif self.target is not None:
+            yield "target is set, but a blend of next items foresees the next click. Remove it."
 
     def stored_bytes(self, num_items: int) -> int:
         from graphmill.models.recommenders.signals import SIGNALS

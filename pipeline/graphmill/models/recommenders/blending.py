@@ -11,6 +11,7 @@ from graphmill.models.recommenders.signals import Candidates, Signals
 from graphmill.models.recommenders.signals.base import SCORE, Column, decode_names, encode_names
 from graphmill.models.recommenders.signals.items import Popular
 from graphmill.models.recommenders.signals.own_history import OwnHistory
+from graphmill.models.recommenders.signals.target import UNTRAINED_WEIGHT_OF_WORTH, WORTH, TargetPopular
 from graphmill.models.recommenders.validation import MIN_USERS, K, Validation
 from graphmill.ranking.blocks import BLOCK
 from graphmill.runtime.arrays import Array, pair_keys
@@ -46,6 +47,8 @@ class Rankers(NamedTuple):
     def untrained(cls, columns: list[Column], weights: Mapping[str, float], bias: float = _UNTRAINED_BIAS) -> "Rankers":
         """Both add up the members' scores, with these weights by name."""
         by_column = [weights.get(signal, 0) if feature == SCORE else 0 for signal, feature in columns]
+        if WORTH in columns:  # most members know nothing of the target
+            by_column[columns.index(WORTH)] = UNTRAINED_WEIGHT_OF_WORTH
         ranker = Ranker.of(np.array(by_column), bias)
         return cls(columns, ranker, ranker)
 
@@ -124,7 +127,9 @@ def _candidates(signals: Signals, validation: Validation, others: Callable[[slic
 
 def _mean_of_members(candidates: Candidates, bias: float = _UNTRAINED_BIAS) -> Rankers:
     """Popularity counts less than the others, since it is the same for every user."""
-    weights = dict.fromkeys(candidates.members, 1 / len(candidates.members)) | {Popular.name: 0.02}
+    weights = dict.fromkeys(candidates.members, 1 / len(candidates.members)) | dict.fromkeys(
+        (Popular.name, TargetPopular.name), 0.02
+    )
     return Rankers.untrained(candidates.columns, weights, bias)
 
 
@@ -143,6 +148,8 @@ def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) 
     labels = np.isin(pair_keys(candidates.users, candidates.items), pair_keys(rows_of(truth), truth.indices))
     user_weights = np.minimum(np.diff(truth.indptr), K) ** -0.5  # busy users must not outweigh the others
     weights, is_own = user_weights[candidates.users], candidates.is_own
+    if labels.any():  # a label counts by what it is worth to the target
+        weights[labels] *= truth[candidates.users[labels], candidates.items[labels]] / truth.data.mean(dtype=np.float64)
     tested = [candidates.users % _FOLDS == number for number in range(_FOLDS)]
     unlearnt = []
 

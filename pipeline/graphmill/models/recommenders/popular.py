@@ -16,4 +16,6 @@ class Popular(SelfTuning):
     TIMED_CHOICES: ClassVar = {"half_life": (0.1, 0.03, 0.3, None)}
 
     def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
-        return lambda damped, half_life: {"popularity": log.popularity(half_life, damped)}
+        from graphmill.dataset.worth import popularity_by_worth
+
+        return lambda damped, half_life: {"popularity": popularity_by_worth(log, half_life, damped)}

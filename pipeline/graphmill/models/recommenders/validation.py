@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.dataset.worth import by_worth, mean_worth
 from graphmill.ranking.blocks import BLOCK
 from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.topk import select
@@ -25,7 +26,7 @@ class Validation(NamedTuple):
     past: Interactions
     users: Array
     histories: Histories
-    truth: sparse.csr_array  # a row for each of `users`
+    truth: sparse.csr_array  # a row for each of `users`, with what each pair is worth: above 0, and at most 1
     repeats: bool  # whether an item that the user has already counts
 
     def ndcg(self, score: Callable[[slice], Any]) -> float:
@@ -42,12 +43,15 @@ class Validation(NamedTuple):
 
 def hold_back(log: Interactions, repeats: bool, max_users: int, seed: int) -> Validation:
     """Split `log` into its latest period and the rest. A pair's vote is its chance to be in the truth."""
-    past, votes = log.only(~log.is_latest), log.only(log.is_latest).evidence(damped=False)
+    past, late = log.only(~log.is_latest), log.only(log.is_latest)
+    votes = late.evidence(damped=False)
     truth = with_data(votes, np.random.default_rng(seed).random(votes.nnz) < votes.data).copy()
+    if log.worth is not None:
+        truth = by_worth(late, truth, mean_worth(log))
     truth.eliminate_zeros()
     own = past.histories.weights
     if not repeats:
-        truth = truth - truth.multiply(own).sign()
+        truth = truth - truth.multiply(own.sign())
     users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(own.indptr) > 0))
     users = np.random.default_rng(seed).permutation(users)[:max_users]
     return Validation(past, users, past.histories.of(users), truth[users], repeats)

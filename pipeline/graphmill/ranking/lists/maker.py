@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 from graphmill.dataset.sources import interactions_behind
 from graphmill.dataset.view import Dataset
+from graphmill.dataset.worth import popularity_by_worth
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
@@ -19,8 +21,9 @@ _DEPTH_FACTOR = 4  # how much deeper than k a search goes where a rule may turn 
 _POPULAR_AT_FIRST, _MAX_POPULAR_AT_ONCE = 256, 1 << 16
 
 
-def recent_popularity(dataset: Dataset, settings: TopK, by_session: bool) -> Array:
-    return interactions_behind(dataset, settings.from_, settings.to, by_session).popularity(POPULAR_HALF_LIFE)
+def recent_popularity(dataset: Dataset, settings: TopK, by_session: bool, target: Target | None = None) -> Array:
+    log = interactions_behind(dataset, settings.from_, settings.to, by_session, target)
+    return popularity_by_worth(log, POPULAR_HALF_LIFE)
 
 
 class Source(NamedTuple):

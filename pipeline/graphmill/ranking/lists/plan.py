@@ -23,7 +23,11 @@ def plan_lists(run: Run, name: str, attempt: str) -> ListPlan:
     model, root = run.config.models[name], run.list_plan(name).folder
     dataset, by_session = Dataset.of(run), model.inputs().data == "sessions"
     popularity = {
-        list_name: write_array(root, f"{attempt}/{list_name}/popularity", recent_popularity(dataset, each, by_session))
+        list_name: write_array(
+            root,
+            f"{attempt}/{list_name}/popularity",
+            recent_popularity(dataset, each, by_session, run.config.holdout.target_of_list(model, each)),
+        )
         for list_name, each in model.topk.items()
         if each.fallback
     }

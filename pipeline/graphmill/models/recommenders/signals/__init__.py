@@ -12,7 +12,7 @@ import numpy as np
 from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders.content.described import Described
-from graphmill.models.recommenders.signals import content, ease, items, low_rank, neighbors, own_history, peers
+from graphmill.models.recommenders.signals import content, ease, items, low_rank, neighbors, own_history, peers, target
 from graphmill.models.recommenders.signals.base import (
     SCORE,
     Batch,
@@ -38,7 +38,9 @@ SIGNALS: list[type[Signal]] = [
     content.SimilarContent,
     content.NewContent,
     peers.PeerItems,
+    target.TargetKnn,
     items.Popular,
+    target.TargetPopular,
     items.ItemStatistics,
     own_history.OwnHistory,
     own_history.HistoryStatistics,

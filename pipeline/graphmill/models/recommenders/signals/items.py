@@ -24,7 +24,7 @@ class Popular(Signal):
 
     def propose(self) -> Array:
         items = np.flatnonzero(self.batch.allowed)
-        popularity, depth = self.arrays["popularity"][items], self.batch.depth
+        popularity, depth = self.arrays[self.array][items], self.batch.depth
         if len(items) > depth:
             lowest = np.partition(popularity, -depth)[-depth]
             above, tied = items[popularity > lowest], items[popularity == lowest]
