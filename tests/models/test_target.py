@@ -66,7 +66,7 @@ def test_quantities_and_events_that_never_come_give_no_aim(project):
 
 def test_only_the_target_is_a_hit(project):
     """The five items that sell are the list of everyone."""
-    rows = [(f"u{user}", f"sell{item}", "buy", 0) for user in range(3) for item in range(5)]
+    rows = [(f"u{user}", f"sell{item}", "buy", 2) for user in range(3) for item in range(5)]
     rows += [(f"v{user}", "look", "view", 1) for user in range(9)] + [
         ("v8", "sell4", "view", 1),
         ("u0", "rare", "view", 1),

@@ -29,19 +29,19 @@ def measure_lists(lists: Array, truth: sparse.csr_array) -> ListMeasures:
     An entry's value is what a hit on it is worth. Each list's measures are multiplied by its owner's `importance`, so
     that their plain mean is a weighted one.
     """
-    truth, k = truth.sorted_indices(), lists.shape[1]
+    truth, k = truth.astype(np.float64).sorted_indices(), lists.shape[1]
     listed = pair_keys(np.arange(len(lists))[:, None], lists)
     wanted = pair_keys(rows_of(truth), truth.indices)
     places = np.searchsorted(wanted, listed).clip(max=len(wanted) - 1)
-    hits = np.where(wanted[places] == listed, truth.data[places], 0).astype(np.float64)
+    hits = np.where(wanted[places] == listed, truth.data[places], 0)
     totals, weights = np.bincount(rows_of(truth), truth.data, len(lists)), importance(truth)
     return ListMeasures(weights * hits.sum(1) / totals, weights * (hits @ position_gains(k)) / ideal_gains(truth, k))
 
 
 def ideal_gains(truth: sparse.csr_array, k: int) -> Array:
     """The DCG of the best possible list for each row."""
-    rows = rows_of(truth)
-    values = truth.data[np.lexsort((-truth.data, rows))]
+    rows, values = rows_of(truth), truth.data.astype(np.float64)
+    values = values[np.lexsort((-values, rows))]
     places = np.arange(truth.nnz) - truth.indptr[rows]
     is_listed = places < k
     return np.bincount(rows[is_listed], values[is_listed] * position_gains(k)[places[is_listed]], truth.shape[0])
