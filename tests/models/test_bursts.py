@@ -144,6 +144,11 @@ def test_a_sale_that_runs_past_midnight_is_still_a_burst(count, span, end, dates
     assert log.votes[:count].sum() < 150  # a day has 400 ordinary clicks
 
 
+def test_without_times_a_busy_user_keeps_their_votes():
+    users, items, times = np.hstack([BURSTS["a bot that takes everything"], shop()])
+    assert count_votes(users, items, 0 * times)[: ITEMS + JUNK].min() == 1
+
+
 def test_a_few_wrong_dates_do_not_hide_a_sale():
     wrong = rows(np.arange(5), 0, end=END + 3000 * DAY), rows(np.arange(5, 10), 0, end=DAY)
     assert log_of(BURSTS["a sale"], shop(), *wrong).votes[:500].sum() < 50

@@ -35,7 +35,7 @@ def count_votes(users: Array, items: Array, times: Array) -> Array:
     slices, has_past = _calendar(users, times)
     firsts, vote_of = _group_repeats(users, slices, items)
     users, slices, items = users[firsts], slices[firsts], items[firsts]
-    votes = _limit_users(users, slices)
+    votes = np.where(slices > 0, _limit_users(users, slices), 1)  # without times, many items are no burst
 
     # The other rules work on tables of items by slices. An item with very few votes cannot stand out, and has no row.
     is_tabled = (slices > 0) & (np.bincount(items) > _CHANCE_VOTES)[items]
