@@ -4,7 +4,7 @@ Time is measured by the events themselves: an event's age is the share of the vo
 days, and neither one wrong date nor a burst makes the rest of the log old.
 
 A user's list starts from their history, which has all that they did. What is learnt about items comes from the
-evidence, in which a user counts once at most.
+evidence, in which a user's quick repeats count once.
 """
 
 from dataclasses import dataclass, replace
@@ -50,7 +50,8 @@ class _Merged(NamedTuple):
 
     histories: Histories
     votes: Array  # at most 1
-    strengths: Array  # the damped weight of the pair's heaviest event
+    heaviest: Array  # the damped weight of the pair's heaviest event
+    strengths: Array  # the same, or more if the user came back for the item in other slices of time
 
 
 @dataclass(frozen=True)
@@ -85,20 +86,21 @@ class Interactions:
 
     def evidence(self, damped: bool = True, half_life: float | None = None) -> sparse.csr_array:
         """Users by items, with each pair's vote. With `damped`, it is multiplied by the pair's strength."""
-        histories, votes, strengths = self._merged
+        histories, votes, _, strengths = self._merged
         values = votes * strengths if damped else votes
         return with_data(histories.weights, values * decay(histories.ages, half_life))
 
     def squared_norms(self, damped: bool = True) -> Array:
         """Of the evidence's columns. The votes are not squared, or a cosine would cancel them."""
-        histories, votes, strengths = self._merged
+        histories, votes, _, strengths = self._merged
         squares = votes * np.square(strengths) if damped else votes
         return np.bincount(histories.weights.indices, squares, self.shape[1]).astype(np.float32)
 
     def popularity(self, half_life: float | None, damped: bool = True) -> Array:
         """Each item's users, who count less the longer ago they last took it."""
-        evidence = self.evidence(damped, half_life)
-        totals: Array = np.bincount(evidence.indices, evidence.data, self.shape[1])
+        evidence = self.evidence(damped=False, half_life=half_life)
+        values = evidence.data * self._merged.heaviest if damped else evidence.data
+        totals: Array = np.bincount(evidence.indices, values, self.shape[1])
         return totals.astype(np.float32)
 
     @property
@@ -130,4 +132,6 @@ class Interactions:
         np.maximum.at(highest_votes, users, votes)
         lately = np.add.reduceat(weights * decay(ages, RECENT), starts)
         histories = Histories(matrix, newest, ranks, lately, votes / highest_votes[users])
-        return _Merged(histories, votes, np.log2(1 + np.maximum.reduceat(weights, starts)))
+        heaviest = np.maximum.reduceat(weights, starts)
+        over_slices = np.add.reduceat(weights * self.votes[order], starts)
+        return _Merged(histories, votes, np.log2(1 + heaviest), np.log2(1 + np.maximum(heaviest, over_slices)))
