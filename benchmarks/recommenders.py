@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from implicit.cpu.als import AlternatingLeastSquares
-from implicit.nearest_neighbours import CosineRecommender
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -32,20 +30,20 @@ class Case(NamedTuple):
     algorithms: tuple[str, ...] = OURS
 
 
-def _by_time(log: list[tuple], repeats: bool = False) -> Case:
+def by_time(log: list[tuple], repeats: bool = False) -> Case:
     cut = np.quantile([row[2] for row in log], 0.9)
     return Case([row for row in log if row[2] < cut], [row for row in log if row[2] >= cut], repeats)
 
 
 def amazon(data: Path) -> Case:
-    return _by_time([(user, item, int(at)) for user, item, _, at in read_rows(data / "amazon-hin/user_item.tsv.gz")])
+    return by_time([(user, item, int(at)) for user, item, _, at in read_rows(data / "amazon-hin/user_item.tsv.gz")])
 
 
 def retail(data: Path, repeats: bool = False) -> Case:
     with gzip.open(data / "online-retail/purchases.csv.gz", "rt") as file:
         rows = [row for row in csv.DictReader(file) if row["CustomerID"] and int(row["Quantity"]) > 0]
     times = (int(dt.datetime.fromisoformat(f"{row['InvoiceDate']}Z").timestamp()) for row in rows)
-    return _by_time([(row["CustomerID"], row["StockCode"], at) for row, at in zip(rows, times, strict=True)], repeats)
+    return by_time([(row["CustomerID"], row["StockCode"], at) for row, at in zip(rows, times, strict=True)], repeats)
 
 
 def retail_again(data: Path) -> Case:
@@ -75,6 +73,9 @@ def ours(case: Case) -> Iterator[tuple[str, Lists, float]]:
 
 def peers(case: Case) -> Iterator[tuple[str, Lists, float]]:
     """Each at several settings, of which the table shows the best on the test part."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from implicit.nearest_neighbours import CosineRecommender
+
     users, rows = np.unique([row[0] for row in case.past], return_inverse=True)
     items, columns = np.unique([row[1] for row in case.past], return_inverse=True)
     matrix = sparse.csr_matrix((np.ones(len(rows)), (rows.astype(np.int32), columns.astype(np.int32)))).sign()

@@ -92,7 +92,7 @@ def mixed_vectors(count):
 @pytest.mark.parametrize("is_exact", [True, False])
 def test_the_nearest_are_found_without_comparing_all_pairs(monkeypatch, is_exact):
     vectors, items, compared = mixed_vectors(2000), np.arange(2000), []
-    products = vectors.with_all(vectors)
+    products = (vectors.tokens @ vectors.tokens.T).toarray() + vectors.numbers @ vectors.numbers.T
     np.fill_diagonal(products, 0)
     with_all = Vectors.with_all
     monkeypatch.setattr(Vectors, "with_all", lambda *both: compared.append(with_all(*both)) or compared[-1])

@@ -41,7 +41,15 @@ class Vectors(NamedTuple):
 
     def with_all(self, others: "Vectors") -> Array:
         """The dot product of each row with each of the others."""
-        products: Array = (self.tokens @ others.tokens.T).toarray()
+        # Only the others' tokens are numbered, so that the cost does not grow with the vocabulary.
+        shared, places = np.unique(others.tokens.indices, return_inverse=True)
+        by_token = sparse.csc_array(
+            (others.tokens.data, places, others.tokens.indptr), (len(shared) + 1, len(others.numbers))
+        )
+        places = np.searchsorted(shared, self.tokens.indices)
+        places[np.append(shared, -1)[places] != self.tokens.indices] = len(shared)
+        own = sparse.csr_array((self.tokens.data, places, self.tokens.indptr), (len(self.numbers), len(shared) + 1))
+        products: Array = (own @ by_token).toarray()
         return products + self.numbers @ others.numbers.T if self.numbers.size else products
 
     def between(self, first: Array, second: Array) -> Array:

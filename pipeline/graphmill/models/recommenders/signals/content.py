@@ -77,7 +77,7 @@ class NewContent(Signal):
         new, taken = content.items[degrees < FEW_USERS], content.items[degrees > 0]
         # A new item is also listed under its own nearest, so that none is out of every user's reach.
         sponsored = keep_largest(content.nearest_among(new, taken, SPONSORS).T.tocsr(), NEW_NEIGHBORS)
-        nearest = content.nearest_among(content.items, new, NEW_NEIGHBORS).maximum(sponsored)
+        nearest = content.nearest_among(taken, new, NEW_NEIGHBORS).maximum(sponsored)
         arrays = {cls.array: nearest, "item_users": training.degrees, "content_shares": content.shares}
         for group, vectors in enumerate(content.groups):
             arrays |= {f"content_{name}_{group}": each for name, each in vectors._asdict().items()}
