@@ -12,6 +12,7 @@ from scipy import sparse
 
 from graphmill.dataset.features import Column, tf_idf
 from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.worth import by_worth, mean_worth
 from graphmill.errors import require_extra
 from graphmill.ranking.similarity import power
 from graphmill.runtime.arrays import Array
@@ -42,7 +43,10 @@ class Peers(NamedTuple):
         used = [(tokens, smoothing) for tokens, smoothing in zip(self.tokens, smoothings, strict=True) if smoothing]
         if not used:
             return {}
-        votes = log.evidence(half_life=half_life)
+        if log.worth is None:
+            votes = log.evidence(half_life=half_life)
+        else:
+            votes = by_worth(log, log.evidence(False, half_life), mean_worth(log))
         counts = [keep_largest(tokens.T.tocsr() @ votes, MAX_ITEMS) / smoothing for tokens, smoothing in used]
         return {
             "user_tokens": sparse.hstack([tokens for tokens, _ in used], "csr"),
