@@ -12,7 +12,7 @@ from graphmill.evaluate.signal_gates import check_day
 from graphmill.ranking.measures import measure_lists
 
 USUAL = {"owners": 1000, "not_empty": 1, "not_all_fallback": 0.9, "distinct": 800, "room": 1000, "coverage": 0.8}
-USUAL |= {"live_owners": 1000, "kept": 0.6, "rows_kept": 0.5, "growth": 1}
+USUAL |= {"live_owners": 1000, "kept": 0.6, "rows_kept": 0.5, "growth": 1, "age": 1}
 
 
 class Earlier(list):
@@ -24,7 +24,7 @@ def day_verdicts(today, usual):
     def day(lift):
         return {"age": lift["age"], "with_past": lift, "within_day": {"users": 0, "cases": 0}}
 
-    checks = check_day("main", {"day": {"click": day(today)}}, Earlier([day(usual)] * 3), Evaluate())
+    checks = check_day({"day": {"click": day(today)}}, Earlier([day(usual)] * 3), Evaluate())
     return [check.passed for check in checks]
 
 
@@ -44,7 +44,6 @@ def test_the_lift_is_the_lead_over_every_other_users_list():
         ({"value": 0.2}, True),
         ({"value": 0}, False),
         ({"value": 0, "users": 5}, None),
-        ({"value": 0, "cases": 100}, None),
         ({"value": 0.04, "age": 4}, True),
     ],
 )
@@ -71,6 +70,7 @@ def test_a_log_that_never_had_a_signal_has_none_to_lose():
         ({"kept": 0.1}, ["lost_owners"]),
         ({"kept": 0.1, "rows_kept": 0.1}, []),  # a busy day has left the window
         ({"kept": 0.1, "growth": 0.2}, []),
+        ({"kept": 0, "age": 4}, []),
     ],
 )
 def test_the_gates_that_need_no_cases(today, failed):

@@ -110,7 +110,8 @@ def test_a_shuffled_day_stops_and_stays_out_until_it_is_mended(shop):
     save(shop, 4, shuffled(clicks(4)))
     message = stop(shop, 4)
     assert all(words in message for words in ("unlike_day", "--accept-quality", "leave 2026-03-04 out"))
-    stock(shop, ITEMS - 1)  # which mends nothing
+    stock(shop, ITEMS - 1)  # which mends nothing, nor does a run that gets no further
+    run(shop, 4, "validate")
     assert run(shop, 5).final.graph.stats["rows"]["read"] == 4000
     assert "failed its gate" in (shop.live / "report.html").read_text()
     save(shop, 4, clicks(4))
@@ -135,6 +136,8 @@ def test_an_accepted_day_goes_live_and_counts_again(shop):
     stock(shop, ITEMS - 1)
     run(shop, 4)
     assert shop.live.name == "2026-03-04.2"
+    stock(shop, 5)
+    assert "low_coverage" in stop(shop, 4)
 
 
 @pytest.mark.parametrize("off", [{"holdout": False}, {"accept": ["unlike_day", "lost_signal", "no_signal"]}])
@@ -148,6 +151,35 @@ def test_a_sale_that_fills_the_holdout_stops_nothing(shop):
     sale = frame(random.integers(USERS, size=700), random.integers(200, 205, 700), MARCH + 86400 * 4 - 100)
     save(shop, 4, pd.concat([clicks(4), sale]))
     assert False not in verdicts(run(shop, 4, "compare", evaluate={"min_cases": 30})).values()
+
+
+def test_a_late_file_does_not_mend_a_day_and_only_the_relation_at_fault_stays_out(project):
+    edges = {"buy": CLICK | {"path": "buy/{date}.csv"}, "click": CLICK | {"path": "in/{date}*.csv"}}
+    stock(project.configure(**SHOP | {"edges": edges}))
+    for day in range(1, 6):
+        project.write(f"buy/2026-03-0{day}.csv", clicks(day, 60, seed=1).to_csv(index=False))
+        save(project, day, shuffled(clicks(day)) if day == 4 else clicks(day))
+    run(project, 2)
+    run(project, 3)
+    assert "new rows of click" in stop(project, 4)
+    project.write("in/2026-03-04-late.csv", clicks(4, 1).to_csv(index=False))
+    assert days_read(project, 5) == [3, 5]
+    assert all(each.files for each in project.start("2026-03-05").plan.inputs["buy"])
+
+
+def test_a_missed_threshold_does_not_cost_the_day(shop):
+    save(shop, 5, clicks(5, 6000))
+    shop.configure(evaluate={"min_recall": 0.99, "min_cases": 300})
+    run(shop, 4)  # with too few cases
+    assert "min_recall" in stop(shop, 5, accept_volume="a campaign")
+    assert days_read(shop, 6) == [4, 5, 6]
+
+
+def test_a_version_without_figures_is_measured_from_its_lists(shop):
+    for file in shop.home.glob("versions/*/main/metrics.json"):
+        file.write_text(json.dumps({"evaluation": {"metrics": {}, "checks": []}}))
+    stock(shop, 5)
+    assert "low_coverage" in stop(shop, 4, evaluate={"holdout": False})
 
 
 def test_a_worse_model_stops_and_the_day_is_not_blamed(shop):
@@ -240,9 +272,9 @@ def test_each_model_is_judged_on_what_it_learns_from(project):
 
 @pytest.mark.slow
 def test_next_item_lists_are_judged_with_their_rules_by_default(project):
-    for day in (1, 2):
-        rows = clicks(day, 5000).sort_values("time")
-        save(project, day, rows if day == 1 else shuffled(rows))
+    for day in (1, 2, 3, 4):
+        rows = clicks(day, 3000).replace("^u", f"day{day}-", regex=True)
+        save(project, day, rows if day < 4 else shuffled(rows))
     stock(project, ITEMS // 2)
     rules = {"from": "session", "to": "item", "exclude": "sessions"}
     lists = {
@@ -251,9 +283,9 @@ def test_next_item_lists_are_judged_with_their_rules_by_default(project):
         "similar": {"from": "item", "to": "item"},
     }
     sessions = {"path": CLICK["path"], "session": "user", "item": "item"}
-    settings = {"edges": {}, "sessions": sessions, "window_days": 1, "evaluate": {"fraction": 0.5, "min_cases": 50}}
+    settings = {"edges": {}, "sessions": sessions, "window_days": 3}
     project.configure(**SHOP | settings | {"models": {"main": {"algorithm": "blend", "topk": lists}}})
-    found = run(project, 1).evaluate("main").output.metrics["lists"]
+    found = run(project, 3).evaluate("main").output.metrics["lists"]
     assert found["in_stock"]["model"]["coverage"] <= 0.5 < found["any"]["model"]["coverage"]
     assert found["similar"]["lift"]["value"] > 0
-    assert "lost_signal" in stop(project, 2)
+    assert "lost_signal" in stop(project, 4)

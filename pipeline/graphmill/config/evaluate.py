@@ -24,8 +24,8 @@ LINK_THRESHOLDS = ("min_matched_auc", "min_auc", "min_recall", "min_mrr", "max_r
 class Thresholds(Section):
     #: Gates that are on by default, and that you turn off. Each stop names its own.
     accept: Annotated[list[GateName], OneOrMore] = []
-    #: With fewer test cases than this, a gate is inconclusive and does not stop the run.
-    min_cases: PositiveInt = 200
+    #: With fewer test cases than this, a gate is inconclusive and does not stop the run. Unset, a threshold needs 200.
+    min_cases: PositiveInt | None = None
     #: The lowest `matched_auc` that may be published. It is 0.55 if you name the holdout or the test sessions.
     min_matched_auc: Share | None = None
     min_auc: Share | None = None  #: The lowest AUC that may be published.
@@ -34,6 +34,11 @@ class Thresholds(Section):
     #: How far recall may fall below that of the previous version, as a share of it.
     max_recall_drop: Share | None = None
     min_accuracy: Share | None = None  #: The lowest accuracy on `labels` that may be published.
+
+    @property
+    def cases_needed(self) -> int:
+        """For a threshold, which allows for no noise by itself."""
+        return self.min_cases or 200
 
 
 class Evaluate(Thresholds):

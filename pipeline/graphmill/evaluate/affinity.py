@@ -20,7 +20,6 @@ from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.runtime.sparse import from_keys, keep_largest, rows_of, with_data
 from graphmill.store.run import Run
 
-_PAST_EDGES = 5_000_000
 _ITEMS_OF_ONE = 30  # user, as cases and as what those are compared with
 _RIVALS = 20  # for each case
 _ROUNDING = 1e-4
@@ -28,9 +27,10 @@ _TAKEN_BEFORE = 100  # the score of such an item, above any sum of cosines
 
 
 def measure_days(run: Run, model: str) -> dict[str, Any]:
-    """For each relation that the model is judged on."""
+    """For each relation that the model is judged on, and each daily one that it learns from."""
     holdout, settings, live, found = run.config.holdout, run.config.models[model], live_version(run, model), {}
-    for name in holdout.judged_on(settings):
+    daily = [name for name, relation in holdout.learnt_by(settings).items() if relation.is_daily]
+    for name in sorted({*holdout.judged_on(settings), *daily}):
         way = directions(name, run.config.edges[name])[0]
         if live and live.dataset.graph.shards_of(way):
             age = (run.plan.date - live.date).days
@@ -92,9 +92,7 @@ def _sample(items: sparse.csr_array, random: np.random.Generator) -> sparse.csr_
 def _past_edges(dataset: Dataset, earlier: Dataset, way: Direction, needed: Array) -> sparse.csr_array:
     """Those of the `needed` users of the earlier dataset and of a sample, to the items in today's numbers."""
     finder, count = CaseFinder(earlier, way), earlier.counts[way.src_type]
-    num_edges = sum(shard.neighbors.rows for shard in earlier.graph.shards_of(way))
-    sample = finder.some_users(1 + count * _PAST_EDGES // max(num_edges, 1))
-    users, items = split_keys(finder.learnt(np.union1d(needed, sample)))
+    users, items = split_keys(finder.learnt(np.union1d(needed, finder.some_users(count))))
     distinct, places = np.unique(items, return_inverse=True)
     items = dataset.indices(way.dst_type, earlier.ids(way.dst_type, distinct))[places]
     return from_keys(pair_keys(users, items)[items >= 0], (count + 1, dataset.counts[way.dst_type]))

@@ -19,6 +19,7 @@ from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import Adjacency
 
 _USERS_READ = 20 * MAX_USERS  # most have no edge that is held out or new
+_EDGES_READ = 5_000_000
 
 
 class Cases(NamedTuple):
@@ -35,7 +36,9 @@ class CaseFinder:
         self._users = self.some_users(_USERS_READ)
 
     def some_users(self, most: int) -> Array:
-        count = self._dataset.counts[self._way.src_type]
+        """Fewer if they would have too many edges."""
+        count, shards = self._dataset.counts[self._way.src_type], self._dataset.graph.shards_of(self._way)
+        most = min(most, 1 + count * _EDGES_READ // max(sum(shard.neighbors.rows for shard in shards), 1))
         return np.sort(self._random.choice(count, min(count, most), replace=False))
 
     def learnt(self, users: Array) -> Array:

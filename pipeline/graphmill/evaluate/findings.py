@@ -40,7 +40,7 @@ def quality_warnings(config: Config, name: str, metrics: dict[str, Any]) -> Iter
             yield f"The quality of model {name} was not checked: nothing was held out. {fix}"
     for list_name, found in metrics.get("lists", {}).items():
         yield from lost_to(f"List {list_name} of model {name}", found)
-    if "model" in links and links["cases"] >= config.thresholds_of(name).min_cases and not metrics.get("lists"):
+    if "model" in links and links["cases"] >= config.thresholds_of(name).cases_needed and not metrics.get("lists"):
         for table, baseline in (("popularity", "popularity alone"), ("item_knn", "item-kNN")):
             if table in links and (own := links["model"]["recall"]) < (other := links[table]["recall"]):
                 yield f"Model {name} has a lower recall than {baseline}: {own:.3f} against {other:.3f}."

@@ -5,7 +5,7 @@ import logging
 
 from graphmill.config.evaluate import GATE_NAMES
 from graphmill.errors import InputError
-from graphmill.evaluate.blame import blame_day
+from graphmill.evaluate.blame import blame_day, is_published
 from graphmill.evaluate.findings import quality_warnings
 from graphmill.evaluate.history import read_evaluation
 from graphmill.evaluate.signal_gates import MIN_USERS
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _DESPITE_SIZE = ("no_signal", "unlike_day")  # less data explains the other default gates
 
 
-def override_of(run: Run, check: Check) -> str | None:
+def override_of(run: Run, model: str, check: Check) -> str | None:
     """The reason for which a run goes on though the check has failed. The user's own thresholds always hold."""
     if check.measure not in GATE_NAMES:
         return None
@@ -25,16 +25,19 @@ def override_of(run: Run, check: Check) -> str | None:
         return run.plan.accept_quality
     if check.measure not in _DESPITE_SIZE and run.validate.output.volume_accepted:
         return run.validate.output.volume_accepted
-    version = run.versions.history().good_by_date(run.plan.date + dt.timedelta(1)).get(run.plan.date)
-    earlier = read_evaluation(run, check.subject, version) if version else None
-    if earlier and check.measure in {each.measure for each in earlier.failed}:
-        return f"it was accepted for version {version}"
+    # A rerun on the same files, say with new stock, meets the same test cases.
+    if check in run.evaluate(model).output.checks and is_published(run, model):
+        version = run.versions.history().good(run.plan.date + dt.timedelta(1))[-1]
+        if (earlier := read_evaluation(run, model, version)) and check.measure in {
+            each.measure for each in earlier.failed
+        }:
+            return f"it was accepted for version {version}"
     return None
 
 
 def overrides_of(run: Run, model: str) -> dict[str, str]:
     """The reason for each gate that has failed and does not stop the run."""
-    return {each.measure: reason for each in run.evaluation(model).failed if (reason := override_of(run, each))}
+    return {each.measure: reason for each in run.evaluation(model).failed if (reason := override_of(run, model, each))}
 
 
 def enforce_gate(run: Run, model: str) -> None:
@@ -47,7 +50,7 @@ def enforce_gate(run: Run, model: str) -> None:
             'the gate of model "%s" is inconclusive on %s: it needs evaluate.min_cases (%d) cases, of %d users',
             model,
             ", ".join(evaluated.undecided),
-            min_cases := run.config.thresholds_of(model).min_cases,
+            min_cases := run.config.thresholds_of(model).cases_needed,
             min(MIN_USERS, min_cases),
         )
 
@@ -64,7 +67,7 @@ def enforce_all(run: Run, model: str) -> None:
 
 
 def _enforce(run: Run, model: str, evaluated: Evaluated) -> None:
-    if not (failed := [check for check in evaluated.failed if not override_of(run, check)]):
+    if not (failed := [check for check in evaluated.failed if not override_of(run, model, check)]):
         return
     lines = [f'Model "{model}" did not pass its gate, so it was not published.']
     lines += [f"  {check.measure} is {check.observed:g}, and the rule is: {check.rule}" for check in failed]
@@ -76,6 +79,6 @@ def _enforce(run: Run, model: str, evaluated: Evaluated) -> None:
         ]
     else:
         lines += ["Look at the day's input and the model's settings, or change the threshold under evaluate."]
-    if blame_day(run, model, {check.measure for check in failed}) and run.config.window_days > 1:
-        lines += [f"Later runs leave {run.plan.date} out of their window, until its files change or it is published."]
+    if blame_day(run, model, failed) and run.config.window_days > 1:
+        lines += [f"Later runs leave {run.plan.date} out of their window, until it is replaced or published."]
     raise InputError("\n".join(lines))

@@ -27,6 +27,7 @@ class History:
         versions = list(run.versions.history().good_by_date(before).values())[-_VERSIONS:]
         with ThreadPoolExecutor(8) as pool:
             self._evaluations = list(filter(None, pool.map(partial(read_evaluation, run, model), versions)))
+        # A version has a failed check only if that was accepted.
         if accepted := [place for place, each in enumerate(self._evaluations) if each.failed]:
             del self._evaluations[: accepted[-1]]
             self._evaluations[0].metrics.pop("day", None)  # which compares it with the days before it

@@ -33,7 +33,10 @@ def compare_with_live(run: Run, model: str, attempt: str = "") -> Evaluated:
     for name, settings in run.config.models[model].topk.items():
         if today := _measure(run, model, name, live):
             figures[name] = today
-            if earlier := history.like(today, ("published_lists", name), "from", "to"):
+            earlier = history.like(today, ("published_lists", name), "from", "to")
+            if not earlier and live and "kept" in today:
+                earlier = [_measure_live(run, name, settings, live, today["room"])]
+            if earlier:
                 checks += check_reach(model, name, settings, today, earlier)
     checks = [check for check in checks if check.measure not in accepted]
     return Evaluated(metrics={"published_lists": figures}, checks=checks)
@@ -66,6 +69,14 @@ def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | No
     return found
 
 
+def _measure_live(run: Run, name: str, settings: TopK, live: Live, room: int) -> Figures:
+    """From its files, where it has recorded no figures. Those do not tell which entries are the fallback's."""
+    dataset = Dataset.of(run)
+    entries = live.entries(name, settings, dataset, active_nodes(dataset, settings.from_, _OWNERS))
+    distinct, not_empty = len(np.unique(entries[entries >= 0])), float((entries >= 0).any(1).mean())
+    return {"not_empty": not_empty, "not_all_fallback": 0, "distinct": distinct, "coverage": distinct / room}
+
+
 def _how_new_items_fare(
     run: Run, model: str, settings: TopK, items: Array, entries: Array, live: Live | None
 ) -> Figures:
@@ -88,7 +99,7 @@ def _how_new_items_fare(
 
 
 def _owners_kept(run: Run, model: str, settings: TopK, live: Live) -> dict[str, Any]:
-    """The share of the live version's owners that are still there, and two ratios of rows that this depends on."""
+    """The share of the live version's owners that are still there, and what that depends on."""
     owners, way = (
         active_nodes(live.dataset, settings.from_, _OWNERS),
         run.config.holdout.way_of_list(run.config.models[model], settings),
@@ -102,6 +113,7 @@ def _owners_kept(run: Run, model: str, settings: TopK, live: Live) -> dict[str, 
     )
     total = sum(before.values())
     return {
+        "age": (run.plan.date - live.date).days,
         "live_owners": len(owners),
         "kept": round(float(is_kept.mean()), 4),
         "rows_kept": round(sum(rows for day, rows in before.items() if day in now) / total, 4) if total else 1,

@@ -33,8 +33,9 @@ def _usual(earlier: list[Figures], key: str) -> float:
 
 
 def _usually_kept(today: Figures, earlier: list[Figures]) -> float:
-    """Fewer owners stay when more rows than usual have left the window, or the day is quieter."""
-    expected = _usual(earlier, "kept")
+    """Fewer owners stay after a longer gap, when more rows have left the window, or when the day is quieter."""
+    staleness = max(1, today["age"] / median(each["age"] for each in earlier))
+    expected: float = _usual(earlier, "kept") ** (staleness**2)  # so that no long gap stops every run after it
     for key in ("rows_kept", "growth"):
         if today[key] < (usual := median(each[key] for each in earlier)):
             expected *= today[key] / usual

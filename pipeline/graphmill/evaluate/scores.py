@@ -42,10 +42,10 @@ def evaluate(run: Run, model: str, attempt: str = "") -> Evaluated:
     if run.config.labels and settings.vector_dim:
         found = metrics["labels"] = score_labels(run, model, run.config.labels)
         if gates.min_accuracy is not None:
-            checks.append(_at_least(model, "accuracy", found, gates.min_accuracy, found["cases"] >= gates.min_cases))
+            checks.append(_at_least(model, "accuracy", found, gates.min_accuracy, found["cases"] >= gates.cases_needed))
     if run.config.holdout.exists:
         history = History(run, model, before=run.plan.date)
-        checks += [*check_day(model, metrics, history, gates), *check_lists(model, metrics, history, gates)]
+        checks += [*check_day(metrics, history, gates), *check_lists(model, metrics, history, gates)]
         if "links" in metrics and "lists" not in metrics:
             checks += check_matched_auc(model, metrics["links"], history, gates)
     return Evaluated(metrics=metrics, checks=[check for check in checks if check.measure not in gates.accept])
@@ -120,7 +120,7 @@ def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
     }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases, min_cases = held_out_edges(run, way, previous, target=target), run.config.thresholds_of(model).min_cases
+    cases, min_cases = held_out_edges(run, way, previous, target=target), run.config.thresholds_of(model).cases_needed
     if cases.num_trained_on and len(cases) < min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
         found["too_few_to_compare"], cases = len(cases), held_out_edges(run, way, previous, False, target)
@@ -133,7 +133,7 @@ def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
 
 
 def _check_links(model: str, found: dict[str, Any], gates: Evaluate) -> list[Check]:
-    own, enough = found.get("model", {}), is_enough(found, gates)
+    own, enough = found.get("model", {}), is_enough(found, gates.cases_needed)
     checks = [
         _at_least(model, name, own, limit, enough)
         for name in ("matched_auc", "auc", "recall", "mrr")

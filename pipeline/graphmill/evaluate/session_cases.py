@@ -43,7 +43,11 @@ class SessionCases:
         seen &= sessions["split"].to_numpy() != Split.test_file
         self._sessions = sessions.filter(~seen)
         num_new = len(self.clicks().examples(1, settings.every_prefix))
-        if seen.any() and num_new < run.config.thresholds_of(model).min_cases and not learnt_from_previous(run, model):
+        if (
+            seen.any()
+            and num_new < run.config.thresholds_of(model).cases_needed
+            and not learnt_from_previous(run, model)
+        ):
             # Too few are new to both. This model has seen none of the others, so it is measured alone.
             self.notes["too_few_to_compare"], self.previous, self._sessions = num_new, None, sessions
         else:

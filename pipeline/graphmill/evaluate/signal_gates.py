@@ -23,8 +23,9 @@ def verdict(holds: bool, is_sure: bool) -> bool | None:
     return holds if holds or is_sure else None
 
 
-def is_enough(figures: Figures, gates: Evaluate) -> bool:
-    return bool(figures["cases"] >= gates.min_cases and figures["users"] >= min(MIN_USERS, gates.min_cases))
+def is_enough(figures: Figures, min_cases: int | None) -> bool:
+    cases = min_cases or MIN_USERS
+    return bool(figures["cases"] >= cases and figures["users"] >= min(MIN_USERS, cases))
 
 
 def is_personal(found: Figures) -> bool:
@@ -45,7 +46,7 @@ def check_lists(model: str, metrics: Figures, history: History, gates: Evaluate)
             yield _keeps_up(model, "worse_than_live", rule, live, _OF_LIVE, gates)
 
 
-def check_day(model: str, metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
+def check_day(metrics: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
     for relation, found in metrics.get("day", {}).items():
         earlier = history.like(found, ("day", relation))
         for key, other_items in (("with_past", "what they took before"), ("within_day", "each other")):
@@ -53,7 +54,7 @@ def check_day(model: str, metrics: Figures, history: History, gates: Evaluate) -
                 # Data that has been live for longer than usual may have gone stale.
                 staleness = max(1, found["age"] / median(each["age"] for each in earlier))
                 wording = f"The items that users took in the new rows of {relation} go with {other_items}: the lift"
-                yield from _keeps_its_lift(model, "unlike_day", wording, found[key], lifts, gates, staleness)
+                yield from _keeps_its_lift(relation, "unlike_day", wording, found[key], lifts, gates, staleness)
 
 
 def check_matched_auc(model: str, links: Figures, history: History, gates: Evaluate) -> Iterator[Check]:
@@ -78,7 +79,7 @@ def _error(figures: Figures) -> float:
 
 
 def _keeps_its_lift(
-    model: str, gate: str, wording: str, today: Figures, earlier: list[Figures], gates: Evaluate, staleness: float = 1
+    subject: str, gate: str, wording: str, today: Figures, earlier: list[Figures], gates: Evaluate, staleness: float = 1
 ) -> Iterator[Check]:
     """The spread among users is at least that of the earlier days, since a few users with no hit would show none."""
     if (users := sum(each["users"] for each in earlier)) < MIN_USERS:
@@ -88,14 +89,14 @@ def _keeps_its_lift(
     if usual <= SURE * math.sqrt(variance / users):
         return  # it has never had a lift to lose
     passed: bool | None = None
-    if "value" in today and is_enough(today, gates):
+    if "value" in today and is_enough(today, gates.min_cases):
         between_days = pstdev(each["value"] for each in earlier)
         of_today = max(variance / today["users"], _error(today) ** 2)
         error = max(math.sqrt(variance / users + of_today), between_days)
         is_sure = usual - today["value"] > SURE * error
         passed = verdict(today["value"] >= _OF_USUAL_LIFT * usual, is_sure)
     rule = f"{wording} is at least {_OF_USUAL_LIFT * usual:.2g}, a third of the usual"
-    yield Check(subject=model, measure=gate, observed=today.get("value"), rule=rule, passed=passed)
+    yield Check(subject=subject, measure=gate, observed=today.get("value"), rule=rule, passed=passed)
 
 
 def _no_signal(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
@@ -108,7 +109,7 @@ def _no_signal(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
 def _keeps_up(model: str, gate: str, rule: str, found: Figures, share: float, gates: Evaluate) -> Check:
     """Whether the lists have this share of the NDCG of some others."""
     passed: bool | None = None
-    if "ndcg" in found and is_enough(found, gates):
+    if "ndcg" in found and is_enough(found, gates.min_cases):
         is_sure = found["other_ndcg"] - found["ndcg"] > SURE * _error(found)
         passed = verdict(found["ndcg"] >= share * found["other_ndcg"], is_sure)
         rule += f", which is {found['other_ndcg']:.3f}"

@@ -38,7 +38,8 @@ class Past:
     def stop_of(self, name: str, partition: Partition, lists: dict[str, list[InputFile]]) -> Stop | None:
         """The stop that still holds. One that this date's own run found is left to it, so that its plan stays."""
         stop = self.day(name, partition.date).stop if partition.date else None
-        holds = stop and stop.fingerprint == fingerprint_causes(stop.cause, self._config, name, partition.files, lists)
+        files = [file for file in partition.files if not (stop and stop.files) or fingerprint(file) in stop.files]
+        holds = stop and stop.fingerprint == fingerprint_causes(stop.cause, self._config, name, files, lists)
         return stop if stop and holds and stop.found_on < self._date else None
 
     @cached_property

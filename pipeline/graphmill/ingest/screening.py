@@ -128,7 +128,10 @@ class Screening(Generic[Output]):
             usable = self._sizes.usable[day.name][day.date]
             passed = Passed(rows=rows, usable=usable, files=files, accepted=is_accepted or was_accepted)
             if known.stop or known.passed != passed:
-                records.record_pass(key, day.date, passed)
+                is_pending = (
+                    known.stop and known.stop.cause == "quality" and day.date == plan.date
+                )  # until it publishes
+                records.record_pass(key, day.date, passed, known.stop if is_pending else None)
         for key, rows in self._sizes.tables.items():
             was_accepted = Size(plan.date, rows, True) in self._past.passed_sizes(key)
             records.record_pass(key, plan.date, Passed(rows=rows, accepted=(key, False) in accepted or was_accepted))

@@ -31,7 +31,7 @@ def explain(run: Run, step: Step, error: Exception, has_begun: bool) -> Failure:
     if not has_begun:
         return Failure(stage=step.stage, reason="its settings do not fit the data or the devices", detail=detail)
     checks = getattr(step.stage_in(run).find_output(), "checks", [])
-    if failed := [each for each in checks if each.passed is False and not override_of(run, each)]:
+    if failed := [each for each in checks if each.passed is False and not override_of(run, str(step.model), each)]:
         missed = "; ".join(f"{each.measure} is {each.observed:g}, and the rule is: {each.rule}" for each in failed)
         return Failure(stage=step.stage, reason=f"it did not pass its gate ({missed})")
     outcome = "ran out of memory" if is_out_of_memory(error) else "failed"

@@ -28,6 +28,7 @@ class Stop(Record):
     fingerprint: str
     found_on: dt.date  # the data date of the run that stopped it, or left it out
     rows: int | None = None  # if they are the cause. They stand in for the stamp that a query lacks
+    files: list[str] = []  # if quality is the cause: a fingerprint of each. Late files beside them mend nothing
 
 
 class Day(Document):
@@ -41,7 +42,8 @@ def fingerprint_causes(
     """A fingerprint of all that can have caused a stop. Once any of it is mended, the day is judged again."""
     own = files, config.inputs[name].model_dump()
     if cause == "quality":
-        return fingerprint(own)
+        accepted = {gate for model in config.models for gate in config.thresholds_of(model).accept}
+        return fingerprint(own, sorted(accepted), config.holdout.exists)
     if cause == "size":
         return fingerprint(own, config.validation.max_volume_change, config.validation.drop)
     rules = config.model_dump(include={"validation", "max_id", "id_type"})
@@ -63,8 +65,8 @@ class Days:
             days = zip(files, pool.map(Day.find_intact, files), strict=True)
         return {dt.date.fromisoformat(file.name[:10]): day for file, day in days if day}
 
-    def record_pass(self, key: str, date: dt.date, passed: Passed) -> None:
-        (self._folder / f"{key}/{date}.json").write(Day(passed=passed).to_bytes())
+    def record_pass(self, key: str, date: dt.date, passed: Passed, stop: Stop | None = None) -> None:
+        (self._folder / f"{key}/{date}.json").write(Day(passed=passed, stop=stop).to_bytes())
 
     def record_stop(self, key: str, date: dt.date, stop: Stop) -> None:
         file = self._folder / f"{key}/{date}.json"
