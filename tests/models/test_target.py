@@ -57,9 +57,11 @@ def test_the_lists_hold_what_sells(project, num_users, edges, target):
     assert all(item.startswith("sell") for item in default["neighbors"])
 
 
-def test_quantities_and_events_that_never_come_give_no_aim(project):
+def test_quantities_and_events_that_never_come_give_no_aim(project, caplog):
     project.write("log.csv", f"user,item,event,time,quantity\nann,a,view,{START},1\nann,b,view,{START},9\n")
-    dataset = Dataset.of(project.run("graph", edges={"click": CLICK | {"weight": "quantity"}}))
+    models = {"main": {"algorithm": "popular", "target": "buy", "topk": TOPK}}
+    dataset = Dataset.of(project.run("train", edges={"click": CLICK | {"weight": "quantity"}}, models=models))
+    assert 'No training row has the target "buy"' in caplog.text
     for target in (Target(), Target("click"), Target("click", "buy")):
         assert edge_interactions(dataset, ["user"], "item", target=target).worth is None
 

@@ -1,5 +1,6 @@
 """What the recommenders share that learn from who took what, with no epochs and no vectors."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
     from graphmill.runtime.arrays import Array
+
+_logger = logging.getLogger(__name__)
 
 Arrays = dict[str, Any]
 
@@ -127,10 +130,15 @@ class CollaborativeFilter(LocalAlgorithm):
         return Fitted(arrays, known=known, metrics={"validation": findings}, inferred=inferred)
 
     def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import edge_interactions
+        from graphmill.dataset.sources import edge_interactions, event_worth
 
         target = self.target_of(problem, dataset.config)
-        return edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
+        log = edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
+        if target and target.relation and target.event is not None and log.worth is None:
+            events = dataset.events(problem.users[0], problem.items, [target.relation])
+            if not event_worth(dataset, target, target.relation, events).any():
+                _logger.warning('No training row has the target "%s", so the lists aim at all events.', self.target)
+        return log
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.scorers import LinearScorer
