@@ -177,6 +177,8 @@ def test_metapaths_resolve_to_directions(load):
 def test_the_data_date_is_the_given_one_or_yesterday_in_utc():
     assert data_date("2026-03-05", "UTC") == dt.date(2026, 3, 5)
     assert data_date(None, "UTC", dt.datetime.fromisoformat("2026-03-06T01:00+08:00")) == dt.date(2026, 3, 4)
-    for bad in ("20260305", "2026-02-30", "05/03/2026", "0026-03-05"):
+    for bad in ("20260305", "05/03/2026", "0026-03-05"):
         with pytest.raises(InputError, match="YYYY-MM-DD"):
             data_date(bad, "UTC")
+    with pytest.raises(InputError, match="no such day"):
+        data_date("2026-02-30", "UTC")
