@@ -40,6 +40,7 @@ def linear_scorer(random, names):
         "dense_out": whole_numbers(random, ITEMS, 3),
         "similar": thin(ITEMS, ITEMS),
         "history": thin(USERS, ITEMS),
+        "support": random.choice(np.float32([0.25, 0.5, 1]), ITEMS),
     }
     arrays = {f"0-{name}": made[name] for name in [*names, "history"]}
     arrays |= {"task-user-item": np.array([0, 1]), "task-item-item": np.array([0, 0])}
@@ -58,7 +59,9 @@ def test_a_lower_index_wins_a_tie_on_both_devices(gpu, k):
 
 
 @pytest.mark.parametrize("owners", ["user", "item"])
-@pytest.mark.parametrize("arrays", [None, ["dense"], ["dense", "dense_out", "similar"], ["similar"]], ids=str)
+@pytest.mark.parametrize(
+    "arrays", [None, ["dense"], ["dense", "dense_out", "similar", "support"], ["similar"]], ids=str
+)
 def test_lists_under_rules_are_the_cpus(gpu, arrays, owners):
     random = np.random.default_rng(0)
     users, items = nodes(random, owners, USERS), nodes(random, "item", ITEMS)

@@ -3,6 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -174,6 +175,10 @@ class CollaborativeFilter(LocalAlgorithm):
     def title_of(problem: Problem) -> str:
         return f"{' and '.join(problem.users) or SESSION} to {problem.items}"
 
+    def gated_findings(self, problem: Problem, others: OtherFits) -> dict[str, Any]:
+        """In a refit, what validation found for the fit that passed the gate. Otherwise nothing."""
+        return dict(others.gated_metrics.get("validation", {}).get(self.title_of(problem), {}))
+
     def _learnt(self, config: Config) -> dict[str, Relation]:
         return {
             name: each for name, each in config.learnt_edges.items() if not self.relations or name in self.relations
@@ -204,17 +209,34 @@ class SelfTuning(CollaborativeFilter):
     def fit_log(
         self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
-        earlier = others.gated_metrics.get("validation", {})
-        found = earlier.get(self.title_of(problem)) or self._choose(log, problem, dataset)
+        from graphmill.models.recommenders.similar_items import DEFAULT_SHRINKAGE, support
+
+        found = self.gated_findings(problem, others) or self._choose(log, problem, dataset)
         dataset.report(0.8, "fitting on all the edges")
         settings = dict(found["settings"])
         last = settings.pop("last", None)
         arrays = self.fitter(log, dataset.seed)(**settings)
         if problem.by_history and self.is_personal:
             arrays["history"] = log.histories.matrix(settings["damped"], last=last)
+        if self.is_personal:
+            shrinkage = found["similar_items"]["shrinkage"] if "similar_items" in found else DEFAULT_SHRINKAGE
+            arrays["support"] = support(log, shrinkage)
         return arrays, found
 
     def _choose(self, log: "Interactions", problem: Problem, dataset: "Dataset") -> dict[str, Any]:
+        from graphmill.models.recommenders.similar_items import choose_shrinkage
+
+        fitter = cache(lambda: self.fitter(log.only(~log.is_latest), dataset.seed))
+        found = self._choose_settings(log, problem, dataset, fitter)
+        if problem.by_item and self.is_personal:
+            settings = {name: value for name, value in found["settings"].items() if name != "last"}
+            found["similar_items"] = choose_shrinkage(log, lambda *_: fitter()(**settings), dataset.seed)
+        return found
+
+    def _choose_settings(
+        self, log: "Interactions", problem: Problem, dataset: "Dataset", fitter: Callable[[], Callable[..., Arrays]]
+    ) -> dict[str, Any]:
+        """`fitter` gives the function that fits on the events before the latest period."""
         from graphmill.models.recommenders.scorers import apply_arrays
         from graphmill.models.recommenders.validation import MIN_USERS, choose, hold_back
 
@@ -227,7 +249,7 @@ class SelfTuning(CollaborativeFilter):
         validation = hold_back(log, problem.repeats, most, dataset.seed)
         if len(validation.users) < MIN_USERS:
             return {"users": len(validation.users), "settings": {name: each[0] for name, each in choices.items()}}
-        fit, tried = self.fitter(validation.past, dataset.seed), []
+        fit, tried = fitter(), []
 
         def quality(last: float | None = None, **settings: Any) -> float:
             tried.append(settings)

@@ -100,22 +100,26 @@ class Blend(CollaborativeFilter):
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.content.related import with_content
         from graphmill.models.recommenders.signals import fit_signals
-        from graphmill.ranking.similarity import cosines
+        from graphmill.models.recommenders.similar_items import DEFAULT_SHRINKAGE, related_items, support
 
         described = self._described(log, problem, dataset, others)
         arrays = described.arrays()
+        for_items = {}
         if problem.by_item:
-            arrays["related"] = cosines(log.evidence(), _RELATED_ITEMS, log.squared_norms())
+            earlier = self.gated_findings(problem, others)
+            arrays["related"], for_items["similar_items"] = related_items(log, _RELATED_ITEMS, dataset.seed, earlier)
             if described.content:
                 arrays["related"] = with_content(arrays["related"], described.content, log)
+        else:
+            arrays["support"] = support(log, DEFAULT_SHRINKAGE)  # for the reader's `similar`
         if not problem.by_history:
-            return arrays, {}
+            return arrays, for_items
         rankers, timed, found = self._rankers(log, problem, dataset, others, described)
         dataset.report(0.7, "fitting the members on everything")
         arrays |= rankers | fit_signals(log, dataset.seed, timed, described)
         if not self.next_items:
             arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
-        return arrays, found
+        return arrays, found | for_items
 
     def _described(self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits) -> "Described":
         from graphmill.models.recommenders.content.described import Described

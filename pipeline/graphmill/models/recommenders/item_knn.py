@@ -30,11 +30,13 @@ class ItemKnn(SelfTuning):
     def fit_log(
         self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
-        from graphmill.ranking.similarity import cosines
+        from graphmill.models.recommenders.similar_items import related_items
 
-        arrays, found = super().fit_log(log, problem, dataset, others) if problem.by_history else ({}, {})
+        for_users = problem._replace(by_item=False)
+        arrays, found = super().fit_log(log, for_users, dataset, others) if problem.by_history else ({}, {})
         if problem.by_item:
-            arrays["related"] = cosines(log.evidence(), self.neighbors, log.squared_norms())
+            earlier = self.gated_findings(problem, others)
+            arrays["related"], found["similar_items"] = related_items(log, self.neighbors, dataset.seed, earlier)
         return arrays, found
 
     def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:

@@ -12,7 +12,7 @@ from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.gpu.choice import gpu_for
-from graphmill.runtime.sparse import at_columns, rows_of
+from graphmill.runtime.sparse import at_columns, rows_of, scaled
 from graphmill.runtime.usage import usable_cores
 
 _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
@@ -47,6 +47,16 @@ def apply_arrays(arrays: Mapping[str, Any], history: sparse.csr_array, targets: 
     return _same_for_all(arrays["popularity"][targets], history.shape[0])
 
 
+def score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
+    """An item scores others as a user would who has only that item, times the `support` of both if it is given."""
+    by_item = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays)
+    scores = apply_arrays(arrays, _alone(items, by_item.shape[0]), targets)
+    if "support" not in arrays:
+        return scores
+    of_items, of_targets = arrays["support"][items], arrays["support"][targets]
+    return scaled(scores, of_items, of_targets) if sparse.issparse(scores) else scores * of_items[:, None] * of_targets
+
+
 def _flat_indices(matrix: sparse.csr_array) -> Array:
     """Where its entries would lie in a flattened dense array."""
     indices: Array = rows_of(matrix) * matrix.shape[1] + matrix.indices
@@ -62,7 +72,7 @@ def _same_for_all(popularity: Array, num_rows: int) -> Any:
 
 
 class LinearScorer:
-    """An item that asks for other items is a user who has only that one."""
+    """Scores users by their histories, and items by `related` if the model has that array."""
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
@@ -102,6 +112,7 @@ class LinearScorer:
         if dense is None or dense_out is None:  # they do not fit on the card
             return None
         columns, num_items = gpu.put(targets.indices), len(dense)
+        support = None if by_history else arrays.get("support")
 
         def score(queries: Nodes) -> Any:
             history = self.history(queries, targets.type) if by_history else _alone(queries.indices, num_items)
@@ -112,6 +123,8 @@ class LinearScorer:
                 near = history @ arrays["similar"]
                 scores.view(-1)[gpu.put(_flat_indices(near))] += gpu.put(near.data)
             scores = scores.index_select(1, columns)
+            if support is not None:
+                scores *= gpu.put(support[queries.indices])[:, None] * gpu.put(support[targets.indices])
             return scores.masked_fill_(scores == 0, -np.inf)
 
         return gpu, gpu.block(num_items), score
@@ -128,12 +141,12 @@ class LinearScorer:
         return arrays["history"][queries.indices] if known else sparse.csr_array((len(queries), 0))
 
     def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
-        return self._score_items(self.arrays_for(owners, type)[0], items, targets)
+        arrays = {name: each for name, each in self.arrays_for(owners, type)[0].items() if name != "support"}
+        return self._score_items(arrays, items, targets)  # as in a user's scores, which are not shrunk
 
     @staticmethod
     def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
-        by_item = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays)
-        return apply_arrays(arrays, _alone(items, by_item.shape[0]), targets)
+        return score_items(arrays, items, targets)
 
 
 def _alone(items: Array, num_items: int) -> sparse.csr_array:

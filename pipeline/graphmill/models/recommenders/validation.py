@@ -31,6 +31,10 @@ class Validation(NamedTuple):
 
     def ndcg(self, score: Callable[[slice], Any]) -> float:
         """The mean NDCG@K. `score` gives a range of the users their scores for all items."""
+        return float(self.ndcgs(score).mean())
+
+    def ndcgs(self, score: Callable[[slice], Any]) -> Array:
+        """That of each user."""
         lists = []
         for start in range(0, len(self.users), BLOCK):
             own = self.histories.weights[start : start + BLOCK]
@@ -38,7 +42,7 @@ class Validation(NamedTuple):
             values, items = select(score(slice(start, start + BLOCK)), rows, columns, min(K, self.past.shape[1]))
             order = np.argsort(-values, axis=1, kind="stable")
             lists.append(np.take_along_axis(np.where(values > -np.inf, items, -1), order, 1))
-        return float(measure_lists(np.concatenate(lists), self.truth).ndcg.mean())
+        return measure_lists(np.concatenate(lists), self.truth).ndcg
 
 
 def hold_back(log: Interactions, repeats: bool, max_users: int, seed: int) -> Validation:
