@@ -8,8 +8,11 @@ import pytest
 from scipy import sparse
 
 import graphmill
+from graphmill.config.resources import Devices, FeatureSize, InputSize
+from graphmill.config.schema import Config
 from graphmill.dataset.features import Column
 from graphmill.dataset.interactions import Interactions
+from graphmill.export.cleaning.histories import emptied_histories
 from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.blend import Blend
 from graphmill.models.recommenders.blend_scorers import BlendScorer
@@ -18,6 +21,8 @@ from graphmill.models.recommenders.content.items import Content
 from graphmill.models.recommenders.content.peers import Peers
 from graphmill.models.recommenders.content.vectors import Vectors
 from graphmill.ranking.scorers import Nodes
+from graphmill.store.location import Location
+from graphmill.store.weights import Weights
 from graphmill.train.algorithm import OtherFits
 
 TASTES, USERS, SOLD, ITEMS = 4, 300, 200, 240
@@ -118,6 +123,16 @@ def test_a_pair_has_its_items_product_with_the_direction_of_each_span():
         )
 
 
+def test_the_estimate_counts_the_nearest_of_each_item():
+    def memory(**features):
+        edges = {"click": {"path": "-", "src_type": "user", "dst_type": "item"}}
+        config = Config(name="job", edges=edges, features=features, models={"main": {"algorithm": "blend"}})
+        size = InputSize({"user": 10, "item": 10**6}, {"click": 10}, features=FeatureSize(values=10**6))
+        return config.models["main"].estimate(config, size, Devices(1, None, False, "")).memory
+
+    assert 1.3e9 < memory(item={"path": "-", "text": "title"}) - memory() < 5e9
+
+
 def write_catalogue(project):
     rows = [f"i{item},新款{WORDS[item % TASTES]}{'大中小'[item % 3]}号\n" for item in range(ITEMS)]
     project.write("catalog.csv", "sku,title\n" + "".join(rows))
@@ -133,7 +148,7 @@ def test_items_and_users_with_no_events_are_placed_by_their_features(project):
     rows = "".join(f"u{user},i{item},{1_770_000_000 + 60 * time}\n" for user, item, time in zip(*clicks(), strict=True))
     project.write("log.csv", "user,item,time\n" + rows)
     project.write("users.csv", "id,country\n" + "".join(f"u{user},c{user % TASTES}\n" for user in range(USERS + 20)))
-    for_user = {"from": "user", "to": "item", "k": 10, "exclude": ["click"], "new_items": 0.2}
+    for_user = {"from": "user", "to": "item", "k": 10, "exclude": ["click"], "new_items": 0.2, "explain": True}
     project.run(
         edges={"click": {"path": "log.csv", "src_type": "user", "dst_type": "item", "time": "time"}},
         features=write_catalogue(project) | {"user": {"path": "users.csv", "slots": "country"}},
@@ -154,6 +169,13 @@ def test_items_and_users_with_no_events_are_placed_by_their_features(project):
     unsold = {f"u{user}": [each for each in for_users[f"u{user}"] if int(each[1:]) >= SOLD] for user in range(USERS)}
     assert suiting(unsold) > 0.95
     assert len({each for items in unsold.values() for each in items}) == ITEMS - SOLD
+    rows = [row for row in pq.read_table(project.live / "main/topk/for_user").to_pylist() if row["id"] in unsold]
+    reasons = {item: [why] for row in rows for item, why in zip(row["neighbors"], row["because"], strict=True) if why}
+    assert suiting({f"i{item}": reasons[f"i{item}"] for item in range(SOLD, ITEMS)}) > 0.9
+
+    folder = Location(str(project.live))
+    cleaned = dict(emptied_histories(folder, Weights.of(folder, "main"), {"user": np.array([7])}))
+    assert np.flatnonzero(cleaned["0-user_tokens"].sum(1) == 0).tolist() == [7]
 
 
 def test_a_session_may_start_on_an_item_that_only_the_catalogue_has(project):

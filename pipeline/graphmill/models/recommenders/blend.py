@@ -107,9 +107,10 @@ class Blend(CollaborativeFilter):
         for_items = {}
         if problem.by_item:
             earlier = self.gated_findings(problem, others)
-            arrays["related"], for_items["similar_items"] = related_items(log, _RELATED_ITEMS, dataset.seed, earlier)
+            related, chosen = related_items(log, _RELATED_ITEMS, dataset.seed, earlier)
             if described.content:
-                arrays["related"] = with_content(arrays["related"], described.content, log)
+                related, chosen = with_content(related, chosen, described.content, log, dataset.seed)
+            arrays["related"], for_items["similar_items"] = related, chosen
         else:
             arrays["support"] = support(log, DEFAULT_SHRINKAGE)  # for the reader's `similar`
         if not problem.by_history:

@@ -27,6 +27,14 @@ _USER_HALF_LIFE, _SESSION_HALF_LIFE = 30, 3
 _BEHIND_BEHAVIOUR = 1e-6
 
 
+def _content_behind(scores: Any, arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
+    """Content speaks where the items' scores do not, so a new item has a reason and similar items too."""
+    if "content_nearest_new" not in arrays:
+        return scores
+    by_content = arrays["content_nearest"][items].maximum(arrays["content_nearest_new"][items])
+    return scores + _BEHIND_BEHAVIOUR * at_columns(by_content, targets)
+
+
 class BlendScorer(LinearScorer):
     def __init__(self, stored: StoredModel, members: list[str], longest_list: int) -> None:
         super().__init__(stored)
@@ -53,14 +61,15 @@ class BlendScorer(LinearScorer):
             return sparse.csr_array((len(queries), 0))
         return self._histories(arrays).of(queries.indices).matrix(last=_USER_HALF_LIFE)
 
-    @staticmethod
-    def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
-        """Content speaks where behaviour does not, so a new item has a reason and similar items too."""
-        scores = LinearScorer._score_items(arrays, items, targets)
-        if "content_nearest_new" not in arrays:
+    def score(self, queries: Nodes, targets: Nodes) -> Any:
+        scores, (arrays, by_history) = super().score(queries, targets), self.arrays_for(queries.type, targets.type)
+        if by_history or "related" in arrays:
             return scores
-        by_content = arrays["content_nearest"][items].maximum(arrays["content_nearest_new"][items])
-        return scores + _BEHIND_BEHAVIOUR * at_columns(by_content, targets)
+        return _content_behind(scores, arrays, queries.indices, targets.indices)
+
+    def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
+        scores = super().influence(owners, type, items, targets)
+        return _content_behind(scores, self.arrays_for(owners, type)[0], items, targets)
 
     @staticmethod
     def _histories(arrays: dict[str, Any]) -> Histories:

@@ -39,7 +39,7 @@ def related_items(
     log: Interactions, k: int, seed: int, earlier: Mapping[str, Any]
 ) -> tuple[sparse.csr_array, dict[str, Any]]:
     """Each item's `k` highest shrunk cosines, and what validation found. A refit keeps the `earlier` findings."""
-    found = earlier.get("similar_items") or choose_shrinkage(log, _cosines, seed)
+    found = earlier.get("similar_items") or choose_shrinkage(log, plain_cosines, seed)
     columns = _unit_columns(log, support(log, found["shrinkage"]))
     return strongest(columns, columns, k), found
 
@@ -49,7 +49,7 @@ def _unit_columns(log: Interactions, factors: Array) -> sparse.csr_array:
     return scaled(log.evidence(), columns=factors * power(log.squared_norms(), -0.5))
 
 
-def _cosines(log: Interactions, items: Array) -> dict[str, Any]:
+def plain_cosines(log: Interactions, items: Array) -> dict[str, Any]:
     is_asked, factors = np.bincount(items, minlength=log.shape[1]) > 0, support(log, DEFAULT_SHRINKAGE)
     picked = strongest(_unit_columns(log, is_asked), _unit_columns(log, factors), _TRIED_NEIGHBORS)
     return {"similar": scaled(picked, columns=power(factors, -1))}
