@@ -98,7 +98,7 @@ class BlendScorer(LinearScorer):
         def chances(rows: Array) -> sparse.csr_array:
             own, numbers = histories.of(rows), None if users is None else users[rows]
             candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers)
-            values = with_newcomers(rankers.chances(candidates), candidates, own, arrays)
+            values = with_newcomers(rankers.chances(candidates), candidates, own, allowed, arrays)
             indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1))
             return sparse.csr_array((values, candidates.items, indptr), (len(rows), len(allowed)))
 

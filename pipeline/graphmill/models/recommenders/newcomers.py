@@ -8,7 +8,7 @@ import numpy as np
 from graphmill.dataset.interactions import Histories
 from graphmill.models.recommenders.signals import Candidates
 from graphmill.models.recommenders.signals.base import SCORE
-from graphmill.models.recommenders.signals.content import NewContent, SimilarContent
+from graphmill.models.recommenders.signals.content import NewContent, SimilarContent, asks_only_for_new
 from graphmill.models.recommenders.signals.peers import PeerItems
 from graphmill.models.recommenders.validation import Validation
 from graphmill.runtime.arrays import Array
@@ -27,10 +27,15 @@ def cosine_exponent(validation: Validation) -> Array:
     return np.array([max(_MIN_EXPONENT, _MAX_EXPONENT * (1 - num_examples / _ENOUGH_EXAMPLES))], np.float32)
 
 
-def with_newcomers(chances: Array, candidates: Candidates, histories: Histories, arrays: Mapping[str, Any]) -> Array:
+def with_newcomers(
+    chances: Array, candidates: Candidates, histories: Histories, allowed: Array, arrays: Mapping[str, Any]
+) -> Array:
     """The rankers' chances, changed for the items that have no users and the users who have no items."""
     if NewContent.array in arrays:
         has_no_users, cosines = candidates.select([(NewContent.name, "has no users"), (NewContent.name, "cosine")]).T
+        if asks_only_for_new(arrays, allowed):
+            # Among new items it counts whom they suit. By their chances, one sale would outweigh any content.
+            return np.where(cosines > _MIN_COSINE, cosines, _MIN_COSINE * chances)
         chances = chances * cosines.clip(_MIN_COSINE, 1) ** (has_no_users * arrays["cosine_exponent"])
     if SimilarContent.array in arrays:
         # Behaviour says nothing about a history in which no item has users, such as a session on a new item's page.

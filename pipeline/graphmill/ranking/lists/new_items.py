@@ -55,9 +55,9 @@ class NewItemSlots:
             self._is_known[targets.indices] = True
 
     def balanced_factors(self, sample: Queries) -> Array:
-        """Those under which a sample of the owners would draw each item about as often."""
+        """Those under which a sample of the owners would draw each item in proportion to its first factor."""
         items, chances = self._candidates(sample)
-        factors, fair = self._factors.copy(), self._slots * len(items) / len(self.items)
+        factors, fair = self._factors.copy(), self._slots * len(items) * self._factors[self.items] / self._factors.sum()
         for _ in range(_ROUNDS):
             weights = chances * factors[items]
             draws = self._slots * weights / np.maximum(weights.sum(1, keepdims=True), 1e-30)

@@ -18,6 +18,12 @@ _ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `cont
 _DEPTH_AMONG_NEW = 3  # times the usual, where only new items are asked for
 
 
+def asks_only_for_new(arrays: Mapping[str, Any], allowed: Array) -> bool:
+    """Whether there are established items, and none of them is allowed."""
+    is_established = arrays["item_users"] >= FEW_USERS
+    return bool(is_established.any() and not is_established[allowed].any())
+
+
 def _cosines(arrays: Mapping[str, Any], spans: list[sparse.csr_array], users: Array, items: Array) -> Array:
     """By group of feature columns, span and pair."""
     groups = range(len(arrays["content_shares"]))
@@ -85,9 +91,10 @@ class NewContent(Signal):
 
     def propose(self) -> Array:
         batch = self.batch
-        only_new = self.arrays["item_users"].max(where=batch.allowed, initial=0) < FEW_USERS
         scores = batch.spans[Span.RECENT] @ self.arrays[self.array]
-        return _best_new(scores, batch, batch.depth * (_DEPTH_AMONG_NEW if only_new else 1))
+        return _best_new(
+            scores, batch, batch.depth * (_DEPTH_AMONG_NEW if asks_only_for_new(self.arrays, batch.allowed) else 1)
+        )
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         num_users = self.arrays["item_users"][pairs.items]
