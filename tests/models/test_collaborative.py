@@ -15,7 +15,7 @@ from graphmill.dataset.interactions import Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders import blending
 from graphmill.models.recommenders.base import Problem
-from graphmill.models.recommenders.ranker import Ranker
+from graphmill.models.recommenders.ranker import FOLDS, Ranker, fit_folds
 from graphmill.models.recommenders.scorers import LinearScorer, apply_arrays
 from graphmill.models.recommenders.signals import Signals, fit_signals
 from graphmill.models.recommenders.validation import choose, hold_back
@@ -154,8 +154,17 @@ def test_the_blend_beats_its_members_and_learns_who_buys_again():
     assert sum(each["weight"] for each in found["members"].values()) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize(("count", "is_linear"), [(300, True), (6000, False)])
+def test_the_ranker_is_the_model_that_predicts_unseen_rows(count, is_linear):
+    features = np.random.default_rng(0).standard_normal((count, 2), np.float32)
+    labels = (features[:, 0] if is_linear else features.prod(1)) > 0
+    ranker = Ranker.mean(fit_folds(features, labels, np.ones(count), np.arange(count) % FOLDS, 0))
+    assert np.mean((ranker.logits(features) > 0) == labels) > 0.95
+    assert ranker.output.any() != is_linear
+
+
 def test_a_member_that_beats_the_ranker_is_used_alone(monkeypatch):
-    monkeypatch.setattr(blending, "fit_ranker", lambda features, *_: Ranker.of(-np.ones(features.shape[1])))
+    monkeypatch.setattr(blending, "fit_folds", lambda features, *_: [Ranker.of(-np.ones(features.shape[1]))] * FOLDS)
     found = blended(shop(), repeats=False)
     assert found["ndcg"] >= max(each["ndcg"] for each in found["members"].values()) > 0.1
     assert found["ranked_by"] != "the learnt ranker"

@@ -1,5 +1,6 @@
 """Adding a signal to `blend`, and what that leaves of the blends that are stored. Needs no Spark."""
 
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -106,8 +107,20 @@ def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
     named = with_names(arrays, members)
     others = [np.ones(log.shape, np.float32) for _ in members]
     found = Signals(named, members).candidates(log.histories, others, np.ones(2 * BOOKS, bool), 5)
-    assert decode_names(named["ranker_columns"]) == [list(column) for column in found.columns]
-    assert len(found.columns) == (30 if timed else 24) + 2 * len(members)
+    columns = [list(column) for column in found.columns if column != ("low rank", "cosine")]  # which it never reads
+    assert decode_names(named["ranker_columns"]) == columns
+    assert len(columns) == (30 if timed else 24) + 2 * len(members)
+
+
+def test_agreement_counts_the_users_items_that_have_the_candidate_as_a_neighbour():
+    log = readers()
+    log = replace(log, times=0 * log.times)
+    arrays, histories = fit_signals(log, 0, False), log.histories.of(np.arange(20))
+    found = Signals(arrays, []).candidates(histories, [], np.ones(2 * BOOKS, bool), 5)
+    counts = (histories.weights.sign() @ arrays["similar"].sign())[found.users, found.items]
+    np.testing.assert_allclose(found.select([("agreement", "count")])[:, 0], np.log1p(counts), rtol=1e-5)
+    assert counts.max() > counts.min()
+    assert 0.5 < np.abs(found.select([("low rank", "cosine")])).max() < 1.001
 
 
 def test_a_model_with_the_name_of_a_signal_is_a_member_beside_it():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from graphmill.models.recommenders.ranker import Ranker, fit_ranker
+from graphmill.models.recommenders.ranker import FOLDS, Ranker, fit_folds
 from graphmill.models.recommenders.signals import Candidates, Signals
 from graphmill.models.recommenders.signals.base import SCORE, Column, decode_names, encode_names
 from graphmill.models.recommenders.signals.items import Popular
@@ -18,7 +18,6 @@ from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import rows_of
 
 DEPTH = 40
-_FOLDS = 3
 _MIN_LABELS = 30  # of each value, to learn a ranker from
 _UNTRAINED_BIAS = -5.0
 _NEVER = -30.0  # the bias for own items, where nobody takes one again
@@ -150,18 +149,18 @@ def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) 
     weights, is_own = user_weights[candidates.users], candidates.is_own
     if labels.any():  # a label counts by what it is worth to the target
         weights[labels] *= truth[candidates.users[labels], candidates.items[labels]] / truth.data.mean(dtype=np.float64)
-    tested = [candidates.users % _FOLDS == number for number in range(_FOLDS)]
+    folds = candidates.users % FOLDS
+    tested = [folds == number for number in range(FOLDS)]
     unlearnt = []
 
-    def fit_folds(kind: str, is_of_kind: Array, bias: float) -> list[Ranker]:
-        folds = [is_of_kind & ~rows for rows in tested]
-        if min(np.bincount(labels[rows], minlength=2).min() for rows in folds) < _MIN_LABELS:
+    def fit_kind(kind: str, rows: Array, bias: float) -> list[Ranker]:
+        if min(np.bincount(labels[rows & ~each], minlength=2).min() for each in tested) < _MIN_LABELS:
             unlearnt.append(kind)
-            return [_mean_of_members(candidates, bias).new] * _FOLDS
-        return [fit_ranker(candidates.features[rows], labels[rows], weights[rows], seed) for rows in folds]
+            return [_mean_of_members(candidates, bias).new] * FOLDS
+        return fit_folds(candidates.features[rows], labels[rows], weights[rows], folds[rows], seed)
 
-    new = fit_folds(_NEW, ~is_own, _UNTRAINED_BIAS)
-    own = fit_folds(_OWN, is_own, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER)
+    new = fit_kind(_NEW, ~is_own, _UNTRAINED_BIAS)
+    own = fit_kind(_OWN, is_own, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER)
     chances = np.zeros(len(labels), np.float32)
     for rows, *fold in zip(tested, new, own, strict=True):
         chances[rows] = Rankers(candidates.columns, *fold).chances(candidates.at(rows))

@@ -1,4 +1,4 @@
-"""The small model that ranks `blend`'s candidates: the mean of a logistic regression and a one-layer network."""
+"""The small model that ranks `blend`'s candidates: a mix of a logistic regression and a one-layer network."""
 
 import warnings
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from threadpoolctl import threadpool_limits
 from graphmill.errors import require_extra
 from graphmill.runtime.arrays import Array
 
+FOLDS = 3
 _HIDDEN = 48
 _NEGATIVES_PER_POSITIVE = 30
 _STEPS, _BATCH, _MAX_EPOCHS = 3000, 512, 20
+_NETWORK_SHARES = 0, 0.25, 0.5, 0.75, 1
 
 
 class Ranker(NamedTuple):
@@ -39,8 +41,31 @@ class Ranker(NamedTuple):
         return logits
 
 
-def fit_ranker(features: Array, labels: Array, weights: Array, seed: int) -> Ranker:
-    """Its logits are those of the chance that a label is true. There must be labels of both kinds."""
+def fit_folds(features: Array, labels: Array, weights: Array, folds: Array, seed: int) -> list[Ranker]:
+    """For each fold, a ranker that has not learnt from its rows. The rest must have labels of both kinds.
+
+    All mix their two models alike, in the shares that best predict those unseen rows. With few labels that is mostly
+    the regression, and with many the network.
+    """
+    pairs, unseen_logits = [], np.zeros((2, len(labels)), np.float32)
+    for number in range(FOLDS):
+        is_tested = folds == number
+        pairs.append(fit_models(features[~is_tested], labels[~is_tested], weights[~is_tested], seed))
+        unseen_logits[:, is_tested] = [model.logits(features[is_tested]) for model in pairs[-1]]
+
+    def log_loss(share: float) -> float:
+        logits = (1 - share) * unseen_logits[0] + share * unseen_logits[1]
+        return float(weights @ np.logaddexp(0, np.where(labels, -logits, logits)))
+
+    share = min(_NETWORK_SHARES, key=log_loss)
+    return [
+        Ranker((1 - share) * regression.linear + share * network.linear, network.hidden, share * network.output)
+        for regression, network in pairs
+    ]
+
+
+def fit_models(features: Array, labels: Array, weights: Array, seed: int) -> tuple[Ranker, Ranker]:
+    """The regression and the network. The logits of each are those of the chance that a label is true."""
     require_extra("train", "sklearn")
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -74,9 +99,8 @@ def fit_ranker(features: Array, labels: Array, weights: Array, seed: int) -> Ran
         coefficients = coefficients * scale[:, None]
         return np.vstack([coefficients, bias - mean @ coefficients]).astype(np.float32)
 
-    # The two models' logits are added and halved. Dropping negatives has raised each by -log(negative_share).
-    bias = regression.intercept_ + network.intercepts_[1] + 2 * np.log(negative_share)
-    linear = unscaled(regression.coef_.T, bias)[:, 0]
-    hidden = unscaled(network.coefs_[0], network.intercepts_[0])
-    output = network.coefs_[1][:, 0].astype(np.float32)
-    return Ranker(linear / 2, hidden, output / 2)
+    # Dropping negatives has raised each logit by -log(negative_share).
+    linear = unscaled(regression.coef_.T, regression.intercept_ + np.log(negative_share))[:, 0]
+    only_bias = Ranker.of(np.zeros(len(mean)), network.intercepts_[1][0] + np.log(negative_share))
+    hidden, output = unscaled(network.coefs_[0], network.intercepts_[0]), network.coefs_[1][:, 0].astype(np.float32)
+    return Ranker.of(linear[:-1], linear[-1]), only_bias._replace(hidden=hidden, output=output)

@@ -12,7 +12,17 @@ import numpy as np
 from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders.content.described import Described
-from graphmill.models.recommenders.signals import content, ease, items, low_rank, neighbors, own_history, peers, target
+from graphmill.models.recommenders.signals import (
+    agreement,
+    content,
+    ease,
+    items,
+    low_rank,
+    neighbors,
+    own_history,
+    peers,
+    target,
+)
 from graphmill.models.recommenders.signals.base import (
     SCORE,
     Batch,
@@ -41,6 +51,7 @@ SIGNALS: list[type[Signal]] = [
     target.TargetKnn,
     items.Popular,
     target.TargetPopular,
+    agreement.Agreement,
     items.ItemStatistics,
     own_history.OwnHistory,
     own_history.HistoryStatistics,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.models.recommenders.signals.base import Span, Training
+from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import DenseSignal
 from graphmill.ranking.similarity import power, singular_vectors
 from graphmill.runtime.arrays import Array
@@ -36,5 +36,13 @@ class LowRank(DenseSignal):
 
     def score(self) -> tuple[Array, Array]:
         items = self.arrays["factors_items"]
-        user_vectors = self.batch.spans[Span.WHOLE][:, items] @ self.arrays["factors"]
-        return items, user_vectors @ self.arrays["factors_out"].T
+        self._user_vectors: Array = self.batch.spans[Span.WHOLE][:, items] @ self.arrays["factors"]
+        return items, self._user_vectors @ self.arrays["factors_out"].T
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        """The cosine says whether an item lies in the user's part of the graph, however rare it is."""
+        users, items = self._user_vectors, self.arrays["factors_out"]
+        of_users, of_items = power(np.vecdot(users, users), -0.5), np.zeros(self.batch.num_items, np.float32)
+        of_items[self.items] = power(np.vecdot(items, items), -0.5)
+        cosines = self.scores_of(pairs) * of_users[pairs.users] * of_items[pairs.items]
+        return super().columns(pairs) | {"cosine": cosines}

@@ -69,13 +69,16 @@ class DenseSignal(Signal):
         proposed: Array = keys[np.take_along_axis(scores, best, 1) != 0]
         return proposed
 
-    def columns(self, pairs: Pairs) -> dict[str, Array]:
+    def scores_of(self, pairs: Pairs) -> Array:
         places = self._places[pairs.items]
         is_scored = places >= 0
         scores = np.zeros(len(places), np.float32)
         scores[is_scored] = self.scores[pairs.users[is_scored], places[is_scored]]
+        return scores
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
         squares = np.square(self._new_scores)
-        return _score_columns(scores, pairs.users, np.vecdot(squares, squares))
+        return _score_columns(self.scores_of(pairs), pairs.users, np.vecdot(squares, squares))
 
 
 def _score_columns(scores: Array, users: Array, fourth_powers: Array) -> dict[str, Array]:
