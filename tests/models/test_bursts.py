@@ -68,7 +68,8 @@ def log_of(*parts, dates_only=False):
 
 
 def lists_of(algorithm, log, k=10):
-    model, dataset = registry.parse({"algorithm": algorithm}), SimpleNamespace(seed=0, report=lambda *_: None)
+    model = registry.parse({"algorithm": algorithm})
+    dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
     arrays, _ = model.fit_log(log, Problem(0, ("user",), "item", True, False, False), dataset, OtherFits())
     arrays = {f"0-{name}": each for name, each in arrays.items()} | {"task-user-item": np.array([0, 1])}
     scorer = model.scorer(SimpleNamespace(array_names=arrays, array=arrays.get))
