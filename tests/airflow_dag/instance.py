@@ -31,6 +31,7 @@ class Airflow:
             "workdir": "../work",
             "edges": {"link": {"path": "../input/{date}/"}},
             "models": {"main": {"algorithm": "deepwalk", "dim": 4}},
+            "evaluate": {"holdout": False},  # a refit is one more task to start
             **settings,
         }
         (self.configs / file).write_text(yaml.safe_dump(config))

@@ -29,7 +29,7 @@ def parsed(tmp_path_factory: pytest.TempPathFactory) -> Any:
     airflow.add_config("launched.yaml", train={"hosts": 3, "launch": "ssh gpu-{host}"})
     airflow.add_config("chained.yaml", models={"net": {"algorithm": "gin", "init_from": "deep"}, **MODELS})
     blend = {"mix": {"algorithm": "blend", "members": "deep"}, "deep": MODELS["deep"]}
-    airflow.add_config("blended.yaml", models=blend, evaluate={"holdout": "link"}, train={"hosts": 2})
+    airflow.add_config("blended.yaml", models=blend, evaluate={}, train={"hosts": 2})
     airflow.add_config("remote.yml", workdir="s3://bucket/work", schedule=None, airflow={"retries": 5})
     airflow.add_config("hadoop.yaml", workdir="hdfs:///work")
     lists = {"main": {"algorithm": "popular", "topk": {"similar": {"k": 7}}}}

@@ -217,7 +217,7 @@ def test_a_look_up_shows_the_published_list_with_titles_and_reasons(page, shop):
 
 def test_a_report_says_what_is_live_now_and_leads_to_its_validation_results(page):
     text = text_at(page, "/graphmill/job/versions/2026-03-03.1/report.html")
-    words = ["This version was rolled back. Live now: 2026-03-02.1", "Older: 2026-03-02.1", "scored again"]
+    words = ["This version was rolled back. Live now: 2026-03-02.1", "Older: 2026-03-02.1", "List for_user"]
     assert [each for each in [*words, "degree of a node (log scale)"] if each not in text] == []
     page.get_by_role("link", name="Data Docs").click()
     assert page.get_by_text("pass", exact=True).first.is_visible()

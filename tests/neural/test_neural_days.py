@@ -10,6 +10,7 @@ import yaml
 
 import graphmill
 from graphmill.errors import InputError
+from graphmill.evaluate.session_cases import SessionCases
 from graphmill.evaluate.sessions import score_sessions
 from graphmill.store.outputs import relation_table
 from graphmill.store.parts import normalize
@@ -132,7 +133,8 @@ def test_the_previous_session_model_keeps_its_own_context_when_todays_is_cut(sho
         monkeypatch.undo()
         shop.configure()
     assert (
-        score_sessions(run, "next")["previous"] == metrics(shop, "next")["evaluation"]["metrics"]["links"]["previous"]
+        score_sessions(run, "next", SessionCases(run, "next"))["previous"]
+        == metrics(shop, "next")["evaluation"]["metrics"]["links"]["previous"]
     )
 
 

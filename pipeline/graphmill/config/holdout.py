@@ -48,7 +48,11 @@ class Holdout:
         return bool(self.relations) or self.has_sessions
 
     def thresholds_of(self, model: ModelSettings) -> Evaluate:
-        return self._settings.model_copy(update=model.evaluate.model_dump(exclude_unset=True))
+        """Where test sessions are named and no relation is, the shared thresholds are meant for the session models."""
+        own = model.evaluate.model_dump(exclude_unset=True)
+        if self._sessions and self._sessions.has_test and not self.named and model.inputs().data == "edges":
+            own = dict.fromkeys(LINK_THRESHOLDS) | own
+        return self._settings.model_copy(update=own)
 
     def learnt_by(self, model: ModelSettings) -> dict[str, Relation]:
         if model.inputs().data != "edges":
