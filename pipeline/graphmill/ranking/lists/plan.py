@@ -45,7 +45,7 @@ def _factors_of_new_items(run: Run, name: str, list_name: str) -> Array:
     model, rules = TrainedModel(run, name, settings.metric), read_rules(run, settings)
     users = count_users(Dataset.of(run), algorithm, settings)
     is_new = (users < MIN_USERS) & rules.allows(np.arange(len(users)))
-    factors = (is_new / (1 + users) ** 2).astype(np.float32)  # an item that has begun to sell needs less help
+    factors: Array = (is_new / (1 + users) ** 2).astype(np.float32)  # an item that has begun to sell needs less help
     if not (factors.any() and (sample := sample_queries(model, list_name, _OWNERS))):
         return factors
     maker = ListMaker(settings, rules, Source(model.scorer, partial(model.listable, settings.to)))
