@@ -1,4 +1,4 @@
-"""The tables that a training goes on from: the parent version's, or in a refit the gated model's."""
+"""The tables that a training goes on from: the parent version's, or in a cold model's refit the gated one's."""
 
 from typing import Annotated, Literal, NamedTuple
 

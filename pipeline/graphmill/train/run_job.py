@@ -22,7 +22,8 @@ def make_job(run: Run, name: str) -> AnyJob:
         "graph_url": run.dataset.folder.url,
         "features": graph.features,
     }
-    if parent := gated_model(run, name) if run.view == "final" else parent_version(run, name):
+    # A warm model's refit starts from the parent again. Two trainings in a row would move its vectors twice as far.
+    if parent := parent_version(run, name) or (gated_model(run, name) if run.view == "final" else None):
         fields["parent"] = parent
     if not (inputs := model.inputs()).samples:
         if inputs.labels:
