@@ -6,9 +6,10 @@ from scipy import sparse
 
 from graphmill.config.evaluate import Evaluate
 from graphmill.config.topk import TopK
-from graphmill.evaluate.evidence import measure_lift
+from graphmill.evaluate.bursts import Bursts
+from graphmill.evaluate.evidence import measure_lift, measure_signal
 from graphmill.evaluate.reach_gates import check_reach
-from graphmill.evaluate.signal_gates import check_day
+from graphmill.evaluate.signal_gates import check_day, check_lists
 from graphmill.ranking.measures import measure_lists
 
 USUAL = {"owners": 1000, "not_empty": 1, "not_all_fallback": 0.9, "distinct": 800, "room": 1000, "coverage": 0.8}
@@ -50,6 +51,17 @@ def test_the_lift_is_the_lead_over_every_other_users_list():
 def test_a_day_fails_only_on_a_large_fall_among_enough_users(today, passed):
     usual = {"users": 300, "cases": 900, "value": 0.3, "margin": 0.03, "age": 1}
     assert day_verdicts(usual | today, usual) == [passed]
+
+
+@pytest.mark.parametrize(("hits", "passed"), [(0, False), (2, None), (5, True)])
+def test_lists_have_no_signal_only_if_they_are_surely_far_below_popularity(hits, passed):
+    """Popularity has a hit for 30 of 60 users. The model has the same list for all."""
+    answers = np.array([0] * 30 + [1] * hits + [2] * (30 - hits))
+    truth, nothing = sparse.csr_array(np.eye(3)[answers]), np.zeros(60, bool)
+    lists = {"model": np.ones((60, 1), int), "popularity": np.zeros((60, 1), int)}
+    found = {"for_users": True, **measure_signal(lists, truth, ~nothing, Bursts(nothing, nothing))}
+    [check] = check_lists("main", {"lists": {"top": found}}, Earlier(), Evaluate())
+    assert check.passed is passed
 
 
 def test_a_log_that_never_had_a_signal_has_none_to_lose():

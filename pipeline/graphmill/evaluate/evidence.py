@@ -10,6 +10,7 @@ from graphmill.ranking.measures import ideal_gains, importance, margin, measure_
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import rows_of
 
+OF_POPULARITY = 1 / 10  # lists with less of its NDCG have no signal
 _DIGITS = 5
 
 
@@ -18,7 +19,7 @@ def measure_signal(lists: dict[str, Array], truth: sparse.csr_array, allowed: Ar
     found = {"lift": measure_lift(lists["model"], truth, allowed & bursts.is_usual)}
     if "popularity" in lists:  # which rightly gains from lasting bestsellers
         found["against_popularity"] = measure_lead(
-            lists["model"], lists["popularity"], truth, allowed & ~bursts.is_sudden
+            lists["model"], lists["popularity"], truth, allowed & ~bursts.is_sudden, OF_POPULARITY
         )
     return found
 
@@ -41,13 +42,15 @@ def measure_lift(lists: Array, truth: sparse.csr_array, counted: Array) -> dict[
     return _figures(truth, value=lifts.mean(), margin=margin(lifts))
 
 
-def measure_lead(lists: Array, others: Array, truth: sparse.csr_array, counted: Array) -> dict[str, Any]:
-    """The NDCG of two sets of lists for the same users, and the margin of their difference."""
+def measure_lead(
+    lists: Array, others: Array, truth: sparse.csr_array, counted: Array, share: float = 1
+) -> dict[str, Any]:
+    """The NDCG of two sets of lists for the same users, and the margin of its lead over a `share` of the others'."""
     rows, truth = _only(truth, counted)
     if len(rows) < 2:
         return {"users": len(rows), "cases": truth.nnz}
     own, other = (measure_lists(each[rows], truth).ndcg for each in (lists, others))
-    return _figures(truth, ndcg=own.mean(), other_ndcg=other.mean(), margin=margin(own - other))
+    return _figures(truth, ndcg=own.mean(), other_ndcg=other.mean(), margin=margin(own - share * other))
 
 
 def _only(truth: sparse.csr_array, counted: Array) -> tuple[Array, sparse.csr_array]:

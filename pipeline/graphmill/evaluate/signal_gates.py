@@ -6,6 +6,7 @@ from statistics import median, pstdev
 from typing import Any
 
 from graphmill.config.evaluate import Evaluate
+from graphmill.evaluate.evidence import OF_POPULARITY
 from graphmill.evaluate.history import History
 from graphmill.ranking.measures import MARGIN_ERRORS
 from graphmill.store.outputs import Check
@@ -14,7 +15,7 @@ Figures = dict[str, Any]
 
 MIN_USERS = 20
 SURE = 3  # standard errors
-_OF_USUAL_LIFT, _OF_LIVE, _OF_POPULARITY = 1 / 3, 2 / 3, 1 / 10
+_OF_USUAL_LIFT, _OF_LIVE = 1 / 3, 2 / 3
 _AUC_DEVIATION = 12**-0.5  # that of a share which is uniform between 0 and 1
 
 
@@ -101,16 +102,19 @@ def _keeps_its_lift(
 
 def _no_signal(model: str, name: str, found: Figures, gates: Evaluate) -> Check:
     rule, lift = f"List {name} has a lift, or a tenth of the NDCG of popularity", found["lift"]
-    check = _keeps_up(model, "no_signal", rule, found["against_popularity"], _OF_POPULARITY, gates)
+    # Good lists can lose to popularity, so it is the fall below the tenth that must be beyond chance.
+    check = _keeps_up(model, "no_signal", rule, found["against_popularity"], OF_POPULARITY, gates, OF_POPULARITY)
     has_lift = lift["users"] >= MIN_USERS and lift["value"] > lift["margin"]
     return check.model_copy(update={"passed": True}) if has_lift else check
 
 
-def _keeps_up(model: str, gate: str, rule: str, found: Figures, share: float, gates: Evaluate) -> Check:
-    """Whether the lists have this share of the NDCG of some others."""
+def _keeps_up(
+    model: str, gate: str, rule: str, found: Figures, share: float, gates: Evaluate, surely_below: float = 1
+) -> Check:
+    """Whether the lists have this share of the NDCG of some others. The margin is that for `surely_below`."""
     passed: bool | None = None
     if "ndcg" in found and is_enough(found, gates.min_cases):
-        is_sure = found["other_ndcg"] - found["ndcg"] > SURE * _error(found)
+        is_sure = surely_below * found["other_ndcg"] - found["ndcg"] > SURE * _error(found)
         passed = verdict(found["ndcg"] >= share * found["other_ndcg"], is_sure)
         rule += f", which is {found['other_ndcg']:.3f}"
     return Check(subject=model, measure=gate, observed=found.get("ndcg"), rule=rule, passed=passed)
