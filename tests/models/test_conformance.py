@@ -70,7 +70,8 @@ def learnt(run):
 
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory, spark):
-    return make_project(tmp_path_factory.mktemp("planted"), spark, planted_log(), evaluate={"holdout": "click"})
+    evaluate = {"holdout": "click", "accept": "low_coverage"}  # `popular` follows another algorithm
+    return make_project(tmp_path_factory.mktemp("planted"), spark, planted_log(), evaluate=evaluate)
 
 
 @pytest.fixture(scope="module", params=registry.names())

@@ -18,6 +18,7 @@ GateName = Literal[
     "low_coverage",
 ]
 GATE_NAMES: tuple[str, ...] = get_args(GateName)
+MIN_USERS = 20  # with fewer, a gate is inconclusive
 LINK_THRESHOLDS = ("min_matched_auc", "min_auc", "min_recall", "min_mrr", "max_recall_drop")
 
 

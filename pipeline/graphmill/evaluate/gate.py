@@ -3,12 +3,11 @@
 import datetime as dt
 import logging
 
-from graphmill.config.evaluate import GATE_NAMES
+from graphmill.config.evaluate import GATE_NAMES, MIN_USERS
 from graphmill.errors import InputError
 from graphmill.evaluate.blame import blame_day, is_published
 from graphmill.evaluate.findings import quality_warnings
 from graphmill.evaluate.history import read_evaluation
-from graphmill.evaluate.signal_gates import MIN_USERS
 from graphmill.store.outputs import Check, Evaluated
 from graphmill.store.run import Run
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
+from graphmill.config.evaluate import MIN_USERS
 from graphmill.config.topk import TopK
-from graphmill.evaluate.signal_gates import MIN_USERS, SURE, Figures, verdict
+from graphmill.evaluate.signal_gates import SURE, Figures, verdict
 from graphmill.store.outputs import Check
 
 _OF_USUAL_SHARE, _OF_USUAL_COVERAGE = 1 / 2, 1 / 4

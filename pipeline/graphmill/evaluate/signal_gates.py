@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median, pstdev
 from typing import Any
 
-from graphmill.config.evaluate import Evaluate
+from graphmill.config.evaluate import MIN_USERS, Evaluate
 from graphmill.evaluate.evidence import OF_POPULARITY
 from graphmill.evaluate.history import History
 from graphmill.ranking.measures import MARGIN_ERRORS
@@ -13,7 +13,6 @@ from graphmill.store.outputs import Check
 
 Figures = dict[str, Any]
 
-MIN_USERS = 20
 SURE = 3  # standard errors
 _OF_USUAL_LIFT, _OF_LIVE = 1 / 3, 2 / 3
 _AUC_DEVIATION = 12**-0.5  # that of a share which is uniform between 0 and 1

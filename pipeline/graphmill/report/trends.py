@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from graphmill.config.evaluate import MIN_USERS
 from graphmill.config.schema import Config
 from graphmill.evaluate.findings import BASELINES
-from graphmill.evaluate.signal_gates import MIN_USERS
 from graphmill.report.charts import Chart, trend_chart
 from graphmill.report.numbers import amount, change, number_at, score
 from graphmill.store.location import Location
