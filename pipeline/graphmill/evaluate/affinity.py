@@ -13,7 +13,7 @@ from graphmill.config.edges import Direction, directions
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import degrees_in, find_bursts
 from graphmill.evaluate.cases import CaseFinder
-from graphmill.evaluate.live import live_version
+from graphmill.evaluate.live import Live
 from graphmill.evaluate.quality import nearest_items
 from graphmill.ranking.measures import margin
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
@@ -26,9 +26,9 @@ _ROUNDING = 1e-4
 _TAKEN_BEFORE = 100  # the score of such an item, above any sum of cosines
 
 
-def measure_days(run: Run, model: str) -> dict[str, Any]:
+def measure_days(run: Run, model: str, live: Live | None) -> dict[str, Any]:
     """For each relation that the model is judged on, and each daily one that it learns from."""
-    holdout, settings, live, found = run.config.holdout, run.config.models[model], live_version(run, model), {}
+    holdout, settings, found = run.config.holdout, run.config.models[model], {}
     daily = [name for name, relation in holdout.learnt_by(settings).items() if relation.is_daily]
     for name in sorted({*holdout.judged_on(settings), *daily}):
         way = directions(name, run.config.edges[name])[0]

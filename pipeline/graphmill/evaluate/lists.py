@@ -12,7 +12,7 @@ from graphmill.evaluate.bursts import degrees_in, find_bursts
 from graphmill.evaluate.cases import CaseFinder
 from graphmill.evaluate.evidence import measure_lead, measure_signal
 from graphmill.evaluate.holdout import learnt_from_previous
-from graphmill.evaluate.live import Live, live_version
+from graphmill.evaluate.live import Live
 from graphmill.evaluate.quality import baseline_lists, compare_lists
 from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
 from graphmill.ranking.lists.queries import linked, make_queries
@@ -24,17 +24,16 @@ from graphmill.runtime.sparse import rows_of
 from graphmill.store.run import Run
 
 
-def score_lists(run: Run, model: str) -> dict[str, Any]:
+def score_lists(run: Run, model: str, live: Live | None) -> dict[str, Any]:
     """By list: its measures, the baselines', and the figures for the gates."""
-    live = live_version(run, model)
     if learnt_from_previous(run, model) and not live:
         return {}  # there is no telling which edges the parent trained on
     found = {name: _score_list(run, model, name, way, live) for name, way in _ways(run, model).items()}
     return {name: each for name, each in found.items() if each}
 
 
-def score_live_lists(run: Run, model: str) -> dict[str, Any]:
-    dataset, live, found = Dataset.of(run.final), live_version(run, model), {}
+def score_live_lists(run: Run, model: str, live: Live | None) -> dict[str, Any]:
+    dataset, found = Dataset.of(run.final), {}
     for name, way in _ways(run, model).items():
         settings, finder = run.config.models[model].topk[name], CaseFinder(dataset, way)
         if not (live and live.has_list(name, settings)):

@@ -17,6 +17,7 @@ from graphmill.evaluate.holdout import (
 )
 from graphmill.evaluate.labels import score_labels
 from graphmill.evaluate.lists import score_lists, score_live_lists
+from graphmill.evaluate.live import live_version
 from graphmill.evaluate.next_items import score_next_items
 from graphmill.evaluate.ranking import Popularity, score_links
 from graphmill.evaluate.session_cases import SessionCases
@@ -56,10 +57,11 @@ def _measure(run: Run, model: str) -> dict[str, Any]:
     if settings.inputs().data == "edges":
         if way := holdout.way_of_links(settings):
             found["links"] = _score_links(run, model, way)
+        live = live_version(run, model) if holdout.exists or settings.topk else None
         if holdout.exists:
-            found["day"] = measure_days(run, model)
+            found["day"] = measure_days(run, model, live)
         if settings.topk:
-            found |= {"lists": score_lists(run, model), "live_lists": score_live_lists(run, model)}
+            found |= {"lists": score_lists(run, model, live), "live_lists": score_live_lists(run, model, live)}
     elif holdout.has_sessions:
         cases = SessionCases(run, model)
         found = {"links": score_sessions(run, model, cases), "lists": score_next_items(run, model, cases)}
