@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field
 from graphmill.config.base import Count, OneOrMore, Section, Word
 from graphmill.config.files import Cells
 
+FEW_USERS = 3  # an item with fewer is new
+
 Metric = Literal["cosine", "dot"]
 Fallback = Annotated[
     Literal["popular", False] | None, BeforeValidator(lambda value: False if value in (None, "off") else value)

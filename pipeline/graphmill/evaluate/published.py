@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.config.topk import TopK
+from graphmill.config.topk import FEW_USERS, TopK
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import degrees_in
 from graphmill.evaluate.history import History
 from graphmill.evaluate.live import Live, live_version
 from graphmill.evaluate.reach_gates import check_reach
 from graphmill.evaluate.signal_gates import Figures
-from graphmill.ranking.lists.new_items import MIN_USERS, count_users
+from graphmill.ranking.lists.new_items import count_users
 from graphmill.ranking.lists.samples import active_nodes, sample_queries
 from graphmill.ranking.lists.tables import ListExporter
 from graphmill.ranking.stored import TrainedModel
@@ -91,10 +91,10 @@ def _how_new_items_fare(
     if not (live and settings.to in live.dataset.counts):
         return found
     before = count_users(live.dataset, algorithm, settings)
-    were_new = np.flatnonzero(before < MIN_USERS)
+    were_new = np.flatnonzero(before < FEW_USERS)
     places = dataset.indices(settings.to, live.dataset.ids(settings.to, were_new))
     now = np.append(count_users(dataset, algorithm, settings), 0)[places]
-    gains = {"gained_users": int((now > before[were_new]).sum()), "no_longer_new": int((now >= MIN_USERS).sum())}
+    gains = {"gained_users": int((now > before[were_new]).sum()), "no_longer_new": int((now >= FEW_USERS).sum())}
     return found | {"were_new": len(were_new), **gains}
 
 

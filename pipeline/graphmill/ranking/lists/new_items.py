@@ -20,7 +20,6 @@ from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.hashing import scramble
 from graphmill.store.parts import read_array
 
-MIN_USERS = 3  # an item with fewer is new
 _DEPTH, _RANDOM = 40, 4  # candidates from the model, and for each slot at random
 _SHARPNESS = 4  # an item with half the score has a sixteenth of the chance
 _LAST_RESORT = 1e-5  # the chance of a random item that the model knows and has passed over

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from graphmill.config.topk import FEW_USERS
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.lists.index import build_indexes
 from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
-from graphmill.ranking.lists.new_items import MIN_USERS, NewItemSlots, count_users
+from graphmill.ranking.lists.new_items import NewItemSlots, count_users
 from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.lists.samples import sample_queries
 from graphmill.ranking.stored import TrainedModel
@@ -44,7 +45,7 @@ def _factors_of_new_items(run: Run, name: str, list_name: str) -> Array:
     settings = algorithm.topk[list_name]
     model, rules = TrainedModel(run, name, settings.metric), read_rules(run, settings)
     users = count_users(Dataset.of(run), algorithm, settings)
-    is_new = (users < MIN_USERS) & rules.allows(np.arange(len(users)))
+    is_new = (users < FEW_USERS) & rules.allows(np.arange(len(users)))
     factors: Array = (is_new / (1 + users) ** 2).astype(np.float32)  # an item that has begun to sell needs less help
     if not (factors.any() and (sample := sample_queries(model, list_name, _OWNERS))):
         return factors

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from graphmill.config.topk import FEW_USERS
 from graphmill.models.recommenders.content.items import NEW_NEIGHBORS, SPONSORS
 from graphmill.models.recommenders.content.vectors import Vectors
 from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Signal, Span, Training
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import keep_largest, rows_of, scaled, without
 
-FEW_USERS = 3  # an item with fewer has next to no history
 _HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04}
 _ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `content_alike`
 _DEPTH_AMONG_NEW = 3  # times the usual, where only new items are asked for
