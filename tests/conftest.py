@@ -19,6 +19,8 @@ from shortcuts import compile_data_docs_once, train_lone_ranks_here
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
 
+_SABOTAGE_FOLDER = str(Path(__file__).parent / "train/sabotage")
+
 # The suite starts hundreds of processes, most of which spend longer starting than working.
 _QUICK_STARTS = {
     # Its threads spin for a while in every process that imports NumPy.
@@ -31,9 +33,11 @@ _QUICK_STARTS = {
 
 
 def pytest_ignore_collect(collection_path):
-    if not _HAS_DEV_EXTRA and collection_path.name.startswith("test_"):
-        return not collection_path.name.startswith("test_gpu")
-    return None
+    if _HAS_DEV_EXTRA:
+        return None
+    if collection_path.is_dir():  # whose conftest.py would be imported
+        return not any(collection_path.rglob("test_gpu*.py"))
+    return not collection_path.name.startswith("test_gpu")
 
 
 def pytest_configure(config):
@@ -136,8 +140,25 @@ def sabotage(monkeypatch, tmp_path):
     def arrange(action, event="step", count=10, rank=1):
         marker = tmp_path / f"struck-{uuid.uuid4().hex}"
         plan = {"action": action, "event": event, "count": count, "rank": rank, "marker": str(marker)}
-        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"), prepend=os.pathsep)
+        monkeypatch.setenv("PYTHONPATH", _SABOTAGE_FOLDER, prepend=os.pathsep)
         monkeypatch.setenv("SABOTAGE", json.dumps(plan))
         return marker
 
     return arrange
+
+
+@pytest.fixture
+def on_cards(monkeypatch, no_forks):
+    """Returns the `train` settings for a number of ranks on cards. On a host with too few, the ranks share one."""
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("torch sees no GPU")
+
+    def settings(num_ranks):
+        if torch.cuda.device_count() < num_ranks:
+            monkeypatch.setenv("PYTHONPATH", _SABOTAGE_FOLDER, prepend=os.pathsep)
+            monkeypatch.setenv("SHARE_A_CARD", "1")
+        return {"device": "cuda", "processes": num_ranks, "max_restarts": 0}
+
+    return settings

@@ -1,12 +1,13 @@
 """Whole trainings on cards, through the real supervisor, hold the CPU path's quality."""
 
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pytest
 import torch
 
 from graphmill.cli.selftest import synthetic
+from graphmill.errors import InputError
 from graphmill.train.job import WalkJob
 
 pytestmark = [
@@ -42,18 +43,39 @@ def baseline(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFa
     return Baseline(job, graph, quality, trained.metrics["pairs"])
 
 
-@pytest.mark.parametrize("streamed", [False, True], ids=["resident", "streamed"])
-@pytest.mark.parametrize("num_cards", [1, 2])
-def test_cards_hold_the_cpus_quality(baseline: Baseline, num_cards: int, streamed: bool, tmp_path: Path) -> None:
-    if torch.cuda.device_count() < num_cards:
-        pytest.skip(f"needs {num_cards} cards")
-    settings = {
-        "gpus": list(range(num_cards)),
-        "memory_gb": STREAMING_GB if streamed else None,
-        "max_restarts": 0,
-    }
-    job = synthetic.retarget(baseline.job, tmp_path, settings)
-    trained = synthetic.train(job)
-    assert [trained.metrics[key] for key in ("device", "ranks", "streamed")] == ["cuda", num_cards, streamed]
+def check_quality(job, trained, baseline):
     assert trained.metrics["pairs"] == pytest.approx(baseline.pairs, rel=0.01)
     assert synthetic.quality(synthetic.read_vectors(job, trained), baseline.graph) > baseline.quality - 0.02
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["resident", "streamed"])
+@pytest.mark.parametrize("num_ranks", [1, 2])
+def test_cards_hold_the_cpus_quality(baseline, on_cards, num_ranks, streamed, tmp_path):
+    settings = on_cards(num_ranks) | {"memory_gb": STREAMING_GB if streamed else None}
+    job = synthetic.retarget(baseline.job, tmp_path, settings)
+    trained = synthetic.train(job)
+    assert [trained.metrics[key] for key in ("device", "ranks", "streamed")] == ["cuda", num_ranks, streamed]
+    check_quality(job, trained, baseline)
+
+
+@pytest.mark.parametrize("baseline", ["deepwalk"], indirect=True)
+@pytest.mark.parametrize(("action", "says"), [("die", "rank 1 was killed by SIGKILL"), ("hang", "rank 1 is stuck")])
+def test_a_rank_that_nccl_waits_for_is_named_and_training_resumes(
+    baseline, on_cards, sabotage, tmp_path, caplog, action, says
+):
+    settings = on_cards(2) | {"max_restarts": 1, "checkpoint_seconds": 0, "timeout_seconds": 15}
+    job = synthetic.retarget(baseline.job, tmp_path, settings)
+    sabotage(action)
+    trained = synthetic.train(job)
+    assert says in caplog.text
+    assert trained.metrics["resumes"] == 1
+    check_quality(job, trained, baseline)
+
+
+def test_two_hosts_on_one_card_are_refused(on_cards, tmp_path):
+    job, _ = synthetic.make_job(tmp_path, MODELS["deepwalk"], on_cards(1) | {"hosts": 2}, num_nodes=100)
+    with ThreadPoolExecutor(2) as pool:
+        hosts = [pool.submit(synthetic.train, job, host) for host in range(2)]
+    for host in hosts:
+        with pytest.raises(InputError, match="ranks cannot share a card"):
+            host.result()

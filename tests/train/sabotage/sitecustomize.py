@@ -3,6 +3,8 @@
 SABOTAGE is JSON: do `action` in `rank` (null: any process) at the `count`-th `event`, which is "start", "step", or
 a pattern for the path of a write. The file `marker` keeps it to once, except for "disk full" and "crawl".
 "crawl" notes there the seconds that it adds to each event.
+
+With SHARE_A_CARD, all ranks train on the first card.
 """
 
 import errno
@@ -67,6 +69,17 @@ if "GRAPHMILL_FORKS" in os.environ and (not PLAN or is_bystander()):
     from stand_in import hand_over
 
     hand_over()
+
+if "SHARE_A_CARD" in os.environ:
+    import torch
+
+    from graphmill.train import devices
+    from graphmill.train.distributed import cards
+
+    devices.choose_devices = lambda settings: [torch.device("cuda", 0)] * settings.processes
+    cards.require_own_cards = lambda _: None
+    # NCCL accepts one card twice only from two hosts, between which it uses sockets.
+    os.environ["NCCL_HOSTID"] = f"host-{os.environ.get('RANK')}"
 
 if PLAN and (PLAN["rank"] is None or os.environ.get("RANK") == str(PLAN["rank"])):
     from graphmill.store.location import Location

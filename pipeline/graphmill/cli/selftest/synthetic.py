@@ -112,19 +112,23 @@ def make_job(
 
     metapath2vec gets a graph of users and items, on which every walk follows user-item-user or its reverse.
     """
+    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite="metapaths" in model)
+    return walk_job(folder, model, train, graph), graph
+
+
+def walk_job(folder: Path, model: dict[str, Any], train: dict[str, Any], graph: Graph) -> WalkJob:
+    """As `make_job`, on a given graph in which every node has an edge."""
     settings = registry.parse(model)
     samples = settings.inputs().samples
     assert samples
-    graph = make_graph(num_nodes, 0, _DEGREE, mixing, bipartite=bool(samples.metapaths))
     walks, root = make_walks(graph, samples, 0), Location(str(folder))
     stored = write_array(root / "walks", "walks", walks, min(walks.nbytes // _MIN_PARTS, _MAX_PART_BYTES))
-    job = WalkJob(
+    return WalkJob(
         **job_fields(root, settings, train, graph),
-        identity={**settings.model_dump(), "graph": [num_nodes, mixing]},
+        identity={**settings.model_dump(), "graph": [len(graph.communities), len(graph.neighbors)]},
         walks=Walks(walks=stored, per_epoch=len(walks), short=0),
         walks_url=(root / "walks").url,
     )
-    return job, graph
 
 
 def job_fields(root: Location, model: ModelSettings, train: dict[str, Any], graph: Graph) -> dict[str, Any]:
