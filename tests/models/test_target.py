@@ -57,13 +57,31 @@ def test_the_lists_hold_what_sells(project, num_users, edges, target):
     assert all(item.startswith("sell") for item in default["neighbors"])
 
 
-def test_quantities_and_events_that_never_come_give_no_aim(project, caplog):
+def test_quantities_and_events_that_never_come_give_no_aim(project):
     project.write("log.csv", f"user,item,event,time,quantity\nann,a,view,{START},1\nann,b,view,{START},9\n")
-    models = {"main": {"algorithm": "popular", "target": "buy", "topk": TOPK}}
+    models = {"main": {"algorithm": "popular", "topk": TOPK}}
     dataset = Dataset.of(project.run("train", edges={"click": CLICK | {"weight": "quantity"}}, models=models))
-    assert 'No training row has the target "buy"' in caplog.text
     for target in (Target(), Target("click"), Target("click", "buy")):
         assert edge_interactions(dataset, ["user"], "item", target=target).worth is None
+
+
+def test_a_target_with_no_row_stops_the_run(project):
+    write(project, [("ann", "a", "view", 1), ("ann", "b", "view", 2)])
+    with pytest.raises(InputError, match=r'target is "buy", but .* no such row to learn from, only 2 view rows'):
+        project.run(edges={"click": CLICK}, models={"main": {"algorithm": "popular", "target": "buy", "topk": TOPK}})
+    assert project.live is None
+
+
+def test_a_target_whose_rows_are_all_held_out_is_still_aimed_at(project):
+    """Purchases have only just begun to arrive, so the member and the model that the gates test have none."""
+    rows = window_shoppers(200)
+    write(project, [(*row[:2], "view" if row[3] < 0.75 * len(rows) else row[2], row[3]) for row in rows])
+    models = {"knn": {"algorithm": "item_knn"}, "main": {"algorithm": "blend", "members": ["knn"]}}
+    models = {name: model | {"target": "buy", "topk": TOPK} for name, model in models.items()}
+    evaluate = {"holdout": "click", "fraction": 0.3, "refit": True}
+    project.run(edges={"click": CLICK | {"event_weights": {"view": 1, "buy": 1}}}, models=models, evaluate=evaluate)
+    lists = pq.read_table(project.live / "main/topk/for_user")["neighbors"].to_pylist()
+    assert np.mean([item.startswith("sell") for each in lists for item in each]) > 0.85
 
 
 def test_only_the_target_is_a_hit(project):

@@ -1,6 +1,7 @@
 """A view of the stored dataset, as models, lists and the evaluation read it. Needs no Spark."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,18 @@ class Dataset:
         """Those that the gated view lacks, for the evaluation."""
         return self._events_along([way], sources, held_out=True)
 
+    def count_events(self, relation: str) -> Array:
+        """For each kind of event, how many of the relation's rows any view learns from."""
+        counts = np.zeros(len(self.config.edges[relation].event_weights) or 1, np.int64)
+        for shard in (each for each in self._events if each.direction.relation == relation):
+            kinds = self._column(shard, shard.kinds, np.int16(0))
+            is_learnt = self._column(shard, shard.views, np.uint8(ALL_VIEWS)) > 0
+            counts += np.bincount(kinds[is_learnt], minlength=len(counts))
+        return counts
+
+    def _column(self, shard: EventShard, stored: StoredArray | None, usual: np.generic) -> Array:
+        return read_array(self.root, stored) if stored else np.full(shard.neighbors.rows, usual)
+
     def _events_along(self, ways: list[Direction], sources: Array | None, held_out: bool) -> Events:
         parts = []
         for way in ways:
@@ -117,9 +130,7 @@ class Dataset:
     def _read_events(self, shard: EventShard, held_out: bool) -> Events:
         sources, targets = read_arcs(self.root, shard, self.graph.num_shards)
 
-        def column(stored: StoredArray | None, usual: np.generic) -> Array:
-            return read_array(self.root, stored) if stored else np.full(len(sources), usual)
-
+        column = partial(self._column, shard)
         splits = column(shard.splits, np.int8(Split.earlier))
         events = Events(
             sources=(sources - self.graph.type_named(shard.direction.src_type).first_row).astype(np.int32),

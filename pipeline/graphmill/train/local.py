@@ -50,10 +50,10 @@ def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Tra
 
 
 def _other_fits(run: Run, name: str) -> OtherFits:
+    members = {each: TrainedModel(run.with_view("inner"), each) for each in run.config.models[name].inputs().members}
     if run.view == "final":
-        return OtherFits(TrainedModel(run.gated, name), run.gated.train(name).output.metrics)
-    members = run.config.models[name].inputs().members
-    return OtherFits(members={each: TrainedModel(run.with_view("inner"), each) for each in members})
+        return OtherFits(TrainedModel(run.gated, name), run.gated.train(name).output.metrics, members)
+    return OtherFits(members=members)
 
 
 def _problem_with(fitted: Fitted, counts: dict[str, int], dim: int) -> str | None:

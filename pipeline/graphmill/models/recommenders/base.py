@@ -1,6 +1,5 @@
 """What the recommenders share that learn from who took what, with no epochs and no vectors."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
@@ -15,7 +14,7 @@ from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION
 from graphmill.config.target import Target, problem_with_target, targets_named
 from graphmill.config.topk import TopK
-from graphmill.errors import suggest
+from graphmill.errors import InputError, suggest
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
 if TYPE_CHECKING:
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
     from graphmill.runtime.arrays import Array
-
-_logger = logging.getLogger(__name__)
 
 Arrays = dict[str, Any]
 
@@ -131,15 +128,28 @@ class CollaborativeFilter(LocalAlgorithm):
         return Fitted(arrays, known=known, metrics={"validation": findings}, inferred=inferred)
 
     def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import edge_interactions, event_worth
+        from graphmill.dataset.sources import edge_interactions
 
         target = self.target_of(problem, dataset.config)
-        log = edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
-        if target and target.relation and target.event is not None and log.worth is None:
-            events = dataset.events(problem.users[0], problem.items, [target.relation])
-            if not event_worth(dataset, target, target.relation, events).any():
-                _logger.warning('No training row has the target "%s", so the lists aim at all events.', self.target)
-        return log
+        if target and target == self.named_target(self._learnt(dataset.config)):
+            self._require_rows(target, dataset)
+        return edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
+
+    def _require_rows(self, target: Target, dataset: "Dataset") -> None:
+        """The rows of all views count, since a period of an ordinary log may have none of a rare target."""
+        assert target.relation
+        relation, counts = dataset.config.edges[target.relation], dataset.count_events(target.relation)
+        if counts @ target.worth_by_kind(target.relation, relation) > 0:
+            return
+        found = [
+            f"{count:,} {event}" for event, count in zip(sorted(relation.event_weights), counts, strict=False) if count
+        ]
+        others = f", only {' and '.join(found)} rows" if found else ""
+        raise InputError(
+            f'target is "{self.target}", but the relation "{target.relation}" has no such row to learn from{others}.\n'
+            "Lists cannot aim at what never happens. Restore the rows if they are missing from the input, or correct "
+            "the relation's event_weights or where. If they are only rare, raise window_days or remove target."
+        )
 
     def scorer(self, stored: "StoredModel") -> "Scorer":
         from graphmill.models.recommenders.scorers import LinearScorer

@@ -140,15 +140,15 @@ class Blend(CollaborativeFilter):
     def _rankers(
         self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits, described: "Described"
     ) -> tuple[Arrays, bool, dict[str, Any]]:
-        """A refit keeps the rankers that passed the gate."""
+        """A refit keeps the rankers that passed the gate, unless the target's only rows were held out from them."""
         from graphmill.models.recommenders.blending import Rankers, learn_rankers
         from graphmill.models.recommenders.members import edge_validation, session_validation
         from graphmill.models.recommenders.newcomers import cosine_exponent
         from graphmill.models.recommenders.scorers import problem_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
 
-        if others.gated:
-            before = problem_arrays(others.gated, problem.number)
+        before = problem_arrays(others.gated, problem.number) if others.gated else {}
+        if before and (log.worth is None or "target_worth" in before):
             found = others.gated_metrics["validation"][self.title_of(problem)]
             kept = {"cosine_exponent": before["cosine_exponent"]} if described.content else {}
             return Rankers.of(before).arrays() | kept, "transitions" in before, found
