@@ -47,6 +47,15 @@ def test_a_large_table_plans_onto_one_card(gigabytes, streamed):
     assert 2 * 13_806_619 * 512 / layout.num_partitions < layout.device_bytes <= usable
 
 
+@pytest.mark.parametrize("gigabytes", [14, 7, 3])
+def test_a_streamed_sweep_has_pairs_enough_to_pay_for_its_copies(gigabytes):
+    nodes, tables = 13_806_619, 2 * 13_806_619 * 532
+    layout = plan_layout(DEEPWALK, nodes, 2200 * nodes, 1, 1, gigabytes * 10**9, on_gpu=True)
+    copied = (layout.num_partitions + 1) * tables
+    assert copied / layout.sweep_pairs < 250  # bytes for each pair
+    assert layout.host_bytes <= 1.5 * tables
+
+
 @pytest.mark.parametrize("ranks", [1, 2, 16, 64])
 def test_any_number_of_cpu_ranks_needs_at_most_twice_the_tables(ranks):
     assert ranks * plan_layout(DEEPWALK, 10**7, 1e11, ranks, 1, None, False).host_bytes <= 2 * (2 * 10**7 * 532)

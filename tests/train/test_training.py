@@ -1,10 +1,15 @@
 """Whole trainings in real ranks under torchrun, judged by how well they recover planted communities."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from graphmill.cli.selftest.synthetic import make_job, quality, read_vectors, retarget, train
 from graphmill.errors import InputError
+from graphmill.train.skipgram.layout import Layout
+from graphmill.train.skipgram.sweep import Sweeper
+from shortcuts import train_here
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +41,25 @@ def test_sharded_training_is_as_good_as_one_rank(tmp_path, model, settings):
         one.metrics["table_bytes_per_rank"] / settings["processes"], rel=0.01
     )
     assert many.metrics["losses"][-1][1] < 0.8 * many.metrics["losses"][0][1]
+
+
+@pytest.mark.parametrize("room", [1.05, 0.5])
+def test_every_pair_that_waits_in_host_memory_is_trained_once(tmp_path, monkeypatch, room):
+    model = {"algorithm": "line", "order": 2, "dim": 256, "epochs": 30}
+    job, graph = make_job(tmp_path, model, {"device": "cpu", "memory_gb": 1e-4}, num_nodes=100)
+    monkeypatch.setattr(Layout, "waiting_pairs", property(lambda layout: int(room * layout.sweep_pairs)))
+    trained, train_block = Counter(), Sweeper._train
+
+    def noting(sweeper, partitions, block, kind, pairs, *rest):
+        assert sweeper._num_batches > 1
+        rows = pairs.numpy() * partitions.count + [block.source.partition, block.target.partition]
+        trained.update(map(tuple, rows.tolist()))
+        train_block(sweeper, partitions, block, kind, pairs, *rest)
+
+    monkeypatch.setattr(Sweeper, "_train", noting)
+    train_here(job, tmp_path)
+    arcs = zip(np.arange(100).repeat(np.diff(graph.offsets)).tolist(), graph.neighbors.tolist(), strict=True)
+    assert trained == dict.fromkeys(arcs, 30)
 
 
 def test_ranks_with_no_samples_neither_hang_nor_lose_any(tmp_path):

@@ -19,6 +19,8 @@ from graphmill.store.records import DamagedError, StoredFile, read_file, write_f
 PART_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 18
 
+MapParts = Callable[[Callable[[int], Part], range], Iterator[Part]]  # `map`, or that of a pool of threads
+
 
 class Rows(Protocol):
     """What gives its rows as an array, a slice at a time."""
@@ -69,16 +71,19 @@ def write_array(
     part_bytes: int = PART_BYTES,
     tick: Callable[[], None] = lambda: None,
     with_crc: bool = False,
+    map_parts: MapParts = map,
 ) -> StoredArray:
     """Write the parts, and call `tick` after each."""
     first = array[:1]
     step = max(1, part_bytes // max(1, first.nbytes))
-    parts = []
-    for number, start in enumerate(range(0, len(array), step)):
+
+    def write(start: int) -> Part:
         rows = array[start : start + step]
-        file = write_file(root, f"{stem}-{number:05d}.npy", data := npy_bytes(rows))
-        parts.append(Part(**dict(file), rows=len(rows), crc32=zlib.crc32(data) if with_crc else None))
+        file = write_file(root, f"{stem}-{start // step:05d}.npy", data := npy_bytes(rows))
         tick()
+        return Part(**dict(file), rows=len(rows), crc32=zlib.crc32(data) if with_crc else None)
+
+    parts = list(map_parts(write, range(0, len(array), step)))
     return StoredArray(dtype=first.dtype.str, row_shape=first.shape[1:], parts=parts)
 
 

@@ -1,6 +1,7 @@
 """Tables stored as partitions (`row % num_partitions`), and read back in any other arrangement."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, TablePartition, Tables
 from graphmill.store.parts import PART_BYTES, Rows, read_array, write_array
+
+_MAX_WRITERS = 8  # each holds two copies of a part
 
 
 def rows_in(partition: int, num_partitions: int, start: int, stop: int) -> range:
@@ -23,9 +26,12 @@ def write_partition(
     num_partitions: int,
     rows: Rows,
     tick: Callable[[], None],
+    threads: int = 1,
 ) -> TablePartition:
     # A range of rows lies in every partition, so the more there are, the smaller their parts.
-    stored = write_array(root, f"{folder}/{table}/{partition:04d}", rows, PART_BYTES // num_partitions, tick)
+    stem, part_bytes = f"{folder}/{table}/{partition:04d}", PART_BYTES // num_partitions
+    with ThreadPoolExecutor(min(threads, _MAX_WRITERS)) as writers:
+        stored = write_array(root, stem, rows, part_bytes, tick, map_parts=writers.map)
     return TablePartition(table=table, partition=partition, rows=stored)
 
 

@@ -151,12 +151,13 @@ class Trainer:
     def _write(self, arrays: Mapping[str, Tensor | Array], root: Location, folder: str) -> list[TablePartition]:
         """Beside a sharded ID table, the others are stored in as many partitions. Published weights stay whole."""
         group, shards, written = self.group, self.ids.shards, []
+        write = partial(write_partition, root, folder, tick=group.heartbeat.step, threads=group.threads)
         for number, (name, rows) in enumerate(arrays.items()):
             if shards > 1 and not name.startswith(_WEIGHTS):
                 own = HostRows(rows if _is_of_ids(name) else rows[group.rank :: shards])
-                written.append(write_partition(root, folder, name, group.rank, shards, own, group.heartbeat.step))
+                written.append(write(name, group.rank, shards, own))
             elif number % group.size == group.rank:
-                written.append(write_partition(root, folder, name, 0, 1, HostRows(rows), group.heartbeat.step))
+                written.append(write(name, 0, 1, HostRows(rows)))
         return written
 
     def _load(self, root: Location, tables: Tables) -> None:

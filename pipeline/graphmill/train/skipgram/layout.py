@@ -11,6 +11,9 @@ MAX_PARTITIONS_PER_RANK = 32
 # A pair with its bucket and sort order while it is made, and its negatives afterwards.
 BYTES_PER_PAIR = 64
 
+# A pair that waits in host memory, with its share of two sweeps' samples.
+_WAITING_BYTES_FROM_WALKS, _WAITING_BYTES_FROM_EDGES = 12, 25
+
 _MIN_SWEEPS = 10  # quality falls below this
 _USUAL_SWEEPS = 32  # where they come cheap, more keep the learning rate's steps small
 _PAIRS_PER_THREAD = 1 << 20
@@ -28,9 +31,19 @@ def pairs_per_walk(window: int | None, length: int) -> float:
 class Layout:
     num_partitions: int
     streamed: bool  # the tables live in host memory, and a block's two partitions visit the device
-    sweep_pairs: int  # for each rank
+    batch_pairs: int  # how many a rank makes at a time
+    num_batches: int  # in a sweep
     host_bytes: int  # for each rank
     device_bytes: int
+
+    @property
+    def sweep_pairs(self) -> int:
+        return self.batch_pairs * self.num_batches
+
+    @property
+    def waiting_pairs(self) -> int:
+        """The room in host memory for a sweep of several batches, whose size varies a little."""
+        return 0 if self.num_batches == 1 else int(1.05 * self.sweep_pairs)
 
 
 def plan_layout(
@@ -50,6 +63,7 @@ def plan_layout(
     # A tournament needs two teams on each rank, and a GPU needs a partition to train while another travels.
     unit = 2 if num_ranks > 1 and (one_table or on_gpu) else 1
     pair_bytes = BYTES_PER_PAIR if on_gpu else BYTES_PER_PAIR // 2  # the CPU sorts without an order to keep
+    waiting_bytes = _WAITING_BYTES_FROM_WALKS if model.context_window else _WAITING_BYTES_FROM_EDGES
     # In proportion to the rank's tables, so that more ranks on a host take no more of its memory.
     for_samples = device_memory // 4 if device_memory else int(max(share / 2, threads * _PAIRS_PER_THREAD * pair_bytes))
 
@@ -61,11 +75,13 @@ def plan_layout(
         if num_ranks > 1 or streamed:
             # A sweep moves whole tables, so it must hold enough pairs to pay for that.
             pairs = max(pairs, min(4 * num_nodes * (per_rank if streamed else 1), mine // _MIN_SWEEPS))
-        pairs = min(pairs, for_samples // pair_bytes)
-        samples, tables = max(pairs, 1) * pair_bytes, int(share + in_flight)
-        device = samples + (2 * partition if streamed else tables)
-        host = tables * streamed + device * (not on_gpu)
-        return Layout(per_rank * num_ranks, streamed, max(pairs, 1), host, device)
+        pairs = max(1, min(pairs, for_samples // pair_bytes))
+        # Every block of a sweep is copied to the card and back. The card has room for too few pairs to pay for that.
+        batches = max(1, min(int(share / 2 / waiting_bytes), mine // _MIN_SWEEPS) // pairs) if streamed else 1
+        tables, waiting = int(share + in_flight), batches * pairs * waiting_bytes * (batches > 1)
+        device = pairs * pair_bytes + (2 * partition if streamed else tables)
+        host = tables * streamed + waiting + device * (not on_gpu)
+        return Layout(per_rank * num_ranks, streamed, pairs, batches, host, device)
 
     options = [
         layout(unit, False),

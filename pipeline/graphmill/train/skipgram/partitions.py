@@ -1,6 +1,8 @@
 """The partitions that a rank holds: where they live, how they move, and how they are saved and loaded."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from graphmill.store.tables import read_partitions, write_partition
 from graphmill.train.devices import HostRows
 from graphmill.train.distributed.group import Group
 from graphmill.train.settings.skipgram import Component
+from graphmill.train.skipgram.host_memory import host_zeros
 from graphmill.train.skipgram.layout import Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
 from graphmill.train.skipgram.schedule import Block, Move, Slot, ring, tournament
@@ -35,13 +38,6 @@ def _starting_rows(key: int, first_row: int, stride: int, bound: float, out: Arr
         row_key = mix(key, first_row + place * stride)
         for column in range(out.shape[1]):
             out[place, column] = (2 * fraction(mix(row_key, column)) - 1) * bound
-
-
-def _aligned_zeros(num_rows: int, width: int) -> Tensor:
-    """Rows that start on cache lines. numpy asks the kernel for huge pages, and torch does not."""
-    flat = np.zeros(num_rows * width + 16, np.float32)
-    start = -flat.ctypes.data % 64 // 4
-    return torch.from_numpy(flat[start : start + num_rows * width].reshape(num_rows, width))
 
 
 class Partitions:
@@ -81,14 +77,22 @@ class Partitions:
     def initialize(self, key: int, length: float) -> None:
         """With a `length`, a node's rows start equal in all tables. Without, sources are tiny and targets zero."""
         stride, dim = self.count, self.component.dim
-        bound, filled = max(1 / dim, length * (3 / dim) ** 0.5), self.component.tables[: None if length else 1]
-        for (table, number), partition in self._held.items():
-            partition.rows.zero_()
-            for start in range(0, len(partition.rows), _CHUNK_ROWS) if table in filled else ():
-                chunk = np.empty((min(_CHUNK_ROWS, len(partition.rows) - start), dim), np.float32)
-                _starting_rows(key, number + start * stride, stride, bound, chunk)
-                partition.rows[start : start + len(chunk), :dim] = torch.from_numpy(chunk)
-                self._group.heartbeat.step()
+        bound = max(1 / dim, length * (3 / dim) ** 0.5)
+        sources, targets = self._table(self.component.sources), self._table(self.component.targets)
+
+        def fill(number: int, start: int) -> None:
+            span = slice(start, start + _CHUNK_ROWS)
+            chunk = np.empty(sources[number][span].shape, np.float32)
+            _starting_rows(key, number + start * stride, stride, bound, chunk)
+            targets[number][span] = 0  # first, since the two may be one table
+            sources[number][span] = torch.from_numpy(chunk)
+            if length:
+                targets[number][span] = sources[number][span]
+            self._group.heartbeat.step()
+
+        with ThreadPoolExecutor(self._group.threads) as pool:
+            for number, rows in sources.items():
+                list(pool.map(partial(fill, number), range(0, len(rows), _CHUNK_ROWS)))
 
     def for_block(self, block: Block) -> tuple[Partition, Partition]:
         """Return the block's source and target on the device, waiting for them if they are on their way."""
@@ -177,8 +181,9 @@ class Partitions:
         return all(bool(value.isfinite()) for pair in extremes for value in pair)
 
     def write(self, root: Location, folder: str) -> list[TablePartition]:
+        tick, threads = self._group.heartbeat.step, self._group.threads
         return [
-            write_partition(root, folder, table, number, self.count, HostRows(rows), self._group.heartbeat.step)
+            write_partition(root, folder, table, number, self.count, HostRows(rows), tick, threads)
             for table in self.component.tables
             for number, rows in self._table(table).items()
         ]
@@ -203,7 +208,7 @@ class Partitions:
         factors = torch.zeros(num_rows, device=self._home)
         if self._home.type == "cuda":
             return Partition(torch.zeros((num_rows, width), device=self._home), factors, aliases)
-        return Partition(_aligned_zeros(num_rows, width), factors, aliases)
+        return Partition(host_zeros((num_rows, width), np.float32, self._group.device), factors, aliases)
 
     def _finish_moves(self) -> None:
         self._group.finish_transfers(self._requests)

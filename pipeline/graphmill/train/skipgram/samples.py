@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate, cycle, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from graphmill.store.parts import fill_from_part, overlapping, read_part
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Routing
+from graphmill.train.skipgram.host_memory import host_zeros
 from graphmill.train.skipgram.schedule import Schedule
 from graphmill.walks.visits import count_rows
 
@@ -38,8 +39,7 @@ def read_sweeps(job: WalkJob, group: Group, position: int, step: int) -> Iterato
     root, stored, threads = Location(job.walks_url), job.walks.walks, min(group.threads, _MAX_READERS)
     read = lru_cache(threads + 1)(partial(read_part, root, stored))  # sweeps may share a part
     shape = math.ceil(min(step, job.num_walks) / group.size), *stored.row_shape
-    buffers = [torch.from_numpy(np.empty(shape, np.int32)) for _ in range(2)]
-    turns = cycle([each.pin_memory() for each in buffers] if group.device.type == "cuda" else buffers)
+    turns = cycle([host_zeros(shape, np.int32, group.device) for _ in range(2)])
 
     def copy(part: Part, first: int, out: Array) -> None:
         if not (len(out) == part.rows and fill_from_part(root, part, out)):
@@ -99,17 +99,16 @@ def make_routing(schedule: Schedule, types: list[NodeType], num_partitions: int,
     return Routing(torch.from_numpy(first_buckets).to(group.device), type_stops.to(group.device))
 
 
-@dataclass(frozen=True)
-class Inbox:
+class Inbox(NamedTuple):
     """The pairs that the ranks have sent to this one, by sender and then by bucket."""
 
     pairs: Tensor
     starts: Array  # [senders, this rank's buckets]
     counts: Array
 
-    def bucket(self, number: int) -> Tensor:
+    def bucket(self, number: int, device: torch.device) -> Tensor:
         spans = zip(self.starts[:, number].tolist(), self.counts[:, number].tolist(), strict=True)
-        pieces = [self.pairs[start : start + count] for start, count in spans]
+        pieces = [self.pairs[start : start + count].to(device) for start, count in spans]
         return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
 
 

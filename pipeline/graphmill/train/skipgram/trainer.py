@@ -69,11 +69,11 @@ class Trainer:
         job, group, state = self.job, self.group, self.state
         visits = self._use_counts()
         self._start(visits)
-        sweeper = Sweeper(job, group, self.backend, self.components)
+        sweeper = Sweeper(job, group, self.backend, self.components, self.layout)
         step = math.ceil(self.layout.sweep_pairs * group.size / self.pairs_per_walk)
         for positions, walks in read_sweeps(job, group, state.progress.position, step):
             rate = job.model.learning_rate * (1 - (positions.start + positions.stop) / 2 / job.num_walks)
-            num_pairs = sweeper.sweep(positions.start, walks.to(group.device), rate)
+            num_pairs = sweeper.sweep(positions.start, walks, rate)
             mine = torch.tensor([*self.backend.take_loss(), num_pairs, state.checkpoint_is_due], dtype=torch.float64)
             loss, num_scored, num_pairs, num_due = group.sum(mine).tolist()
             mean = loss / num_scored if num_scored else None
