@@ -19,8 +19,6 @@ from shortcuts import compile_data_docs_once, train_lone_ranks_here
 # A GPU host has only the trainer's packages, and `pytest -m gpu` must still collect there.
 _HAS_DEV_EXTRA = all(find_spec(name) for name in ("pyspark", "airflow", "hypothesis", "gensim"))
 
-_SABOTAGE_FOLDER = str(Path(__file__).parent / "train/sabotage")
-
 # The suite starts hundreds of processes, most of which spend longer starting than working.
 _QUICK_STARTS = {
     # Its threads spin for a while in every process that imports NumPy.
@@ -134,21 +132,32 @@ def no_forks(monkeypatch):
 
 
 @pytest.fixture
-def sabotage(monkeypatch, tmp_path):
+def tamper(monkeypatch):
+    """Processes started from here on import `train/sabotage/sitecustomize.py`, which reads the given variables."""
+
+    def arrange(**variables):
+        monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "train/sabotage"), prepend=os.pathsep)
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    return arrange
+
+
+@pytest.fixture
+def sabotage(tamper, tmp_path):
     """Arrange a fault in the processes started from here on. Returns a file that exists once it has struck."""
 
     def arrange(action, event="step", count=10, rank=1):
         marker = tmp_path / f"struck-{uuid.uuid4().hex}"
         plan = {"action": action, "event": event, "count": count, "rank": rank, "marker": str(marker)}
-        monkeypatch.setenv("PYTHONPATH", _SABOTAGE_FOLDER, prepend=os.pathsep)
-        monkeypatch.setenv("SABOTAGE", json.dumps(plan))
+        tamper(SABOTAGE=json.dumps(plan))
         return marker
 
     return arrange
 
 
 @pytest.fixture
-def on_cards(monkeypatch, no_forks):
+def on_cards(tamper, no_forks):
     """Returns the `train` settings for a number of ranks on cards. On a host with too few, the ranks share one."""
     import torch
 
@@ -157,8 +166,7 @@ def on_cards(monkeypatch, no_forks):
 
     def settings(num_ranks):
         if torch.cuda.device_count() < num_ranks:
-            monkeypatch.setenv("PYTHONPATH", _SABOTAGE_FOLDER, prepend=os.pathsep)
-            monkeypatch.setenv("SHARE_A_CARD", "1")
+            tamper(SHARE_A_CARD="1")
         return {"device": "cuda", "processes": num_ranks, "max_restarts": 0}
 
     return settings

@@ -26,8 +26,9 @@ def lone_group(job, folder):
 
     from graphmill.train.distributed.group import Group
 
+    device = torch.device("cuda:0" if job.settings.device == "cuda" else "cpu")
     with patch.dict(os.environ, RANK="0", WORLD_SIZE="1", LOCAL_WORLD_SIZE="1"):
-        group = Group(job.settings, torch.device("cpu"), Heartbeat(folder, 0))
+        group = Group(job.settings, device, Heartbeat(folder, 0))
     group.threads = 1
     return group
 

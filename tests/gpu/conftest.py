@@ -1,10 +1,11 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
 
 from graphmill.config.train import Train
 from graphmill.runtime.gpu import choice, device, linalg
+from simulated_card.host import simulated_cards
 
 ON_CARD = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")]
 
@@ -22,9 +23,9 @@ class Uses:
         assert (self.count > before) == chosen.was_used == expect_use
 
 
-@pytest.fixture(params=["stand-in", pytest.param("card", marks=ON_CARD)])
+@pytest.fixture(params=["simulated", pytest.param("card", marks=ON_CARD)])
 def gpu(request, monkeypatch):
-    """All work is large enough, and is cut into several blocks. The stand-in runs the same code on CPU tensors."""
+    """All work is large enough, and is cut into several blocks."""
     uses, put = Uses(), device.Gpu.put
 
     def counted(self, array):
@@ -35,8 +36,5 @@ def gpu(request, monkeypatch):
     monkeypatch.setattr(choice, "MIN_VALUES", 1)
     monkeypatch.setattr(device, "BLOCK_SCORES", 2000)
     monkeypatch.setattr(linalg, "_CHUNK_VALUES", 5000)
-    if request.param == "stand-in":
-        monkeypatch.setattr(choice, "open_gpu", lambda _: device.Gpu(torch.device("cpu")))
-        monkeypatch.setattr(device.Gpu, "has_room", lambda *_: True)
-        monkeypatch.setattr(torch.Tensor, "__array__", None)  # numpy cannot read a card's tensors either
-    return uses
+    with simulated_cards() if request.param == "simulated" else nullcontext():
+        yield uses

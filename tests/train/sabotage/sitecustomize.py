@@ -4,7 +4,7 @@ SABOTAGE is JSON: do `action` in `rank` (null: any process) at the `count`-th `e
 a pattern for the path of a write. The file `marker` keeps it to once, except for "disk full" and "crawl".
 "crawl" notes there the seconds that it adds to each event.
 
-With SHARE_A_CARD, all ranks train on the first card.
+With SHARE_A_CARD, all ranks train on the first card. With SIMULATED_CARDS, the host seems to have two.
 """
 
 import errno
@@ -12,6 +12,7 @@ import json
 import os
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -69,6 +70,12 @@ if "GRAPHMILL_FORKS" in os.environ and (not PLAN or is_bystander()):
     from stand_in import hand_over
 
     hand_over()
+
+if "SIMULATED_CARDS" in os.environ:
+    sys.path.append(str(Path(__file__).parents[2]))
+    from simulated_card.host import simulated_cards
+
+    (simulation := simulated_cards()).__enter__()
 
 if "SHARE_A_CARD" in os.environ:
     import torch
