@@ -14,7 +14,7 @@ from graphmill.errors import InputError
 from graphmill.models.recommenders import signals
 from graphmill.models.recommenders.blend_scorers import BlendScorer
 from graphmill.models.recommenders.blending import Rankers, learn_rankers
-from graphmill.models.recommenders.signals import SIGNALS, Signals, fit_signals
+from graphmill.models.recommenders.signals import SIGNALS, Signals, fit_signals, low_rank
 from graphmill.models.recommenders.signals.base import decode_names
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.models.recommenders.signals.unnamed import with_names
@@ -107,7 +107,8 @@ def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
     named = with_names(arrays, members)
     others = [np.ones(log.shape, np.float32) for _ in members]
     found = Signals(named, members).candidates(log.histories, others, np.ones(2 * BOOKS, bool), 5)
-    columns = [list(column) for column in found.columns if column != ("low rank", "cosine")]  # which it never reads
+    unread = "cosine", "concentration", "norm of links", "own share", "mean popularity"
+    columns = [list(column) for column in found.columns if column[1] not in unread]
     assert decode_names(named["ranker_columns"]) == columns
     assert len(columns) == (30 if timed else 24) + 2 * len(members)
 
@@ -121,6 +122,33 @@ def test_agreement_counts_the_users_items_that_have_the_candidate_as_a_neighbour
     np.testing.assert_allclose(found.select([("agreement", "count")])[:, 0], np.log1p(counts), rtol=1e-5)
     assert counts.max() > counts.min()
     assert 0.5 < np.abs(found.select([("low rank", "cosine")])).max() < 1.001
+
+
+def test_concentration_tells_one_strong_link_from_several_weak_ones():
+    log = readers()
+    arrays, histories = fit_signals(log, 0, False), log.histories.of(np.arange(20))
+    own = histories.weights[[0]].indices
+    one, several = np.setdiff1d(np.arange(BOOKS), own)[:2]
+    links = [1, *[0.25] * 4, 2], ([own[0], *own[:4], own[0]], [one, *[several] * 4, own[1]])
+    arrays["similar"] = sparse.csr_array(links, (2 * BOOKS, 2 * BOOKS), np.float32)
+    found = Signals(arrays, []).candidates(histories, [], np.ones(2 * BOOKS, bool), 5)
+    found = found.at((found.users == 0) & np.isin(found.items, [one, several]))
+    columns = [("item_knn", "concentration"), ("item_knn", "own share")]
+    np.testing.assert_allclose(found.select(columns), [[1, np.log(0.5)], [0.25, np.log(0.5)]], atol=0.01)
+
+
+def test_the_fine_vectors_tell_apart_communities_that_the_low_rank_lacks(monkeypatch):
+    """Each of twelve communities has its own 50 items, and the low rank has room for only two."""
+    monkeypatch.setattr(low_rank, "_MAX_RANK", 2)
+    users = np.arange(600).repeat(10)
+    items = 50 * (users % 12) + np.random.default_rng(0).integers(50, size=len(users))
+    ones = np.ones(len(users), np.float32)
+    log = Interactions(users, items, ones, 0 * users, ones == 0, ones, (600, 601))  # the last item has no user
+    found = Signals(fit_signals(log, 0, False), []).candidates(log.histories, [], np.ones(601, bool), 601)
+    cosines, is_near = found.select([("fine rank", "cosine")])[:, 0], found.items // 50 == found.users % 12
+    assert np.median(cosines[is_near]) > 0.8
+    assert np.abs(cosines[~is_near]).mean() < 0.2
+    assert set(cosines[found.items == 600]) == {0}
 
 
 def test_a_model_with_the_name_of_a_signal_is_a_member_beside_it():

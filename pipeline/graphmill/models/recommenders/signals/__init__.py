@@ -52,6 +52,7 @@ SIGNALS: list[type[Signal]] = [
     items.Popular,
     target.TargetPopular,
     agreement.Agreement,
+    low_rank.FineRank,
     items.ItemStatistics,
     own_history.OwnHistory,
     own_history.HistoryStatistics,

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.interactions import RECENT, decay
-from graphmill.models.recommenders.signals.base import Span, Training
+from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.ranking.similarity import power, strongest, transitions
+from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import scaled, with_data
 
 _MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
@@ -43,6 +44,21 @@ class ItemKnn(Neighbors):
     def fit(cls, training: Training) -> dict[str, Any]:
         sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
         return {cls.array: strongest(sources, targets, num_neighbors(training))}
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        """The concentration is 1 for a score that comes from one link, and 1 / n for one from n equal links.
+
+        The own share says how well the user's items foresee each other, and so how far to trust the neighbours.
+        """
+        history = self.batch.spans[self.span]
+        items = np.unique(history.indices)
+        squares = pairs.from_sparse(history[:, items] @ self.arrays[self.array][items].power(2))
+        own_share = 1 - self._new_scores.sum(1) * power(self.scores.sum(1), -1)
+        return super().columns(pairs) | {
+            "concentration": squares * power(pairs.from_sparse(self.scores), -2),
+            "norm of links": np.log(np.sqrt(squares) + 1e-3),
+            "own share": np.log(own_share.clip(0) + 1e-3)[pairs.users],
+        }
 
 
 class RecentItemKnn(SparseSignal):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphmill.models.recommenders.signals.base import SCORE, Pairs, Signal
+from graphmill.models.recommenders.signals.items import Popular
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import keep_largest, rows_of, with_data
 
@@ -26,7 +27,7 @@ class OwnHistory(Signal):
 
 
 class HistoryStatistics(Signal):
-    """When the user last took the item, and how active the user is."""
+    """When the user last took the item, how active the user is, and how popular the user's items are."""
 
     name = "history"
 
@@ -36,6 +37,8 @@ class HistoryStatistics(Signal):
         mean_weights = (histories.weights.sum(1) + 1) / (sizes + 1)
         idle_times = np.ones(self.batch.num_users, np.float32)  # the age of each user's newest event
         np.minimum.at(idle_times, self.batch.own_users, histories.ages)
+        log_popularity = np.log1p(self.arrays[Popular.array][self.batch.own_items])
+        mean_popularity = np.bincount(self.batch.own_users, log_popularity, len(sizes)) / sizes.clip(1)
         return {
             "weight lately": np.log1p(pairs.from_histories(histories.lately)),
             "age": pairs.from_histories(np.log(histories.ages + 0.01)),
@@ -44,4 +47,5 @@ class HistoryStatistics(Signal):
             "size": np.log1p(sizes)[pairs.users],
             "mean weight": np.log(mean_weights)[pairs.users],
             "idle time": np.log(idle_times + 0.01)[pairs.users],
+            "mean popularity": mean_popularity[pairs.users],
         }
