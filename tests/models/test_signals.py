@@ -11,7 +11,7 @@ from scipy import sparse
 import graphmill
 from graphmill.dataset.interactions import Interactions
 from graphmill.errors import InputError
-from graphmill.models.recommenders import signals
+from graphmill.models.recommenders import details, signals
 from graphmill.models.recommenders.blend_scorers import BlendScorer
 from graphmill.models.recommenders.blending import Rankers, learn_rankers
 from graphmill.models.recommenders.signals import SIGNALS, Signals, fit_signals, low_rank
@@ -107,8 +107,8 @@ def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
     named = with_names(arrays, members)
     others = [np.ones(log.shape, np.float32) for _ in members]
     found = Signals(named, members).candidates(log.histories, others, np.ones(2 * BOOKS, bool), 5)
-    unread = "cosine", "concentration", "norm of links", "own share", "mean popularity"
-    columns = [list(column) for column in found.columns if column[1] not in unread]
+    unread = {("low rank", "cosine"), *details.DETAILS}
+    columns = [list(column) for column in found.columns if column not in unread]
     assert decode_names(named["ranker_columns"]) == columns
     assert len(columns) == (30 if timed else 24) + 2 * len(members)
 
@@ -149,6 +149,14 @@ def test_the_fine_vectors_tell_apart_communities_that_the_low_rank_lacks(monkeyp
     assert np.median(cosines[is_near]) > 0.8
     assert np.abs(cosines[~is_near]).mean() < 0.2
     assert set(cosines[found.items == 600]) == {0}
+
+
+def test_a_ranker_reads_the_details_only_if_it_has_many_users_to_learn_from(monkeypatch):
+    few = set(Rankers.of(fitted()[0]).columns)
+    monkeypatch.setattr(details, "MIN_USERS_FOR_DETAILS", USERS)
+    arrays, _ = fitted()
+    assert set(Rankers.of(arrays).columns) - few == details.DETAILS
+    assert np.isfinite(scores_of(arrays)).all()
 
 
 def test_a_model_with_the_name_of_a_signal_is_a_member_beside_it():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from graphmill.models.recommenders.details import learnable
 from graphmill.models.recommenders.ranker import FOLDS, Ranker, fit_folds
 from graphmill.models.recommenders.signals import Candidates, Signals
 from graphmill.models.recommenders.signals.base import SCORE, Column, decode_names, encode_names
@@ -74,6 +75,7 @@ def learn_rankers(
     `others` gives a range of the validation's users their scores from the config's other models.
     """
     candidates, num_users = _candidates(signals, validation, others), len(validation.users)
+    candidates = learnable(candidates, num_users)
     if num_users < MIN_USERS:
         reason = f"Learning a ranker takes {MIN_USERS} lists to test on, and the latest period gives {num_users}."
         return _mean_of_members(candidates), {"users": num_users, "ranked_by": _MEAN, "reason": reason}
