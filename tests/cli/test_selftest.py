@@ -6,7 +6,7 @@ import pytest
 from graphmill.cli.selftest import suite, synthetic
 from graphmill.cli.selftest.host import Host, problems_of
 
-SOUND = Host("2.13.0", "13.0", "580.65", "3.7.1", "3.7.1", "/usr/bin/gcc", ["NVIDIA H100"], [])
+SOUND = Host("2.13.0", "13.0", "580.65", "3.7.1", "3.7.1", "/usr/bin/gcc", ["NVIDIA H100"], [(9, 0)], [])
 
 
 @pytest.mark.slow
@@ -33,9 +33,10 @@ def test_a_model_that_learns_nothing_and_a_card_that_is_not_there_both_fail(tmp_
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"cards": [], "cuda": None}, "Install torch's CUDA build"),
-        ({"cards": []}, "Upgrade the driver"),
+        ({"cards": [], "capabilities": [], "cuda": None}, "Install torch's CUDA build"),
+        ({"cards": [], "capabilities": []}, "Upgrade the driver"),
         ({"unsupported": ["Tesla V100"]}, "no kernels for the Tesla V100"),
+        ({"capabilities": [(6, 1)]}, "capability 6.1. Triton needs compute capability 7.0"),
         ({"triton": "3.2.0"}, "pip install triton==3.7.1"),
         ({"triton": None}, "Triton is missing"),
         ({"compiler": None}, "Install gcc"),

@@ -15,6 +15,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
 
+from graphmill.cli.selftest.host import _OLDEST_FOR_TRITON
 from graphmill.train.skipgram import gpu, gpu_kernel
 from graphmill.train.skipgram.backend import Negatives, Rates
 
@@ -74,6 +75,11 @@ def resources(kernel: Any, folder: Path) -> dict[str, int]:
     command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", folder / "kernel.cubin"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", report)}
+
+
+def test_the_kernels_compile_for_the_oldest_card_that_selftest_accepts() -> None:
+    major, minor = _OLDEST_FOR_TRITON
+    assert all(f".target sm_{major}{minor}" in each.asm["ptx"] for each in compile_kernels(10 * major + minor, 128, 5))
 
 
 @pytest.mark.parametrize("architecture", [80, 90])

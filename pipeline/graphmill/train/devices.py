@@ -42,6 +42,7 @@ def describe_torch() -> dict[str, Any]:
         "torch": str(torch.__version__),
         "cuda": torch.version.cuda,
         "cards": [card.name for card in cards],
+        "capabilities": [(card.major, card.minor) for card in cards],
         "unsupported": [card.name for card in cards if 10 * card.major + card.minor < oldest],
     }
 

@@ -8,9 +8,15 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import NamedTuple
 
+_OLDEST_FOR_TRITON = (7, 0)  # the walk models' kernel does not compile for older cards
+_NEWER_CARD = (
+    "Triton needs compute capability 7.0 for the walk models, and its makers support 8.0 and up. "
+    "Pick a newer card with train.gpus, or set train.device: cpu."
+)
 _FIXES = {
     "no kernel image|not compatible with the current PyTorch": "Install a build of torch that supports this card.",
     "driver.*(too old|insufficient)|unsupported (PTX|toolchain)": "Upgrade the driver, or use torch for an older CUDA.",
+    "PTXAS error": _NEWER_CARD,
     r"C compiler|Python\.h|gcc": "Install gcc and Python's headers, which Triton needs for its launcher.",
     "out of.*memory": "Free the card, or hide it with CUDA_VISIBLE_DEVICES. nvidia-smi shows who uses it.",
     "shared memory|/dev/shm": "Give the container more shared memory, as with --shm-size=2g.",
@@ -27,6 +33,7 @@ class Host(NamedTuple):
     triton_for_torch: str | None
     compiler: str | None
     cards: list[str]  # those that torch can use
+    capabilities: list[tuple[int, int]]  # of each of those
     unsupported: list[str]  # those that are older than any it was built for
 
 
@@ -61,6 +68,9 @@ def problems_of(host: Host) -> Iterator[str]:
             )
     for card in host.unsupported:
         yield f"torch {host.torch} has no kernels for the {card}. Install a build for an older CUDA."
+    for card, (major, minor) in zip(host.cards, host.capabilities, strict=True):
+        if (major, minor) < _OLDEST_FOR_TRITON:
+            yield f"The {card} has compute capability {major}.{minor}. {_NEWER_CARD}"
     if host.cards and (not host.triton or host.triton_for_torch not in (None, host.triton.partition("+")[0])):
         pin = f"=={host.triton_for_torch}" if host.triton_for_torch else ""
         yield f"Triton is {host.triton or 'missing'}, and torch {host.torch} needs: pip install triton{pin}"
