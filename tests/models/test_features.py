@@ -130,7 +130,7 @@ def test_the_estimate_counts_the_nearest_of_each_item():
         size = InputSize({"user": 10, "item": 10**6}, {"click": 10}, features=FeatureSize(values=10**6))
         return config.models["main"].estimate(config, size, Devices(1, None, False, "")).memory
 
-    assert 1.3e9 < memory(item={"path": "-", "text": "title"}) - memory() < 5e9
+    assert 2.1e9 < memory(item={"path": "-", "text": "title"}) - memory() < 8e9
 
 
 def write_catalogue(project):

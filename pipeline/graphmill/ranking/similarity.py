@@ -31,10 +31,13 @@ def normalized(matrix: sparse.csr_array) -> sparse.csr_array:
 def strongest(left: sparse.csr_array, right: sparse.csr_array, k: int) -> sparse.csr_array:
     """The `k` largest entries of each row of `left.T @ right`, without the diagonal. The whole product never exists."""
     by_item = keep_largest(left, MAX_ITEMS_PER_USER).T.tocsr()
-    right = keep_largest(right, MAX_ITEMS_PER_USER)
-    # A row of the product has at most one entry for each item of each of its users.
-    items_per_user = np.diff(right.indptr).astype(np.float64)
-    row_sizes = np.minimum(by_item.sign() @ items_per_user, right.shape[1])
+    return pruned_product(by_item, keep_largest(right, MAX_ITEMS_PER_USER), k)
+
+
+def pruned_product(by_item: sparse.csr_array, right: sparse.csr_array, k: int) -> sparse.csr_array:
+    """The `k` largest entries of each row of `by_item @ right`, without the diagonal, a block of rows at a time."""
+    # A row of the product has at most the entries of the rows of `right` that it adds up.
+    row_sizes = np.minimum(by_item.sign() @ np.diff(right.indptr).astype(np.float64), right.shape[1])
     cuts = batch_starts(row_sizes, PRODUCTS_AT_ONCE)[1:].tolist()
 
     def block(start: int, stop: int) -> sparse.csr_array:

@@ -141,8 +141,8 @@ class Blend(CollaborativeFilter):
         self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits, described: "Described"
     ) -> tuple[Arrays, bool, dict[str, Any]]:
         """A refit keeps the rankers that passed the gate, unless the target's only rows were held out from them."""
-        from graphmill.models.recommenders.blending import Rankers, learn_rankers
-        from graphmill.models.recommenders.members import edge_validation, session_validation
+        from graphmill.models.recommenders.blending import Examples, Rankers, learn_rankers
+        from graphmill.models.recommenders.members import edge_validation, period_before, session_validation
         from graphmill.models.recommenders.newcomers import cosine_exponent
         from graphmill.models.recommenders.scorers import problem_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
@@ -160,10 +160,14 @@ class Blend(CollaborativeFilter):
                 log, problem.users[0], problem.items, problem.repeats, members, dataset.seed
             )
         dataset.report(0.1, "fitting the members without the latest period")
+        earlier = None
+        # Other models are trained without the latest period only, and would recall the one before it.
+        if not (members or self.next_items) and (period := period_before(validation, dataset.seed)):
+            earlier = Examples.of(Signals(fit_signals(period.past, dataset.seed, True, described), []), period)
         fitted = fit_signals(validation.past, dataset.seed, validation.past.is_timed, described)
         signals = Signals(fitted, list(others.members))
         dataset.report(0.4, "learning to rank their candidates")
-        rankers, found = learn_rankers(signals, validation, scores, dataset.seed)
+        rankers, found = learn_rankers(signals, validation, scores, dataset.seed, earlier)
         if "reason" in found:
             _logger.warning(
                 "The blend for %s is ranked by %s. %s", self.title_of(problem), found["ranked_by"], found["reason"]

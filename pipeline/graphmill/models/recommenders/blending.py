@@ -66,13 +66,39 @@ class Rankers(NamedTuple):
         return chances
 
 
+class Examples(NamedTuple):
+    """The candidates of some users at the start of a period, and what those users took in it."""
+
+    candidates: Candidates
+    truth: sparse.csr_array
+
+    @classmethod
+    def of(cls, signals: Signals, validation: Validation) -> "Examples":
+        """For a blend that has none of the config's other models as members."""
+        return cls(_candidates(signals, validation, lambda _: []), validation.truth)
+
+    def followed_by(self, others: "Examples") -> "Examples":
+        """With the columns that these have. The others' users are numbered after these."""
+        columns, theirs = self.candidates.columns, others.candidates
+        renumbered = theirs._replace(
+            users=self.truth.shape[0] + theirs.users, features=theirs.select(columns), columns=columns
+        )
+        truth = sparse.vstack([self.truth, others.truth], "csr")
+        return Examples(Candidates.joined([self.candidates, renumbered]), truth)
+
+
 def learn_rankers(
-    signals: Signals, validation: Validation, others: Callable[[slice], list[Array]], seed: int
+    signals: Signals,
+    validation: Validation,
+    others: Callable[[slice], list[Array]],
+    seed: int,
+    earlier: Examples | None = None,
 ) -> tuple[Rankers, dict[str, Any]]:
     """The rankers, and each member's NDCG and weight. A member that beats the blend on unseen users is used alone.
 
     Wherever the learnt ranker is not used, the findings have a `reason`, in sentences for the log and the report.
     `others` gives a range of the validation's users their scores from the config's other models.
+    The rankers also learn from the `earlier` examples, but are tested only on the validation's users.
     """
     candidates, num_users = _candidates(signals, validation, others), len(validation.users)
     candidates = learnable(candidates, num_users)
@@ -85,7 +111,9 @@ def learn_rankers(
         return round(validation.ndcg(lambda users: scores[users]), 4)
 
     untrained = {_MEAN: _mean_of_members(candidates)} | {name: _alone(name, candidates) for name in candidates.members}
-    learnt, unseen_chances, unlearnt = _cross_validate(candidates, validation.truth, seed)
+    latest = Examples(candidates, validation.truth)
+    learnt, unseen_chances, unlearnt = _cross_validate(*(latest.followed_by(earlier) if earlier else latest), seed)
+    unseen_chances = unseen_chances[: len(candidates.users)]
     ndcgs = {_LEARNT: ndcg(unseen_chances)} | {name: ndcg(each.chances(candidates)) for name, each in untrained.items()}
     best = max(ndcgs, key=lambda name: ndcgs[name])
     rankers = learnt if best == _LEARNT else untrained[best]

@@ -4,6 +4,7 @@ Those models are trained a second time without the latest period. Otherwise they
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -11,12 +12,13 @@ from scipy import sparse
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.dataset.view import Dataset
-from graphmill.models.recommenders.validation import Validation, hold_back
+from graphmill.models.recommenders.validation import MIN_USERS, Validation, hold_back
 from graphmill.ranking.blocks import score
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.arrays import Array
+from graphmill.store.splits import LATEST_SHARE
 
 MAX_CLICKS = 30  # of a session's last
 _MAX_USERS, _MAX_EXAMPLES = 10_000, 20_000
@@ -56,6 +58,18 @@ def edge_validation(
     validation = hold_back(log, repeats, _MAX_USERS, seed)
     scoring = [(each.scorer, each.whole(users)[1][validation.users], each.whole(items)[1]) for each in members]
     return validation, lambda some: [member_scores(scorer, asking[some], listed) for scorer, asking, listed in scoring]
+
+
+def period_before(latest: Validation, seed: int) -> Validation | None:
+    """The same split one period earlier, with as many users as the latest period falls short of a full sample.
+
+    One period teaches a ranker which items happened to sell in it, and a second what holds from one to the next.
+    """
+    log, wanted = latest.past, _MAX_USERS - len(latest.users)
+    if not log.is_timed or len(latest.users) < MIN_USERS or wanted < MIN_USERS:
+        return None
+    earlier = hold_back(replace(log, is_latest=log.ages < LATEST_SHARE), latest.repeats, wanted, seed)
+    return earlier if earlier.past.is_timed and len(earlier.users) >= MIN_USERS else None
 
 
 def session_validation(

@@ -15,7 +15,7 @@ from graphmill.runtime.arrays import Array
 
 def stored_bytes(features: FeatureSize, num_items: int, num_user_rows: int) -> int:
     """At most. `num_items` counts the items that have features, and `num_user_rows` the rows of such users."""
-    nearest = (NEIGHBORS + NEW_NEIGHBORS + SPONSORS) * num_items
+    nearest = (2 * NEIGHBORS + NEW_NEIGHBORS + SPONSORS) * num_items  # by content, and through what is trending
     peer_items = min(MAX_ITEMS * features.tokens, num_user_rows)
     return 8 * (2 * features.values + nearest + peer_items)
 

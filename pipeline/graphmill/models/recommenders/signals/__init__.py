@@ -13,6 +13,7 @@ from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.errors import InputError
 from graphmill.models.recommenders.content.described import Described
 from graphmill.models.recommenders.signals import (
+    adopters,
     agreement,
     content,
     ease,
@@ -40,12 +41,14 @@ SIGNALS: list[type[Signal]] = [
     neighbors.ItemKnn,
     neighbors.RecentItemKnn,
     neighbors.TrendingItemKnn,
+    neighbors.TwoSteps,
     neighbors.Transitions,
     ease.Ease,
     ease.RecentEase,
     ease.TrendingEase,
     low_rank.LowRank,
     content.SimilarContent,
+    content.LikeTrending,
     content.NewContent,
     peers.PeerItems,
     target.TargetKnn,
@@ -53,6 +56,8 @@ SIGNALS: list[type[Signal]] = [
     target.TargetPopular,
     agreement.Agreement,
     low_rank.FineRank,
+    low_rank.RecentAudience,
+    adopters.EarlyAdopters,
     items.ItemStatistics,
     own_history.OwnHistory,
     own_history.HistoryStatistics,
@@ -63,11 +68,10 @@ _NO_FEATURES = Described()
 def fit_signals(log: Interactions, seed: int, timed: bool, described: Described = _NO_FEATURES) -> dict[str, Any]:
     """The arrays of all signals. `signals` has the names of those that can score with them."""
     training = Training(log, seed, timed, described)
-    arrays = described.arrays()
     for signal in SIGNALS:
-        arrays |= signal.fit(training)
-    usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in arrays]
-    return arrays | {"signals": encode_names(usable)}
+        training.arrays |= signal.fit(training)
+    usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in training.arrays]
+    return training.arrays | {"signals": encode_names(usable)}
 
 
 class Candidates(NamedTuple):

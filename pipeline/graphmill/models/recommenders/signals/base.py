@@ -38,6 +38,9 @@ class Training:
         self.matrix = log.evidence(damped=False)  # users by items, with each pair's vote
         self.degrees = self.matrix.sum(0)
         self.normalized = normalized(self.matrix)
+        self.item_ages = np.zeros(log.shape[1], np.float32)  # of each item's first event, and 0 if it has none
+        np.maximum.at(self.item_ages, log.items, log.ages)
+        self.arrays = described.arrays()  # and those of each signal, once it is fitted
 
     def busiest_items(self, count: int) -> Array:
         """At most `count` items that have had the most users lately, ascending. Each has at least one."""

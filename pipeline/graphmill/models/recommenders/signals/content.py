@@ -7,14 +7,18 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.config.topk import FEW_USERS
-from graphmill.models.recommenders.content.items import NEW_NEIGHBORS, SPONSORS
+from graphmill.models.recommenders.content.items import NEIGHBORS, NEW_NEIGHBORS, SPONSORS
 from graphmill.models.recommenders.content.vectors import Vectors
 from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Signal, Span, Training
+from graphmill.models.recommenders.signals.neighbors import TrendingItemKnn
+from graphmill.models.recommenders.signals.scored import SparseSignal
+from graphmill.ranking.similarity import pruned_product
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import keep_largest, rows_of, scaled, without
 
 _HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04}
 _ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `content_alike`
+_CLOSEST = 20
 _DEPTH_AMONG_NEW = 3  # times the usual, where only new items are asked for
 
 
@@ -36,6 +40,12 @@ def _best_new(scores: sparse.csr_array, batch: Batch, depth: int) -> Array:
     return pair_keys(rows_of(best), best.indices)
 
 
+def _mean_over(nearest: sparse.csr_array) -> sparse.csr_array:
+    """The weights of a mean over each item's nearest, among which the closest count most."""
+    weights = nearest.power(2)
+    return scaled(weights, rows=1 / (weights.sum(1) + 0.1))
+
+
 class SimilarContent(Signal):
     """Items that are like the user's own, and how such items fare. It is left out if the features tell nothing."""
 
@@ -47,9 +57,7 @@ class SimilarContent(Signal):
             return {}
         popularity = np.column_stack([training.log.popularity(each) for each in _HALF_LIVES.values()])
         popularity /= np.maximum(popularity.sum(0) / max(1, np.count_nonzero(training.degrees)), 1e-30)
-        # Means over each item's nearest, among which the closest count most.
-        weights = content.nearest.power(2)
-        means = scaled(weights, rows=1 / (weights.sum(1) + 0.1)) @ np.column_stack([popularity, training.degrees == 0])
+        means = _mean_over(content.nearest) @ np.column_stack([popularity, training.degrees == 0])
         return {cls.array: np.log(means + 0.05).astype(np.float32), "content_demand": np.sqrt(popularity[:, -1] + 0.05)}
 
     def propose(self) -> Array:
@@ -68,6 +76,24 @@ class SimilarContent(Signal):
             columns |= {f"group {group} with {span}": each for span, each in zip(spans, by_span, strict=True)}
         alike = self.arrays["content_alike"][pairs.items]
         return columns | {f"{name} of its like": each for name, each in zip(_ALIKE, alike.T, strict=True)}
+
+
+class LikeTrending(SparseSignal):
+    """Items that are like what people with the same items have taken lately.
+
+    An item's score is the mean of its closest items' scores in trending item-kNN. So a new lens is shown to those who
+    have the camera, though it is not like a camera.
+    """
+
+    name, array, span = "like the trending", "content_trending", Span.RECENT
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        if not ((content := training.described.content) and content.tells and training.timed):
+            return {}
+        # An item passes its score to a limited number of others, which bounds the product's cost.
+        passed_on = keep_largest(_mean_over(keep_largest(content.nearest, _CLOSEST)).T.tocsr(), NEIGHBORS)
+        return {cls.array: pruned_product(training.arrays[TrendingItemKnn.array], passed_on, NEIGHBORS)}
 
 
 class NewContent(Signal):

@@ -49,9 +49,9 @@ class ItemStatistics(Signal):
         weights = log.histories.weights
         repeaters = np.bincount(weights.indices, training.matrix.data * (weights.data > 1), num_items)
         repeat_rate = repeaters / (training.degrees + 3)  # shrunk towards 0 for an item with few users
-        age = np.zeros(num_items, np.float32)
-        np.maximum.at(age, log.items, log.ages)
-        statistics = np.column_stack([np.log(relative_popularity + 0.02), repeat_rate, np.log(age + 0.02)])
+        statistics = np.column_stack(
+            [np.log(relative_popularity + 0.02), repeat_rate, np.log(training.item_ages + 0.02)]
+        )
         return {"items": statistics.astype(np.float32)}
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:

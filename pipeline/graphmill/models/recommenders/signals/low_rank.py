@@ -1,8 +1,10 @@
 """Signals from the top singular vectors of the matrix of users by items."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from graphmill.models.recommenders.signals.base import Pairs, Signal, Span, Training
 from graphmill.models.recommenders.signals.scored import DenseSignal
@@ -16,6 +18,8 @@ _MAX_PRODUCTS = 1e12  # for scoring all users. With many users, it leaves only t
 _MAX_FINE_RANK, _MAX_FINE_PRODUCTS, _MAX_FINE_VALUES = 1024, 6e8, 3e7
 _FULL_SUPPORT = 3  # an item with fewer users counts less
 _DEGREE_POWER = 0.3  # favours rare items in a history, and popular ones in a list
+_TASTE_RANK = 32
+_AUDIENCE_HALF_LIFE = 0.03
 
 
 class LowRank(DenseSignal):
@@ -83,3 +87,36 @@ class FineRank(Signal):
             vectors = factors[places[pairs.items[own_pairs]]]
             cosines[own_pairs] = vectors @ user * power(np.vecdot(vectors, vectors), -0.5)
         return {"cosine": cosines}
+
+
+class RecentAudience(Signal):
+    """How like the user are those who took the item lately, as a mean cosine in the strongest singular vectors.
+
+    An item's own vector takes many users to settle, while its first few already say whom it is for.
+    """
+
+    name, array = "audience", "audiences"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        if not training.timed:
+            return {}
+        tastes = _tastes(Span.RECENT.of(training.log.histories), training.arrays)
+        lately = training.log.evidence(damped=False, half_life=_AUDIENCE_HALF_LIFE)
+        # One user with no taste is added to each audience, so that a small or a past one says little.
+        return {cls.array: (lately.T @ tastes) / (lately.sum(0) + 1)[:, None]}
+
+    @classmethod
+    def stored_bytes(cls, num_items: int) -> int:
+        return 4 * _TASTE_RANK * num_items
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        tastes = _tastes(self.batch.spans[Span.RECENT], self.arrays)
+        return {"cosine": np.vecdot(tastes[pairs.users], self.arrays[self.array][pairs.items])}
+
+
+def _tastes(histories: sparse.csr_array, arrays: Mapping[str, Any]) -> Array:
+    """A unit vector for each history, or zeros if none of its items has factors."""
+    sums = histories[:, arrays["factors_items"]] @ arrays[LowRank.array][:, :_TASTE_RANK]
+    tastes: Array = sums * power(np.vecdot(sums, sums), -0.5)[:, None]
+    return tastes

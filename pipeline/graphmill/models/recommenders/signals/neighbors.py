@@ -8,14 +8,16 @@ from scipy import sparse
 from graphmill.dataset.interactions import RECENT, decay
 from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
-from graphmill.ranking.similarity import power, strongest, transitions
+from graphmill.ranking.similarity import power, pruned_product, strongest, transitions
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import scaled, with_data
+from graphmill.runtime.sparse import keep_largest, scaled, with_data
 
 _MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
 _MAX_PRODUCTS = 1.5e9  # what one signal may cost for all users
 _DEGREE_POWER = 0.3  # favours rare items as sources, and popular ones as their neighbours
 _MIN_RECENCY = 0.01  # older pairs do not count for a trend
+_NOW = 0.015  # a half-life, as an age
+_NEIGHBORS_OF_A_STEP, _NEIGHBORS_OF_BOTH_STEPS = 50, 100
 
 
 def num_neighbors(training: Training) -> int:
@@ -25,6 +27,13 @@ def num_neighbors(training: Training) -> int:
 
 def _by_degree(training: Training, exponent: float) -> sparse.csr_array:
     return scaled(training.normalized, columns=power(training.degrees, exponent))
+
+
+def _trending(training: Training, half_life: float, k: int) -> sparse.csr_array:
+    """For each item, the `k` that its users have taken most, where a pair counts less the older it is."""
+    sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
+    recency = decay(training.log.histories.ages, half_life)
+    return strongest(sources, with_data(targets, np.where(recency > _MIN_RECENCY, targets.data * recency, 0)), k)
 
 
 class Neighbors(SparseSignal):
@@ -72,12 +81,29 @@ class TrendingItemKnn(Neighbors):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
+        return {cls.array: _trending(training, RECENT, num_neighbors(training))} if training.timed else {}
+
+
+class TwoSteps(SparseSignal):
+    """What people are taking now who have the neighbours of the user's items.
+
+    An item that has just come out has too few users to share one with the user's own items. The step through their
+    neighbours reaches it.
+    """
+
+    name, array, span = "trending in two steps", "two_steps", Span.RECENT
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
         if not training.timed:
             return {}
-        sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
-        recency = decay(training.log.histories.ages, RECENT)
-        targets = with_data(targets, np.where(recency > _MIN_RECENCY, targets.data * recency, 0))
-        return {cls.array: strongest(sources, targets, num_neighbors(training))}
+        first = keep_largest(training.arrays[ItemKnn.array], _NEIGHBORS_OF_A_STEP)
+        second = _trending(training, _NOW, _NEIGHBORS_OF_A_STEP)
+        return {cls.array: pruned_product(first, second, min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(training)))}
+
+    @classmethod
+    def stored_bytes(cls, num_items: int) -> int:
+        return 8 * _NEIGHBORS_OF_BOTH_STEPS * num_items
 
 
 class Transitions(Neighbors):

@@ -1,0 +1,33 @@
+"""A signal that tells the users who take items when they are new from those who wait."""
+
+from typing import Any
+
+from graphmill.dataset.interactions import decay
+from graphmill.models.recommenders.signals.base import Pairs, Signal, Span, Training
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import with_data
+
+_EARLY_HALF_LIFE = 0.02  # of the time from an item's first event to the user's
+_YOUNG_HALF_LIFE = 0.035  # of the time since an item's first event
+_SHRINKAGE = 0.5  # items, so that a short history says less
+
+
+class EarlyAdopters(Signal):
+    """The share of a user's recent items that were new when the user took them, and that times the item's youth.
+
+    An item with no events is as young as can be, so the ranker can learn whom to show the catalogue's new items.
+    """
+
+    name, array = "early adopter", "item_ages"
+
+    @classmethod
+    def fit(cls, training: Training) -> dict[str, Any]:
+        return {cls.array: training.item_ages} if training.timed else {}
+
+    def columns(self, pairs: Pairs) -> dict[str, Array]:
+        batch, item_ages = self.batch, self.arrays[self.array]
+        waits = item_ages[batch.own_items] - batch.histories.ages
+        earliness = with_data(batch.histories.weights, decay(waits, _EARLY_HALF_LIFE))
+        recent = batch.spans[Span.RECENT]
+        shares = (earliness.multiply(recent).sum(1) / (recent.sum(1) + _SHRINKAGE))[pairs.users]
+        return {"share": shares, "share times youth": shares * decay(item_ages[pairs.items], _YOUNG_HALF_LIFE)}
