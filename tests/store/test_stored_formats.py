@@ -5,6 +5,7 @@
 `format_2_recommenders` has item-kNN and a blend with a learnt ranker, for a small shop.
 `format_3` has requests to delete IDs, a day's size, and a cleaned copy of an item-kNN without its best-selling item.
 `format_2_stages` and `format_3_stages` have a blend with a rule, and the stages that `score` and the next day read.
+`format_3_content` has a blend whose learnt ranker reads a catalogue with unsold items, and rows that were only seen.
 """
 
 import shutil
@@ -17,7 +18,10 @@ import yaml
 import graphmill
 from graphmill.backtest.score import score_version
 from graphmill.config.loader import load_config
+from graphmill.dataset.view import Dataset
 from graphmill.ingest.read.lake.columns import unpack
+from graphmill.ranking.lists.queries import make_queries
+from graphmill.ranking.scorers import Nodes
 from graphmill.store.days import Day
 from graphmill.store.deletions import Deletions
 from graphmill.store.location import Location
@@ -80,14 +84,29 @@ def test_a_cleaned_copy_and_the_records_of_deletions_and_days_open_whole():
     assert run.config.validation == load_config(home / "job.yaml").validation
 
 
-@pytest.mark.parametrize("name", ["knn", "main"])
-def test_a_stored_recommender_still_gives_the_scores_that_it_published(name):
+@pytest.mark.parametrize(
+    ("fixture", "name"),
+    [("format_2_recommenders", "knn"), ("format_2_recommenders", "main"), ("format_3_content", "main")],
+)
+def test_a_stored_recommender_still_gives_the_scores_that_it_published(fixture, name):
     """The next day's evaluation scores it from its arrays, so their meaning must not change."""
-    model = graphmill.load(Path(__file__).parent / "format_2_recommenders", name)
+    model = graphmill.load(Path(__file__).parent / fixture, name)
     for user in ("u1", "u2", "u3"):
-        items, scores = zip(*model.get_list(user), strict=True)
+        items, scores = zip(*model.get_list(user, name="for_user"), strict=True)
         nodes = (model._stored.look_up(kind, pa.array(ids)) for kind, ids in (("user", [user]), ("item", items)))
         assert model._stored.scorer.score(*nodes).toarray()[0] == pytest.approx(scores, rel=1e-4)
+
+
+def test_a_version_keeps_its_unsold_items_and_the_rows_that_were_only_seen():
+    home = Path(__file__).parent / "format_3_content"
+    similar = dict(graphmill.load(home).similar("i45", "item", k=3))
+    assert similar == pytest.approx({"i15": 0.999996, "i21": 0.997183, "i27": 0.990388}, abs=1e-5)
+    versions, config = Versions(Location(str(home))), load_config(home / "job.yaml")
+    assert versions.damage(versions.live()) == []
+    dataset = Dataset.of_version(versions.home, versions.manifest(versions.live()), config)
+    user = Nodes.plain("user", dataset.indices("user", pa.array(["u0"])))
+    banned = make_queries(dataset, config.models["main"].topk["for_user"], user).banned
+    assert set(dataset.ids("item", banned).to_pylist()) == {"i3", "i12", "i36"}  # the last was only shown
 
 
 @pytest.mark.slow
@@ -121,8 +140,11 @@ def test_the_next_day_starts_from_its_neural_models(project):
     assert dict(after) == pytest.approx(dict(before), abs=1e-4)
 
 
-@pytest.mark.parametrize(("fixture", "ndcg"), [("format_2_stages", 0.5028), ("format_3_stages", 0.5602)])
-def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, ndcg):
+@pytest.mark.parametrize(
+    ("fixture", "ndcg", "of_knn"),
+    [("format_2_stages", 0.5028, 0.5602), ("format_3_stages", 0.5602, 0.5602), ("format_3_content", 0.4432, 0.1522)],
+)
+def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, ndcg, of_knn):
     """The figures are those that its own release gave."""
     shutil.copytree(Path(__file__).parent / fixture, project.home)
     for name in ("clicks.csv", "catalog.csv", "later.csv"):
@@ -134,10 +156,12 @@ def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, 
         found = result.lists["main.for_user"].segments["all"]
         return version, found["model"]["ndcg"], found.get("item_knn", {}).get("ndcg")
 
-    assert scores() == ("2026-03-04.1", ndcg, 0.5602)
+    assert scores() == ("2026-03-04.1", ndcg, of_knn)
     project.settings["edges"]["click"]["path"] = ["clicks.csv", "later.csv"]
-    run = project.run(accept_volume="a second file", evaluate={"holdout": "click", "fraction": 0.2, "min_cases": 1})
+    # So much is held out that the new model may lose to the live one, which has learnt from some of it.
+    evaluate = {"holdout": "click", "fraction": 0.2, "min_cases": 1, "accept": ["worse_than_live"]}
+    run = project.run(accept_volume="a second file", evaluate=evaluate)
     metrics = run.evaluate("main").output.metrics
     assert metrics["links"]["previous_version"] == metrics["live_lists"]["for_user"]["version"] == "2026-03-04.1"
     assert project.command("rollback", "job.yaml").returncode == 0
-    assert scores() == ("2026-03-04.1", ndcg, 0.5602)
+    assert scores() == ("2026-03-04.1", ndcg, of_knn)
