@@ -9,11 +9,12 @@ import numpy as np
 
 from graphmill.config.edges import Direction
 from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.compiler import kernel, leaf
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
 from graphmill.store.outputs import Csr, StoredGraph
 from graphmill.store.parts import read_array
-from graphmill.walks.sampling import below, fill_alias, keeps, kernel, leaf, mix, shuffled
+from graphmill.walks.sampling import below, fill_alias, keeps, mix, shuffled
 
 # The directions that one step chooses among.
 View = tuple[Direction, ...]

@@ -6,8 +6,9 @@ A draw is a hash of (seed, walk, step, attempt), so a walk is the same however t
 import numpy as np
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel, leaf
 from graphmill.walks.arcs import TOGETHER, Arcs, pick
-from graphmill.walks.sampling import fraction, kernel, leaf, mix, shuffled
+from graphmill.walks.sampling import fraction, mix, shuffled
 
 PADDING = -1
 MIN_ATTEMPTS = 32

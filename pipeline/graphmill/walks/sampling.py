@@ -1,39 +1,13 @@
 """Random draws for Numba kernels. A draw is a hash of its coordinates, so it is the same on any worker."""
 
-import os
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 
 from graphmill.runtime.arrays import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from graphmill.runtime.compiler import kernel
 
 ALIAS_SCALE = 2**31 - 1
-
-
-def kernel(function: Function) -> Function:
-    """Compile with Numba: free of the GIL, and cached on disk if a folder for that can be written."""
-    return _compile(function)
-
-
-def leaf(function: Function) -> Function:
-    """A kernel that makes and returns no array. It counts no references, which can cost 40 times a walk's step."""
-    return _compile(function, _nrt=False)
-
-
-def _compile(function: Function, **options: bool) -> Function:
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
-    try:
-        compiled = jit(cache=True)
-        # For a package in a zip file, Numba would first try the folder in the middle of a task.
-        os.makedirs(compiled.stats.cache_path, exist_ok=True)
-    except (RuntimeError, OSError):
-        compiled = jit()
-    return cast(Function, compiled)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Counting how often walks meet each row."""
 
 from graphmill.runtime.arrays import Array
-from graphmill.walks.sampling import kernel
+from graphmill.runtime.compiler import kernel
 
 
 @kernel

@@ -15,6 +15,7 @@ from graphmill.config.model import ModelSettings
 from graphmill.config.samples import Samples
 from graphmill.config.train import Train
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained, Walks
 from graphmill.store.parts import normalize, write_array
@@ -22,7 +23,7 @@ from graphmill.store.stage import Stage
 from graphmill.store.tables import read_rows
 from graphmill.train.distributed.supervisor import supervise
 from graphmill.train.job import Job, WalkJob
-from graphmill.walks.sampling import below, fraction, kernel, mix
+from graphmill.walks.sampling import below, fraction, mix
 
 SomeJob = TypeVar("SomeJob", bound=Job)
 

@@ -11,9 +11,10 @@ from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel, leaf
 from graphmill.runtime.gpu.choice import gpu_for
 from graphmill.runtime.usage import usable_cores
-from graphmill.walks.sampling import kernel, leaf, mix
+from graphmill.walks.sampling import mix
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.runtime.arrays import Array
-from graphmill.walks.sampling import kernel, mix
+from graphmill.runtime.compiler import kernel
+from graphmill.walks.sampling import mix
 
 _REGISTER_BITS = 14  # for an error of about 1%
 

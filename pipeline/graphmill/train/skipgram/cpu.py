@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.train.skipgram.backend import Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu_kernel import TILE, draw_negatives, train_pairs
-from graphmill.walks.sampling import kernel
 
 _PAIRS_PER_CALL = 1 << 16  # small enough to keep the threads evenly busy
 

@@ -16,9 +16,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.train.settings.skipgram import COLUMNS
 from graphmill.train.skipgram.simd import Memory, Sum, Vector, loop, pack, register_lanes, splat, totals, zeros
-from graphmill.walks.sampling import below, keeps, kernel, mix
+from graphmill.walks.sampling import below, keeps, mix
 
 TILE = 8
 _LOSS_TILES = 64  # about how many a call takes the loss of; a logarithm costs more than the rest of a pair

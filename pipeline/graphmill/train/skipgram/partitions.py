@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
@@ -20,7 +21,7 @@ from graphmill.train.skipgram.host_memory import host_zeros
 from graphmill.train.skipgram.layout import Layout
 from graphmill.train.skipgram.negatives import alias_table, pools_of, table_size
 from graphmill.train.skipgram.schedule import Block, Move, Slot, ring, tournament
-from graphmill.walks.sampling import fraction, kernel, mix
+from graphmill.walks.sampling import fraction, mix
 
 _CHUNK_ROWS = 1 << 16
 

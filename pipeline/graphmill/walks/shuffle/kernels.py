@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.walks.arcs import Arcs, pick
 from graphmill.walks.kernels import MIN_ATTEMPTS, PADDING, find, pick_by_scan, return_area, walk_at
-from graphmill.walks.sampling import fraction, kernel, mix, shuffled
+from graphmill.walks.sampling import fraction, mix, shuffled
 
 
 class Pending(NamedTuple):

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.compiler import kernel
 from graphmill.train.neural.input_layer import distinct
 from graphmill.walks.arcs import Arcs, pick
-from graphmill.walks.sampling import kernel, mix
+from graphmill.walks.sampling import mix
 
 
 class Channel(NamedTuple):
