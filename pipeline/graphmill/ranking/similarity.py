@@ -7,7 +7,8 @@ from scipy import sparse
 
 from graphmill.dataset.interactions import Interactions
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import batch_starts, keep_largest, rows_of, scaled
+from graphmill.runtime.products import Product
+from graphmill.runtime.sparse import batch_starts, keep_largest, scaled
 from graphmill.runtime.usage import usable_cores
 
 MAX_ITEMS_PER_USER = 1000  # in a product, whose cost grows with the square of this
@@ -39,12 +40,11 @@ def pruned_product(by_item: sparse.csr_array, right: sparse.csr_array, k: int) -
     # A row of the product has at most the entries of the rows of `right` that it adds up.
     row_sizes = np.minimum(by_item.sign() @ np.diff(right.indptr).astype(np.float64), right.shape[1])
     cuts = batch_starts(row_sizes, PRODUCTS_AT_ONCE)[1:].tolist()
+    everything = np.ones(right.shape[1], bool)
 
     def block(start: int, stop: int) -> sparse.csr_array:
-        product = by_item[start:stop] @ right
-        on_diagonal = product.indices == start + rows_of(product)
-        product.data[on_diagonal] = 0
-        return keep_largest(product, k)
+        diagonal = sparse.eye_array(stop - start, right.shape[1], k=start, dtype=np.float32, format="csr")
+        return Product(by_item[start:stop], right).summarize(diagonal, everything, k).best
 
     with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
         blocks = list(pool.map(block, [0, *cuts], [*cuts, by_item.shape[0]]))

@@ -1,16 +1,54 @@
 """Row-wise work on sparse matrices."""
 
+from functools import cache
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from graphmill.runtime.arrays import Array, split_keys
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
+
+# Less work does not pay for loading the compiler. So one user's list never needs it.
+MIN_COMPILED_SHAPE = 32, 1024
+
+
+def kernels_for(shape: tuple[int, ...], *values: Array) -> ModuleType | None:
+    """`sparse_kernels`, if Numba is installed, a matrix of this shape is large, and the values are float32."""
+    is_large = all(size >= least for size, least in zip(shape, MIN_COMPILED_SHAPE, strict=True))
+    return _kernels() if is_large and all(each.dtype == np.float32 for each in values) else None
+
+
+@cache
+def _kernels() -> ModuleType | None:
+    if not find_spec("numba"):
+        return None
+    from graphmill.runtime import sparse_kernels
+
+    return sparse_kernels
+
+
+def as_rows(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
+    """As the kernels take it."""
+    return matrix.indptr, matrix.indices, matrix.data
+
+
+def from_places(columns: Array, values: Array, num_columns: int) -> sparse.csr_array:
+    """From a fixed number of places for each row, of which those with the value 0 are empty."""
+    is_filled = values != 0
+    indptr = np.append(0, np.count_nonzero(is_filled, 1).cumsum()).astype(sparse.get_index_dtype(maxval=values.size))
+    return sparse.csr_array((values[is_filled], columns[is_filled], indptr), (len(values), num_columns))
 
 
 def rows_of(matrix: sparse.csr_array) -> Array:
     """The row of each stored entry."""
     return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+
+
+def keys_of(matrix: sparse.csr_array) -> Array:
+    """The `pair_keys` of each stored entry's row and column."""
+    return pair_keys(rows_of(matrix), matrix.indices)
 
 
 def from_keys(keys: Array, shape: tuple[int, int]) -> sparse.csr_array:
@@ -20,6 +58,13 @@ def from_keys(keys: Array, shape: tuple[int, int]) -> sparse.csr_array:
 
 def keep_largest(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
     """The `k` largest entries of each row, without zeros. A lower column wins a tie."""
+    kernels = kernels_for(matrix.shape, matrix.data) if 0 < k < np.diff(matrix.indptr).max(initial=0) else None
+    places = np.flatnonzero(kernels.mark_largest(as_rows(matrix), k) if kernels else _mark_largest(matrix, k))
+    indptr = np.searchsorted(places, matrix.indptr).astype(matrix.indptr.dtype)
+    return sparse.csr_array((matrix.data[places], matrix.indices[places], indptr), matrix.shape)
+
+
+def _mark_largest(matrix: sparse.csr_array, k: int) -> Array:
     data, bounds = matrix.data, matrix.indptr.tolist()
     kept = data != 0
     for row in np.flatnonzero(np.diff(matrix.indptr) > k).tolist():
@@ -34,9 +79,21 @@ def keep_largest(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
             tied = span.start + np.flatnonzero(data[span] == lowest)
             by_column = tied[np.argsort(matrix.indices[tied])]
             kept[by_column[-surplus:]] = False
-    places = np.flatnonzero(kept)
-    indptr = np.searchsorted(places, matrix.indptr).astype(matrix.indptr.dtype)
-    return sparse.csr_array((data[places], matrix.indices[places], indptr), matrix.shape)
+    return np.asarray(kept)
+
+
+def largest_in_rows(scores: Array, allowed: Array, k: int) -> sparse.csr_array:
+    """Each dense row's `k` largest among the `allowed` columns, less the zeros among those. Any may win a tie."""
+    if kernels := kernels_for(scores.shape, scores):
+        columns, values = kernels.largest_in_rows(scores, allowed, k)
+        return from_places(columns, values, len(allowed))
+    candidates = np.flatnonzero(allowed)
+    scores = at_columns(scores, candidates)
+    if len(candidates) > k:
+        best = np.argpartition(scores, -k, axis=1)[:, -k:]
+    else:
+        best = np.tile(np.arange(len(candidates)), (len(scores), 1))
+    return from_places(candidates[best], np.take_along_axis(scores, best, 1), len(allowed))
 
 
 def without(matrix: sparse.csr_array, rows: Array, columns: Array) -> sparse.csr_array:

@@ -11,6 +11,7 @@ from graphmill.runtime.arrays import Array
 
 FOLDS = 3
 _HIDDEN = 48
+_ROWS_IN_CACHE = 512  # with their hidden units
 _NEGATIVES_PER_POSITIVE = 30
 _STEPS, _BATCH, _MAX_EPOCHS = 3000, 512, 20
 _NETWORK_SHARES = 0, 0.25, 0.5, 0.75, 1
@@ -36,8 +37,12 @@ class Ranker(NamedTuple):
         return cls(np.mean(linear, 0), np.hstack(hidden), np.concatenate(output) / len(rankers))
 
     def logits(self, features: Array) -> Array:
-        hidden = np.maximum(features @ self.hidden[:-1] + self.hidden[-1], 0)
-        logits: Array = features @ self.linear[:-1] + self.linear[-1] + hidden @ self.output
+        logits: Array = features @ self.linear[:-1] + self.linear[-1]
+        for start in range(0, len(features), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            hidden = features[rows] @ self.hidden[:-1]
+            hidden += self.hidden[-1]
+            logits[rows] += np.maximum(hidden, 0, out=hidden) @ self.output
         return logits
 
 

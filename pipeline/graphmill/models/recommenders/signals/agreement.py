@@ -6,6 +6,7 @@ from graphmill.models.recommenders.signals.base import Pairs, Signal, Span
 from graphmill.models.recommenders.signals.neighbors import ItemKnn
 from graphmill.ranking.similarity import power
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.products import Product
 
 
 class Agreement(Signal):
@@ -15,9 +16,6 @@ class Agreement(Signal):
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         history = self.batch.spans[Span.WHOLE]
-        items = np.unique(history.indices)
-        is_neighbor = self.arrays[ItemKnn.array][items]
-        is_neighbor.data[:] = 1
-        counts = pairs.from_sparse(history[:, items] @ is_neighbor)
+        counts = Product(history, self.arrays[ItemKnn.array], exponent=0).at(pairs.cells)
         shares = counts * power(history.sum(1), -1)[pairs.users]
         return {"count": np.log1p(counts), "share": np.sqrt(shares)}

@@ -86,7 +86,7 @@ class Pairs:
         self.users, self.items = split_keys(self.keys)
         indptr = np.searchsorted(self.users, np.arange(batch.num_users + 1)).astype(np.int32)
         ones = np.ones(len(self.keys), np.float32)
-        self._mask = sparse.csr_array((ones, self.items.astype(np.int32), indptr), (batch.num_users, batch.num_items))
+        self.cells = sparse.csr_array((ones, self.items.astype(np.int32), indptr), (batch.num_users, batch.num_items))
         own_keys = pair_keys(batch.own_users, batch.own_items)
         places = np.searchsorted(self.keys, own_keys)
         self._is_proposed = np.append(self.keys, -1)[places] == own_keys  # for each entry of the histories
@@ -97,13 +97,6 @@ class Pairs:
         """Each pair's value, given one for each entry of the histories. An item that is new to its user has 0."""
         column = np.zeros(len(self.keys), np.float32)
         column[self._own_places] = values[self._is_proposed]
-        return column
-
-    def from_sparse(self, matrix: sparse.csr_array) -> Array:
-        """Each pair's value in a matrix of the users by the items."""
-        shared = matrix.multiply(self._mask)
-        column = np.zeros(len(self.keys), np.float32)
-        column[np.searchsorted(self.keys, pair_keys(rows_of(shared), shared.indices))] = shared.data
         return column
 
 

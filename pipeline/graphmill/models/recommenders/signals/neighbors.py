@@ -10,6 +10,7 @@ from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.ranking.similarity import power, pruned_product, strongest, transitions
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.products import Product
 from graphmill.runtime.sparse import keep_largest, scaled, with_data
 
 _MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
@@ -59,12 +60,11 @@ class ItemKnn(Neighbors):
 
         The own share says how well the user's items foresee each other, and so how far to trust the neighbours.
         """
-        history = self.batch.spans[self.span]
-        items = np.unique(history.indices)
-        squares = pairs.from_sparse(history[:, items] @ self.arrays[self.array][items].power(2))
-        own_share = 1 - self._new_scores.sum(1) * power(self.scores.sum(1), -1)
-        return super().columns(pairs) | {
-            "concentration": squares * power(pairs.from_sparse(self.scores), -2),
+        columns = super().columns(pairs)
+        squares = Product(self.sources(), self.arrays[self.array], exponent=2).at(pairs.cells)
+        own_share = 1 - self.summary.rest_sums * power(self.summary.sums, -1)
+        return columns | {
+            "concentration": squares * power(self.scores, -2),
             "norm of links": np.log(np.sqrt(squares) + 1e-3),
             "own share": np.log(own_share.clip(0) + 1e-3)[pairs.users],
         }

@@ -4,8 +4,8 @@ import numpy as np
 
 from graphmill.models.recommenders.signals.base import SCORE, Pairs, Signal
 from graphmill.models.recommenders.signals.items import Popular
-from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import keep_largest, rows_of, with_data
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import keep_largest, keys_of, with_data
 
 _DEPTH_FACTOR = 3
 
@@ -19,8 +19,7 @@ class OwnHistory(Signal):
         batch, histories = self.batch, self.batch.histories
         strengths = histories.lately + histories.weights.data / 20
         allowed = with_data(histories.weights, strengths * batch.allowed[batch.own_items])
-        best = keep_largest(allowed, _DEPTH_FACTOR * batch.depth)
-        return pair_keys(rows_of(best), best.indices)
+        return keys_of(keep_largest(allowed, _DEPTH_FACTOR * batch.depth))
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         return {SCORE: np.log1p(pairs.from_histories(self.batch.histories.weights.data))}

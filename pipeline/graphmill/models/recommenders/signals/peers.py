@@ -21,10 +21,11 @@ class PeerItems(SparseSignal):
     def fit(cls, training: Training) -> dict[str, Any]:
         return peers.arrays(training.log) if (peers := training.described.peers) else {}
 
-    def score(self) -> sparse.csr_array:
-        return self.arrays["user_tokens"][self.batch.users] @ self.arrays[self.array]
+    def sources(self) -> sparse.csr_array:
+        return self.arrays["user_tokens"][self.batch.users]
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
+        columns = super().columns(pairs)
         popularity = self.arrays["peer_popularity"][pairs.items] + _LOWEST_CHANCE
-        chances = (pairs.from_sparse(self.scores) + popularity) / (1 + self.scores.sum(1))[pairs.users]
-        return super().columns(pairs) | {"log chance": np.log(chances), "lift": np.log(chances / popularity)}
+        chances = (self.scores + popularity) / (1 + self.summary.sums)[pairs.users]
+        return columns | {"log chance": np.log(chances), "lift": np.log(chances / popularity)}

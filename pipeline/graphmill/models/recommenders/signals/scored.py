@@ -10,7 +10,8 @@ from scipy import sparse
 from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Signal, Span
 from graphmill.ranking.similarity import power
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import keep_largest, rows_of, scaled, with_data, without
+from graphmill.runtime.products import Product
+from graphmill.runtime.sparse import keys_of, largest_in_rows, rows_of
 
 
 class SparseSignal(Signal):
@@ -21,20 +22,19 @@ class SparseSignal(Signal):
 
     def __init__(self, arrays: Mapping[str, Any], batch: Batch) -> None:
         super().__init__(arrays, batch)
-        self.scores = self.score()
-        self._new_scores = without(self.scores, batch.own_users, batch.own_items)
+        self.product = Product(self.sources(), arrays[self.array])
+        self.summary = self.product.summarize(batch.histories.weights, batch.allowed, batch.depth)
 
-    def score(self) -> sparse.csr_array:
-        return self.batch.spans[self.span] @ self.arrays[self.array]
+    def sources(self) -> sparse.csr_array:
+        """What the array is multiplied by, with a row for each user."""
+        return self.batch.spans[self.span]
 
     def propose(self) -> Array:
-        best = keep_largest(scaled(self._new_scores, columns=self.batch.allowed), self.batch.depth)
-        return pair_keys(rows_of(best), best.indices)
+        return keys_of(self.summary.best)
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
-        squares = np.square(self._new_scores.data)
-        fourth_powers = with_data(self._new_scores, np.square(squares)).sum(1)
-        return _score_columns(pairs.from_sparse(self.scores), pairs.users, fourth_powers)
+        self.scores = self.product.at(pairs.cells)  # a subclass may make more columns of them
+        return _score_columns(self.scores, pairs.users, self.summary.rest_fourth_powers)
 
 
 class DenseSignal(Signal):
@@ -56,18 +56,8 @@ class DenseSignal(Signal):
         """The items, and scores with a row for each user and a column for each of those items."""
 
     def propose(self) -> Array:
-        scores, items = self._new_scores, self.items
-        allowed = self.batch.allowed[items]
-        if not allowed.all():
-            scores, items = scores.compress(allowed, 1), items[allowed]
-        depth = self.depth_factor * self.batch.depth
-        if len(items) > depth:
-            best = np.argpartition(scores, -depth, axis=1)[:, -depth:]
-        else:
-            best = np.tile(np.arange(len(items)), (len(scores), 1))
-        keys = pair_keys(np.arange(len(scores))[:, None], items[best])
-        proposed: Array = keys[np.take_along_axis(scores, best, 1) != 0]
-        return proposed
+        best = largest_in_rows(self._new_scores, self.batch.allowed[self.items], self.depth_factor * self.batch.depth)
+        return pair_keys(rows_of(best), self.items[best.indices])
 
     def scores_of(self, pairs: Pairs) -> Array:
         places = self._places[pairs.items]
