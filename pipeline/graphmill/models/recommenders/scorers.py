@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
 from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.stored import StoredModel
@@ -17,6 +19,7 @@ from graphmill.runtime.usage import usable_cores
 
 _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
 _MAX_THREADS, _MIN_ROWS = 4, 32
+_LIBRARIES = ThreadpoolController()  # those that are loaded by now, and so numpy's BLAS
 
 
 def problem_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
@@ -27,7 +30,8 @@ def problem_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
 def in_threads(work: Callable[[Array], Any], count: int) -> Any:
     """`count` rows of scores. `work` makes those with the numbers that it is given."""
     threads = max(1, min(usable_cores(), _MAX_THREADS, count // _MIN_ROWS))
-    with ThreadPoolExecutor(threads) as pool:
+    # BLAS's own threads would spin on the cores that these need. The limit holds for the whole process.
+    with _LIBRARIES.limit(limits=1) if threads > 1 else nullcontext(), ThreadPoolExecutor(threads) as pool:
         blocks = list(pool.map(work, np.array_split(np.arange(count), threads)))
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
 

@@ -13,8 +13,9 @@ from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Sign
 from graphmill.models.recommenders.signals.neighbors import TrendingItemKnn
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.ranking.similarity import pruned_product
-from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import keep_largest, rows_of, scaled, without
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.products import Product
+from graphmill.runtime.sparse import keep_largest, keys_of, scaled
 
 _HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04}
 _ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `content_alike`
@@ -35,9 +36,8 @@ def _cosines(arrays: Mapping[str, Any], spans: list[sparse.csr_array], users: Ar
     return np.array([each.with_histories(spans, users, items) for each in vectors])
 
 
-def _best_new(scores: sparse.csr_array, batch: Batch, depth: int) -> Array:
-    best = keep_largest(scaled(without(scores, batch.own_users, batch.own_items), columns=batch.allowed), depth)
-    return pair_keys(rows_of(best), best.indices)
+def _best_new(batch: Batch, span: Span, nearest: sparse.csr_array, factors: Array, depth: int) -> Array:
+    return keys_of(Product(batch.spans[span], nearest).summarize(batch.histories.weights, factors, depth).best)
 
 
 def _mean_over(nearest: sparse.csr_array) -> sparse.csr_array:
@@ -63,9 +63,9 @@ class SimilarContent(Signal):
     def propose(self) -> Array:
         """The closest to the last items, and those that are both close to the recent ones and in demand."""
         batch, nearest = self.batch, self.arrays["content_nearest"]
-        in_demand = scaled(batch.spans[Span.RECENT] @ nearest, columns=self.arrays["content_demand"])
-        closest = batch.spans[Span.LAST] @ nearest
-        return np.concatenate([_best_new(scores, batch, batch.depth) for scores in (closest, in_demand)])
+        closest = _best_new(batch, Span.LAST, nearest, batch.allowed, batch.depth)
+        in_demand = _best_new(batch, Span.RECENT, nearest, batch.allowed * self.arrays["content_demand"], batch.depth)
+        return np.concatenate([closest, in_demand])
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         spans = {"recent items": Span.RECENT, "all items": Span.WHOLE, "last items": Span.LAST}
@@ -117,10 +117,8 @@ class NewContent(Signal):
 
     def propose(self) -> Array:
         batch = self.batch
-        scores = batch.spans[Span.RECENT] @ self.arrays[self.array]
-        return _best_new(
-            scores, batch, batch.depth * (_DEPTH_AMONG_NEW if asks_only_for_new(self.arrays, batch.allowed) else 1)
-        )
+        depth = batch.depth * (_DEPTH_AMONG_NEW if asks_only_for_new(self.arrays, batch.allowed) else 1)
+        return _best_new(batch, Span.RECENT, self.arrays[self.array], batch.allowed, depth)
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         num_users = self.arrays["item_users"][pairs.items]
