@@ -158,7 +158,7 @@ def test_a_version_is_scored_compared_with_and_rolled_back_to(project, fixture, 
 
     assert scores() == ("2026-03-04.1", ndcg, of_knn)
     project.settings["edges"]["click"]["path"] = ["clicks.csv", "later.csv"]
-    # So much is held out that the new model may lose to the live one, which has learnt from some of it.
+    # With so much held out, the blend with a catalogue has too few users for a ranker, and loses to the live one.
     evaluate = {"holdout": "click", "fraction": 0.2, "min_cases": 1, "accept": ["worse_than_live"]}
     run = project.run(accept_volume="a second file", evaluate=evaluate)
     metrics = run.evaluate("main").output.metrics
