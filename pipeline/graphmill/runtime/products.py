@@ -22,14 +22,17 @@ class Product:
     """`left @ right`, with the entries of `right` raised to the power 0, 1 or 2. A large one is never stored."""
 
     def __init__(self, left: sparse.csr_array, right: sparse.csr_array, exponent: int = 1) -> None:
+        assert left.shape[1] == right.shape[0]  # a kernel checks no index
         self._left, self._right, self._exponent = left, right, exponent
-        self._kernels = kernels_for((left.shape[0], right.shape[1]), left.data, right.data)
+        self._shape = left.shape[0], right.shape[1]
+        self._kernels = kernels_for(self._shape, left.data, right.data)
         if not self._kernels:
             self._whole = _multiply(left, right, exponent)
 
     def summarize(self, left_out: sparse.csr_array, factors: Array, k: int) -> Summary:
         """The best are the `k` largest of the rest, after each column is multiplied by its factor. For the power 1."""
         assert self._exponent == 1
+        assert left_out.shape == (self._shape[0], len(factors)) == self._shape
         if self._kernels:
             matrices = map(as_rows, (self._left, self._right, left_out))
             columns, values, sums = self._kernels.summarize_product(*matrices, factors, k)
@@ -40,9 +43,10 @@ class Product:
 
     def at(self, cells: sparse.csr_array) -> Array:
         """A value for each stored cell. Their columns ascend within a row."""
+        assert cells.shape == self._shape
         if self._kernels:
-            factors = as_rows(self._left), as_rows(self._right)
-            return np.asarray(self._kernels.product_at(*factors, self._exponent, as_rows(cells), cells.shape[1]))
+            matrices = as_rows(self._left), as_rows(self._right)
+            return np.asarray(self._kernels.product_at(*matrices, self._exponent, as_rows(cells), cells.shape[1]))
         shared, values = self._whole.multiply(_ones_at(cells)), np.zeros(cells.nnz, np.float32)
         values[np.searchsorted(keys_of(cells), keys_of(shared))] = shared.data
         return values
