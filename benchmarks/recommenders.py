@@ -64,8 +64,10 @@ def ours(case: Case) -> Iterator[tuple[str, Lists, float]]:
         trial, timed = Trial(Path(folder)), {"time": 2} if len(case.past[0]) > 2 else {}
         edges = {"did": {"path": trial.write("log.tsv", case.past), "src_type": "user", "dst_type": "item", **timed}}
         lists = {"for_user": {"from": "user", "to": "item", "k": K, "exclude": [] if case.repeats else ["did"]}}
+        gates = {"accept": ["low_coverage"]}  # or `popular` could not follow a personal model
         for algorithm in case.algorithms:
-            trial.run({"main": {"algorithm": algorithm, "topk": lists}}, edges=edges, export={"shards": 1})
+            models = {"main": {"algorithm": algorithm, "topk": lists}}
+            trial.run(models, edges=edges, evaluate=gates, export={"shards": 1})
             run = open_run(trial.config)
             stages = run.train("main"), run.list_plan("main"), run.export(0)
             yield algorithm, trial.lists("for_user"), sum(stage.manifest.seconds for stage in stages)
