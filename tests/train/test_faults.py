@@ -103,4 +103,4 @@ def test_checkpoints_that_cannot_be_trusted_are_passed_over(undisturbed, tmp_pat
     other = retarget(job, tmp_path / "other", {"device": "cpu"})
     other = other.model_copy(update={"identity": {**job.identity, "graph": "day 2"}})
     assert train(other).metrics["resumes"] == 0
-    assert "it is from another run: graph was [1000, 0.15] and is now day 2" in caplog.text
+    assert f"it is from another run: graph was {job.identity['graph']} and is now day 2" in caplog.text
