@@ -19,7 +19,7 @@ from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import from_keys, rows_of
+from graphmill.runtime.sparse import from_keys, keys_of
 from graphmill.store.parts import indices_in
 from graphmill.store.splits import Split
 
@@ -85,7 +85,7 @@ class _LatestSessions:
 
     def queries(self, owners: Array) -> Queries:
         own = self._latest[owners]
-        banned = np.sort(pair_keys(rows_of(own), own.indices)) if self._settings.exclude else np.empty(0, np.int64)
+        banned = np.sort(keys_of(own)) if self._settings.exclude else np.empty(0, np.int64)
         queries = Queries(Nodes.plain(self._settings.from_, owners), banned)
         if not len(self._users):
             return queries

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from graphmill.dataset.interactions import Interactions
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import rows_of, with_data
+from graphmill.runtime.sparse import keys_of, with_data
 
 _PRIOR_USERS = 3  # of average worth, which every item is taken to have had
 _WEAK_SHARE = 0.5  # of its item's mean worth, for a pair without the target
@@ -48,4 +48,4 @@ def popularity_by_worth(log: Interactions, half_life: float | None, damped: bool
 
 def _pair_worth(log: Interactions, pairs: sparse.csr_array) -> Array:
     assert log.worth is not None
-    return best_of_pairs(pair_keys(rows_of(pairs), pairs.indices), pair_keys(log.users, log.items), log.worth)
+    return best_of_pairs(keys_of(pairs), pair_keys(log.users, log.items), log.worth)

@@ -14,7 +14,7 @@ from graphmill.dataset.worth import best_of_pairs
 from graphmill.evaluate.holdout import has_edges
 from graphmill.evaluate.quality import MAX_USERS, sample_truth
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
-from graphmill.runtime.sparse import from_keys, rows_of, with_data
+from graphmill.runtime.sparse import from_keys, keys_of, rows_of, with_data
 from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import Adjacency
 
@@ -86,7 +86,7 @@ class CaseFinder:
         if owner_type == self._way.src_type:
             return Cases(users, users, truth)
         # The owner is drawn from the user's other items. A user who has none gives up one of the answers.
-        answers, (its_users, others) = pair_keys(rows_of(truth), truth.indices), split_keys(self.learnt(users))
+        answers, (its_users, others) = keys_of(truth), split_keys(self.learnt(users))
         pool = np.union1d(answers, pair_keys(np.searchsorted(users, its_users), others))
         places, _ = split_keys(pool)
         order = np.lexsort((self._random.random(len(pool)), np.isin(pool, answers), places))

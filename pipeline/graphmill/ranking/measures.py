@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import rows_of
+from graphmill.runtime.sparse import keys_of, rows_of
 
 MARGIN_ERRORS = 1.96  # the standard errors in half of a 95% interval
 
@@ -31,7 +31,7 @@ def measure_lists(lists: Array, truth: sparse.csr_array) -> ListMeasures:
     """
     truth, k = truth.astype(np.float64).sorted_indices(), lists.shape[1]
     listed = pair_keys(np.arange(len(lists))[:, None], lists)
-    wanted = pair_keys(rows_of(truth), truth.indices)
+    wanted = keys_of(truth)
     places = np.searchsorted(wanted, listed).clip(max=len(wanted) - 1)
     hits = np.where(wanted[places] == listed, truth.data[places], 0)
     totals, weights = np.bincount(rows_of(truth), truth.data, len(lists)), importance(truth)

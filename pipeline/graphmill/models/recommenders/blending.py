@@ -16,7 +16,7 @@ from graphmill.models.recommenders.signals.target import UNTRAINED_WEIGHT_OF_WOR
 from graphmill.models.recommenders.validation import MIN_USERS, K, Validation
 from graphmill.ranking.blocks import BLOCK
 from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import rows_of
+from graphmill.runtime.sparse import keys_of
 
 DEPTH = 40
 _MIN_LABELS = 30  # of each value, to learn a ranker from
@@ -174,7 +174,7 @@ def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) 
 
     Also the kinds of candidate that have too few labels, and so go by the mean of the members.
     """
-    labels = np.isin(pair_keys(candidates.users, candidates.items), pair_keys(rows_of(truth), truth.indices))
+    labels = np.isin(pair_keys(candidates.users, candidates.items), keys_of(truth))
     user_weights = np.minimum(np.diff(truth.indptr), K) ** -0.5  # busy users must not outweigh the others
     weights, is_own = user_weights[candidates.users], candidates.is_own
     if labels.any():  # a label counts by what it is worth to the target
