@@ -10,10 +10,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.log import Log
 from graphmill.models.recommenders.signals import Signals, fit_signals
+from graphmill.ranking.similarity import gram, times_own_transpose
 from graphmill.runtime import sparse as sparse_rows
-from graphmill.runtime.products import Product
-from graphmill.runtime.sparse import keep_largest, kernels_for, largest_in_rows
+from graphmill.runtime.arrays import split_keys
+from graphmill.runtime.products import Columns, Product, score_candidates, strongest_in_rows
+from graphmill.runtime.sparse import keep_largest, kernels_for, keys_of
 
 SEEDS, SIZES, KS = st.integers(0, 10**6), st.integers(0, 12), st.integers(1, 6)
 
@@ -45,33 +48,48 @@ def test_the_largest_entries_are_the_same(seed, rows, columns, k):
     np.testing.assert_array_equal(*both_ways(lambda: keep_largest(matrix, k).toarray()))
 
 
-@given(SEEDS, SIZES, SIZES, SIZES, KS, st.sampled_from([bool, np.float32]))
-def test_a_product_has_the_same_best_entries_and_sums(seed, rows, middle, columns, k, dtype):
+@given(SEEDS, SIZES, SIZES, SIZES, KS, st.integers(0, 3))
+def test_a_products_strongest_entries_are_those_of_the_dense_one(seed, rows, middle, columns, k, first):
     random = np.random.default_rng(seed)
-    left, right, left_out = thin(random, rows, middle), thin(random, middle, columns), thin(random, rows, columns)
-    factors = random.integers(3, size=columns).astype(dtype)
-    plain, compiled = both_ways(lambda: Product(left, right).summarize(left_out, factors, k))
-    np.testing.assert_array_equal(plain.best.toarray(), compiled.best.toarray())
-    np.testing.assert_allclose(plain[1:], compiled[1:], rtol=1e-6)
+    left, right = thin(random, rows, middle), thin(random, middle, columns)
+    dense = left.toarray() @ right.toarray() * (1 - np.eye(rows, columns, first, np.float32))
+    expected = keep_largest(sparse.csr_array(dense), k).toarray()
+    for found in both_ways(lambda: strongest_in_rows(left, right, k, first)):
+        np.testing.assert_array_equal(found.toarray(), expected)
 
 
-@given(SEEDS, SIZES, SIZES, SIZES, st.integers(0, 2))
-def test_a_product_has_the_dense_ones_values_in_given_cells(seed, rows, middle, columns, exponent):
+@given(SEEDS, SIZES, SIZES, SIZES)
+def test_dense_products_of_sparse_matrices_are_exact(seed, rows, columns, width):
     random = np.random.default_rng(seed)
-    left, right, cells = thin(random, rows, middle), thin(random, middle, columns), thin(random, rows, columns)
-    raised = sparse.csr_array((right.data**exponent, right.indices, right.indptr), right.shape)
-    expected = (left.toarray() @ raised.toarray())[cells.tocoo().coords]
-    for found in both_ways(lambda: Product(left, right, exponent).at(cells)):
-        np.testing.assert_array_equal(found, expected)
+    left, right = thin(random, rows, columns), thin(random, rows, width)
+    dense = thin(random, columns, width).toarray()
+    for found in both_ways(lambda: gram(left, right)):
+        np.testing.assert_array_equal(found, left.T.toarray() @ right.toarray())
+    for found in both_ways(lambda: times_own_transpose(left, dense, 2)):
+        np.testing.assert_array_equal(found, left.T.toarray() @ left.toarray() @ dense)
 
 
 @given(SEEDS, SIZES, SIZES, KS)
-def test_dense_rows_give_the_same_values_from_allowed_columns(seed, rows, columns, k):
+def test_the_candidates_and_their_scores_are_the_same(seed, users, items, k):
     random = np.random.default_rng(seed)
-    scores, allowed = thin(random, rows, columns).toarray(), random.random(columns) < 0.7
-    plain, compiled = both_ways(lambda: largest_in_rows(scores, allowed, k).toarray())
-    np.testing.assert_array_equal(np.sort(plain), np.sort(compiled))
-    np.testing.assert_array_equal(compiled, np.where((compiled != 0) & allowed, scores, 0))
+    own, allowed = thin(random, users, items), random.random(items) < 0.7
+    columns = Columns.of(np.flatnonzero(random.random(items) < 0.6), items)
+    # Any item may win a tie in a dense product, so that has no ties but at 0.
+    dense = random.standard_normal((5, len(columns.items)), np.float32)
+    left, right, factors = thin(random, users, 5), thin(random, 5, items), random.integers(3, size=items)
+    products = [
+        Product(left, right, k),
+        Product(left, dense, k, columns),
+        Product(thin(random, users, 5), right, k, factors=factors),
+        *(Product(left, right, exponent=each) for each in (0, 2)),
+    ]
+    proposed = keys_of(thin(random, users, items))[::3]
+    (keys, plain), (compiled_keys, compiled) = both_ways(lambda: score_candidates(products, own, allowed, proposed))
+    np.testing.assert_array_equal(keys, compiled_keys)
+    for product, expected, found in zip(products, plain, compiled, strict=True):
+        for field in range(4 if product.depth else 1):
+            np.testing.assert_allclose(found[field], expected[field], rtol=1e-4, atol=1e-4)
+    np.testing.assert_array_equal(plain[0].values, (left.toarray() @ right.toarray())[split_keys(keys)])
 
 
 def test_a_blend_has_the_same_candidates_and_columns():
@@ -79,7 +97,7 @@ def test_a_blend_has_the_same_candidates_and_columns():
     users, ones = random.integers(300, size=count), np.ones(count, np.float32)
     items, times = (users + random.geometric(0.03, count)) % 400, np.arange(count)
     log = Interactions(users, items, ones, times, times > 5400, ones, (300, 400))
-    plain_arrays, arrays = both_ways(lambda: fit_signals(log, 0, timed=True))
+    plain_arrays, arrays = both_ways(lambda: fit_signals(Log.of(log), 0, timed=True))
     for name in ("similar", "trending", "two_steps", "transitions"):
         np.testing.assert_allclose(arrays[name].toarray(), plain_arrays[name].toarray(), rtol=1e-5)
     allowed, signals = random.random(400) < 0.8, Signals(arrays, [])

@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from graphmill.dataset.sources import edge_interactions
+from graphmill.dataset.sources import LogSpec
 from graphmill.dataset.view import Dataset
+from graphmill.spark.workers import Workers
 from graphmill.store.csr import read_arcs
 from project import arcs_of, nodes_of
 
@@ -161,7 +162,9 @@ def test_relations_between_the_same_types_share_their_latest_period(project):
     run = project.run("graph", edges=edges)
     latest = [(item, time - START) for _, item, time, *_, is_latest in rows_of(run) if is_latest and time]
     assert sorted(latest) == [(item, time) for item in ("i0", "i1") for time in range(85, 90)]
-    mixed, untimed = (edge_interactions(Dataset.of(run), ["user"], "item", names) for names in ([], ["wish"]))
+    mixed, untimed = (
+        LogSpec(("user",), "item", names).read(Dataset.of(run), Workers()).sample for names in ((), ("wish",))
+    )
     assert (mixed.is_latest.sum(), 8 < untimed.is_latest.sum() < 35) == (10, True)
 
 

@@ -19,6 +19,7 @@ from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.runtime.gpu import choice, device
+from shortcuts import stored_model
 
 USERS, ITEMS = 70, 200
 
@@ -44,7 +45,7 @@ def linear_scorer(random, names):
     }
     arrays = {f"0-{name}": made[name] for name in [*names, "history"]}
     arrays |= {"task-user-item": np.array([0, 1]), "task-item-item": np.array([0, 0])}
-    return LinearScorer(SimpleNamespace(array_names=list(arrays), array=arrays.__getitem__))
+    return LinearScorer(stored_model(arrays))
 
 
 @pytest.mark.parametrize("k", [1, 7, 500])

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphmill.config import registry
 from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.log import Log
 from graphmill.dataset.periods import start_of_newest
 from graphmill.dataset.view import Dataset
 from graphmill.dataset.votes import count_votes
@@ -18,6 +19,7 @@ from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.ranker import fit_models
 from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
+from shortcuts import stored_model
 
 # User u likes the items with the same remainder by TASTES. Items from ITEMS on are junk.
 USERS, ITEMS, TASTES, JUNK = 300, 300, 6, 600
@@ -70,9 +72,9 @@ def log_of(*parts, dates_only=False):
 def lists_of(algorithm, log, k=10):
     model = registry.parse({"algorithm": algorithm})
     dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
-    arrays, _ = model.fit_log(log, Problem(0, ("user",), "item", True, False, False), dataset, OtherFits())
+    arrays, _ = model.fit_log(Log.of(log), Problem(0, ("user",), "item", True, False, False), dataset, OtherFits())
     arrays = {f"0-{name}": each for name, each in arrays.items()} | {"task-user-item": np.array([0, 1])}
-    scorer = model.scorer(SimpleNamespace(array_names=arrays, array=arrays.get))
+    scorer = model.scorer(stored_model(arrays))
     scores = scorer.score(Nodes.plain("user", np.arange(USERS)), Nodes.plain("item", np.arange(log.shape[1])))
     scores = scores.toarray() if sparse.issparse(scores) else scores
     scores[log.histories.weights[:USERS].nonzero()] = -np.inf
@@ -89,7 +91,7 @@ def test_a_burst_neither_fills_the_latest_period_nor_ages_the_log_nor_makes_junk
     log, count = log_of(shop(), BURSTS[burst], dates_only=dates_only), shop().shape[1]
     assert log.votes[count:].sum() < 0.25 * log.votes[log.is_latest].sum()
     assert log.ages[:count].min() < 0.03
-    assert np.argsort(-log.popularity(0.05))[:20].max() < ITEMS
+    assert np.argsort(-log.evidence.popularity(0.05))[:20].max() < ITEMS
 
 
 @pytest.mark.parametrize("algorithm", ["blend", "item_knn", "ease", "graph_filter"])
@@ -104,7 +106,7 @@ def test_lists_stay_personal_and_free_of_junk(algorithm):
 def test_popular_counts_users_and_not_rows_that_came_twice():
     twice, once = rows(np.arange(4), 0, 1), rows(np.arange(4, 9), 1, 1)
     log = log_of(twice, twice, once, rows(np.arange(9, 20), 2, 1, END - DAY))
-    assert log.popularity(None)[:2].tolist() == [4, 5]
+    assert log.evidence.popularity(None)[:2].tolist() == [4, 5]
 
 
 def anonymous_shop():
@@ -135,7 +137,7 @@ def staples():
 @pytest.mark.parametrize("dates_only", [False, True])
 @pytest.mark.parametrize("clicks", [shop, anonymous_shop, trend, baskets, staples])
 def test_an_ordinary_log_keeps_its_votes(clicks, dates_only):
-    assert log_of(clicks(), dates_only=dates_only).evidence(damped=False).data.min() > 0.9
+    assert log_of(clicks(), dates_only=dates_only).evidence.matrix(damped=False).data.min() > 0.9
 
 
 @pytest.mark.parametrize("dates_only", [False, True])

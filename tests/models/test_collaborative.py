@@ -12,6 +12,7 @@ from scipy import sparse
 from graphmill.config import registry
 from graphmill.config.schema import Config
 from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.log import Log
 from graphmill.errors import InputError
 from graphmill.models.recommenders import blending
 from graphmill.models.recommenders.base import Problem
@@ -21,8 +22,10 @@ from graphmill.models.recommenders.signals import Signals, fit_signals
 from graphmill.models.recommenders.validation import choose, hold_back
 from graphmill.ranking import similarity
 from graphmill.ranking.measures import measure_lists
+from graphmill.ranking.neighbors import log_singular_vectors
 from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
+from shortcuts import stored_model
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
 DATASET = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
@@ -84,7 +87,7 @@ def test_a_member_that_could_not_score_the_blends_lists_is_refused():
 def test_an_item_that_nothing_speaks_for_is_not_listed():
     arrays = {"task-user-item": np.array([0, 1]), "0-dense": np.array([[0, 0, 0], [0, 0, 2], [0, 2, 0]], np.float32)}
     arrays["0-history"] = sparse.csr_array(np.eye(2, 3, dtype=np.float32))
-    scorer = LinearScorer(SimpleNamespace(array_names=arrays, array=arrays.get))
+    scorer = LinearScorer(stored_model(arrays))
     scores = scorer.score(Nodes.plain("user", np.arange(2)), Nodes.plain("item", np.arange(3)))
     assert np.argwhere(scores > -np.inf).tolist() == [[1, 2]]
 
@@ -102,8 +105,10 @@ def test_ease_is_each_items_ridge_regression_on_the_others(lately):
 
 
 def test_the_singular_vectors_span_those_of_the_exact_decomposition():
-    matrix = similarity.normalized(shop().histories.matrix())
-    exact, found = np.linalg.svd(matrix.toarray())[2][:4].T, similarity.singular_vectors(matrix, 4, 0)
+    log = Log.of(shop())
+    matrix = similarity.normalized(log.histories.matrix(), log.degrees)
+    exact = np.linalg.svd(matrix.toarray())[2][:4].T
+    found = log_singular_vectors(log, lambda _: matrix, matrix.shape[1], 4, 0)
     np.testing.assert_allclose(found @ found.T, exact @ exact.T, atol=1e-3)
 
 
@@ -123,25 +128,25 @@ def test_a_setting_changes_only_for_a_clear_gain():
 @pytest.mark.parametrize("algorithm", ["popular", "item_knn", "ease", "graph_filter"])
 def test_times_make_the_lists_better_where_tastes_move(algorithm):
     log = shop()
-    future, model = hold_back(with_latest(log, 8600), False, 1000, 0), registry.parse({"algorithm": algorithm})
+    future, model = hold_back(Log.of(with_latest(log, 8600)), False, 1000, 0), registry.parse({"algorithm": algorithm})
 
     def quality(past):
-        arrays, _ = model.fit_log(past, Problem(0, ("user",), "item", True, False, False), DATASET, OtherFits())
+        arrays, _ = model.fit_log(Log.of(past), Problem(0, ("user",), "item", True, False, False), DATASET, OtherFits())
         history = arrays.get("history", past.histories.weights)[future.users]
         return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
 
-    past = with_latest(future.past)
+    past = with_latest(future.past.sample)
     untimed = replace(past, times=0 * past.times, is_latest=(7 * past.users + past.items) % 10 == 0)
     assert quality(past) > 1.5 * quality(untimed)
 
 
 def test_ease_refuses_a_catalogue_past_its_limit():
     with pytest.raises(InputError, match=r"15,001, and its limit is 15,000.\nUse blend"):
-        registry.parse({"algorithm": "ease"}).stored_bytes(15_001)
+        registry.parse({"algorithm": "ease"}).stored_bytes(15_001, 1, 1)
 
 
 def blended(log, repeats, others=()):
-    validation = hold_back(log, repeats, 1000, 0)
+    validation = hold_back(Log.of(log), repeats, 1000, 0)
     signals = Signals(fit_signals(validation.past, 0, True), [f"other {number}" for number in range(len(others))])
     return blending.learn_rankers(signals, validation, lambda some: [each(validation)[some] for each in others], 0)[1]
 
@@ -179,7 +184,7 @@ def test_another_model_gets_the_weight_that_it_earns():
 
 def test_a_pairs_features_do_not_depend_on_which_items_are_allowed():
     log = shop()
-    signals, histories = Signals(fit_signals(log, 0, True), []), log.histories.of(np.arange(20))
+    signals, histories = Signals(fit_signals(Log.of(log), 0, True), []), log.histories.of(np.arange(20))
     every, odd = (signals.candidates(histories, [], np.arange(250) % step == step - 1, 250) for step in (1, 2))
     assert (odd.items % 2 == 1).all()
     np.testing.assert_allclose(odd.features, every.features[every.items % 2 == 1], rtol=1e-5)

@@ -8,10 +8,11 @@ from scipy import sparse
 from graphmill.backtest.score import score_version
 from graphmill.config.loader import load_config
 from graphmill.config.target import Target
-from graphmill.dataset.sources import edge_interactions
+from graphmill.dataset.sources import LogSpec
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.ranking.measures import measure_lists
+from graphmill.spark.workers import Workers
 
 START = 1_772_000_000
 ENDS = {"src": "user", "dst": "item", "src_type": "user", "dst_type": "item", "time": "time"}
@@ -62,7 +63,7 @@ def test_quantities_and_events_that_never_come_give_no_aim(project):
     models = {"main": {"algorithm": "popular", "topk": TOPK}}
     dataset = Dataset.of(project.run("train", edges={"click": CLICK | {"weight": "quantity"}}, models=models))
     for target in (Target(), Target("click"), Target("click", "buy")):
-        assert edge_interactions(dataset, ["user"], "item", target=target).worth is None
+        assert not LogSpec(("user",), "item", target=target).read(dataset, Workers()).has_worth
 
 
 def test_a_target_with_no_row_stops_the_run(project):

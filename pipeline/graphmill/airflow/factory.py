@@ -34,7 +34,7 @@ from graphmill.config.loader import config_files, load_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError, suggest
 from graphmill.runner.alerts import alert_on_broken_config
-from graphmill.runner.stages import STAGES, StageType, Step, is_trial, models_in_order
+from graphmill.runner.stages import STAGES, StageType, Step, is_trial, models_in_order, place_of
 from graphmill.runtime.terminal import printable_lines
 
 TaskArgs = Mapping[str, Mapping[str, Any]]
@@ -48,7 +48,7 @@ _TASKS = """
 | `wait_for_input` | Looks for the day's files until they come, without holding a worker |
 | `plan` | Freezes the config and the list of input files for the data date |
 | `validate` | Checks every row, and quarantines the bad ones |
-| `graph`, `walks` | Build the sharded graph, and sample it, in Spark |
+| `graph`, `walks` | Build the sharded graph, sample it, and fit the lists' baselines, in Spark |
 | `inner_<model>` | Trains a member of a blend without the latest period, on which the blend learns to rank |
 | `train_<model>` | Trains one model |
 | `evaluate_<model>` | Measures the model, and stops the run if it misses a threshold |
@@ -222,7 +222,7 @@ def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable
             before = dict.fromkeys(
                 task for each in upstream for task in ([each[model]] if model in each else each.values())
             )
-            settings = {"run": plan.output, **arguments(_kind_of(stages[0]))}
+            settings = {"run": plan.output, **arguments(_kind_of(config, stages[0], model))}
             settings["task_id"] = task_id.format(model=model)
             made[model] = _task(config, config_file, stages, model, next(iter(before)), settings)
             made[model].set_upstream(list(before))
@@ -231,8 +231,12 @@ def _wire_stages(dag: DAG, config: Config, config_file: str, arguments: Callable
         for stage, earlier in product(("inner", "train"), algorithm.inputs().models):
             if model in tasks[stage]:
                 tasks[stage][earlier] >> tasks[stage][model]
-    training = (each for name, made in tasks.items() if STAGES[name].runs_in == "hosts" for each in made.values())
-    placement.take_turns(config, dag, {each.task_id for each in training})
+    training: dict[str, set[str]] = {}  # by kind
+    for row in (each for each in STAGES.values() if each.runs_in == "hosts"):
+        for model, each in tasks[row.name].items():
+            training.setdefault(_kind_of(config, row, model), set()).add(each.task_id)
+    for task_ids in training.values():
+        placement.take_turns(config, dag, task_ids)
 
 
 def _wire_trials(dag: DAG, config: Config, config_file: str, arguments: Callable[[str, str], dict[str, Any]]) -> None:
@@ -248,7 +252,7 @@ def _wire_trials(dag: DAG, config: Config, config_file: str, arguments: Callable
         trial = [stage for stage in own if is_trial(config, Step(stage.name, model))]
         for task_id, rows in groupby(trial, lambda stage: stage.task):
             stages = list(rows)
-            settings = {"run": dag.get_task("plan").output, **arguments(_kind_of(stages[0]), model)}
+            settings = {"run": dag.get_task("plan").output, **arguments(_kind_of(config, stages[0], model), model)}
             settings["task_id"] = task_id.format(model=model) if "{model}" in task_id else f"{task_id}_{model}"
             made = _task(config, config_file, stages, model, None, settings)
             made.set_upstream(before)
@@ -274,10 +278,10 @@ def _wire_delivery(dag: DAG, config: Config, config_file: str, arguments: Callab
         Forget(config_file=config_file, task_id="forget", **arguments("forget")).as_teardown().set_upstream(last)
 
 
-def _kind_of(stage: StageType) -> str:
+def _kind_of(config: Config, stage: StageType, model: str | None) -> str:
     if stage.task in ("plan_export", "export"):
         return "export"
-    return {"spark": "spark", "hosts": "train"}.get(stage.runs_in) or stage.name
+    return {"spark": "spark", "workers": "spark", "hosts": "train"}.get(place_of(config, stage, model)) or stage.name
 
 
 def _task(

@@ -194,11 +194,11 @@ class PlanExport(Steps):
     """Builds the indexes that the shards share, and lists the shards."""
 
     def execute(self, context: Any) -> list[int]:
-        config = Run.open(self.run).config
-        if config.lists:
+        run = Run.open(self.run)
+        if run.config.lists:
             super().execute(context)
-        self.log.info("The export has %d shards, and %d lists.", config.export.shards, len(config.lists))
-        return list(range(config.export.shards))
+        self.log.info("The export has %d shards, and %d lists.", run.export_shards, len(run.config.lists))
+        return list(range(run.export_shards))
 
 
 class Publish(ConfigTask, Steps):

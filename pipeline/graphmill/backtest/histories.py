@@ -10,16 +10,18 @@ from graphmill.config.sessions import SESSIONS
 from graphmill.config.target import Target
 from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks
-from graphmill.dataset.sources import session_interactions
+from graphmill.dataset.sources import LogSpec
 from graphmill.dataset.view import Dataset
-from graphmill.evaluate.quality import baseline_lists, rank_by_baselines
-from graphmill.ranking.lists.maker import ListMaker, recent_popularity
+from graphmill.evaluate.quality import baseline_lists
+from graphmill.ranking.baselines import fit_baselines, log_of_baselines, recent_popularity
+from graphmill.ranking.lists.maker import ListMaker
 from graphmill.ranking.lists.queries import make_queries, without_dislikes
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import from_keys, keys_of
+from graphmill.spark.workers import on_threads
 from graphmill.store.parts import indices_in
 from graphmill.store.splits import Split
 
@@ -45,8 +47,11 @@ def history_of(dataset: Dataset, subject: Subject) -> History:
 
 def default_baseline(dataset: Dataset, subject: Subject, rules: Rules) -> Array:
     """What both baselines give an owner of whom they know nothing."""
-    popularity = recent_popularity(dataset, subject.settings, subject.relation == SESSIONS, subject.target)
-    return ListMaker(subject.settings, rules, None, popularity).default_list().indices
+    settings, by_session = subject.settings, subject.relation == SESSIONS
+    spec = LogSpec.behind(dataset.config, settings.from_, settings.to, by_session, subject.target)
+    with on_threads() as workers:
+        popularity = recent_popularity(spec.read(dataset, workers))
+    return ListMaker(settings, rules, None, popularity).default_list().indices
 
 
 class _Edges:
@@ -63,7 +68,11 @@ class _Edges:
         return make_queries(self._dataset, self._settings, Nodes.plain(self._settings.from_, owners))
 
     def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
-        return baseline_lists(self._dataset, self._settings, rules, queries, self._target)
+        if not (spec := log_of_baselines(self._dataset.config, self._settings, self._target)):
+            return {}
+        with on_threads() as workers:
+            arrays = fit_baselines(spec.read(self._dataset, workers), spec.users == (self._settings.from_,))
+            return baseline_lists(self._settings, rules, queries, arrays)
 
 
 class _LatestSessions:
@@ -76,9 +85,13 @@ class _LatestSessions:
         self._users, clicks = latest["user"], Clicks.of(latest["items"])
         shape = max(len(latest), 1), dataset.counts[settings.to]
         self._latest = from_keys(np.unique(pair_keys(clicks.sessions, clicks.items)), shape)
-        self._learnt = session_interactions(dataset).histories.matrix(damped=False)
+        with on_threads() as workers:
+            log = LogSpec((), settings.to).read(dataset, workers)
+            self._baselines = fit_baselines(log, by_history=False) | {"history": self._latest}
+            self.item_counts: Array = log.total(
+                lambda shard: np.bincount(shard.histories.weights.indices, minlength=shape[1])
+            )
         self.owner_counts: Array = np.diff(self._latest.indptr)
-        self.item_counts: Array = np.bincount(self._learnt.indices, minlength=shape[1])
 
     def indices(self, owners: pa.Array) -> Array:
         return indices_in(owners, self._users)
@@ -92,5 +105,4 @@ class _LatestSessions:
         return without_dislikes(self._dataset, self._settings, queries, self._users.take(owners).combine_chunks())
 
     def baselines(self, rules: Rules, queries: Queries) -> dict[str, Array]:
-        popularity = recent_popularity(self._dataset, self._settings, by_session=True)
-        return rank_by_baselines(self._settings, rules, queries, self._latest, self._learnt, popularity)
+        return baseline_lists(self._settings, rules, queries, self._baselines)

@@ -12,6 +12,9 @@ from graphmill.config.samples import Samples
 from graphmill.config.target import Target
 from graphmill.config.topk import Metric, TopK
 
+# Where a model is fitted: in one process, by tasks on Spark's executors or on threads, or on ranks.
+Engine = Literal["local", "workers", "distributed"]
+
 GATE_KEYS = {"evaluate", "shadow"}  # which decide whether a model is published, and not what it is
 
 
@@ -35,7 +38,7 @@ class Inputs(NamedTuple):
 class ModelSettings(Section):
     """One entry of `models`. Its fields are its config keys."""
 
-    engine: ClassVar[Literal["local", "distributed"]]
+    engine: ClassVar[Engine]
     is_personal: ClassVar[bool] = True  # or else every node gets the same scores
     # What `graphmill tune` tries: for each setting a list of values, or the ends of a range on a log scale.
     SEARCH_SPACE: ClassVar[Mapping[str, list[Any] | tuple[float, float]]] = {}

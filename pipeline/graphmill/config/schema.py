@@ -34,6 +34,8 @@ Format = Literal["parquet", "npy", "word2vec", "euler", "graph4rec"]
 # Folders of a version that stand beside the models' own.
 _RESERVED_NAMES = ("configs", "nodes")
 
+MAX_EXPORT_SHARDS = 1024  # the most tasks that Airflow maps by default
+
 
 def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None:
     """Look up a setting that is given either for each type or once for all."""
@@ -41,7 +43,8 @@ def for_type(setting: dict[str, int] | int | None, node_type: str) -> int | None
 
 
 class Graph(Section):
-    #: The number of stored shards, by default one for each 2 million edges. It changes neither graph nor walks.
+    #: The number of stored shards, by default one for each 2 million edges. A recommender is fitted in at least as
+    #: many. It changes neither graph nor walks, and lists only by rounding.
     shards: Annotated[int, Field(ge=1, le=100_000)] | None = None
     #: Drop the edges of nodes with fewer edges than this, in one pass. Give one number, or one for each node type.
     min_degree: Count | dict[Word, Count] | None = None
@@ -65,7 +68,9 @@ class Retention(Section):
 
 
 class Export(Section):
-    shards: int = Field(4, ge=1, le=1024)  #: The number of export tasks. The files are the same for any number.
+    #: The number of export tasks. By default it follows the input's size: 1 up to 2 MB, 10 for 200 MB and 100 for
+    #: 20 GB. The files are the same for any number.
+    shards: Annotated[int, Field(ge=1, le=MAX_EXPORT_SHARDS)] | None = None
     #: The file formats of the vectors. Parquet is always written.
     formats: Annotated[list[Format], OneOrMore] = ["parquet"]
 

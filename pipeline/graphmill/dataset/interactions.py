@@ -9,7 +9,7 @@ evidence, in which a user's quick repeats count once.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -45,17 +45,53 @@ class Histories(NamedTuple):
         return with_data(self.weights, values * self.relevance * decay(self.ranks, last))
 
 
-class _Merged(NamedTuple):
-    """The arrays run beside those of the histories."""
+class Evidence(NamedTuple):
+    """What some users' events say about items. The arrays run beside those of the histories."""
 
     histories: Histories
     votes: Array  # at most 1
     heaviest: Array  # the damped weight of the pair's heaviest event
     strengths: Array  # the same, or more if the user came back for the item in other slices of time
+    worth: Array | None  # of the pair's best event
+    first_user: int = 0  # the number of the first row's user
+
+    def matrix(self, damped: bool = True, half_life: float | None = None) -> sparse.csr_array:
+        """Users by items, with each pair's vote. With `damped`, it is multiplied by the pair's strength."""
+        values = self.votes * self.strengths if damped else self.votes
+        return with_data(
+            self.histories.weights, values * decay(self.histories.ages, half_life) if half_life else values
+        )
+
+    def by_item(self, values: Array) -> Array:
+        """The sum of each item's values."""
+        weights = self.histories.weights
+        return np.bincount(weights.indices, values, weights.shape[1])
+
+    def squared_norms(self, damped: bool = True) -> Array:
+        """Of the matrix's columns. The votes are not squared, or a cosine would cancel them."""
+        return self.by_item(self.votes * np.square(self.strengths) if damped else self.votes)
+
+    def popularity(self, half_life: float | None, damped: bool = True) -> Array:
+        """Each item's users, who count less the longer ago they last took it."""
+        votes = self.matrix(damped=False, half_life=half_life).data
+        return self.by_item(votes * self.heaviest if damped else votes)
+
+
+class Timeline(NamedTuple):
+    """Tells the age of any time."""
+
+    times: Array  # distinct and ascending
+    ages: Array  # before the first of them, and then from each on
+
+    def ages_at(self, times: Array) -> Array:
+        ages: Array = self.ages[np.searchsorted(self.times, times, "right")]
+        return ages
 
 
 @dataclass(frozen=True)
 class Interactions:
+    """All the events of some users, in memory."""
+
     users: Array
     items: Array
     weights: Array
@@ -65,73 +101,75 @@ class Interactions:
     shape: tuple[int, int]
     is_ordered: bool = False  # a user's events with equal times came in the order of the arrays
     worth: Array | None = None  # of each event to the target, from 0 to 1. None where all are worth the same
+    log_timeline: Timeline | None = None  # where these are only a part of a log
 
     def only(self, kept: Array) -> "Interactions":
-        columns = "users", "items", "weights", "times", "is_latest", "votes"
-        worth = None if self.worth is None else self.worth[kept]
-        return replace(self, worth=worth, **{name: getattr(self, name)[kept] for name in columns})
+        columns = {name: each[kept] for name, each in self.columns().items()}
+        return replace(self, **columns)
+
+    def columns(self) -> dict[str, Any]:
+        """The arrays that have an entry for each event."""
+        names = "users", "items", "weights", "times", "is_latest", "votes", "worth"
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """The distinct times, and each event's place among them."""
+        times, places = np.unique(self.times, return_inverse=True)
+        return times, places
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        if self.log_timeline:
+            return self.log_timeline
+        times, moments = self._moments
+        votes_so_far = np.append(0, np.bincount(moments, self.votes).cumsum())
+        return Timeline(times, (1 - votes_so_far / max(votes_so_far[-1], 1e-30)).astype(np.float32))
+
+    @property
     def is_timed(self) -> bool:
-        return bool(len(self.times) and self.times.min() < self.times.max())
+        return len(self.timeline.times) > 1
 
     @cached_property
     def ages(self) -> Array:
         if not self.is_timed:
             return np.zeros(len(self.times), np.float32)
-        _, moments = np.unique(self.times, return_inverse=True)
-        votes_so_far = np.bincount(moments, self.votes).cumsum()
-        ages: Array = (1 - votes_so_far / votes_so_far[-1]).astype(np.float32)[moments]
+        times, moments = self._moments
+        ages: Array = self.timeline.ages_at(times)[moments]
         return ages
 
-    def evidence(self, damped: bool = True, half_life: float | None = None) -> sparse.csr_array:
-        """Users by items, with each pair's vote. With `damped`, it is multiplied by the pair's strength."""
-        histories, votes, _, strengths = self._merged
-        values = votes * strengths if damped else votes
-        return with_data(histories.weights, values * decay(histories.ages, half_life))
-
-    def squared_norms(self, damped: bool = True) -> Array:
-        """Of the evidence's columns. The votes are not squared, or a cosine would cancel them."""
-        histories, votes, _, strengths = self._merged
-        squares = votes * np.square(strengths) if damped else votes
-        return np.bincount(histories.weights.indices, squares, self.shape[1]).astype(np.float32)
-
-    def popularity(self, half_life: float | None, damped: bool = True) -> Array:
-        """Each item's users, who count less the longer ago they last took it."""
-        evidence = self.evidence(damped=False, half_life=half_life)
-        values = evidence.data * self._merged.heaviest if damped else evidence.data
-        totals: Array = np.bincount(evidence.indices, values, self.shape[1])
-        return totals.astype(np.float32)
+    def order_by_time(self) -> Array:
+        """The events' places by user, and then oldest first."""
+        return np.argsort(pair_keys(self.users, self._moments[1]), kind="stable")
 
     @property
     def histories(self) -> Histories:
-        return self._merged.histories
+        return self.evidence.histories
 
     @cached_property
-    def _merged(self) -> _Merged:
+    def evidence(self) -> Evidence:
         # Sort the events by user and item. Each run of equal pairs becomes one entry.
         keys = pair_keys(self.users, self.items)
         order = np.argsort(keys, kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
         users, items = self.users[order[starts]], self.items[order[starts]]
-        weights, ages = self.weights[order], self.ages[order]
+        weights, ages, event_votes = self.weights[order], self.ages[order], self.votes[order]
         indptr = np.searchsorted(users, np.arange(self.shape[0] + 1)).astype(sparse.get_index_dtype(maxval=len(order)))
         matrix = sparse.csr_array((np.add.reduceat(weights, starts), items.astype(indptr.dtype), indptr), self.shape)
-        newest = np.minimum.reduceat(ages, starts)
 
         # An entry's rank is its place among its user's entries, newest first. Equal times share a rank.
         ranks = np.zeros(len(starts), np.float32)
         if self.is_ordered or self.is_timed:
-            # The bits of floats that are not negative sort as the floats do.
-            since = len(order) - np.maximum.reduceat(order, starts) if self.is_ordered else newest.view(np.int32)
-            by_age = pair_keys(users, since)
+            last = np.maximum.reduceat(order if self.is_ordered else self._moments[1][order], starts)
+            by_age = pair_keys(users, len(order) - last)
             ranks = (np.searchsorted(np.sort(by_age), by_age) - indptr[users]).astype(np.float32)
 
-        votes = np.add.reduceat(self.votes[order], starts).clip(max=1)
+        votes = np.add.reduceat(event_votes, starts).clip(max=1)
         highest_votes = np.zeros(self.shape[0], np.float32)
         np.maximum.at(highest_votes, users, votes)
         lately = np.add.reduceat(weights * decay(ages, RECENT), starts)
-        histories = Histories(matrix, newest, ranks, lately, votes / highest_votes[users])
+        histories = Histories(matrix, np.minimum.reduceat(ages, starts), ranks, lately, votes / highest_votes[users])
         heaviest = np.maximum.reduceat(weights, starts)
-        over_slices = np.add.reduceat(weights * self.votes[order], starts)
-        return _Merged(histories, votes, np.log2(1 + heaviest), np.log2(1 + np.maximum(heaviest, over_slices)))
+        strengths = np.maximum(heaviest, np.add.reduceat(weights * event_votes, starts))
+        worth = None if self.worth is None else np.maximum.reduceat(self.worth[order], starts)
+        return Evidence(histories, votes, np.log2(1 + heaviest), np.log2(1 + strengths), worth)

@@ -19,7 +19,7 @@ from graphmill.store.chunks import NodeChunk, find_indices, read_degrees, read_i
 from graphmill.store.csr import read_arcs
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.outputs import EventShard, StoredArray, StoredDataset, StoredGraph
+from graphmill.store.outputs import EventShard, SessionPart, StoredArray, StoredDataset, StoredGraph
 from graphmill.store.parts import read_array, read_table
 from graphmill.store.run import Run
 from graphmill.store.splits import ALL_VIEWS, LATEST_OF, SPLITS_OF, VIEW_BITS, Split, View
@@ -65,6 +65,16 @@ class Dataset:
             return cls(graph.folder, StoredDataset.of_graph(graph.output), "gated", config)
         return None
 
+    @property
+    def num_clicks(self) -> int:
+        """In the sessions that the view learns from."""
+        return int(self.graph.stats["sessions"]["clicks"]["kept"]) if "sessions" in self.graph.stats else 0
+
+    @property
+    def num_events(self) -> int:
+        """Those of all views, and the clicks."""
+        return sum(shard.neighbors.rows for shard in self._events) + self.num_clicks
+
     def ids(self, type: str, indices: Array) -> pa.Array:
         return read_ids(self.root, self.graph.type_named(type), indices)
 
@@ -98,8 +108,14 @@ class Dataset:
 
         `sources` says of each node of the first type whether its rows are wanted.
         """
+        return self._events_along(self.ways_between(src_type, dst_type, relations), sources, held_out=False)
+
+    def ways_between(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> list[Direction]:
         chosen = {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
-        return self._events_along(directions_between(chosen, src_type, dst_type), sources, held_out=False)
+        return directions_between(chosen, src_type, dst_type)
+
+    def event_shards(self, relation: str) -> list[EventShard]:
+        return [each for each in self._events if each.direction.relation == relation]
 
     def held_out_events(self, way: Direction, sources: Array | None = None) -> Events:
         """Those that the gated view lacks, for the evaluation."""
@@ -108,7 +124,7 @@ class Dataset:
     def count_events(self, relation: str) -> Array:
         """For each kind of event, how many of the relation's rows any view learns from."""
         counts = np.zeros(len(self.config.edges[relation].event_weights) or 1, np.int64)
-        for shard in (each for each in self._events if each.direction.relation == relation):
+        for shard in self.event_shards(relation):
             kinds = self._column(shard, shard.kinds, np.int16(0))
             is_learnt = self._column(shard, shard.views, np.uint8(ALL_VIEWS)) > 0
             counts += np.bincount(kinds[is_learnt], minlength=len(counts))
@@ -120,14 +136,13 @@ class Dataset:
     def _events_along(self, ways: list[Direction], sources: Array | None, held_out: bool) -> Events:
         parts = []
         for way in ways:
-            for shard in (each for each in self._events if each.direction.relation == way.relation):
-                events = self._read_events(shard, held_out)
-                if way.backward:
-                    events = events._replace(sources=events.targets, targets=events.sources)
+            for shard in self.event_shards(way.relation):
+                events = self.read_events(way, shard, held_out)
                 parts.append(events if sources is None else events.only(sources[events.sources]))
         return Events.joined(parts)
 
-    def _read_events(self, shard: EventShard, held_out: bool) -> Events:
+    def read_events(self, way: Direction, shard: EventShard, held_out: bool = False) -> Events:
+        """Those of one of the relation's `event_shards` that the view learns from, or else those that are held out."""
         sources, targets = read_arcs(self.root, shard, self.graph.num_shards)
 
         column = partial(self._column, shard)
@@ -140,6 +155,8 @@ class Dataset:
             kinds=column(shard.kinds, np.int16(0)),
             is_latest=self.is_latest(splits),
         )
+        if way.backward:
+            events = events._replace(sources=events.targets, targets=events.sources)
         if held_out:
             return events.only(splits == Split.held_out)
         is_learnt = column(shard.views, np.uint8(ALL_VIEWS)) & VIEW_BITS[self._view] > 0
@@ -151,19 +168,18 @@ class Dataset:
 
     def sessions(self, splits: Collection[Split] = ()) -> Iterator[pa.Table]:
         """A stored part at a time, with the sessions of these splits, or else those that the view learns from."""
-        wanted = pc.field("split").isin([int(each) for each in splits or SPLITS_OF[self._view]])
-        for part in self.graph.sessions:
-            table = read_table(self.root, part)
-            # Formats 1 and 2 have another name for the column.
-            yield table.rename_columns(["split" if name == "use" else name for name in table.column_names]).filter(
-                wanted
-            )
+        return (self.read_sessions(part, splits) for part in self.graph.sessions)
+
+    def read_sessions(self, part: SessionPart, splits: Collection[Split] = ()) -> pa.Table:
+        table = read_table(self.root, part)
+        # Formats 1 and 2 have another name for the column.
+        table = table.rename_columns(["split" if name == "use" else name for name in table.column_names])
+        return table.filter(pc.field("split").isin([int(each) for each in splits or SPLITS_OF[self._view]]))
 
     def edges(self, src_type: str, dst_type: str, relations: Sequence[str] = ()) -> sparse.csr_array:
         """The summed weights of the training edges between two types, in the given relations or in all."""
-        graph, chosen = self.graph, {name: self.config.edges[name] for name in relations or self.config.learnt_edges}
-        src, dst = graph.type_named(src_type), graph.type_named(dst_type)
-        weights, sources, targets = self._arcs(directions_between(chosen, src_type, dst_type))
+        src, dst = self.graph.type_named(src_type), self.graph.type_named(dst_type)
+        weights, sources, targets = self._arcs(self.ways_between(src_type, dst_type, relations))
         return sparse.csr_array((weights, (sources - src.first_row, targets - dst.first_row)), (src.count, dst.count))
 
     def adjacency(self, weighted: bool = True) -> sparse.csr_array:

@@ -3,14 +3,18 @@
 The log's time is cut into about twenty slices of equal length. In each slice, a user has one vote for each item that
 they took. Three rules then lower the votes that stand out from the rest of the log. Each needs only totals by user and
 slice, or by item and slice, and leaves nearly every vote of an ordinary log at 1.
+
+So a log can be counted in shards of users: a sample gives the `Rules`, each shard casts its `Ballots`, and the sum of
+their tallies gives the `ItemFactors`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
 
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, split_keys
 
 _SLICES = 20
 _OUTLYING = 0.05  # the share of the users' first and last times, at each end, that may be wrong dates
@@ -21,52 +25,116 @@ _NEWCOMER_SHARE = 0.02  # of the newcomers' votes in a usual slice, which any it
 _FREE_SWELL, _KEPT_SWELL = 0.5, 0.1  # of a usual slice's size: what surging items may add, and what they always keep
 _MIN_FACTOR = 1e-4  # so that no vote is 0
 _NEARBY_SLICES = 3  # on each side, which tell the usual size of a slice
-
-
-class _Calendar(NamedTuple):
-    slices: Array  # of each event, from 1. Events without a time have 0
-    has_past: Array  # of each user
+_NUM_CELLS = 2 * (2 * _SLICES + 1)  # of an item: two for each slice, and for the events that are in none
 
 
 def count_votes(users: Array, items: Array, times: Array) -> Array:
     """A number above 0 and at most 1 for each event. A time of 0 is unknown."""
-    if not len(users):
-        return np.empty(0, np.float32)
-    slices, has_past = _calendar(users, times)
-    firsts, vote_of = _group_repeats(users, slices, items)
-    users, slices, items = users[firsts], slices[firsts], items[firsts]
-    votes = np.where(slices > 0, _limit_users(users, slices), 1)  # without times, many items are no burst
-
-    # The other rules work on tables of items by slices. An item with very few votes cannot stand out, and has no row.
-    is_tabled = (slices > 0) & (np.bincount(items) > _CHANCE_VOTES)[items]
-    if is_tabled.any():
-        rows, columns = _renumbered(items[is_tabled]), _renumbered(slices[is_tabled])
-        votes[is_tabled] = _limit_items(rows, columns, votes[is_tabled], has_past[users[is_tabled]])
-    shares: Array = (votes / np.bincount(vote_of)).astype(np.float32)[vote_of]
-    return shares
+    ballots, tally = Rules.of(users, items, times).cast(users, items, times, int(items.max(initial=0)) + 1)
+    return ItemFactors.of(tally).apply(items, ballots)
 
 
-def _calendar(users: Array, times: Array) -> _Calendar:
-    is_dated, num_users = times != 0, int(users.max()) + 1
+class Ballots(NamedTuple):
+    """For each event."""
+
+    votes: Array  # before the rules on items
+    cells: Array  # twice its slice, and one more if its user has a past
+
+
+class Rules(NamedTuple):
+    """What is usual in a log."""
+
+    duration: int = 0
+    end: int = 0  # of the newest slice
+    slice_length: int = 1
+    user_limit: float = _MIN_USER_LIMIT
+
+    @classmethod
+    def of(cls, users: Array, items: Array, times: Array) -> "Rules":
+        if not len(users):
+            return cls()
+        # The duration goes by users and not by rows, so that neither a bot nor a few wrong dates can change it.
+        first, last = _stays(users, times)
+        ends = np.append(first[first <= last], last[first <= last])
+        ends = ends[ends != 0]
+        start, stop = np.quantile(ends, [_OUTLYING, 1 - _OUTLYING], method="nearest") if len(ends) else (0, 0)
+        rules = cls(int(stop - start))
+        if rules.duration:
+            # Slices end with the newest believable time. Where all times are dates, each has the same number of days.
+            end = int(ends[ends <= stop + rules.duration // 4].max())
+            tick = max(int(np.gcd.reduce((end - times[times != 0]).clip(0))), 1)
+            rules = rules._replace(end=end, slice_length=tick * int(np.ceil(rules.duration / _SLICES / tick)))
+        slices = rules._slices(times)
+        firsts, _ = _group_repeats(users, slices, items)
+        usual = float(np.quantile(_run_lengths(users[firsts], slices[firsts]), 0.95))
+        return rules._replace(user_limit=max(_MIN_USER_LIMIT, _USER_FACTOR * usual))
+
+    def cast(self, users: Array, items: Array, times: Array, num_items: int) -> tuple[Ballots, sparse.csr_array]:
+        """For all events of some users. The tally has each item's votes by cell, and in a last column their number."""
+        shape = num_items, _NUM_CELLS + 1
+        if not len(users):
+            return Ballots(np.empty(0, np.float32), np.empty(0, np.int8)), sparse.csr_array(shape)
+        slices, (first, last) = self._slices(times), _stays(users, times)
+        has_past = (last - first > _SHORT_STAY * self.duration) & (self.duration > 0)
+        cells = 2 * slices + has_past[users]
+        firsts, vote_of = _group_repeats(users, slices, items)
+
+        # Votes are low where a user takes far more items in a slice than others do. Without times, that is no burst.
+        sizes = _run_lengths(users[firsts], slices[firsts])
+        votes = np.where(slices[firsts] > 0, _beyond(self.user_limit, sizes).repeat(sizes), 1)
+        by_cell = sparse.csr_array((votes, (items[firsts], cells[firsts])), (num_items, _NUM_CELLS))
+        counts = sparse.csr_array(np.bincount(items[firsts], minlength=num_items)[:, None])
+        shares = (votes / np.bincount(vote_of)).astype(np.float32)[vote_of]
+        return Ballots(shares, cells), sparse.hstack([by_cell, counts], "csr")
+
+    def _slices(self, times: Array) -> Array:
+        """Of each event, from 1. Events without a time have 0."""
+        slices: Array = (times != 0).astype(np.int8)
+        if self.duration:
+            newer_slices = ((self.end - times) // self.slice_length).clip(0, 2 * _SLICES - 1)
+            slices *= 2 * _SLICES - newer_slices.astype(np.int8)
+        return slices
+
+
+class ItemFactors(NamedTuple):
+    """The factors on the votes of the cells that stand out."""
+
+    keys: Array  # the ascending `pair_keys` of an item and a cell
+    factors: Array
+
+    @classmethod
+    def of(cls, tally: sparse.csr_array) -> "ItemFactors":
+        """The rules work on tables of items by slices. An item with very few votes cannot stand out, and has no row."""
+        dated, counts = tally[:, 2:_NUM_CELLS], tally[:, [_NUM_CELLS]].toarray()[:, 0]
+        items = np.flatnonzero((counts > _CHANCE_VOTES) & (np.diff(dated.indptr) > 0))
+        if not len(items):
+            return cls(np.empty(0, np.int64), np.empty(0, np.float32))
+        dated = dated[items]
+        slices = np.flatnonzero(np.bincount(dated.indices // 2))
+        newcomers, regulars = dated[:, 2 * slices].toarray(), dated[:, 2 * slices + 1].toarray()
+        of_newcomers = _newcomer_factors(newcomers, regulars)
+        of_all = _surge_factors(regulars + newcomers * of_newcomers)
+        factors = np.stack([of_newcomers * of_all, of_all], 2, dtype=np.float32)
+        rows, columns, has_past = lowered = np.nonzero(factors != 1)
+        return cls(pair_keys(items[rows], 2 * (1 + slices[columns]) + has_past), factors[lowered])
+
+    def apply(self, items: Array, ballots: Ballots) -> Array:
+        """Each event's vote."""
+        votes = ballots.votes.copy()
+        events = np.flatnonzero(np.isin(items, split_keys(self.keys)[0], kind="table"))
+        keys = pair_keys(items[events], ballots.cells[events])
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        votes[events] *= np.where(self.keys[places] == keys, self.factors[places], 1)
+        return votes
+
+
+def _stays(users: Array, times: Array) -> tuple[Array, Array]:
+    """Each user's first and last time. For a user with no event, the first may be after the last."""
+    num_users = int(users.max()) + 1
     first, last = np.full(num_users, times.max()), np.full(num_users, times.min())
     np.minimum.at(first, users, times)
     np.maximum.at(last, users, times)
-
-    # The duration goes by users and not by rows, so that neither a bot nor a few wrong dates can change it.
-    ends = np.append(first[first <= last], last[first <= last])
-    ends = ends[ends != 0]
-    start, stop = np.quantile(ends, [_OUTLYING, 1 - _OUTLYING], method="nearest") if len(ends) else (0, 0)
-    duration = int(stop - start)
-    if not duration:
-        return _Calendar(is_dated.astype(np.int8), np.zeros(num_users, bool))
-
-    # Slices end with the newest believable time. Where all times are dates, each slice has the same number of days.
-    before_end = (ends[ends <= stop + duration // 4].max() - times[is_dated]).clip(0)
-    tick = max(int(np.gcd.reduce(before_end)), 1)
-    length = tick * int(np.ceil(duration / _SLICES / tick))
-    slices = np.zeros(len(times), np.int8)
-    slices[is_dated] = 2 * _SLICES - (before_end // length).clip(max=2 * _SLICES - 1)
-    return _Calendar(slices, last - first > _SHORT_STAY * duration)
+    return first, last
 
 
 def _group_repeats(users: Array, slices: Array, items: Array) -> tuple[Array, Array]:
@@ -78,36 +146,16 @@ def _group_repeats(users: Array, slices: Array, items: Array) -> tuple[Array, Ar
     return order[is_first], keys
 
 
-def _renumbered(values: Array) -> Array:
-    """From 0, in the same order and without gaps."""
-    numbers: Array = ((np.bincount(values) > 0).cumsum(dtype=np.int32) - 1)[values]
-    return numbers
+def _run_lengths(users: Array, slices: Array) -> Array:
+    """The number of votes of each user in each slice. The arrays are sorted."""
+    is_start = (np.diff(users, prepend=-1) != 0) | (np.diff(slices, prepend=-1) != 0)
+    return np.diff(np.flatnonzero(is_start), append=len(users))
 
 
 def _beyond(limit: Array | float, totals: Array) -> Array:
     """A factor for votes with these totals. The further a total is above the limit, the less is left of it."""
     factors: Array = np.square(limit / np.maximum(totals, limit))
     return factors
-
-
-def _limit_users(users: Array, slices: Array) -> Array:
-    """Votes that are low where a user takes far more items in a slice than others do. The arrays are sorted."""
-    is_start = (np.diff(users, prepend=-1) != 0) | (np.diff(slices, prepend=-1) != 0)
-    sizes = np.diff(np.flatnonzero(is_start), append=len(users))
-    limit = max(_MIN_USER_LIMIT, _USER_FACTOR * float(np.quantile(sizes, 0.95)))
-    return _beyond(limit, sizes).astype(np.float32).repeat(sizes)
-
-
-def _limit_items(rows: Array, columns: Array, votes: Array, has_past: Array) -> Array:
-    shape = int(rows.max()) + 1, int(columns.max()) + 1
-    cells = np.ravel_multi_index((rows, columns), shape)
-    regulars = np.bincount(cells, votes * has_past, shape[0] * shape[1]).reshape(shape)
-    newcomers = np.bincount(cells, votes * ~has_past, shape[0] * shape[1]).reshape(shape)
-    of_newcomers = _newcomer_factors(newcomers, regulars)
-    of_all = _surge_factors(regulars + newcomers * of_newcomers)
-    factors = np.array([of_newcomers * of_all, of_all], np.float32)
-    limited: Array = votes * factors[has_past.view(np.int8), rows, columns]
-    return limited
 
 
 def _usual(table: Array) -> Array:

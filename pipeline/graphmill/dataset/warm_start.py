@@ -44,7 +44,9 @@ def map_to_parent(run: Run, model: str, spark: LazySpark, attempt: str) -> WarmS
         "parent_nodes": _parent_nodes(session, run, model, parts),
         "nodes": read_nodes(session, run.dataset.folder, graph.types),
         # A model that is fitted afresh does not start a new node from its neighbours.
-        "arcs": _arcs(session, run).limit(0) if run.config.models[model].engine == "local" else _arcs(session, run),
+        "arcs": _arcs(session, run).limit(0)
+        if run.config.models[model].engine != "distributed"
+        else _arcs(session, run),
         "deleted": scan_parts(session, run.validate.folder, run.validate.output.deleted, ID_LIST),
     }
     links = query(session, "link_to_parent", views, max_neighbors=_MAX_NEIGHBORS)

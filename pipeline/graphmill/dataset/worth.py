@@ -3,9 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import Interactions
-from graphmill.runtime.arrays import Array, pair_keys
-from graphmill.runtime.sparse import keys_of, with_data
+from graphmill.dataset.interactions import Evidence
+from graphmill.dataset.log import Log
+from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import with_data
 
 _PRIOR_USERS = 3  # of average worth, which every item is taken to have had
 _WEAK_SHARE = 0.5  # of its item's mean worth, for a pair without the target
@@ -19,33 +20,36 @@ def best_of_pairs(pairs: Array, events: Array, worth: Array) -> Array:
     return best
 
 
-def mean_worth(log: Interactions) -> Array:
+def mean_worth(log: Log) -> Array:
     """For each item, over its users. With one event as the target, it is the share of them who went on to that."""
-    votes = log.evidence(damped=False)
-    totals, users = with_data(votes, votes.data * _pair_worth(log, votes)).sum(0), votes.sum(0)
+    totals, users = log.total(lambda shard: shard.by_item(shard.votes * _worth_of(shard))), log.degrees
     average = max(totals.sum() / max(users.sum(), 1e-30), 1e-6)
     means: Array = (totals + _PRIOR_USERS * average) / (users + _PRIOR_USERS)
     return means.astype(np.float32)
 
 
-def by_worth(log: Interactions, pairs: sparse.csr_array, means: Array) -> sparse.csr_array:
-    """A matrix of the log's pairs, times their worth. `means` is from `mean_worth`.
+def by_worth(evidence: Evidence, pairs: sparse.csr_array, means: Array) -> sparse.csr_array:
+    """A matrix with the cells of the evidence, times their worth. `means` is from `mean_worth`.
 
     A pair without the target stays in as a weak label, since targets are often few. It counts for next to nothing if
     its item is one that people only look at, and all such pairs together count for less than those with the target.
     """
-    worth = _pair_worth(log, pairs)
+    worth = _worth_of(evidence)
     return with_data(pairs, pairs.data * np.where(worth > 0, worth, _WEAK_SHARE * means[pairs.indices]))
 
 
-def popularity_by_worth(log: Interactions, half_life: float | None, damped: bool = True) -> Array:
+def popularity_by_worth(log: Log, half_life: float | None, damped: bool = True) -> Array:
     """`log.popularity`, in which each user counts by what they were worth, if the log has a target."""
-    if log.worth is None:
+    if not log.has_worth:
         return log.popularity(half_life, damped)
-    totals: Array = by_worth(log, log.evidence(False, half_life), mean_worth(log)).sum(0)
-    return totals
+
+    def of_shard(shard: Evidence, means: Array) -> Array:
+        return shard.by_item(by_worth(shard, shard.matrix(False, half_life), means).data)
+
+    totals: Array = log.total(of_shard, means=mean_worth(log))
+    return totals.astype(np.float32)
 
 
-def _pair_worth(log: Interactions, pairs: sparse.csr_array) -> Array:
-    assert log.worth is not None
-    return best_of_pairs(keys_of(pairs), pair_keys(log.users, log.items), log.worth)
+def _worth_of(evidence: Evidence) -> Array:
+    assert evidence.worth is not None
+    return evidence.worth

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from graphmill.config.edges import Direction
 from graphmill.config.target import Target
-from graphmill.dataset.sources import event_worth
+from graphmill.dataset.edge_source import event_worth
 from graphmill.dataset.view import Dataset, Events
 from graphmill.dataset.worth import best_of_pairs
 from graphmill.evaluate.holdout import has_edges

@@ -9,7 +9,8 @@ import pyarrow as pa
 from graphmill.config import registry
 from graphmill.config.edges import Direction
 from graphmill.config.target import Target
-from graphmill.dataset.sources import event_worth
+from graphmill.dataset.edge_source import event_worth
+from graphmill.dataset.sharding import draws_of
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import find_bursts
 from graphmill.ranking.stored import VersionModel
@@ -19,6 +20,7 @@ from graphmill.store.manifest import VersionManifest
 from graphmill.store.run import Run
 
 MAX_CASES = 5000
+_EDGES_READ = 2_000_000
 _MAX_CASES_OF_ONE = 20  # source, so that no busy account decides a gate
 
 
@@ -73,12 +75,11 @@ def held_out_edges(
     """With `only_new`, without those that the previous version trained on. If the target is an event, they have it."""
     dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[direction.relation]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
-    arcs = [read_arcs(dataset.root, csr, graph.num_shards) for csr in graph.shards_of(direction, graph.held_out)]
-    src, dst = (np.concatenate([np.empty(0, np.int64), *(each[end] for each in arcs)]) for end in (0, 1))
+    src, dst = _sample_of_held_out(dataset, direction)
     # A symmetric edge is stored both ways, and is asked one way. Which one must not follow the degrees.
     asked = (src != dst) & (((src < dst) == ((src + dst) % 2 == 0)) | (not settings.symmetric))
     if target and target.event is not None:
-        events = dataset.held_out_events(direction)
+        events = dataset.held_out_events(direction, np.bincount(src - src_type.first_row, minlength=src_type.count) > 0)
         events = events.only(event_worth(dataset, target, direction.relation, events) > 0)
         wanted = pair_keys(src_type.first_row + events.sources, dst_type.first_row + events.targets)
         asked &= np.isin(pair_keys(src, dst), wanted)
@@ -108,6 +109,17 @@ def held_out_edges(
         later_ids=dataset.ids(dst_type.name, np.flatnonzero(only_in_refit(run, dst_type.name))),
         num_trained_on=int(trained_on.sum()),
     )
+
+
+def _sample_of_held_out(dataset: Dataset, direction: Direction) -> tuple[Array, Array]:
+    """The rows of their sources and targets. Of very many edges, it has those of some sources."""
+    graph, keys = dataset.graph, [np.empty(0, np.int64)]
+    shards = graph.shards_of(direction, graph.held_out)
+    share = _EDGES_READ / max(sum(csr.neighbors.rows for csr in shards), 1)
+    for csr in shards:
+        src, dst = read_arcs(dataset.root, csr, graph.num_shards)
+        keys.append(pair_keys(src, dst)[draws_of(src) < share])
+    return split_keys(np.concatenate(keys))
 
 
 def _count_before(values: Array) -> Array:

@@ -14,7 +14,8 @@ from graphmill.evaluate.evidence import measure_lead, measure_signal
 from graphmill.evaluate.holdout import learnt_from_previous
 from graphmill.evaluate.live import Live
 from graphmill.evaluate.quality import baseline_lists, compare_lists
-from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.ranking.baselines import read_baselines, read_fallback
+from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.queries import linked, make_queries
 from graphmill.ranking.lists.rules import Rules, read_rules
 from graphmill.ranking.stored import TrainedModel
@@ -61,8 +62,7 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     pairs = finder.held_out()
     if live and learnt_from_previous(run, model):
         pairs = pairs[~finder.are_in(live.dataset, pairs)]
-    holdout = run.config.holdout
-    target = holdout.target_on(run.config.models[model], way.relation)
+    target = run.config.holdout.target_on(run.config.models[model], way.relation)
     cases = finder.held_out_cases(pairs, settings.from_, target)
     if not len(cases.users):
         return None
@@ -72,10 +72,10 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     queries = make_queries(dataset, settings, stored.at(settings.from_, owners))
     if asks_users:
         queries = _with_own_items_banned(dataset, settings, queries)
-    aim = holdout.target_of_list(run.config.models[model], settings)
-    popularity = recent_popularity(dataset, settings, by_session=False, target=aim) if settings.fallback else None
+    popularity = read_fallback(run, model, name)
     maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
-    by_owner = {"model": maker.rank(queries)[0].indices, **baseline_lists(dataset, settings, rules, queries, target)}
+    baselines = baseline_lists(settings, rules, queries, read_baselines(run, model, name))
+    by_owner = {"model": maker.rank(queries)[0].indices, **baselines}
     lists = {table: each[owner_of] for table, each in by_owner.items()}
 
     truth = cases.truth

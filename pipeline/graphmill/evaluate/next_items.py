@@ -13,9 +13,10 @@ from graphmill.dataset.clicks import Clicks, last_clicks
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import find_bursts
 from graphmill.evaluate.evidence import measure_lead, measure_signal
-from graphmill.evaluate.quality import BASELINE_ROWS, MAX_USERS, compare_lists, rank_by_baselines
+from graphmill.evaluate.quality import MAX_USERS, baseline_lists, compare_lists, nearest_items
 from graphmill.evaluate.session_cases import SessionCases
-from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.ranking.baselines import read_fallback
+from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes
@@ -25,6 +26,8 @@ from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import from_keys, ranges
 from graphmill.store.parts import indices_in
 from graphmill.store.run import Run
+
+_BASELINE_CLICKS = 20_000_000  # of a larger log, the baselines learn from a sample of the sessions
 
 
 class _Examples(NamedTuple):
@@ -55,7 +58,7 @@ def score_next_items(run: Run, model: str, cases: SessionCases) -> dict[str, Any
     for name, settings in lists.items():
         examples = _draw_examples(cases, settings, run.config.seed)
         if len(examples.answers):
-            found[name] = _score_list(run, model, settings, cases, examples, incidence, popularity)
+            found[name] = _score_list(run, model, name, cases, examples, incidence, popularity)
     return found
 
 
@@ -84,7 +87,7 @@ def _sample_of_log(dataset: Dataset, item_type: str) -> tuple[sparse.csr_array, 
         keys = np.unique(pair_keys(clicks.sessions, clicks.items))
         parts.append(from_keys(keys, (clicks.num_sessions, dataset.counts[item_type])))
         is_latest.append(dataset.is_latest(table["split"].to_numpy()))
-        if (num_clicks := num_clicks + len(keys)) > BASELINE_ROWS:
+        if (num_clicks := num_clicks + len(keys)) > _BASELINE_CLICKS:
             break
     incidence = sparse.vstack(parts, "csr")
     return incidence, (np.where(np.concatenate(is_latest), 1, 0.05) @ incidence).astype(np.float32)
@@ -93,12 +96,13 @@ def _sample_of_log(dataset: Dataset, item_type: str) -> tuple[sparse.csr_array, 
 def _score_list(
     run: Run,
     model: str,
-    settings: TopK,
+    name: str,
     cases: SessionCases,
     examples: _Examples,
     incidence: sparse.csr_array,
     popularity: Array,
 ) -> dict[str, Any]:
+    settings = run.config.models[model].topk[name]
     dataset, rules = Dataset.of(run), read_rules(run, settings)
     rows, num_items = np.arange(len(examples.answers)), dataset.counts[settings.to]
     stored, by_session = TrainedModel(run, model, settings.metric), settings.from_ != settings.to
@@ -109,9 +113,12 @@ def _score_list(
         owners, query_of = np.unique(examples.last_items, return_inverse=True)
         queries = make_queries(dataset, settings, stored.at(settings.to, owners))
         history = sparse.eye_array(num_items, dtype=np.float32, format="csr")
-    fallback = recent_popularity(dataset, settings, by_session=True) if settings.fallback else None
+    fallback = read_fallback(run, model, name)
     maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), fallback)
-    baselines = rank_by_baselines(settings, rules, queries, history, incidence, popularity)
+    similar = nearest_items(incidence, history[queries.nodes.indices].sum(0) > 0)
+    baselines = baseline_lists(
+        settings, rules, queries, {"history": history, "similar": similar, "popularity": popularity}
+    )
     lists = {table: each[query_of] for table, each in {"model": maker.rank(queries)[0].indices, **baselines}.items()}
 
     truth = from_keys(pair_keys(rows, examples.answers), (len(rows), num_items))

@@ -1,18 +1,16 @@
 """Lists against what their owners went on to take, beside the baselines under the same rules."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.config.edges import directions_between
-from graphmill.config.target import Target
 from graphmill.config.topk import TopK
-from graphmill.dataset.sources import edge_interactions
 from graphmill.dataset.view import Dataset
-from graphmill.dataset.worth import popularity_by_worth
-from graphmill.ranking.lists.maker import POPULAR_HALF_LIFE, ListMaker, Source
+from graphmill.ranking.baselines import NEIGHBORS
+from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.measures import margin, measure_lists
 from graphmill.ranking.scorers import Nodes
@@ -23,50 +21,28 @@ from graphmill.runtime.sparse import at_columns, from_keys, scaled
 from graphmill.store.lists import PublishedLists
 
 MAX_USERS = 5000
-BASELINE_ROWS = 20_000_000  # of a larger log, the baselines learn from a sample of the users
-_NEIGHBORS = 100
 
 
 class _Knn(NamedTuple):
-    history: sparse.csr_array
+    history: Any  # sparse rows by the queries' indices, or None where each query is an item
     similar: sparse.csr_array
 
     def score(self, queries: Nodes, targets: Nodes) -> Any:
-        return at_columns(self.history[queries.indices] @ self.similar, targets.indices)
+        rows = queries.indices
+        return at_columns(
+            self.similar[rows] if self.history is None else self.history[rows] @ self.similar, targets.indices
+        )
 
 
-def baseline_lists(
-    dataset: Dataset, settings: TopK, rules: Rules, queries: Queries, target: Target | None = None
-) -> dict[str, Array]:
-    """Item-kNN by cosine, and the target's recent popularity, on what the dataset's view learns from."""
-    config, owners = dataset.config, queries.nodes.indices
-    linking = [kind for kind in config.node_types if directions_between(config.learnt_edges, kind, settings.to)]
-    by_history = settings.from_ in linking
-    if not (by_history or (linking and settings.from_ == settings.to)):
+def baseline_lists(settings: TopK, rules: Rules, queries: Queries, arrays: Mapping[str, Any]) -> dict[str, Array]:
+    """Item-kNN and recent popularity, from arrays like those of `fit_baselines`. With no arrays there are none."""
+    if not arrays:
         return {}
-    user_types = [settings.from_] if by_history else linking
-    share = BASELINE_ROWS / max(dataset.graph.stats["rows"]["read"], 1)
-    sample = np.random.default_rng(dataset.seed).random(sum(dataset.counts[kind] for kind in user_types)) < share
-    if by_history:
-        sample[owners] = True
-    log = edge_interactions(dataset, user_types, settings.to, sample=sample, target=target)
-    matrix = log.histories.matrix(damped=False)
-    history = matrix if by_history else sparse.eye_array(matrix.shape[1], dtype=np.float32, format="csr")
-    return rank_by_baselines(settings, rules, queries, history, matrix, popularity_by_worth(log, POPULAR_HALF_LIFE))
-
-
-def rank_by_baselines(
-    settings: TopK,
-    rules: Rules,
-    queries: Queries,
-    history: sparse.csr_array,
-    matrix: sparse.csr_array,
-    popularity: Array,
-) -> dict[str, Array]:
-    """`history` has each query's items in the row of its index. `matrix` has the items of all users."""
-    owners = queries.nodes.indices
-    knn = _Knn(history, nearest_items(matrix, history[owners].sum(0) > 0))
-    items, plain = Nodes.plain(settings.to, np.arange(matrix.shape[1])), Nodes.plain(settings.from_, owners)
+    knn, popularity = _Knn(arrays.get("history"), arrays["similar"]), arrays["popularity"]
+    items, plain = (
+        Nodes.plain(settings.to, np.arange(len(popularity))),
+        Nodes.plain(settings.from_, queries.nodes.indices),
+    )
     makers = {
         "item_knn": ListMaker(settings, rules, Source(knn, lambda: [items]), popularity),
         "popularity": ListMaker(settings, rules, None, popularity),
@@ -77,7 +53,7 @@ def rank_by_baselines(
 def nearest_items(matrix: sparse.csr_array, needed: Array) -> sparse.csr_array:
     """For each of the `needed` columns, its highest cosines with the others."""
     unit = scaled(matrix, columns=power(matrix.sum(0), -0.5))
-    return strongest(scaled(unit, columns=needed), unit, _NEIGHBORS)
+    return strongest(scaled(unit, columns=needed), unit, NEIGHBORS)
 
 
 def sample_truth(pairs: Array, num_targets: int, seed: int) -> tuple[Array, sparse.csr_array]:

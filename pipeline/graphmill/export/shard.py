@@ -36,7 +36,7 @@ _Part = NodeChunk | CarriedNodes | SessionBatch
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
     models = regular_models(run.config.models)
-    writer, parts = _Writer(run, models), _parts(run, models)[shard :: run.config.export.shards]
+    writer, parts = _Writer(run, models), _parts(run, models)[shard :: run.export_shards]
     if shard == 0:
         writer.write_shared_files()
         writer.write_model_files()

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.errors import InputError
-from graphmill.ranking.scorers import GpuScorer, Nodes, Scorer
+from graphmill.ranking.scorers import BatchScorer, GpuScorer, Nodes, Scorer
 from graphmill.runtime.arrays import Array
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
 def blocks_of(scorer: Scorer, query_type: str, num_queries: int, targets: Nodes) -> Blocks:
     if _scores_on_gpu(scorer) and (blocks := scorer.blocks_on_gpu(query_type, num_queries, targets)):
         return Blocks(*blocks)
-    return Blocks(HOST, BLOCK, lambda queries: score(scorer, queries, targets))
+    size = scorer.block_size(query_type, targets.type) if isinstance(scorer, BatchScorer) else BLOCK
+    return Blocks(HOST, size, lambda queries: score(scorer, queries, targets))
 
 
 def _scores_on_gpu(scorer: Scorer) -> TypeGuard[GpuScorer]:

@@ -73,6 +73,12 @@ class GpuScorer(Scorer, Protocol):
 
 
 @runtime_checkable
+class BatchScorer(Scorer, Protocol):
+    def block_size(self, query_type: str, target_type: str) -> int:
+        """How many queries it wants at a time on a CPU."""
+
+
+@runtime_checkable
 class SessionScorer(Scorer, Protocol):
     max_clicks: int
 

@@ -1,20 +1,19 @@
 """Item-to-item matrices from a matrix of users by items."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import Interactions
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.products import Product
-from graphmill.runtime.sparse import batch_starts, keep_largest, scaled
+from graphmill.runtime.products import strongest_in_rows
+from graphmill.runtime.sparse import as_rows, batch_starts, keep_largest, kernels_for, scaled
 from graphmill.runtime.usage import usable_cores
 
 MAX_ITEMS_PER_USER = 1000  # in a product, whose cost grows with the square of this
 PRODUCTS_AT_ONCE = 1 << 23
 MAX_THREADS = 8
-_TRANSITION_WINDOW = 5
 _POWER_STEPS, _SPARE_DIRECTIONS = 5, 64
 
 
@@ -24,9 +23,9 @@ def power(values: Array, exponent: float) -> Array:
     return result
 
 
-def normalized(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Divided by the square roots of the users' and the items' degrees."""
-    return scaled(matrix, power(matrix.sum(1), -0.5), power(matrix.sum(0), -0.5))
+def normalized(matrix: sparse.csr_array, degrees: Array, item_power: float = 0) -> sparse.csr_array:
+    """Divided by the square roots of the users' and the items' degrees, and multiplied by a power of the items'."""
+    return scaled(matrix, power(matrix.sum(1), -0.5), power(degrees, item_power - 0.5))
 
 
 def strongest(left: sparse.csr_array, right: sparse.csr_array, k: int) -> sparse.csr_array:
@@ -40,11 +39,9 @@ def pruned_product(by_item: sparse.csr_array, right: sparse.csr_array, k: int) -
     # A row of the product has at most the entries of the rows of `right` that it adds up.
     row_sizes = np.minimum(by_item.sign() @ np.diff(right.indptr).astype(np.float64), right.shape[1])
     cuts = batch_starts(row_sizes, PRODUCTS_AT_ONCE)[1:].tolist()
-    everything = np.ones(right.shape[1], bool)
 
     def block(start: int, stop: int) -> sparse.csr_array:
-        diagonal = sparse.eye_array(stop - start, right.shape[1], k=start, dtype=np.float32, format="csr")
-        return Product(by_item[start:stop], right).summarize(diagonal, everything, k).best
+        return strongest_in_rows(by_item[start:stop], right, k, start)
 
     with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
         blocks = list(pool.map(block, [0, *cuts], [*cuts, by_item.shape[0]]))
@@ -57,26 +54,12 @@ def cosines(matrix: sparse.csr_array, k: int, squared_norms: Array | None = None
     return strongest(unit, unit, k)
 
 
-def transitions(log: Interactions, k: int) -> sparse.csr_array:
-    """For each item, those that its users took soon after it, and with less weight soon before."""
-    order = np.lexsort((log.times, log.users))
-    users, items, votes = log.users[order], log.items[order], log.votes[order]
-    counts = sparse.csr_array((log.shape[1], log.shape[1]), dtype=np.float32)
-    for gap in range(1, _TRANSITION_WINDOW + 1):
-        # Two different items that one user took `gap` events apart count 1 / gap, times the lower of their votes.
-        earlier, later = items[:-gap], items[gap:]
-        counted = (users[:-gap] == users[gap:]) & (earlier != later)
-        weights = np.minimum(votes[:-gap], votes[gap:])[counted] / np.float32(gap)
-        counts += sparse.csr_array((weights, (earlier[counted], later[counted])), counts.shape)
-    counts = (counts + counts.T / 2).tocsr()
-    damped = scaled(counts, power(counts.sum(1), -0.7), power(counts.sum(0), -0.2))  # or popular items would lead
-    return keep_largest(damped, k)
-
-
 def gram(left: sparse.csr_array, right: sparse.csr_array) -> Array:
     """`left.T @ right`, dense."""
-    by_item = left.T.tocsr()
-    result = np.empty((left.shape[1], right.shape[1]), np.float32)
+    by_item, result = left.T.tocsr(), np.zeros((left.shape[1], right.shape[1]), np.float32)
+    if kernels := kernels_for(result.shape, left.data, right.data):
+        kernels.add_product(as_rows(by_item), as_rows(right), result)
+        return result
     step = max(1, PRODUCTS_AT_ONCE // max(1, right.shape[1]))
     for start in range(0, len(result), step):
         result[start : start + step] = (by_item[start : start + step] @ right).toarray()
@@ -111,34 +94,36 @@ def ease(products: Array, penalty: float, targets: Array | None = None) -> Array
     return weights
 
 
-def singular_vectors(matrix: sparse.csr_array, rank: int, seed: int) -> Array:
-    """The top right singular vectors as columns, by randomized subspace iteration.
+def times_own_transpose(matrix: sparse.csr_array, columns: Array, threads: int) -> Array:
+    """`matrix.T @ matrix @ columns`. Only the columns' side is ever dense."""
+    step = max(1, 2 * PRODUCTS_AT_ONCE // max(1, columns.shape[1]))
 
-    Only the items' side is ever dense, and it is made orthogonal through its small Gram matrix.
-    """
-    width = min(rank + _SPARE_DIRECTIONS, *matrix.shape)
-    step = max(1, 2 * PRODUCTS_AT_ONCE // max(1, width))
-    blocks = [matrix[start : start + step] for start in range(0, matrix.shape[0], step)]
-    threads = min(usable_cores(), MAX_THREADS)
-
-    def multiply(columns: Array) -> Array:
-        """`matrix.T @ matrix @ columns`, a block of users at a time."""
-        columns = np.ascontiguousarray(columns)
-        total = np.zeros_like(columns)
-        for block in blocks:
-            total += block.T @ (block @ columns)
+    def multiply(some: Array) -> Array:
+        some = np.ascontiguousarray(some)
+        total = np.zeros_like(some)
+        if kernels := kernels_for(matrix.shape, matrix.data, some):
+            kernels.add_times_own_transpose(as_rows(matrix), some, total)
+            return total
+        for start in range(0, matrix.shape[0], step):
+            block = matrix[start : start + step]
+            total += block.T @ (block @ some)
         return total
 
-    def multiply_in_threads(columns: Array) -> Array:
-        with ThreadPoolExecutor(threads) as pool:
-            return np.hstack(list(pool.map(multiply, np.array_split(columns, threads, 1))))
+    with ThreadPoolExecutor(threads := min(threads, MAX_THREADS)) as pool:
+        return np.hstack(list(pool.map(multiply, np.array_split(columns, threads, 1))))
 
-    basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
+
+def singular_vectors(multiply: Callable[[Array], Array], shape: tuple[int, int], rank: int, seed: int) -> Array:
+    """A matrix's top right singular vectors as columns, by randomized subspace iteration.
+
+    `multiply` is its `times_own_transpose`. The basis is made orthogonal through its small Gram matrix.
+    """
+    width = min(rank + _SPARE_DIRECTIONS, *shape)
+    basis = np.random.default_rng(seed).standard_normal((shape[1], width), np.float32)
     for _ in range(_POWER_STEPS):
-        basis = multiply_in_threads(basis)
-        basis = _orthonormal(basis)
+        basis = _orthonormal(multiply(basis))
     # The basis is rotated onto the singular vectors within its span. `eigh` gives the smallest first.
-    _, rotation = np.linalg.eigh((basis.T @ multiply_in_threads(basis)).astype(np.float64))
+    _, rotation = np.linalg.eigh((basis.T @ multiply(basis)).astype(np.float64))
     largest = rotation[:, ::-1][:, :rank]
     return basis @ largest.astype(np.float32)
 

@@ -1,8 +1,8 @@
 """A fitted model as its scorer sees it, whether it is still in a run's stage or has been published."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -18,20 +18,32 @@ from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_tr
 from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
+from graphmill.store.mapped import map_array, pieced_array
 from graphmill.store.outputs import STATUS_NAMES, Status, StoredArray
-from graphmill.store.parts import as_matrix, indices_in, read_table
+from graphmill.store.parts import as_matrix, indices_in, read_array, read_table
 from graphmill.store.run import Run
 from graphmill.store.weights import Weights, read_weight, weight_names
 
 
 class StoredModel(ABC):
-    def __init__(self, root: Location, arrays: dict[str, StoredArray], metric: Metric) -> None:
+    def __init__(
+        self,
+        root: Location,
+        arrays: dict[str, StoredArray],
+        metric: Metric,
+        read: Callable[[Location, StoredArray], Array] = read_array,
+    ) -> None:
         self.metric, self.array_names = metric, weight_names(arrays)
-        self._read_array = cache(lambda name: read_weight(root, arrays, name))
+        self._read_array = cache(partial(read_weight, root, arrays, read=read))
+        self._read_rows = cache(partial(read_weight, root, arrays, read=pieced_array))
 
     def array(self, name: str) -> Any:
         """One of the arrays that fitting returned. It is read once, and must not be changed."""
         return self._read_array(name)
+
+    def rows(self, name: str) -> Any:
+        """A sparse array or one with one dimension, which reads only what is taken from it by an array of indices."""
+        return self._read_rows(name)
 
     @property
     @abstractmethod
@@ -44,6 +56,10 @@ class StoredModel(ABC):
     @abstractmethod
     def sibling(self, name: str) -> "StoredModel":
         """Another model of the same run or version. Its nodes have the same indices."""
+
+    @abstractmethod
+    def at(self, type: str, indices: Array) -> Nodes:
+        """The nodes with these indices."""
 
     def whole(self, type: str) -> tuple[pa.Array, Nodes]:
         ids, parts = zip(*self.parts(type), strict=True)
@@ -80,7 +96,8 @@ class TrainedModel(StoredModel):
 
     def __init__(self, run: Run, name: str, metric: Metric | None = None) -> None:
         self.run, self.name, self._algorithm, self._stage = run, name, run.config.models[name], run.train(name)
-        super().__init__(self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric)
+        super().__init__(self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric, map_array)
+        self._last_nodes = lru_cache(2)(lambda type, number: self.nodes(self._chunks(type)[number]))
         self._bare_nodes = cache(lambda type: Nodes.joined([self.nodes(chunk) for chunk in self._chunks(type)]))
 
     @cached_property
@@ -95,12 +112,12 @@ class TrainedModel(StoredModel):
         return Nodes(chunk.type.name, np.arange(chunk.start, chunk.stop), statuses, vectors)
 
     def at(self, type: str, indices: Array) -> Nodes:
-        """The nodes with these indices. Only the chunks that hold some are read."""
+        """Only the chunks that hold some are read."""
         vectors = np.zeros((len(indices), self._algorithm.vector_dim), np.float32)
         statuses = np.zeros(len(indices), np.uint8)
         for chunk in self._chunks(type):
             if (here := (indices >= chunk.start) & (indices < chunk.stop)).any():
-                found = self.nodes(chunk)[indices[here] - chunk.start]
+                found = self._last_nodes(type, chunk.number)[indices[here] - chunk.start]
                 vectors[here], statuses[here] = found.vectors, found.statuses
         return Nodes(type, indices, statuses, vectors)
 
@@ -131,6 +148,7 @@ class VersionModel(StoredModel):
         self._files = [
             file for file in manifest.files if file.path.startswith(prefix) and file.path.endswith(".parquet")
         ]
+        self._all_nodes = cache(lambda type: self.whole(type)[1])
         self._gaps = Gaps.of(folder, manifest)
         self.types = sorted({file.path.split("/")[-2] for file in self._files})
 
@@ -146,6 +164,9 @@ class VersionModel(StoredModel):
 
     def sibling(self, name: str) -> StoredModel:
         return VersionModel(self._folder, self._manifest, name)
+
+    def at(self, type: str, indices: Array) -> Nodes:
+        return self._all_nodes(type)[indices]
 
     def tables(self, type: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return (read_table(self._folder, file, columns) for file in self._files if file.path.split("/")[-2] == type)

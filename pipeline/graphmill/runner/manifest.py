@@ -12,7 +12,7 @@ from graphmill.store.run import Run
 def make_manifest(run: Run, version: str, report: StoredFile) -> VersionManifest:
     failed = run.failed_shadows()
     published = {name: model for name, model in run.config.models.items() if name not in failed}
-    exports = [run.export(shard).output for shard in range(run.config.export.shards)]
+    exports = [run.export(shard).output for shard in range(run.export_shards)]
     exports += [run.shadow_export(name).output for name, model in published.items() if model.shadow]
     validated = run.validate.output
     models = {

@@ -68,7 +68,7 @@ def _clear_old_files(run: Run, version: str) -> None:
 def _verify_shards(run: Run, version: str) -> None:
     """Go by the shards' manifests and files. A task's state in Airflow can be set by hand."""
     problems, tables = [], run.final.tables_fingerprint()
-    for shard in range(run.config.export.shards):
+    for shard in range(run.export_shards):
         stage = run.export(shard)
         if not stage.is_complete() or stage.is_stale(tables):
             problems.append(f"export shard {shard} has not finished.")

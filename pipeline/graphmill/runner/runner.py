@@ -9,7 +9,7 @@ from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.runner.readings import end_reading
 from graphmill.runner.retention import renew_lease
 from graphmill.runner.shadows import clear_failure, explain, failure_before, record_failure, trial_steps
-from graphmill.runner.stages import STAGES, Step, is_trial, steps_of
+from graphmill.runner.stages import STAGES, Step, is_trial, place_of, steps_of
 from graphmill.runtime import progress
 from graphmill.runtime.gpu.choice import with_gpu_if_able
 from graphmill.spark.session import LazySpark
@@ -118,19 +118,38 @@ class Runner:
                 f"This run builds on version {parent}, which has been removed since the run was planned.\n"
                 "Start the run again, in Airflow from plan: it will build on the last good version."
             )
-        if stage.runs_in == "spark":
+        if (place := place_of(self.run.config, stage, step.model)) == "workers":
+            work = "train.local:fit_locally" if stage.runs_in == "hosts" else stage.work
+            stored.produce(lambda attempt: self._call_with_workers(work, step, attempt))
+            return
+        if place == "spark":
             require_extra("spark", "pyspark", "great_expectations", "numba")
             with self._spark.explaining_failures():
                 stored.produce(lambda attempt: self._call(stage.work, step, self._spark, attempt))
             return
         self._end_spark()
-        if stage.runs_in == "hosts":
+        if place == "hosts":
             self._wait_for_host_0(step)
             if not (self._host and self._is_complete(step)):  # which it could not tell without host 0's dataset
                 self._call(stage.work, step, self._host)
         else:
             tables = step.view_of(self.run).tables_fingerprint(step.model) if stage.from_training else ""
             stored.produce(lambda attempt: self._call(stage.work, step, attempt), tables)
+
+    def _call_with_workers(self, work: str, step: Step, attempt: str) -> Any:
+        from graphmill.dataset.sharding import needs_spark
+        from graphmill.dataset.view import Dataset
+        from graphmill.spark.workers import on_executors, on_threads
+
+        if not needs_spark(self.run.config, Dataset.of(step.view_of(self.run)).num_events):
+            if STAGES[step.stage].runs_in == "hosts":
+                self._end_spark()
+            with on_threads() as workers:
+                return self._call(work, step, workers, attempt)
+        require_extra("spark", "pyspark", "numba")
+        scratch = step.stage_in(self.run).folder / f"{attempt}/scratch"
+        with self._spark.explaining_failures(), on_executors(self._spark.executors, scratch) as workers:
+            return self._call(work, step, workers, attempt)
 
     def _wait_for_host_0(self, step: Step) -> None:
         """Only host 0 prepares what the model needs."""

@@ -21,8 +21,9 @@ class StageType(NamedTuple):
     task: str  # its task in Airflow
     needs: tuple[str, ...]
     folder: Callable[..., Stage[Any]] | None  # named by a fingerprint of all that the result depends on
-    work: str  # "module:function", which also takes Spark if it runs there, and an attempt's name
-    runs_in: Literal["process", "spark", "hosts"] = "process"  # on hosts, the work takes the host and commits by itself
+    work: str  # "module:function", which also takes Spark or the workers if it runs there, and an attempt's name
+    # Workers are Spark's executors for a large log. On hosts, the work takes the host and commits by itself.
+    runs_in: Literal["process", "spark", "workers", "hosts"] = "process"
     applies: Callable[..., bool] = lambda *_: True
     in_config: Callable[[Config, Any], bool] = lambda *_: True  # as `applies`, where the DAG must know it too
     view: View = "gated"  # of the run that its functions get
@@ -39,6 +40,14 @@ def _has_samples(run: Run, model: str) -> bool:
 
 def _has_lists(run: Run, model: str) -> bool:
     return bool(run.config.models[model].topk)
+
+
+def _has_baselines(run: Run, model: str) -> bool:
+    return any(each.fallback or run.target_of_test(model, each) for each in run.config.models[model].topk.values())
+
+
+def _has_fallbacks(run: Run, model: str) -> bool:
+    return any(each.fallback for each in run.config.models[model].topk.values())
 
 
 def _has_labels(run: Run) -> bool:
@@ -73,6 +82,8 @@ def _refit(stage: StageType) -> StageType:
 # fmt: off
 _WALKS = StageType("walks", "model", "walks", ("dataset",), Run.walks, "walks.generate:generate_walks", "spark",
                    applies=_has_samples, only_for="train")
+_BASELINES = StageType("baselines", "model", "walks", ("dataset",), Run.baselines, "ranking.baselines:store_baselines",
+                       "workers", applies=_has_baselines)
 _TRAIN = StageType("train", "model", "train_{model}", ("walks", "inherit", "labels", "inner"), Run.train,
                    "train.engines:train", "hosts", reads_parent=True)
 _TABLE = (
@@ -85,6 +96,7 @@ _TABLE = (
               "ingest.catalogue:store_catalogue", "spark", applies=_reads_columns,
               check="runner.preflight.counts:check_regular_rules", kept_without=()),
     _WALKS, _inner(_WALKS), _refit(_WALKS),
+    _BASELINES, _refit(_BASELINES)._replace(applies=_has_fallbacks),
     StageType("inherit", "model", "walks", ("dataset",), Run.inherit, "dataset.warm_start:map_to_parent", "spark",
               applies=lambda run, model: model in run.plan.warm_models, reads_parent=True),
     StageType("labels", "run", "walks", ("dataset",), lambda run: run.labels, "ingest.labels:store_labels",
@@ -130,6 +142,11 @@ class Step(NamedTuple):
         return folder(self.view_of(run), *self.arguments)
 
 
+def place_of(config: Config, stage: StageType, model: str | None) -> str:
+    """Where a step runs. That is the stage's `runs_in`, but for a model that is fitted by the workers."""
+    return "workers" if stage.runs_in == "hosts" and config.models[str(model)].engine == "workers" else stage.runs_in
+
+
 def is_trial(config: Config, step: Step) -> bool:
     """Whether only shadows need the step, so that its failure stops no run."""
     if not step.model:
@@ -156,7 +173,7 @@ def steps_of(run: Run, until: str = "publish") -> list[Step]:
     scopes: dict[str, list[dict[str, Any]]] = {
         "run": [{}],
         "model": [{"model": model} for model in models],
-        "shard": [{"shard": shard} for shard in range(config.export.shards)],
+        "shard": [{"shard": shard} for shard in range(run.export_shards)],
     }
     last = max(number for number, stage in enumerate(_TABLE) if until in (stage.name, stage.task))
     steps = ((stage, Step(stage.name, **scope)) for stage in _TABLE[: last + 1] for scope in scopes[stage.scope])

@@ -17,3 +17,10 @@ def pair_keys(first: Array, second: Array) -> Array:
 def split_keys(keys: Array) -> tuple[Array, Array]:
     """The two numbers of each of `pair_keys`."""
     return keys >> 32, keys & (2**32 - 1)
+
+
+def sorted_distinct(keys: Array) -> Array:
+    """As `np.unique`, which takes many times as long, for keys that are not negative."""
+    keys = np.sort(keys)
+    distinct: Array = keys[np.diff(keys, prepend=-1) != 0]
+    return distinct

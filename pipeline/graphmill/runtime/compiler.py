@@ -20,7 +20,12 @@ def leaf(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def vectorized(function: Function) -> Function:
+    """A leaf that may add its floats in any order, as vector instructions do."""
+    return _compile(function, _nrt=False, fastmath={"reassoc"})
+
+
+def _compile(function: Function, **options: object) -> Function:
     jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:
         compiled = jit(cache=True)

@@ -14,7 +14,7 @@ from graphmill.runtime.arrays import Array, pair_keys, split_keys
 MIN_COMPILED_SHAPE = 32, 1024
 
 
-def kernels_for(shape: tuple[int, ...], *values: Array) -> ModuleType | None:
+def kernels_for(shape: tuple[int, ...], *values: Any) -> ModuleType | None:
     """`sparse_kernels`, if Numba is installed, a matrix of this shape is large, and the values are float32."""
     is_large = all(size >= least for size, least in zip(shape, MIN_COMPILED_SHAPE, strict=True))
     return _kernels() if is_large and all(each.dtype == np.float32 for each in values) else None
@@ -84,9 +84,6 @@ def _mark_largest(matrix: sparse.csr_array, k: int) -> Array:
 
 def largest_in_rows(scores: Array, allowed: Array, k: int) -> sparse.csr_array:
     """Each dense row's `k` largest among the `allowed` columns, less the zeros among those. Any may win a tie."""
-    if kernels := kernels_for(scores.shape, scores):
-        columns, values = kernels.largest_in_rows(scores, allowed, k)
-        return from_places(columns, values, len(allowed))
     candidates = np.flatnonzero(allowed)
     scores = at_columns(scores, candidates)
     if len(candidates) > k:

@@ -109,11 +109,16 @@ class LazySpark:
     @property
     def exchange(self) -> "Exchange":
         """For work that needs no SQL. It starts no Java for small input, unless the config says how to run Spark."""
-        from graphmill.spark.exchange import Exchange
         from graphmill.spark.threads import ThreadExchange
 
         if self._input_bytes < _SMALL_INPUT_BYTES and self.settings == SparkSettings():
             return ThreadExchange(self._cleanup.enter_context(TemporaryDirectory(prefix="graphmill-")))
+        return self.executors
+
+    @property
+    def executors(self) -> "Exchange":
+        from graphmill.spark.exchange import Exchange
+
         return Exchange(self.session)
 
     def count_tasks(self, rows: int) -> int:

@@ -289,9 +289,14 @@ class Index(Record):
     recall: float | None  # against exact search, on a sample of the nodes
 
 
+class Baselines(Record):
+    fallbacks: dict[str, StoredArray] = {}  # the targets' popularity, by list with a fallback
+    arrays: dict[str, dict[str, StoredArray]] = {}  # of the baselines, by list that is tested
+
+
 class ListPlan(Record):
     indexes: dict[str, Index]  # by list; one that is searched exactly has none
-    popularity: dict[str, StoredArray] = {}  # of the targets, by list with a fallback
+    member_indexes: dict[str, dict[str, Index]] = {}  # of a blend, by list and then by member
     new_items: dict[str, StoredArray] = {}  # the factor of each target, by list that keeps slots for them
 
 

@@ -5,6 +5,7 @@ and settings give the same fingerprint finds the work done.
 """
 
 import datetime as dt
+import math
 import socket
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,11 +14,14 @@ from typing import Any, ClassVar
 from pydantic import ValidationInfo, field_validator
 
 from graphmill.config.model import regular_models
-from graphmill.config.schema import Config
+from graphmill.config.schema import MAX_EXPORT_SHARDS, Config
+from graphmill.config.target import Target
+from graphmill.config.topk import TopK
 from graphmill.errors import InputError
 from graphmill.store.inputs import InputFile
 from graphmill.store.location import Location
 from graphmill.store.outputs import (
+    Baselines,
     Catalogue,
     Evaluated,
     Exported,
@@ -38,6 +42,7 @@ from graphmill.store.versions import Versions
 
 # The keys of `sessions` that the dataset stage applies, and validation does not depend on.
 _SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
+_BYTES_OF_ONE_EXPORT = 2_000_000
 QUERY_BYTES = 1 << 40  # a query's result is taken to be large
 
 
@@ -205,6 +210,21 @@ class Run:
         identity = samples and samples.model_dump(), self.config.seed
         return self._stage("walks", Walks, self._content, self.view, identity)
 
+    def target_of_test(self, model: str, settings: TopK) -> Target | None:
+        """What a list is tested on among the edges that this view holds out, if any."""
+        algorithm, holdout = self.config.models[model], self.config.holdout
+        is_tested = self.view == "gated" and holdout.relations and algorithm.inputs().data == "edges"
+        way = holdout.way_of_list(algorithm, settings) if is_tested else None
+        return holdout.target_on(algorithm, way.relation) if way else None
+
+    def baselines(self, model: str) -> Stage[Baselines]:
+        algorithm, aim = self.config.models[model], self.config.holdout.target_of_list
+        lists = {
+            name: (each.from_, each.to, each.fallback and [aim(algorithm, each)], self.target_of_test(model, each))
+            for name, each in algorithm.topk.items()
+        }
+        return self._stage("baselines", Baselines, self._content, self.view, algorithm.inputs().data, lists)
+
     def parent_of(self, model: str) -> str | None:
         return self.plan.previous if model in self.plan.warm_models and self.view != "inner" else None
 
@@ -300,6 +320,12 @@ class Run:
     def published_version(self) -> str | None:
         version = self.versions.find(self.plan.date, self.version_key)
         return version if version in self.versions.history().published else None
+
+    @property
+    def export_shards(self) -> int:
+        """By default each task's share grows with the input as their number does, since each must load the model."""
+        by_size = math.ceil(math.sqrt(self.plan.input_bytes / _BYTES_OF_ONE_EXPORT))
+        return self.config.export.shards or min(max(by_size, 1), MAX_EXPORT_SHARDS)
 
     def export(self, shard: int) -> Stage[Exported]:
         return Stage(f"export (shard {shard})", self.home / f"stages/export-{self.version_key}/{shard}", Exported)

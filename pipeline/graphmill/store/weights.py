@@ -1,11 +1,12 @@
 """What a published model has learnt beside its nodes' vectors: named arrays, such as a network's weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from graphmill.runtime.pieces import PiecedArray, PiecedMatrix
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray
 from graphmill.store.parts import read_array, write_array
@@ -13,6 +14,8 @@ from graphmill.store.records import Document
 
 TOKEN_HASHES, TOKEN_VECTORS = "token_hashes", "token_vectors"
 _CSR = ("data", "indices", "indptr", "shape")  # a sparse array is stored as these, named `<name>.csr.<part>`
+# Of a part: small where a task reads only its own rows, and large so that a whole matrix can be mapped where it lies.
+_PIECE_BYTES, _WHOLE_BYTES = 8 << 20, 250 << 20
 
 
 class Weights(Document):
@@ -32,21 +35,52 @@ class Weights(Document):
         return cls.read(version / cls.path(model))
 
 
-def write_weights(root: Location, folder: str, arrays: Mapping[str, Any]) -> dict[str, StoredArray]:
+def flattened(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """With each sparse matrix as its four dense arrays."""
     dense: dict[str, Any] = {}
     for name, array in arrays.items():
-        csr = sparse.csr_array(array) if sparse.issparse(array) else None
-        dense |= {name: array} if csr is None else {f"{name}.csr.{part}": getattr(csr, part) for part in _CSR}
-    return {name: write_array(root, f"{folder}/{name}", np.asarray(array)) for name, array in dense.items()}
+        if isinstance(array, PiecedMatrix) or sparse.issparse(array):
+            csr = sparse.csr_array(array) if sparse.issparse(array) else array
+            dense |= {f"{name}.csr.{part}": getattr(csr, part) for part in _CSR}
+        else:
+            dense[name] = array
+    return {name: each if isinstance(each, PiecedArray) else np.asarray(each) for name, each in dense.items()}
+
+
+def whole_names(names: Iterable[str]) -> set[str]:
+    """The names that the arrays had before they were `flattened`."""
+    return {name.partition(".csr.")[0] for name in names}
+
+
+def unflattened(name: str, names: Container[str], read: Callable[[str], Any]) -> Any:
+    """`read` gives one of the dense arrays, all of which are whole or all pieced."""
+    if f"{name}.csr.data" not in names:
+        return read(name)
+    data, indices, indptr, shape = (read(f"{name}.csr.{part}") for part in _CSR)
+    num_rows, num_columns = shape[:].tolist()
+    if isinstance(data, PiecedArray):
+        return PiecedMatrix(data, indices, indptr, (num_rows, num_columns))
+    return sparse.csr_array((data, indices, indptr), (num_rows, num_columns))
+
+
+def write_weights(root: Location, folder: str, arrays: Mapping[str, Any]) -> dict[str, StoredArray]:
+    return {
+        name: write_array(
+            root, f"{folder}/{name}", each, _PIECE_BYTES if isinstance(each, PiecedArray) else _WHOLE_BYTES
+        )
+        for name, each in flattened(arrays).items()
+    }
 
 
 def weight_names(arrays: Mapping[str, StoredArray]) -> set[str]:
     """All but those of the features' vectors, which only training needs."""
-    return {name.partition(".csr.")[0] for name in arrays} - {TOKEN_HASHES, TOKEN_VECTORS}
+    return whole_names(arrays) - {TOKEN_HASHES, TOKEN_VECTORS}
 
 
-def read_weight(root: Location, arrays: Mapping[str, StoredArray], name: str) -> Any:
-    if f"{name}.csr.data" not in arrays:
-        return read_array(root, arrays[name])
-    *parts, shape = (read_array(root, arrays[f"{name}.csr.{part}"]) for part in _CSR)
-    return sparse.csr_array(tuple(parts), tuple(shape))
+def read_weight(
+    root: Location,
+    arrays: Mapping[str, StoredArray],
+    name: str,
+    read: Callable[[Location, StoredArray], Any] = read_array,
+) -> Any:
+    return unflattened(name, arrays, lambda part: read(root, arrays[part]))

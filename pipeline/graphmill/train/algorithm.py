@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
 from graphmill.config.base import Amount
-from graphmill.config.model import Inputs
+from graphmill.config.model import Engine, Inputs
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Algorithm, Config
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
+    from graphmill.spark.workers import Workers
 
 
 class Fitted(NamedTuple):
@@ -36,7 +37,7 @@ class OtherFits(NamedTuple):
 class LocalAlgorithm(Algorithm):
     """Is fitted in one process, with no ranks and no checkpoints."""
 
-    engine = "local"
+    engine: ClassVar[Engine] = "local"
 
     @classmethod
     def missing_methods(cls) -> list[str]:
@@ -49,7 +50,7 @@ class LocalAlgorithm(Algorithm):
     @abstractmethod
     def fit(self, dataset: "Dataset") -> Fitted: ...
 
-    def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
+    def fit_with(self, dataset: "Dataset", others: OtherFits, workers: "Workers") -> Fitted:
         """What the engine calls. Most algorithms need nothing but the dataset."""
         return self.fit(dataset)
 

@@ -1,4 +1,4 @@
-"""Fitting a model in this process, with no ranks and no torch."""
+"""Fitting a model from this process, with no ranks and no torch."""
 
 import re
 import time
@@ -12,6 +12,7 @@ from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.gpu.choice import device_used
 from graphmill.runtime.memory import explaining_memory
+from graphmill.spark.workers import Workers
 from graphmill.store.outputs import Status, Tables, Trained
 from graphmill.store.run import Run
 from graphmill.store.tables import write_partition
@@ -22,12 +23,14 @@ from graphmill.train.cold_start import infer_vectors
 from graphmill.train.parent import parent_version
 
 
-def fit_locally(run: Run, name: str, model: LocalAlgorithm, attempt: str) -> Trained:
+def fit_locally(run: Run, name: str, workers: Workers, attempt: str) -> Trained:
+    model = run.config.models[name]
+    assert isinstance(model, LocalAlgorithm)
     model.prepare()
     dataset = Dataset.of(run)
     began, began_cpu, root = time.monotonic(), time.process_time(), run.train(name).folder
     with explaining_memory(f'Model "{name}" ({model.algorithm})'):
-        fitted = model.fit_with(dataset, _other_fits(run, name))
+        fitted = model.fit_with(dataset, _other_fits(run, name), workers)
     seconds = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time() - began_cpu, 3)}
     if problem := _problem_with(fitted, dataset.counts, model.vector_dim):
         raise InputError(

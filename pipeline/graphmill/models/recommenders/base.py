@@ -18,11 +18,12 @@ from graphmill.errors import InputError, suggest
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
     from graphmill.dataset.view import Dataset
     from graphmill.ranking.scorers import Scorer
     from graphmill.ranking.stored import StoredModel
     from graphmill.runtime.arrays import Array
+    from graphmill.spark.workers import Workers
 
 Arrays = dict[str, Any]
 
@@ -43,6 +44,8 @@ class Problem(NamedTuple):
 
 
 class CollaborativeFilter(LocalAlgorithm):
+    engine = "workers"
+
     #: The relations to learn from. By default, all that join the two types.
     relations: Annotated[list[Word], OneOrMore] = []
     #: The event or relation that the lists should foresee. By default it is the held-out relation, with each event
@@ -51,11 +54,11 @@ class CollaborativeFilter(LocalAlgorithm):
 
     @abstractmethod
     def fit_log(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
+        self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         """Return the arrays, and what validation found."""
 
-    def stored_bytes(self, num_items: int) -> int:
+    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
         """Besides the users' histories."""
         return 4 * num_items
 
@@ -94,7 +97,7 @@ class CollaborativeFilter(LocalAlgorithm):
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         rows = max(size.rows, size.num_edges) + size.clicks.total
         kept = 24 * rows + sum(
-            self.stored_bytes(size.nodes[problem.items]) for problem in set(self.problems(config).values())
+            self.stored_bytes(size.nodes[problem.items], 1, 1) for problem in set(self.problems(config).values())
         )
         advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."
         return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
@@ -103,22 +106,24 @@ class CollaborativeFilter(LocalAlgorithm):
         return [[*types, *problem, self.target_of(problem, config)] for types, problem in self.problems(config).items()]
 
     def fit(self, dataset: "Dataset") -> Fitted:
-        return self.fit_with(dataset, OtherFits())
+        from graphmill.spark.workers import Workers
 
-    def fit_with(self, dataset: "Dataset", others: OtherFits) -> Fitted:
+        return self.fit_with(dataset, OtherFits(), Workers())
+
+    def fit_with(self, dataset: "Dataset", others: OtherFits, workers: "Workers") -> Fitted:
         problems = self.problems(dataset.config)
         known = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
         inferred = {kind: np.zeros(count, bool) for kind, count in dataset.counts.items()}
         arrays: Arrays = {}
         findings = {}
         for problem in dict.fromkeys(problems.values()):
-            log = self.read_log(problem, dataset)
+            log = self.read_log(problem, dataset, workers)
             own, findings[self.title_of(problem)] = self.fit_log(log, problem, dataset, others)
             arrays |= {f"{problem.number}-{name}": array for name, array in own.items()}
             for kind, nodes in self.inferred(problem, own):
                 inferred[kind][nodes] = True
-            known[problem.items][log.items] = True
-            active = np.bincount(log.users, minlength=log.shape[0]) > 0
+            known[problem.items] |= log.degrees > 0
+            active = log.active_users()
             for kind in problem.users:
                 of_kind, active = np.split(active, [dataset.counts[kind]])
                 known[kind] |= of_kind
@@ -127,13 +132,13 @@ class CollaborativeFilter(LocalAlgorithm):
             arrays[f"task-{source}-{target}"] = np.array([problem.number, problem.users == (source,)])
         return Fitted(arrays, known=known, metrics={"validation": findings}, inferred=inferred)
 
-    def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import edge_interactions
+    def read_log(self, problem: Problem, dataset: "Dataset", workers: "Workers") -> "Log":
+        from graphmill.dataset.sources import LogSpec
 
         target = self.target_of(problem, dataset.config)
         if target and target == self.named_target(self._learnt(dataset.config)):
             self._require_rows(target, dataset)
-        return edge_interactions(dataset, problem.users, problem.items, self.relations, target=target)
+        return LogSpec(problem.users, problem.items, tuple(self.relations), target).read(dataset, workers)
 
     def _require_rows(self, target: Target, dataset: "Dataset") -> None:
         """The rows of all views count, since a period of an ordinary log may have none of a rare target."""
@@ -213,11 +218,11 @@ class SelfTuning(CollaborativeFilter):
     }
 
     @abstractmethod
-    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         """A function from the settings, other than `last`, to the arrays. It may keep what settings share."""
 
     def fit_log(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
+        self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.similar_items import DEFAULT_SHRINKAGE, support
 
@@ -227,16 +232,16 @@ class SelfTuning(CollaborativeFilter):
         last = settings.pop("last", None)
         arrays = self.fitter(log, dataset.seed)(**settings)
         if problem.by_history and self.is_personal:
-            arrays["history"] = log.histories.matrix(settings["damped"], last=last)
+            arrays["history"] = log.stack(lambda shard: shard.histories.matrix(settings["damped"], last=last))
         if self.is_personal:
             shrinkage = found["similar_items"]["shrinkage"] if "similar_items" in found else DEFAULT_SHRINKAGE
             arrays["support"] = support(log, shrinkage)
         return arrays, found
 
-    def _choose(self, log: "Interactions", problem: Problem, dataset: "Dataset") -> dict[str, Any]:
+    def _choose(self, log: "Log", problem: Problem, dataset: "Dataset") -> dict[str, Any]:
         from graphmill.models.recommenders.similar_items import choose_shrinkage
 
-        fitter = cache(lambda: self.fitter(log.only(~log.is_latest), dataset.seed))
+        fitter = cache(lambda: self.fitter(log.past, dataset.seed))
         found = self._choose_settings(log, problem, dataset, fitter)
         if problem.by_item and self.is_personal:
             settings = {name: value for name, value in found["settings"].items() if name != "last"}
@@ -244,7 +249,7 @@ class SelfTuning(CollaborativeFilter):
         return found
 
     def _choose_settings(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", fitter: Callable[[], Callable[..., Arrays]]
+        self, log: "Log", problem: Problem, dataset: "Dataset", fitter: Callable[[], Callable[..., Arrays]]
     ) -> dict[str, Any]:
         """`fitter` gives the function that fits on the events before the latest period."""
         from graphmill.models.recommenders.scorers import apply_arrays
@@ -252,7 +257,7 @@ class SelfTuning(CollaborativeFilter):
 
         choices = {
             **self.CHOICES,
-            "damped": (True, False) if len(np.unique(log.histories.weights.data)) > 1 else (True,),
+            "damped": (True, False) if len(np.unique(log.sample.histories.weights.data)) > 1 else (True,),
         }
         choices |= {name: each if log.is_timed else each[:1] for name, each in self.TIMED_CHOICES.items()}
         most = int(np.clip(_VALIDATION_CELLS / max(log.shape[1], 1), *_VALIDATION_USERS)) * problem.by_history

@@ -15,7 +15,7 @@ from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Prob
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
     from graphmill.dataset.view import Dataset
     from graphmill.models.recommenders.content.described import Described
     from graphmill.ranking.scorers import Scorer
@@ -67,10 +67,10 @@ class Blend(CollaborativeFilter):
         elif self.target is not None:
             yield "target is set, but a blend of next items foresees the next click. Remove it."
 
-    def stored_bytes(self, num_items: int) -> int:
+    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
         from graphmill.models.recommenders.signals import SIGNALS
 
-        return sum(signal.stored_bytes(num_items) for signal in SIGNALS)
+        return sum(signal.stored_bytes(num_items, num_users, num_pairs) for signal in SIGNALS)
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         from graphmill.models.recommenders.content.described import stored_bytes
@@ -90,13 +90,8 @@ class Blend(CollaborativeFilter):
         by_item = any(each.from_ == items for each in self.topk.values())
         return {(items, items): Problem(0, (), items, True, by_item)}
 
-    def read_log(self, problem: Problem, dataset: "Dataset") -> "Interactions":
-        from graphmill.dataset.sources import session_interactions
-
-        return session_interactions(dataset) if self.next_items else super().read_log(problem, dataset)
-
     def fit_log(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
+        self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.content.related import with_content
         from graphmill.models.recommenders.signals import fit_signals
@@ -117,12 +112,12 @@ class Blend(CollaborativeFilter):
             return arrays, for_items
         rankers, timed, found = self._rankers(log, problem, dataset, others, described)
         dataset.report(0.7, "fitting the members on everything")
-        arrays |= rankers | fit_signals(log, dataset.seed, timed, described)
+        arrays |= rankers | fit_signals(log, dataset.seed, timed, described, found.get("left_out", ()))
         if not self.next_items:
             arrays |= {f"history_{name}": each for name, each in log.histories._asdict().items()}
         return arrays, found | for_items
 
-    def _described(self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits) -> "Described":
+    def _described(self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits) -> "Described":
         from graphmill.models.recommenders.content.described import Described
         from graphmill.models.recommenders.scorers import problem_arrays
 
@@ -138,20 +133,22 @@ class Blend(CollaborativeFilter):
             yield problem.users[0], (arrays["user_tokens"] @ arrays["peer_items"].sum(1)).nonzero()[0]
 
     def _rankers(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits, described: "Described"
+        self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits, described: "Described"
     ) -> tuple[Arrays, bool, dict[str, Any]]:
         """A refit keeps the rankers that passed the gate, unless the target's only rows were held out from them."""
         from graphmill.models.recommenders.blending import Examples, Rankers, learn_rankers
         from graphmill.models.recommenders.members import edge_validation, period_before, session_validation
         from graphmill.models.recommenders.newcomers import cosine_exponent
+        from graphmill.models.recommenders.pruning import MIN_USERS_TO_PRUNE
         from graphmill.models.recommenders.scorers import problem_arrays
         from graphmill.models.recommenders.signals import Signals, fit_signals
+        from graphmill.models.recommenders.signals.adopters import EarlyAdopters
 
         before = problem_arrays(others.gated, problem.number) if others.gated else {}
-        if before and (log.worth is None or "target_worth" in before):
+        if before and (not log.has_worth or "target_worth" in before):
             found = others.gated_metrics["validation"][self.title_of(problem)]
             kept = {"cosine_exponent": before["cosine_exponent"]} if described.content else {}
-            return Rankers.of(before).arrays() | kept, "transitions" in before, found
+            return Rankers.of(before).arrays() | kept, EarlyAdopters.array in before, found
         members = others.members.values()
         if self.next_items:
             validation, scores = session_validation(dataset, log, members, described.items)
@@ -166,8 +163,9 @@ class Blend(CollaborativeFilter):
             earlier = Examples.of(Signals(fit_signals(period.past, dataset.seed, True, described), []), period)
         fitted = fit_signals(validation.past, dataset.seed, validation.past.is_timed, described)
         signals = Signals(fitted, list(others.members))
+        prunes = not self.next_items and log.shape[0] >= MIN_USERS_TO_PRUNE
         dataset.report(0.4, "learning to rank their candidates")
-        rankers, found = learn_rankers(signals, validation, scores, dataset.seed, earlier)
+        rankers, found = learn_rankers(signals, validation, scores, dataset.seed, earlier, prunes)
         if "reason" in found:
             _logger.warning(
                 "The blend for %s is ranked by %s. %s", self.title_of(problem), found["ranked_by"], found["reason"]

@@ -1,6 +1,7 @@
 """`blend`'s scores: the ranker's chances for the signals' candidates."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -10,11 +11,20 @@ from scipy import sparse
 from graphmill.config.sessions import SESSION
 from graphmill.dataset.interactions import Histories
 from graphmill.models.recommenders.blending import DEPTH, Rankers
-from graphmill.models.recommenders.members import MAX_CLICKS, finite, member_scores, session_histories
+from graphmill.models.recommenders.indexed_member import IndexedMember
+from graphmill.models.recommenders.members import (
+    MAX_CLICKS,
+    block_size,
+    finite,
+    member_scores,
+    session_histories,
+)
 from graphmill.models.recommenders.newcomers import with_newcomers
-from graphmill.models.recommenders.scorers import LinearScorer, in_threads
+from graphmill.models.recommenders.scorers import LinearScorer, in_threads, stacked
 from graphmill.models.recommenders.signals import Signals
+from graphmill.models.recommenders.signals.other_model import DEPTH_FACTOR
 from graphmill.models.recommenders.signals.unnamed import with_names
+from graphmill.ranking.lists.index import IndexSearch
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import StoredModel
@@ -25,6 +35,7 @@ from graphmill.store.outputs import Status
 # In a reason, an item of a user or of a session counts half with so many newer ones.
 _USER_HALF_LIFE, _SESSION_HALF_LIFE = 30, 3
 _BEHIND_BEHAVIOUR = 1e-6
+_SPARSE_BLOCK = 8192  # users at a time, where no member scores every item
 
 
 def _content_behind(scores: Any, arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
@@ -40,20 +51,37 @@ class BlendScorer(LinearScorer):
         super().__init__(stored)
         self._members = {name: stored.sibling(name) for name in members}
         self._depth = max(DEPTH, longest_list)
-        self._nodes = cache(lambda name, type: self._members[name].whole(type)[1])
+        self._items = cache(lambda name, type: self._members[name].whole(type)[1])
         self._signals_and_rankers = cache(self._read_task)
+        self._indexed: dict[str, IndexedMember] = {}
+
+    def member_depth(self) -> int:
+        return DEPTH_FACTOR * self._depth
+
+    def with_indexes(self, searches: Mapping[str, IndexSearch], type: str) -> "BlendScorer":
+        indexed = copy(self)
+        indexed._indexed = {name: IndexedMember(self._members[name], type, each) for name, each in searches.items()}
+        return indexed
+
+    def block_size(self, query_type: str, target_type: str) -> int:
+        if self._members.keys() <= self._indexed.keys():
+            return _SPARSE_BLOCK
+        return block_size(len(self._items(next(iter(self._members)), target_type)))
 
     def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> None:
         """Most of its time goes to finding sparse candidates, which a GPU does not speed up."""
 
     def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
-        num_items = self._num_items(users.type, targets.type)
-        others = []
+        num_items, histories = self._num_items(users.type, targets.type), self._histories(arrays).of(users.indices)
+        others: list[Any] = []
         for name, model in self._members.items():
-            its_users = self._nodes(name, users.type)[users.indices]
-            its_items = self._nodes(name, targets.type)[:num_items]  # a version has its carried nodes after these
-            others.append(member_scores(model.scorer, its_users, its_items))
-        return self._rank(users.type, self._histories(arrays).of(users.indices), others, targets, users.indices)
+            its_users = model.at(users.type, users.indices)
+            if indexed := self._indexed.get(name):
+                others.append(indexed.nearest(its_users, histories.weights))
+            else:
+                its_items = self._items(name, targets.type)[:num_items]  # a version has its carried nodes after these
+                others.append(member_scores(model.scorer, its_users, its_items))
+        return self._rank(users.type, histories, others, targets, users.indices)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.arrays_for(queries.type, type)
@@ -74,7 +102,7 @@ class BlendScorer(LinearScorer):
     @staticmethod
     def _histories(arrays: dict[str, Any]) -> Histories:
         """In a stored blend that has no relevance, every pair has all of it."""
-        stored = {"history_relevance": np.broadcast_to(np.float32(1), arrays["history_weights"].nnz)} | arrays
+        stored = {"history_relevance": np.broadcast_to(np.float32(1), len(arrays["history_ages"]))} | arrays
         return Histories(*(stored[f"history_{name}"] for name in Histories._fields))
 
     def _num_items(self, source: str, target: str) -> int:
@@ -88,7 +116,7 @@ class BlendScorer(LinearScorer):
         return Signals(named, members), Rankers.of(named)
 
     def _rank(
-        self, source: str, histories: Histories, others: list[Array], targets: Nodes, users: Array | None = None
+        self, source: str, histories: Histories, others: list[Any], targets: Nodes, users: Array | None = None
     ) -> Any:
         arrays, _ = self.arrays_for(source, targets.type)
         signals, rankers = self._signals_and_rankers(source, targets.type)
@@ -99,10 +127,10 @@ class BlendScorer(LinearScorer):
             own, numbers = histories.of(rows), None if users is None else users[rows]
             candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers)
             values = with_newcomers(rankers.chances(candidates), candidates, own, allowed, arrays)
-            indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1))
-            return sparse.csr_array((values, candidates.items, indptr), (len(rows), len(allowed)))
+            indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1)).astype(np.int32)
+            return sparse.csr_array((values, candidates.items.astype(np.int32), indptr), (len(rows), len(allowed)))
 
-        return at_columns(in_threads(chances, histories.weights.shape[0]), targets.indices)
+        return at_columns(stacked(in_threads(chances, histories.weights.shape[0])), targets.indices)
 
 
 class NextItemScorer(BlendScorer):

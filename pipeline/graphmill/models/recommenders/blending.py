@@ -1,20 +1,23 @@
 """Learning how to rank the signals' candidates, on the validation split."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from graphmill.models.recommenders.details import learnable
-from graphmill.models.recommenders.ranker import FOLDS, Ranker, fit_folds
+from graphmill.models.recommenders.details import MIN_USERS_FOR_DETAILS, learnable
+from graphmill.models.recommenders.members import MemberScores, block_size
+from graphmill.models.recommenders.pruning import unused_signals
+from graphmill.models.recommenders.ranker import FEW_HIDDEN, FOLDS, HIDDEN, Ranker, Sample, fit_folds
+from graphmill.models.recommenders.scorers import in_threads
 from graphmill.models.recommenders.signals import Candidates, Signals
 from graphmill.models.recommenders.signals.base import SCORE, Column, decode_names, encode_names
 from graphmill.models.recommenders.signals.items import Popular
 from graphmill.models.recommenders.signals.own_history import OwnHistory
 from graphmill.models.recommenders.signals.target import UNTRAINED_WEIGHT_OF_WORTH, WORTH, TargetPopular
 from graphmill.models.recommenders.validation import MIN_USERS, K, Validation
-from graphmill.ranking.blocks import BLOCK
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import keys_of
 
@@ -90,31 +93,46 @@ class Examples(NamedTuple):
 def learn_rankers(
     signals: Signals,
     validation: Validation,
-    others: Callable[[slice], list[Array]],
+    others: MemberScores,
     seed: int,
     earlier: Examples | None = None,
+    prunes: bool = False,
 ) -> tuple[Rankers, dict[str, Any]]:
     """The rankers, and each member's NDCG and weight. A member that beats the blend on unseen users is used alone.
 
     Wherever the learnt ranker is not used, the findings have a `reason`, in sentences for the log and the report.
     `others` gives a range of the validation's users their scores from the config's other models.
     The rankers also learn from the `earlier` examples, but are tested only on the validation's users.
+    If it `prunes`, the findings name the signals that are `left_out`, which the rankers do not read, and their networks are small.
     """
-    candidates, num_users = _candidates(signals, validation, others), len(validation.users)
-    candidates = learnable(candidates, num_users)
+    num_users = len(validation.users)
+
+    @lru_cache(1)
+    def without(*left_out: str) -> Candidates:
+        return learnable(_candidates(signals.without(left_out), validation, others), num_users)
+
+    candidates = without()
     if num_users < MIN_USERS:
         reason = f"Learning a ranker takes {MIN_USERS} lists to test on, and the latest period gives {num_users}."
         return _mean_of_members(candidates), {"users": num_users, "ranked_by": _MEAN, "reason": reason}
 
-    def ndcg(chances: Array) -> float:
-        scores = sparse.csr_array((chances, (candidates.users, candidates.items)), validation.truth.shape)
-        return round(validation.ndcg(lambda users: scores[users]), 4)
+    def ndcg(ranked: Candidates, chances: Array) -> float:
+        indptr = np.searchsorted(ranked.users, np.arange(num_users + 1))
+        scores = sparse.csr_array((chances, ranked.items, indptr), validation.truth.shape)
+        return validation.ndcg(lambda users: scores[users])
+
+    left_out = []
+    if prunes and num_users >= MIN_USERS_FOR_DETAILS and (samples := _samples(candidates, validation, seed)):
+        left_out = unused_signals(candidates, samples, signals.costs, ndcg, lambda names: without(*names))
+        candidates = without(*left_out) if left_out else candidates
 
     untrained = {_MEAN: _mean_of_members(candidates)} | {name: _alone(name, candidates) for name in candidates.members}
     latest = Examples(candidates, validation.truth)
-    learnt, unseen_chances, unlearnt = _cross_validate(*(latest.followed_by(earlier) if earlier else latest), seed)
+    examples, units = latest.followed_by(earlier) if earlier else latest, FEW_HIDDEN if prunes else HIDDEN
+    learnt, unseen_chances, unlearnt = _cross_validate(*examples, seed, units)
     unseen_chances = unseen_chances[: len(candidates.users)]
-    ndcgs = {_LEARNT: ndcg(unseen_chances)} | {name: ndcg(each.chances(candidates)) for name, each in untrained.items()}
+    ndcgs = {_LEARNT: round(ndcg(candidates, unseen_chances), 4)}
+    ndcgs |= {name: round(ndcg(candidates, each.chances(candidates)), 4) for name, each in untrained.items()}
     best = max(ndcgs, key=lambda name: ndcgs[name])
     rankers = learnt if best == _LEARNT else untrained[best]
     members = {
@@ -123,6 +141,7 @@ def learn_rankers(
         if name != OwnHistory.name or validation.repeats
     }
     found = {"users": num_users, "ranked_by": best, "ndcg": ndcgs[best], "members": members}
+    found |= {"left_out": left_out} if left_out else {}
     # Where nobody takes an item again, there is nothing to learn about repeats.
     has_repeats = validation.repeats and validation.truth.multiply(validation.histories.weights).nnz > 0
     return rankers, found | _explain(best, ndcgs, unlearnt, has_repeats)
@@ -142,16 +161,43 @@ def _explain(best: str, ndcgs: Mapping[str, float], unlearnt: list[str], repeats
     return {"reason": f"{too_few}, so these go by {_MEAN}."} if lacking else {}
 
 
-def _candidates(signals: Signals, validation: Validation, others: Callable[[slice], list[Array]]) -> Candidates:
+def _candidates(signals: Signals, validation: Validation, others: MemberScores) -> Candidates:
     everything, num_users = np.ones(validation.past.shape[1], bool), len(validation.users)
+
+    def some_candidates(first: int, scores: list[Any], rows: Array) -> Candidates:
+        users = first + rows
+        histories, of_others = validation.histories.of(users), [each[rows] for each in scores]
+        found = signals.candidates(histories, of_others, everything, DEPTH, validation.users[users])
+        return found._replace(users=users[found.users])
+
+    size = block_size(len(everything)) if signals.has_other_models else max(num_users, 1)
     blocks = []
-    for start in range(0, max(num_users, 1), BLOCK):  # even with no users, one block names the columns
-        histories = validation.histories.of(np.arange(start, min(start + BLOCK, num_users)))
-        block = signals.candidates(
-            histories, others(slice(start, start + BLOCK)), everything, DEPTH, validation.users[start : start + BLOCK]
-        )
-        blocks.append(block._replace(users=start + block.users))
+    for start in range(0, max(num_users, 1), size):  # even with no users, one block names the columns
+        work = partial(some_candidates, start, others(slice(start, start + size)))
+        blocks += in_threads(work, min(size, num_users - start))
     return Candidates.joined(blocks)
+
+
+def _labels(candidates: Candidates, truth: sparse.csr_array) -> tuple[Array, Array]:
+    """Whether each candidate was taken, and its weight."""
+    labels = np.isin(pair_keys(candidates.users, candidates.items), keys_of(truth))
+    user_weights = np.minimum(np.diff(truth.indptr), K) ** -0.5  # busy users must not outweigh the others
+    weights = user_weights[candidates.users]
+    if labels.any():  # a label counts by what it is worth to the target
+        weights[labels] *= truth[candidates.users[labels], candidates.items[labels]] / truth.data.mean(dtype=np.float64)
+    return labels, weights
+
+
+def _samples(candidates: Candidates, validation: Validation, seed: int) -> dict[bool, Sample]:
+    """Of the new items and of the repeats, where those count. There are none if the new items have too few labels."""
+    labels, weights = _labels(candidates, validation.truth)
+    samples = {}
+    for is_own in (False, True):
+        rows = candidates.is_own == is_own
+        if np.bincount(labels[rows], minlength=2).min() < _MIN_LABELS:
+            break
+        samples[is_own] = Sample.of(candidates.features[rows], labels[rows], weights[rows], seed)
+    return samples
 
 
 def _mean_of_members(candidates: Candidates, bias: float = _UNTRAINED_BIAS) -> Rankers:
@@ -169,16 +215,14 @@ def _alone(member: str, candidates: Candidates) -> Rankers:
     return Rankers.untrained(candidates.columns, weights)
 
 
-def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) -> tuple[Rankers, Array, list[str]]:
+def _cross_validate(
+    candidates: Candidates, truth: sparse.csr_array, seed: int, units: int
+) -> tuple[Rankers, Array, list[str]]:
     """The mean of the folds' rankers, and each candidate's chance by the fold that has not learnt from its user.
 
     Also the kinds of candidate that have too few labels, and so go by the mean of the members.
     """
-    labels = np.isin(pair_keys(candidates.users, candidates.items), keys_of(truth))
-    user_weights = np.minimum(np.diff(truth.indptr), K) ** -0.5  # busy users must not outweigh the others
-    weights, is_own = user_weights[candidates.users], candidates.is_own
-    if labels.any():  # a label counts by what it is worth to the target
-        weights[labels] *= truth[candidates.users[labels], candidates.items[labels]] / truth.data.mean(dtype=np.float64)
+    (labels, weights), is_own = _labels(candidates, truth), candidates.is_own
     folds = candidates.users % FOLDS
     tested = [folds == number for number in range(FOLDS)]
     unlearnt = []
@@ -187,7 +231,7 @@ def _cross_validate(candidates: Candidates, truth: sparse.csr_array, seed: int) 
         if min(np.bincount(labels[rows & ~each], minlength=2).min() for each in tested) < _MIN_LABELS:
             unlearnt.append(kind)
             return [_mean_of_members(candidates, bias).new] * FOLDS
-        return fit_folds(candidates.features[rows], labels[rows], weights[rows], folds[rows], seed)
+        return fit_folds(candidates.features[rows], labels[rows], weights[rows], folds[rows], seed, units)
 
     new = fit_kind(_NEW, ~is_own, _UNTRAINED_BIAS)
     own = fit_kind(_OWN, is_own, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER)

@@ -9,7 +9,7 @@ from graphmill.models.recommenders.base import Arrays, SelfTuning
 from graphmill.runtime.usage import format_bytes, usable_memory
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
 
 MAX_ITEMS = 15_000
 _ADVICE = "Use blend or graph_filter, or drop rare items with graph.min_degree."
@@ -21,7 +21,7 @@ class Ease(SelfTuning):
 
     CHOICES: ClassVar = {"penalty": (30, 10, 3, 100, 300)}  # times the root of an item's mean degree
 
-    def stored_bytes(self, num_items: int) -> int:
+    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
         if num_items > MAX_ITEMS:
             raise InputError(
                 f"ease holds a dense matrix of the items. There are {num_items:,}, and its limit is {MAX_ITEMS:,}.\n"
@@ -29,20 +29,21 @@ class Ease(SelfTuning):
             )
         return 8 * num_items**2
 
-    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
-        from graphmill.ranking.similarity import ease, ease_penalty, gram
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
+        from graphmill.ranking.neighbors import log_gram
+        from graphmill.ranking.similarity import ease, ease_penalty
 
         _require_memory(log.shape[1])
 
-        @lru_cache(1)
-        def products(damped: bool) -> Any:
-            matrix = log.evidence(damped)
-            return gram(matrix, matrix)
+        def gram(damped: bool, half_life: float | None = None) -> Any:
+            return log_gram(log, lambda shard: (shard.matrix(damped), shard.matrix(damped, half_life)))
+
+        products = lru_cache(1)(gram)
 
         @lru_cache(1)
         def weights(penalty: float, damped: bool, half_life: float | None) -> Any:
             """With a `half_life`, whole histories predict what was taken lately."""
-            lately = gram(log.evidence(damped), log.evidence(damped, half_life)) if half_life else None
+            lately = gram(damped, half_life) if half_life else None
             return ease(products(damped), ease_penalty(products(damped), penalty), lately)
 
         return lambda **settings: {"dense": weights(**settings)}

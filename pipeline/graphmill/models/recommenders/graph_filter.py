@@ -9,7 +9,7 @@ from pydantic import Field
 from graphmill.models.recommenders.base import Arrays, SelfTuning
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
 
 _PICKING_POWER = 0.3  # the `degree_power` at which the neighbours are picked. Other values only rescale them
 
@@ -27,22 +27,28 @@ class GraphFilter(SelfTuning):
     rank: int = Field(512, ge=1, le=4096)  #: The most singular vectors to use.
     neighbors: int = Field(500, ge=1, le=10_000)  #: How many of its strongest links each item keeps.
 
-    def stored_bytes(self, num_items: int) -> int:
+    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
         return 8 * (self.rank + self.neighbors) * num_items
 
-    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
-        from graphmill.dataset.interactions import decay
-        from graphmill.ranking.similarity import normalized, power, singular_vectors, strongest
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
+        from graphmill.dataset.interactions import Evidence, decay
+        from graphmill.ranking.neighbors import log_neighbors, log_singular_vectors
+        from graphmill.ranking.similarity import normalized, power
         from graphmill.runtime.sparse import scaled, with_data
 
-        votes = log.evidence(damped=False)
-        unit, degrees = normalized(votes), votes.sum(0)
-        vectors = singular_vectors(unit, self.rank, seed)
+        def unit(shard: Evidence, degrees: Any, item_power: float = 0) -> Any:
+            return normalized(shard.matrix(damped=False), degrees, item_power)
+
+        degrees = log.degrees
+        vectors = log_singular_vectors(log, unit, log.shape[1], self.rank, seed, degrees=degrees)
 
         @lru_cache(2)
         def one_step(half_life: float | None) -> Any:
-            lately = with_data(unit, unit.data * decay(log.histories.ages, half_life))
-            return strongest(unit, scaled(lately, columns=power(degrees, _PICKING_POWER)), self.neighbors)
+            def matrices(shard: Evidence, degrees: Any) -> tuple[Any, Any]:
+                targets = unit(shard, degrees, _PICKING_POWER)
+                return unit(shard, degrees), with_data(targets, targets.data * decay(shard.histories.ages, half_life))
+
+            return log_neighbors(log, matrices, self.neighbors, degrees=degrees)
 
         def fit(
             low_pass: float, directions: float, degree_power: float, damped: bool, half_life: float | None

@@ -10,7 +10,7 @@ from graphmill.models.recommenders.base import Arrays, Problem, SelfTuning
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
     from graphmill.dataset.view import Dataset
 
 _PICKING_POWER = 0.3  # the neighbours are picked once at this `item_power`, and rescaled for all others but 0
@@ -24,11 +24,11 @@ class ItemKnn(SelfTuning):
 
     neighbors: int = Field(100, ge=1, le=10_000)  #: How many of its most similar items each item keeps.
 
-    def stored_bytes(self, num_items: int) -> int:
+    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
         return 16 * self.neighbors * num_items
 
     def fit_log(
-        self, log: "Interactions", problem: Problem, dataset: "Dataset", others: OtherFits
+        self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits
     ) -> tuple[Arrays, dict[str, Any]]:
         from graphmill.models.recommenders.similar_items import related_items
 
@@ -39,21 +39,24 @@ class ItemKnn(SelfTuning):
             arrays["related"], found["similar_items"] = related_items(log, self.neighbors, dataset.seed, earlier)
         return arrays, found
 
-    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         """At the first choices, a similarity is the cosine."""
-        from graphmill.ranking.similarity import power, strongest
+        from graphmill.dataset.interactions import Evidence
+        from graphmill.ranking.neighbors import log_neighbors
+        from graphmill.ranking.similarity import power
         from graphmill.runtime.sparse import scaled
 
         @lru_cache(2)
         def neighbors(damped: bool, half_life: float | None, user_power: float, item_power: float) -> Any:
             """Cosines in which busy users count less, and popular targets more. Also each item's squared norm."""
-            matrix = log.evidence(damped)
+
+            def matrices(shard: Evidence, squared_norms: Any) -> tuple[Any, Any]:
+                matrix, lately = shard.matrix(damped), shard.matrix(damped, half_life)
+                targets = scaled(lately, power(matrix.sum(1), -user_power), power(squared_norms, item_power - 0.5))
+                return scaled(matrix, columns=power(squared_norms, -0.5)), targets
+
             squared_norms = log.squared_norms(damped)
-            user_weights = power(matrix.sum(1), -user_power)
-            sources = scaled(matrix, columns=power(squared_norms, -0.5))
-            lately = log.evidence(damped, half_life)
-            targets = scaled(lately, user_weights, power(squared_norms, item_power - 0.5))
-            return strongest(sources, targets, self.neighbors), squared_norms
+            return log_neighbors(log, matrices, self.neighbors, squared_norms=squared_norms), squared_norms
 
         def fit(
             damped: bool, half_life: float | None, user_power: float, item_power: float, source_power: float

@@ -4,16 +4,17 @@ Those models are trained a second time without the latest period. Otherwise they
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.dataset.log import Log
 from graphmill.dataset.view import Dataset
 from graphmill.models.recommenders.validation import MIN_USERS, Validation, hold_back
-from graphmill.ranking.blocks import score
+from graphmill.ranking.blocks import BLOCK, score
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.stored import StoredModel
@@ -22,9 +23,15 @@ from graphmill.store.splits import LATEST_SHARE
 
 MAX_CLICKS = 30  # of a session's last
 _MAX_USERS, _MAX_EXAMPLES = 10_000, 20_000
+_SCORES_AT_ONCE = 1 << 25
 _FREE_REPEATS = 5  # going back to an item is usual in a session, and the ranker must learn it
 
-MemberScores = Callable[[slice], list[Array]]
+MemberScores = Callable[[slice], list[Any]]
+
+
+def block_size(num_items: int) -> int:
+    """How many users to score at a time with a member that scores every item."""
+    return int(np.clip(_SCORES_AT_ONCE // max(num_items, 1), 32, BLOCK))
 
 
 def finite(scores: Array) -> Array:
@@ -53,10 +60,10 @@ def session_histories(clicks: Array, num_items: int) -> Histories:
 
 
 def edge_validation(
-    log: Interactions, users: str, items: str, repeats: bool, members: Iterable[StoredModel], seed: int
+    log: Log, users: str, items: str, repeats: bool, members: Iterable[StoredModel], seed: int
 ) -> tuple[Validation, MemberScores]:
     validation = hold_back(log, repeats, _MAX_USERS, seed)
-    scoring = [(each.scorer, each.whole(users)[1][validation.users], each.whole(items)[1]) for each in members]
+    scoring = [(each.scorer, each.at(users, validation.users), each.whole(items)[1]) for each in members]
     return validation, lambda some: [member_scores(scorer, asking[some], listed) for scorer, asking, listed in scoring]
 
 
@@ -68,12 +75,12 @@ def period_before(latest: Validation, seed: int) -> Validation | None:
     log, wanted = latest.past, _MAX_USERS - len(latest.users)
     if not log.is_timed or len(latest.users) < MIN_USERS or wanted < MIN_USERS:
         return None
-    earlier = hold_back(replace(log, is_latest=log.ages < LATEST_SHARE), latest.repeats, wanted, seed)
+    earlier = hold_back(log.with_latest(LATEST_SHARE), latest.repeats, wanted, seed)
     return earlier if earlier.past.is_timed and len(earlier.users) >= MIN_USERS else None
 
 
 def session_validation(
-    dataset: Dataset, log: Interactions, members: Iterable[StoredModel], described: Array
+    dataset: Dataset, log: Log, members: Iterable[StoredModel], described: Array
 ) -> tuple[Validation, MemberScores]:
     """The examples are clicks of the newest sessions, on items that the older sessions have or that are `described`.
 
@@ -81,14 +88,14 @@ def session_validation(
     """
     settings, num_items = dataset.config.sessions, log.shape[1]
     assert settings
-    past, late = log.only(~log.is_latest), log.only(log.is_latest)
+    past, late = log.past, log.sample.only(log.sample.is_latest)
     starts = np.flatnonzero(np.diff(late.users, prepend=-1))
     # The examples are made of the clicks' places, by which their votes and their items are then found.
     clicks = Clicks(np.arange(len(late.items)), np.append(starts, len(late.items)))
-    places = clicks.only(np.isin(late.items, np.append(past.items, described))).examples(
+    places = clicks.only(np.isin(late.items, np.append(np.flatnonzero(past.degrees), described))).examples(
         MAX_CLICKS, settings.every_prefix
     )
-    chances = np.minimum(late.evidence(damped=False)[late.users, late.items], _FREE_REPEATS * late.votes)
+    chances = np.minimum(late.evidence.matrix(damped=False)[late.users, late.items], _FREE_REPEATS * late.votes)
     random = np.random.default_rng(dataset.seed)
     places = random.permutation(places[random.random(len(places)) < chances[places[:, -1]]])[:_MAX_EXAMPLES]
     examples = np.where(places >= 0, late.items[places], -1)

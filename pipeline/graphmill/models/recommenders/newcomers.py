@@ -23,7 +23,7 @@ def cosine_exponent(validation: Validation) -> Array:
 
     That orders new items by content where the ranker could not learn to, as hardly any was taken in the latest period.
     """
-    num_examples = np.count_nonzero(~np.isin(validation.truth.indices, validation.past.items))
+    num_examples = np.count_nonzero(validation.past.degrees[validation.truth.indices] == 0)
     return np.array([max(_MIN_EXPONENT, _MAX_EXPONENT * (1 - num_examples / _ENOUGH_EXAMPLES))], np.float32)
 
 

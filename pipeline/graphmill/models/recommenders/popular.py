@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from graphmill.models.recommenders.base import Arrays, SelfTuning
 
 if TYPE_CHECKING:
-    from graphmill.dataset.interactions import Interactions
+    from graphmill.dataset.log import Log
 
 
 class Popular(SelfTuning):
@@ -15,7 +15,7 @@ class Popular(SelfTuning):
     is_personal = False
     TIMED_CHOICES: ClassVar = {"half_life": (0.1, 0.03, 0.3, None)}
 
-    def fitter(self, log: "Interactions", seed: int) -> Callable[..., Arrays]:
+    def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.dataset.worth import popularity_by_worth
 
         return lambda damped, half_life: {"popularity": popularity_by_worth(log, half_life, damped)}

@@ -10,8 +10,9 @@ from graphmill.errors import require_extra
 from graphmill.runtime.arrays import Array
 
 FOLDS = 3
-_HIDDEN = 48
-_ROWS_IN_CACHE = 512  # with their hidden units
+REGRESSION_PENALTY = 50
+HIDDEN, FEW_HIDDEN = 48, 16  # units of each fold's network. The few are for very many users
+_ROWS_IN_CACHE = 1024  # with their hidden units
 _NEGATIVES_PER_POSITIVE = 30
 _STEPS, _BATCH, _MAX_EPOCHS = 3000, 512, 20
 _NETWORK_SHARES = 0, 0.25, 0.5, 0.75, 1
@@ -37,16 +38,20 @@ class Ranker(NamedTuple):
         return cls(np.mean(linear, 0), np.hstack(hidden), np.concatenate(output) / len(rankers))
 
     def logits(self, features: Array) -> Array:
-        logits: Array = features @ self.linear[:-1] + self.linear[-1]
-        for start in range(0, len(features), _ROWS_IN_CACHE):
-            rows = slice(start, start + _ROWS_IN_CACHE)
-            hidden = features[rows] @ self.hidden[:-1]
-            hidden += self.hidden[-1]
-            logits[rows] += np.maximum(hidden, 0, out=hidden) @ self.output
+        """As `max(x + bias, 0)` is `max(x, -bias) + bias`, the hidden units take one pass after their product."""
+        weights, biases = np.ascontiguousarray(self.hidden[:-1].T), self.hidden[-1]
+        logits: Array = features @ self.linear[:-1] + (self.linear[-1] + biases @ self.output)
+        floors = np.repeat(-biases[:, None], min(len(features), _ROWS_IN_CACHE), 1)
+        for start in range(0, len(features) if self.output.any() else 0, _ROWS_IN_CACHE):
+            hidden = weights @ features[start : start + _ROWS_IN_CACHE].T
+            np.maximum(hidden, floors[:, : hidden.shape[1]], out=hidden)
+            logits[start : start + _ROWS_IN_CACHE] += self.output @ hidden
         return logits
 
 
-def fit_folds(features: Array, labels: Array, weights: Array, folds: Array, seed: int) -> list[Ranker]:
+def fit_folds(
+    features: Array, labels: Array, weights: Array, folds: Array, seed: int, units: int = HIDDEN
+) -> list[Ranker]:
     """For each fold, a ranker that has not learnt from its rows. The rest must have labels of both kinds.
 
     All mix their two models alike, in the shares that best predict those unseen rows. With few labels that is mostly
@@ -55,7 +60,7 @@ def fit_folds(features: Array, labels: Array, weights: Array, folds: Array, seed
     pairs, unseen_logits = [], np.zeros((2, len(labels)), np.float32)
     for number in range(FOLDS):
         is_tested = folds == number
-        pairs.append(fit_models(features[~is_tested], labels[~is_tested], weights[~is_tested], seed))
+        pairs.append(fit_models(features[~is_tested], labels[~is_tested], weights[~is_tested], seed, units))
         unseen_logits[:, is_tested] = [model.logits(features[is_tested]) for model in pairs[-1]]
 
     def log_loss(share: float) -> float:
@@ -69,43 +74,63 @@ def fit_folds(features: Array, labels: Array, weights: Array, folds: Array, seed
     ]
 
 
-def fit_models(features: Array, labels: Array, weights: Array, seed: int) -> tuple[Ranker, Ranker]:
+class Sample(NamedTuple):
+    """The rows to learn from: all that are true and some others. Columns are standardized, and a constant one is 0."""
+
+    rows: Array
+    labels: Array
+    weights: Array
+    mean: Array
+    scale: Array
+    logit_shift: float  # takes back what dropping negatives has added to each logit
+
+    @classmethod
+    def of(cls, features: Array, labels: Array, weights: Array, seed: int) -> "Sample":
+        negative_share = min(1, _NEGATIVES_PER_POSITIVE * labels.sum() / (~labels).sum())
+        kept = labels | (np.random.default_rng(seed).random(len(labels)) < negative_share)
+        rows, weights = features[kept], weights[kept]
+        mean, deviation = rows.mean(0), rows.std(0)
+        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-4)
+        return cls((rows - mean) * scale, labels[kept], weights / weights.mean(), mean, scale, np.log(negative_share))
+
+    def regression(self) -> Array:
+        """The weight of each standardized column, and then the bias."""
+        require_extra("train", "sklearn")
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(C=1 / REGRESSION_PENALTY, solver="newton-cholesky")
+        model.fit(self.rows, self.labels, self.weights)
+        return np.append(model.coef_, model.intercept_)
+
+    def unscaled(self, coefficients: Array, bias: Array) -> Array:
+        """The same layer for features that are not standardized, with its bias as the last row."""
+        coefficients = coefficients * self.scale[:, None]
+        return np.vstack([coefficients, bias - self.mean @ coefficients]).astype(np.float32)
+
+    def as_ranker(self, regression: Array) -> Ranker:
+        linear = self.unscaled(regression[:-1, None], regression[-1] + self.logit_shift)[:, 0]
+        return Ranker.of(linear[:-1], linear[-1])
+
+
+def fit_models(features: Array, labels: Array, weights: Array, seed: int, units: int = HIDDEN) -> tuple[Ranker, Ranker]:
     """The regression and the network. The logits of each are those of the chance that a label is true."""
     require_extra("train", "sklearn")
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
     from sklearn.neural_network import MLPClassifier
 
-    negative_share = min(1, _NEGATIVES_PER_POSITIVE * labels.sum() / (~labels).sum())
-    kept = labels | (np.random.default_rng(seed).random(len(labels)) < negative_share)
-    rows, labels, weights = features[kept], labels[kept], weights[kept]
-    weights = weights / weights.mean()
-
-    # Each column is standardized, and a constant one becomes 0.
-    mean, deviation = rows.mean(0), rows.std(0)
-    scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-4)
-    rows = (rows - mean) * scale
-
+    sample = Sample.of(features, labels, weights, seed)
     network = MLPClassifier(
-        (_HIDDEN,),
+        (units,),
         alpha=500 / labels.sum(),
-        batch_size=min(_BATCH, len(rows)),
+        batch_size=min(_BATCH, len(sample.rows)),
         learning_rate_init=0.003,
-        max_iter=int(np.clip(_STEPS * _BATCH / len(rows), 3, _MAX_EPOCHS)),
+        max_iter=int(np.clip(_STEPS * _BATCH / len(sample.rows), 3, _MAX_EPOCHS)),
         random_state=seed % 2**32,
     )
     # The network stops early on purpose. Its products are tiny, and on a busy host threads would wait for each other.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
-        regression = LogisticRegression(C=0.02, solver="newton-cholesky").fit(rows, labels, weights)
-        network.fit(rows, labels, weights)
-
-    def unscaled(coefficients: Array, bias: Array) -> Array:
-        """The same layer for features that are not standardized, with its bias as the last row."""
-        coefficients = coefficients * scale[:, None]
-        return np.vstack([coefficients, bias - mean @ coefficients]).astype(np.float32)
-
-    # Dropping negatives has raised each logit by -log(negative_share).
-    linear = unscaled(regression.coef_.T, regression.intercept_ + np.log(negative_share))[:, 0]
-    only_bias = Ranker.of(np.zeros(len(mean)), network.intercepts_[1][0] + np.log(negative_share))
-    hidden, output = unscaled(network.coefs_[0], network.intercepts_[0]), network.coefs_[1][:, 0].astype(np.float32)
-    return Ranker.of(linear[:-1], linear[-1]), only_bias._replace(hidden=hidden, output=output)
+        regression = sample.regression()
+        network.fit(sample.rows, sample.labels, sample.weights)
+    only_bias = Ranker.of(np.zeros(len(sample.mean)), network.intercepts_[1][0] + sample.logit_shift)
+    hidden, output = sample.unscaled(network.coefs_[0], network.intercepts_[0]), network.coefs_[1][:, 0]
+    return sample.as_ranker(regression), only_bias._replace(hidden=hidden, output=output.astype(np.float32))

@@ -1,38 +1,47 @@
 """Scores from a recommender's stored arrays."""
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.gpu.choice import gpu_for
 from graphmill.runtime.sparse import at_columns, rows_of, scaled
-from graphmill.runtime.usage import usable_cores
+from graphmill.runtime.usage import one_blas_thread, usable_cores
 
 _MAX_POPULAR = 5000  # of the targets, so that a list's cost does not grow with the catalogue
-_MAX_THREADS, _MIN_ROWS = 4, 32
-_LIBRARIES = ThreadpoolController()  # those that are loaded by now, and so numpy's BLAS
+_BATCH_ROWS = 32, 512  # that a thread scores at a time
+_BY_USER = "history", "user_tokens"  # how the names of the arrays start that have a row or entries for each user
+
+Result = TypeVar("Result")
 
 
 def problem_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
+    """Those that grow with the users are read only as their rows are needed."""
     prefix = f"{number}-"
-    return {name.removeprefix(prefix): stored.array(name) for name in stored.array_names if name.startswith(prefix)}
+    names = [name.removeprefix(prefix) for name in stored.array_names if name.startswith(prefix)]
+    return {name: (stored.rows if name.startswith(_BY_USER) else stored.array)(prefix + name) for name in names}
 
 
-def in_threads(work: Callable[[Array], Any], count: int) -> Any:
-    """`count` rows of scores. `work` makes those with the numbers that it is given."""
-    threads = max(1, min(usable_cores(), _MAX_THREADS, count // _MIN_ROWS))
-    # BLAS's own threads would spin on the cores that these need. The limit holds for the whole process.
-    with _LIBRARIES.limit(limits=1) if threads > 1 else nullcontext(), ThreadPoolExecutor(threads) as pool:
-        blocks = list(pool.map(work, np.array_split(np.arange(count), threads)))
+def in_threads(work: Callable[[Array], Result], count: int) -> list[Result]:
+    """`work` for batches of the numbers below `count`, on all cores."""
+    fewest, most = _BATCH_ROWS
+    threads = max(1, min(usable_cores(), count // fewest))
+    batches = np.array_split(np.arange(count), max(threads, math.ceil(count / most)))
+    if threads == 1:
+        return list(map(work, batches))
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, batches))
+
+
+def stacked(blocks: list[Any]) -> Any:
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
 
 
@@ -137,7 +146,7 @@ class LinearScorer:
         history = self.history(users, targets.type)
         if "dense_out" in arrays:  # a dense product has threads of its own
             return apply_arrays(arrays, history, targets.indices)
-        return in_threads(lambda rows: apply_arrays(arrays, history[rows], targets.indices), len(users))
+        return stacked(in_threads(lambda rows: apply_arrays(arrays, history[rows], targets.indices), len(users)))
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.arrays_for(queries.type, type)

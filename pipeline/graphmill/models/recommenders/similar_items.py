@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.interactions import Evidence
+from graphmill.dataset.log import Log
 from graphmill.models.recommenders.members import session_histories
 from graphmill.models.recommenders.scorers import score_items
 from graphmill.models.recommenders.validation import MIN_USERS, Validation
 from graphmill.ranking.measures import margin
-from graphmill.ranking.similarity import power, strongest
+from graphmill.ranking.neighbors import log_neighbors
+from graphmill.ranking.similarity import power
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import keep_largest, scaled, with_data
 
@@ -25,37 +27,39 @@ _VALIDATION_CELLS, _VALIDATION_USERS = 1e8, (1000, 5000)
 _TRIED_NEIGHBORS = 300  # of an item. They are picked once, and ranked again for each shrinkage
 
 # From a log and some of its items, to arrays by which those items score the others before any shrinkage.
-Similarities = Callable[[Interactions, Array], Mapping[str, Any]]
+Similarities = Callable[[Log, Array], Mapping[str, Any]]
 
 
-def support(log: Interactions, shrinkage: float) -> Array:
+def support(log: Log, shrinkage: float) -> Array:
     """Each item's factor in all its similarities. It goes by votes, so that no weight and no bot can raise it."""
-    users = log.popularity(None, damped=False)
+    users = log.degrees
     factors: Array = np.sqrt(users / (users + np.float32(shrinkage)))
     return factors
 
 
-def related_items(
-    log: Interactions, k: int, seed: int, earlier: Mapping[str, Any]
-) -> tuple[sparse.csr_array, dict[str, Any]]:
+def related_items(log: Log, k: int, seed: int, earlier: Mapping[str, Any]) -> tuple[sparse.csr_array, dict[str, Any]]:
     """Each item's `k` highest shrunk cosines, and what validation found. A refit keeps the `earlier` findings."""
     found = earlier.get("similar_items") or choose_shrinkage(log, plain_cosines, seed)
-    columns = _unit_columns(log, support(log, found["shrinkage"]))
-    return strongest(columns, columns, k), found
+    factors = support(log, found["shrinkage"])
+    return _cosines(log, factors, factors, k), found
 
 
-def _unit_columns(log: Interactions, factors: Array) -> sparse.csr_array:
-    """The evidence with each item's column at length 1, times the item's factor."""
-    return scaled(log.evidence(), columns=factors * power(log.squared_norms(), -0.5))
+def _cosines(log: Log, of_sources: Array, of_targets: Array, k: int) -> sparse.csr_array:
+    """Each item's `k` highest, after each is multiplied by the factors of its two items."""
+
+    def unit_columns(shard: Evidence, sources: Array, targets: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return scaled(shard.matrix(), columns=sources), scaled(shard.matrix(), columns=targets)
+
+    to_unit = power(log.squared_norms(), -0.5)
+    return log_neighbors(log, unit_columns, k, sources=of_sources * to_unit, targets=of_targets * to_unit)
 
 
-def plain_cosines(log: Interactions, items: Array) -> dict[str, Any]:
+def plain_cosines(log: Log, items: Array) -> dict[str, Any]:
     is_asked, factors = np.bincount(items, minlength=log.shape[1]) > 0, support(log, DEFAULT_SHRINKAGE)
-    picked = strongest(_unit_columns(log, is_asked), _unit_columns(log, factors), _TRIED_NEIGHBORS)
-    return {"similar": scaled(picked, columns=power(factors, -1))}
+    return {"similar": scaled(_cosines(log, is_asked, factors, _TRIED_NEIGHBORS), columns=power(factors, -1))}
 
 
-def choose_shrinkage(log: Interactions, similarities: Similarities, seed: int) -> dict[str, Any]:
+def choose_shrinkage(log: Log, similarities: Similarities, seed: int) -> dict[str, Any]:
     """The best on the latest period. The default stands unless another beats it by more than chance would."""
     validation = hold_back_for_items(log, seed)
     found = {"users": len(validation.users), "shrinkage": DEFAULT_SHRINKAGE}
@@ -75,13 +79,13 @@ def choose_shrinkage(log: Interactions, similarities: Similarities, seed: int) -
     return found | {"shrinkage": best, "ndcg": round(float(ndcgs[best].mean()), 4)}
 
 
-def hold_back_for_items(log: Interactions, seed: int) -> Validation:
+def hold_back_for_items(log: Log, seed: int) -> Validation:
     """Each history is one item of a user, and the truth has the other items that are new to them in the latest period.
 
     The item is drawn from the user's earlier ones. A user with none, such as a basket, gives up one of the answers.
     """
-    random, past = np.random.default_rng(seed), log.only(~log.is_latest)
-    votes, earlier = log.only(log.is_latest).evidence(damped=False), past.histories.weights.sign()
+    random, late = np.random.default_rng(seed), log.sample.only(log.sample.is_latest)
+    votes, earlier = late.evidence.matrix(damped=False), log.past.sample.histories.weights.sign()
     taken = with_data(votes, random.random(votes.nnz) < votes.data)  # a pair's vote is its chance to count
     answers = taken - taken.multiply(earlier)
     num_answers = answers.sum(1) - (earlier.sum(1) == 0)
@@ -93,4 +97,6 @@ def hold_back_for_items(log: Interactions, seed: int) -> Validation:
     pool = answers + 2 * earlier[users]
     drawn = keep_largest(with_data(pool, pool.data + 0.9 * random.random(pool.nnz)), 1)
     truth = answers - answers.multiply(drawn.sign())
-    return Validation(past, users, session_histories(drawn.indices[:, None], log.shape[1]), truth, repeats=False)
+    return Validation(
+        log.past, log.sample_users[users], session_histories(drawn.indices[:, None], log.shape[1]), truth, repeats=False
+    )

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.dataset.interactions import Histories
+from graphmill.dataset.log import Log
 from graphmill.dataset.worth import by_worth, mean_worth
 from graphmill.ranking.blocks import BLOCK
 from graphmill.ranking.measures import measure_lists
@@ -23,7 +24,7 @@ _MIN_GAIN = 1.003
 class Validation(NamedTuple):
     """Some users' histories before the latest period, and what they took in it."""
 
-    past: Interactions
+    past: Log
     users: Array
     histories: Histories
     truth: sparse.csr_array  # a row for each of `users`, with what each pair is worth: above 0, and at most 1
@@ -45,20 +46,20 @@ class Validation(NamedTuple):
         return measure_lists(np.concatenate(lists), self.truth).ndcg
 
 
-def hold_back(log: Interactions, repeats: bool, max_users: int, seed: int) -> Validation:
+def hold_back(log: Log, repeats: bool, max_users: int, seed: int) -> Validation:
     """Split `log` into its latest period and the rest. A pair's vote is its chance to be in the truth."""
-    past, late = log.only(~log.is_latest), log.only(log.is_latest)
-    votes = late.evidence(damped=False)
+    late, histories = log.sample.only(log.sample.is_latest).evidence, log.past.sample.histories
+    votes = late.matrix(damped=False)
     truth = with_data(votes, np.random.default_rng(seed).random(votes.nnz) < votes.data).copy()
-    if log.worth is not None:
+    if log.has_worth:
         truth = by_worth(late, truth, mean_worth(log))
     truth.eliminate_zeros()
-    own = past.histories.weights
+    own = histories.weights
     if not repeats:
         truth = truth - truth.multiply(own.sign())
     users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(own.indptr) > 0))
     users = np.random.default_rng(seed).permutation(users)[:max_users]
-    return Validation(past, users, past.histories.of(users), truth[users], repeats)
+    return Validation(log.past, log.sample_users[users], histories.of(users), truth[users], repeats)
 
 
 def choose(choices: Mapping[str, Sequence[Any]], quality: Callable[..., float]) -> tuple[dict[str, Any], float]:

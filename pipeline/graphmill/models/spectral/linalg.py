@@ -8,17 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.compiler import kernel, leaf
 from graphmill.runtime.gpu.choice import gpu_for
-from graphmill.runtime.usage import usable_cores
+from graphmill.runtime.usage import one_blas_thread, usable_cores
 from graphmill.walks.sampling import mix
 
 Result = TypeVar("Result")
 
-_LIBRARIES = ThreadpoolController()  # those that are loaded by now, and so numpy's BLAS
 _CHUNK_ROWS = 1 << 13
 _MAX_CHUNKS = 256
 
@@ -26,7 +24,7 @@ _MAX_CHUNKS = 256
 def by_rows(count: int, work: Callable[[slice], Result]) -> list[Result]:
     """Call `work` for each chunk of rows, on threads that take the next when they are free, and so never spin."""
     bounds = np.linspace(0, count, 1 + min(max(min(count, 16), count // _CHUNK_ROWS), _MAX_CHUNKS)).astype(int).tolist()
-    with _LIBRARIES.limit(limits=1), ThreadPoolExecutor(usable_cores()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(work, (slice(*each) for each in pairwise(bounds))))
 
 
@@ -145,7 +143,7 @@ def choose_algebra(adjacency: sparse.csr_array, dim: int) -> Any:
 def principal_axes(on: Any, matrix: Any, exponent: float) -> Any:
     """Set `matrix`, which is U S V', to U S^exponent, largest first. It goes through the small Gram matrix."""
     products = on.gram(matrix)
-    with _LIBRARIES.limit(limits=1):
+    with one_blas_thread():
         squares, axes = (each[..., ::-1] for each in np.linalg.eigh(products))
     real = squares > 1e-6 * squares[0]  # the rest is rounding, as when there are fewer nodes than columns
     return on.turn(matrix, axes * np.power(squares, (exponent - 1) / 2, out=np.zeros_like(squares), where=real))

@@ -5,8 +5,9 @@ An index is inverted lists over shared centroids, cut into files of bounded size
 """
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError, require_extra
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.lists.rules import read_rules
-from graphmill.ranking.scorers import Nodes, VectorScorer
+from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime import progress
@@ -34,6 +35,19 @@ _POINTS_PER_CENTROID = 40
 _RESULTS_PER_CALL = 1 << 22
 
 
+IndexSearch = Callable[[Queries], TopKResult]
+
+
+@runtime_checkable
+class _HasMembers(Protocol):
+    """A scorer that ranks what other models propose."""
+
+    def member_depth(self) -> int: ...
+
+    def with_indexes(self, searches: Mapping[str, IndexSearch], type: str) -> Scorer:
+        """A scorer whose members of these names propose nodes of this type through an index."""
+
+
 class _AllowedNodes(TrainedModel):
     """An index holds only the nodes that meet the list's `where`."""
 
@@ -46,29 +60,69 @@ class _AllowedNodes(TrainedModel):
         return parts if allowed is None else filter(len, (part[allowed[part.indices]] for part in parts))
 
 
+def _wants_index(run: Run, settings: TopK) -> bool:
+    num_scores = run.graph.type_named(settings.from_).count * run.graph.type_named(settings.to).count
+    return settings.method == "faiss" or (settings.method == "auto" and num_scores > MAX_EXACT_SCORES)
+
+
 def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
-    graph, algorithm, indexes = run.graph, run.config.models[name], {}
+    algorithm, root, indexes = run.config.models[name], run.list_plan(name).folder, {}
     for list_name, settings in algorithm.topk.items():
         if algorithm.lists_next_items(settings) or not algorithm.vector_dim:
             continue
-        large = graph.type_named(settings.from_).count * graph.type_named(settings.to).count > MAX_EXACT_SCORES
-        model, asked = _AllowedNodes(run, name, settings), settings.method == "faiss" or settings.publish_index
+        model = _AllowedNodes(run, name, settings)
         if not isinstance(model.scorer, VectorScorer):
-            if asked:
+            if settings.method == "faiss" or settings.publish_index:
                 raise InputError(
                     f"models.{name}.topk.{list_name}: faiss cannot give this model's scores. Use method: exact."
                 )
-        elif (asked or (large and settings.method == "auto")) and next(model.listable(settings.to), None):
-            require_extra("faiss", "faiss")
+        elif (settings.publish_index or _wants_index(run, settings)) and next(model.listable(settings.to), None):
             progress.report(0, f"indexing for {list_name}")
-            indexes[list_name] = _build(model, model.scorer, settings, f"{attempt}/{list_name}")
+            indexes[list_name] = _build(model, model.scorer, settings, root, f"{attempt}/{list_name}")
     return indexes
 
 
-def _build(model: TrainedModel, scorer: VectorScorer, settings: TopK, folder: str) -> Index:
+def build_member_indexes(run: Run, name: str, attempt: str) -> dict[str, dict[str, Index]]:
+    """By list and by member, for the members with vectors."""
+    algorithm, root, indexes = run.config.models[name], run.list_plan(name).folder, dict[str, dict[str, Index]]()
+    for list_name, settings in algorithm.topk.items():
+        way = run.config.holdout.way_of_list(algorithm, settings)
+        if not (way and way.src_type == settings.from_ and _wants_index(run, settings)):
+            continue  # members only propose items for users
+        for member in algorithm.inputs().members:
+            scorer = TrainedModel(run, name).scorer
+            assert isinstance(scorer, _HasMembers)
+            own = settings.model_copy(update={"k": scorer.member_depth(), "metric": run.config.models[member].metric})
+            model = _AllowedNodes(run, member, own)
+            if isinstance(model.scorer, VectorScorer) and next(model.listable(settings.to), None):
+                progress.report(0, f"indexing {member} for {list_name}")
+                built = _build(model, model.scorer, own, root, f"{attempt}/{list_name}/{member}")
+                indexes.setdefault(list_name, {})[member] = built
+    return indexes
+
+
+def with_member_indexes(model: TrainedModel, list_name: str) -> Scorer:
+    """The model's scorer for one list."""
+    run, scorer, stage = model.run, model.scorer, model.run.list_plan(model.name)
+    if not (isinstance(scorer, _HasMembers) and (indexes := stage.output.member_indexes.get(list_name))):
+        return scorer
+    searches = {
+        member: partial(
+            _search_parts,
+            VectorScorer(run.config.models[member].metric),
+            list(_read_parts(stage.folder, index)),  # which are kept, since each block of users searches them
+            scorer.member_depth(),
+        )
+        for member, index in indexes.items()
+    }
+    return scorer.with_indexes(searches, run.config.models[model.name].topk[list_name].to)
+
+
+def _build(model: TrainedModel, scorer: VectorScorer, settings: TopK, root: Location, folder: str) -> Index:
+    require_extra("faiss", "faiss")
     import faiss
 
-    root, count = model.run.list_plan(model.name).folder, model.run.graph.type_named(settings.to).count
+    count = model.run.graph.type_named(settings.to).count
     dim = model.run.config.models[model.name].vector_dim
     num_centroids = min(2 * math.isqrt(count), FILE_BYTES // 8 // (4 * dim))
     stride = max(1, count // (num_centroids * _POINTS_PER_CENTROID))
@@ -132,14 +186,21 @@ def _probes_needed(model: TrainedModel, scorer: VectorScorer, settings: TopK, in
 
 
 def search_index(scorer: VectorScorer, queries: Queries, root: Location, index: Index, k: int) -> TopKResult:
+    return _search_parts(scorer, _read_parts(root, index), k, queries)
+
+
+def _read_parts(root: Location, index: Index) -> Iterator[Any]:
     require_extra("faiss", "faiss")
     import faiss
 
+    return (faiss.deserialize_index(np.frombuffer(read_file(root, file), np.uint8)) for file in index.files)
+
+
+def _search_parts(scorer: VectorScorer, parts: Iterable[Any], k: int, queries: Queries) -> TopKResult:
     best, vectors = TopKResult(len(queries.nodes), k), scorer.vectors(queries.nodes)
     # A query asks for as many more as it has bans. Rounding that up lets queries be searched together.
     depths = k + (2 ** np.ceil(np.log2(1 + queries.num_banned()))).astype(np.int64) - 1
-    for file in index.files:
-        part = faiss.deserialize_index(np.frombuffer(read_file(root, file), np.uint8))
+    for part in parts:
         for depth in np.unique(depths).tolist():
             group, depth = np.flatnonzero(depths == depth), min(depth, part.ntotal)
             for places in np.array_split(group, math.ceil(len(group) * depth / _RESULTS_PER_CALL)):

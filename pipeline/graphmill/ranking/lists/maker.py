@@ -6,24 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.config.target import Target
 from graphmill.config.topk import TopK
-from graphmill.dataset.sources import interactions_behind
-from graphmill.dataset.view import Dataset
-from graphmill.dataset.worth import popularity_by_worth
 from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, Scorer
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
-from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct
 
-POPULAR_HALF_LIFE = 0.05
 _DEPTH_FACTOR = 4  # how much deeper than k a search goes where a rule may turn its results down
 _POPULAR_AT_FIRST, _MAX_POPULAR_AT_ONCE = 256, 1 << 16
-
-
-def recent_popularity(dataset: Dataset, settings: TopK, by_session: bool, target: Target | None = None) -> Array:
-    log = interactions_behind(dataset, settings.from_, settings.to, by_session, target)
-    return popularity_by_worth(log, POPULAR_HALF_LIFE)
 
 
 class Source(NamedTuple):
@@ -99,7 +89,7 @@ class ListMaker:
             entries, asking = lists.indices[places], queries.at(places)
             rows, columns = np.nonzero(lists.filled[places])
             listed = pair_keys(rows, entries[rows, columns])
-            asking = asking._replace(banned=np.union1d(asking.banned, listed))
+            asking = asking._replace(banned=sorted_distinct(np.append(asking.banned, listed)))
             targets = map(self.allowed, source.targets())
             barred = partial(self._capped, entries) if rules.caps and len(listed) else None
             found = search_exactly(

@@ -6,8 +6,8 @@ import numpy as np
 
 from graphmill.config.topk import FEW_USERS
 from graphmill.dataset.view import Dataset
-from graphmill.ranking.lists.index import build_indexes
-from graphmill.ranking.lists.maker import ListMaker, Source, recent_popularity
+from graphmill.ranking.lists.index import build_indexes, build_member_indexes
+from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.new_items import NewItemSlots, count_users
 from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.lists.samples import sample_queries
@@ -22,22 +22,13 @@ _OWNERS = 5000  # on whom the exposure of new items is evened out
 
 def plan_lists(run: Run, name: str, attempt: str) -> ListPlan:
     model, root = run.config.models[name], run.list_plan(name).folder
-    dataset, by_session = Dataset.of(run), model.inputs().data == "sessions"
-    popularity = {
-        list_name: write_array(
-            root,
-            f"{attempt}/{list_name}/popularity",
-            recent_popularity(dataset, each, by_session, run.config.holdout.target_of_list(model, each)),
-        )
-        for list_name, each in model.topk.items()
-        if each.fallback
-    }
     new_items = {
         list_name: write_array(root, f"{attempt}/{list_name}/new_items", _factors_of_new_items(run, name, list_name))
         for list_name, each in model.topk.items()
         if each.new_items
     }
-    return ListPlan(indexes=build_indexes(run, name, attempt), popularity=popularity, new_items=new_items)
+    indexes, of_members = build_indexes(run, name, attempt), build_member_indexes(run, name, attempt)
+    return ListPlan(indexes=indexes, member_indexes=of_members, new_items=new_items)
 
 
 def _factors_of_new_items(run: Run, name: str, list_name: str) -> Array:

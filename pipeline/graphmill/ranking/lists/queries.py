@@ -12,7 +12,7 @@ from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
-from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct
 from graphmill.runtime.sparse import from_keys, rows_of
 from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import Adjacency
@@ -27,7 +27,7 @@ def linked(
     ways = directions_between({name: dataset.config.edges[name] for name in relations}, src.name, dst.name)
     shards = [csr for way in ways for csr in graph.shards_of(way, *kinds)]
     places, targets = arcs_from(dataset.root, shards, graph.num_shards, src.first_row + sources)
-    return np.unique(pair_keys(places, targets - dst.first_row))
+    return sorted_distinct(pair_keys(places, targets - dst.first_row))
 
 
 def make_queries(dataset: Dataset, settings: TopK, nodes: Nodes) -> Queries:

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.view import Dataset
+from graphmill.ranking.baselines import read_fallback
 from graphmill.ranking.blocks import score
-from graphmill.ranking.lists.index import search_index
+from graphmill.ranking.lists.index import search_index, with_member_indexes
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.new_items import NewItemSlots
 from graphmill.ranking.lists.queries import linked, make_queries, without_dislikes
@@ -29,12 +30,12 @@ class ListExporter:
     """Without a fallback, only the nodes that the model knows get a list, and it may be short."""
 
     def __init__(self, model: TrainedModel, name: str) -> None:
-        run, scorer = model.run, model.scorer
+        run, scorer = model.run, with_member_indexes(model, name)
         self._model, self._settings, stage = model, run.config.models[model.name].topk[name], run.list_plan(model.name)
         source = Source(scorer, partial(model.listable, self._settings.to))
         if (index := stage.output.indexes.get(name)) and isinstance(scorer, VectorScorer):
             source = source._replace(search_index=lambda some, k: search_index(scorer, some, stage.folder, index, k))
-        popularity = read_array(stage.folder, stage.output.popularity[name]) if self._settings.fallback else None
+        popularity = read_fallback(run, model.name, name)
         self.maker = ListMaker(self._settings, read_rules(run, self._settings), source, popularity)
         factors = stage.output.new_items.get(name)
         self.new_items = NewItemSlots(self.maker, read_array(stage.folder, factors)) if factors else None

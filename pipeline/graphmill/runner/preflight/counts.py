@@ -44,6 +44,6 @@ def _require_room(run: Run, names: Collection[str]) -> None:
     stats, models = run.graph.stats, [run.config.models[name] for name in names]
     nodes, edges = ({name: each["count"] for name, each in stats[key].items()} for key in ("nodes", "edges"))
     size, host = InputSize(nodes, edges), Devices(1, None, False, "")
-    for model in (model for model in models if model.engine == "local"):
+    for model in (model for model in models if model.engine != "distributed"):
         model.estimate(run.plan.config, size, host)  # which refuses a graph past the model's limit
     require_devices(run.config, size, names)

@@ -80,7 +80,7 @@ def require_devices(config: Config, size: InputSize | None = None, names: Collec
         return
     models = [config.models[name] for name in names or regular_models(config.models)]
     has_shadow_ranks = any(model.shadow and model.engine == "distributed" for model in config.models.values())
-    if has_shadow_ranks and all(model.engine == "local" for model in models):
+    if has_shadow_ranks and all(model.engine != "distributed" for model in models):
         return  # the devices are for that shadow, and these models can do without
     devices = find_devices(config)
     if size:

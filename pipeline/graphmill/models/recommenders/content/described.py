@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.config.resources import FeatureSize
 from graphmill.dataset.features import Column
-from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.log import Log
 from graphmill.models.recommenders.content.items import NEIGHBORS, NEW_NEIGHBORS, SPONSORS, Content
 from graphmill.models.recommenders.content.peers import MAX_ITEMS, Peers
 from graphmill.runtime.arrays import Array
@@ -26,10 +26,10 @@ class Described(NamedTuple):
 
     @classmethod
     def of(
-        cls, items: Sequence[Column], users: Sequence[Column], log: Interactions, seed: int, gated: Mapping[str, Any]
+        cls, items: Sequence[Column], users: Sequence[Column], log: Log, seed: int, gated: Mapping[str, Any]
     ) -> "Described":
         """A refit is given the `gated` model's arrays. It keeps their choice of columns, which its rankers read."""
-        content = Content.of(items, log, seed, gated.get("content_weights")) if items else None
+        content = Content.of(items, log.sample, seed, gated.get("content_weights")) if items else None
         if content and "content_nearest" in gated:
             content.nearest = gated["content_nearest"]
         peers = Peers.of(users, log, seed, gated.get("peer_settings")) if users else None

@@ -37,7 +37,7 @@ class Content:
 
     @classmethod
     def of(cls, columns: Sequence[Column], log: Interactions, seed: int, weights: Array | None = None) -> "Content":
-        """The weights are learnt from the log unless they are given."""
+        """The weights are learnt from the events of a log's sample, unless they are given."""
         parts = [Vectors.of(column) for column in columns]
         return cls(parts, _column_weights(parts, log, seed) if weights is None else weights, seed)
 
@@ -76,7 +76,7 @@ def _column_weights(parts: Sequence[Vectors], log: Interactions, seed: int) -> A
 
 def _pairs_of_one_user(log: Interactions, random: np.random.Generator) -> tuple[Array, Array]:
     """Two different items each. The first is drawn by its vote, and the second among its user's other items."""
-    votes = log.evidence(damped=False)
+    votes = log.evidence.matrix(damped=False)
     sizes = np.diff(votes.indptr)
     chances = votes.data * (sizes > 1).repeat(sizes)
     entries = np.flatnonzero(random.random(votes.nnz) < chances * min(1, _PAIRS / max(chances.sum(), 1)))

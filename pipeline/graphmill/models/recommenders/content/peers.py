@@ -5,13 +5,15 @@ own amount of smoothing, which is chosen on the latest period. A column that pre
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.features import Column, tf_idf
-from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.interactions import Evidence
+from graphmill.dataset.log import Log
 from graphmill.dataset.worth import by_worth, mean_worth
 from graphmill.errors import require_extra
 from graphmill.ranking.similarity import power
@@ -32,27 +34,34 @@ class Peers(NamedTuple):
     settings: Array  # the half-life of a vote, and then each column's smoothing, or 0 to leave it out
 
     @classmethod
-    def of(cls, columns: Sequence[Column], log: Interactions, seed: int, settings: Array | None = None) -> "Peers":
+    def of(cls, columns: Sequence[Column], log: Log, seed: int, settings: Array | None = None) -> "Peers":
         """The settings are chosen on the log unless they are given."""
         tokens = [_tokens(column, seed) for column in columns]
         return cls(tokens, _choose_settings(tokens, log, seed) if settings is None else settings)
 
-    def arrays(self, log: Interactions) -> dict[str, Any]:
+    def arrays(self, log: Log) -> dict[str, Any]:
         """A user's chances are in proportion to `user_tokens @ peer_items + peer_popularity`."""
         half_life, *smoothings = self.settings.tolist()
         used = [(tokens, smoothing) for tokens, smoothing in zip(self.tokens, smoothings, strict=True) if smoothing]
         if not used:
             return {}
-        if log.worth is None:
-            votes = log.evidence(half_life=half_life)
-        else:
-            votes = by_worth(log, log.evidence(False, half_life), mean_worth(log))
-        counts = [keep_largest(tokens.T.tocsr() @ votes, MAX_ITEMS) / smoothing for tokens, smoothing in used]
+        # One more token, which every user has, counts the popularity.
+        tokens = sparse.hstack([*(each for each, _ in used), np.ones((log.shape[0], 1))], "csr", np.float32)
+        means = mean_worth(log) if log.has_worth else np.empty(0)
+        counts = log.total(partial(_count_by_token, half_life), tokens=tokens, means=means)
+        smoothings = np.concatenate([np.full(each.shape[1], smoothing) for each, smoothing in used])
+        popularity = counts[[-1]].toarray()[0]
         return {
-            "user_tokens": sparse.hstack([tokens for tokens, _ in used], "csr"),
-            "peer_items": sparse.vstack(counts, "csr", np.float32),
-            "peer_popularity": votes.sum(0) / votes.sum(),
+            "user_tokens": tokens[:, :-1],
+            "peer_items": scaled(keep_largest(counts[:-1], MAX_ITEMS), rows=1 / smoothings),
+            "peer_popularity": popularity / popularity.sum(),
         }
+
+
+def _count_by_token(half_life: float, shard: Evidence, tokens: sparse.csr_array, means: Array) -> sparse.csr_array:
+    has_worth = shard.worth is not None
+    votes = by_worth(shard, shard.matrix(False, half_life), means) if has_worth else shard.matrix(True, half_life)
+    return tokens[shard.first_user : shard.first_user + votes.shape[0]].T.tocsr() @ votes
 
 
 def _tokens(column: Column, seed: int) -> sparse.csr_array:
@@ -72,9 +81,9 @@ def _clusters(matrix: sparse.csr_array, seed: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(present)), (present, clusters)), (matrix.shape[0], _CLUSTERS))
 
 
-def _choose_settings(columns: list[sparse.csr_array], log: Interactions, seed: int) -> Array:
+def _choose_settings(columns: list[sparse.csr_array], log: Log, seed: int) -> Array:
     """By the likelihood of the latest period. Each user counts as new there: their own earlier votes are left out."""
-    past, latest = log.only(~log.is_latest), log.only(log.is_latest).evidence(damped=False)
+    past, latest = log.past.sample, log.sample.only(log.sample.is_latest).evidence.matrix(damped=False)
     chances = latest.data * min(1, _MAX_TESTED / max(latest.sum(), 1))
     is_tested = np.random.default_rng(seed).random(latest.nnz) < chances
     users, items = rows_of(latest)[is_tested], latest.indices[is_tested]
@@ -87,10 +96,10 @@ def _choose_settings(columns: list[sparse.csr_array], log: Interactions, seed: i
         shares: Array = counts / ((votes.sum() - votes.sum(1)[users]).clip(0) + 0.1 * votes.shape[1])
         return shares
 
-    half_life = max(_HALF_LIVES, key=lambda each: np.log(popularity(past.evidence(half_life=each))).sum())
-    votes = past.evidence(half_life=half_life)
+    half_life = max(_HALF_LIVES, key=lambda each: np.log(popularity(past.evidence.matrix(half_life=each))).sum())
+    votes = past.evidence.matrix(half_life=half_life)
     shares, smoothings = popularity(votes), []
-    for tokens in columns:
+    for tokens in (each[log.sample_users] for each in columns):
         counts, own, as_own_peer = tokens.T.tocsr() @ votes, tokens[users], tokens[users].power(2).sum(1)
         by_token = own.data * counts[own.indices, items[rows_of(own)]] if own.nnz else own.data
         of_item = (np.bincount(rows_of(own), by_token, len(users)) - as_own_peer * votes[users, items]).clip(0)

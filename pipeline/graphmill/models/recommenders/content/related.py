@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy import sparse
 
-from graphmill.dataset.interactions import Interactions
+from graphmill.dataset.log import Log
 from graphmill.models.recommenders.content.items import NEIGHBORS, Content
 from graphmill.models.recommenders.similar_items import hold_back_for_items, plain_cosines, support
 from graphmill.models.recommenders.validation import MIN_USERS, choose
@@ -18,12 +18,12 @@ _CONTENT_USERS = 3, 1, 0.3, 0.01, 10, 30
 
 
 def with_content(
-    related: sparse.csr_array, found: dict[str, Any], content: Content, log: Interactions, seed: int
+    related: sparse.csr_array, found: dict[str, Any], content: Content, log: Log, seed: int
 ) -> tuple[sparse.csr_array, dict[str, Any]]:
     """From what `related_items` returns, the same with content. Findings that have the mix already are a refit's."""
     if "content_users" not in found:
         found = found | _choose_mix(content, log, found["shrinkage"], seed)
-    mixed = _mixed(related, content.nearest, log.popularity(None, damped=False), found["content_users"])
+    mixed = _mixed(related, content.nearest, log.degrees, found["content_users"])
     return keep_largest(mixed, NEIGHBORS), found
 
 
@@ -34,7 +34,7 @@ def _mixed(
     return scaled(related, rows=1 - shares) + scaled(nearest, rows=shares)
 
 
-def _choose_mix(content: Content, log: Interactions, shrinkage: float, seed: int) -> dict[str, Any]:
+def _choose_mix(content: Content, log: Log, shrinkage: float, seed: int) -> dict[str, Any]:
     """The best on the latest period. Features that tell nothing serve only the items that have no users."""
     if not content.tells:
         return {"content_users": 0}
@@ -42,7 +42,7 @@ def _choose_mix(content: Content, log: Interactions, shrinkage: float, seed: int
     if len(validation.users) < MIN_USERS:
         return {"content_users": _CONTENT_USERS[0]}
     past, owners = validation.past, validation.histories.weights.indices
-    factors, num_users = support(past, shrinkage), past.popularity(None, damped=False)
+    factors, num_users = support(past, shrinkage), past.degrees
     related = scaled(plain_cosines(past, owners)["similar"], factors, factors)
 
     def quality(content_users: float) -> float:

@@ -1,15 +1,17 @@
 """The signals from which `blend` takes its candidates, and the columns by which it ranks them.
 
-To add one, subclass `Signal`, `SparseSignal` or `DenseSignal` in a file of its own, and put the class in `SIGNALS`.
+To add one, subclass `Signal`, `ScoredSignal` or `SparseSignal` in a file of its own, and put the class in `SIGNALS`.
 A stored blend names its signals and its ranker's columns, so it is not affected by any that are added later.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.dataset.interactions import Histories, Interactions
+from graphmill.dataset.interactions import Histories
+from graphmill.dataset.log import Log
 from graphmill.errors import InputError
 from graphmill.models.recommenders.content.described import Described
 from graphmill.models.recommenders.signals import (
@@ -34,8 +36,9 @@ from graphmill.models.recommenders.signals.base import (
     decode_names,
     encode_names,
 )
-from graphmill.models.recommenders.signals.other_model import OtherModel, signal_names
+from graphmill.models.recommenders.signals.other_model import IndexedModel, Nearest, OtherModel, signal_names
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.products import score_candidates
 
 SIGNALS: list[type[Signal]] = [
     neighbors.ItemKnn,
@@ -65,13 +68,15 @@ SIGNALS: list[type[Signal]] = [
 _NO_FEATURES = Described()
 
 
-def fit_signals(log: Interactions, seed: int, timed: bool, described: Described = _NO_FEATURES) -> dict[str, Any]:
-    """The arrays of all signals. `signals` has the names of those that can score with them."""
-    training = Training(log, seed, timed, described)
+def fit_signals(
+    log: Log, seed: int, timed: bool, described: Described = _NO_FEATURES, left_out: Collection[str] = ()
+) -> dict[str, Any]:
+    """The arrays of all signals. `signals` has the names of those that score with them."""
+    training = Training(log, seed, timed, described, left_out)
     for signal in SIGNALS:
         training.arrays |= signal.fit(training)
-    usable = [signal.name for signal in SIGNALS if signal.array is None or signal.array in training.arrays]
-    return training.arrays | {"signals": encode_names(usable)}
+    usable = [each.name for each in SIGNALS if each.array in (None, *training.arrays) and training.keeps(each)]
+    return training.arrays | {"signals": encode_names(usable), "left_out": encode_names(list(left_out))}
 
 
 class Candidates(NamedTuple):
@@ -111,20 +116,47 @@ class Signals:
         names = decode_names(arrays["signals"])
         if unknown := [name for name in names if name not in known]:
             raise InputError(f'This blend has the signal "{unknown[0]}", which is unknown here. Upgrade graphmill.')
-        self._arrays = arrays
         self._classes = [known[name] for name in names]
-        self._others = signal_names(others, taken=names)
+        self._arrays = dict(arrays)
+        for signal in self._classes:
+            self._arrays |= signal.prepare(arrays)
+        self._others = signal_names(others, taken=[*names, *decode_names(arrays.get("left_out", encode_names([])))])
+
+    @property
+    def costs(self) -> dict[str, float]:
+        """Of those that may be left out."""
+        return {signal.name: signal.cost for signal in self._classes if signal.cost}
+
+    @property
+    def has_other_models(self) -> bool:
+        return bool(self._others)
+
+    def without(self, names: Collection[str]) -> "Signals":
+        fewer = copy(self)
+        fewer._classes = [signal for signal in self._classes if signal.name not in names]
+        return fewer
 
     def candidates(
-        self, histories: Histories, others: list[Array], allowed: Array, depth: int, users: Array | None = None
+        self,
+        histories: Histories,
+        others: list[Array | Nearest],
+        allowed: Array,
+        depth: int,
+        users: Array | None = None,
     ) -> Candidates:
-        """What any signal proposes among the `allowed` items. `others` has each other model's scores for all items."""
+        """What any signal proposes among the `allowed` items. `others` has each other model's scores."""
         batch = Batch(histories, allowed, depth, users)
         built_in = [signal(self._arrays, batch) for signal in self._classes]
-        models = [OtherModel(name, scores, batch) for name, scores in zip(self._others, others, strict=True)]
+        models = [
+            IndexedModel(name, scores, batch) if isinstance(scores, Nearest) else OtherModel(name, scores, batch)
+            for name, scores in zip(self._others, others, strict=True)
+        ]
         place = self._classes.index(items.Popular)
         signals = [*built_in[:place], *models, *built_in[place:]]
-        pairs = Pairs(np.concatenate([signal.propose() for signal in signals]), batch)
+        products = [product for signal in signals for product in signal.products()]
+        proposed = np.concatenate([signal.propose() for signal in signals])
+        keys, scores = score_candidates(products, histories.weights, allowed, proposed)
+        pairs = Pairs(keys, dict(zip(products, scores, strict=True)), batch)
         values = {(each.name, feature): column for each in signals for feature, column in each.columns(pairs).items()}
         columns = sorted(values, key=lambda column: column[1] != SCORE)  # the scores come first
         features = np.array([values[column] for column in columns], np.float32).T

@@ -1,5 +1,6 @@
 """A signal that tells the users who take items when they are new from those who wait."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from graphmill.dataset.interactions import decay
@@ -22,12 +23,16 @@ class EarlyAdopters(Signal):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        return {cls.array: training.item_ages} if training.timed else {}
+        return {cls.array: training.log.item_ages} if training.timed else {}
+
+    @classmethod
+    def prepare(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        return {"item_youths": decay(arrays[cls.array], _YOUNG_HALF_LIFE)}
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         batch, item_ages = self.batch, self.arrays[self.array]
         waits = item_ages[batch.own_items] - batch.histories.ages
         earliness = with_data(batch.histories.weights, decay(waits, _EARLY_HALF_LIFE))
-        recent = batch.spans[Span.RECENT]
-        shares = (earliness.multiply(recent).sum(1) / (recent.sum(1) + _SHRINKAGE))[pairs.users]
-        return {"share": shares, "share times youth": shares * decay(item_ages[pairs.items], _YOUNG_HALF_LIFE)}
+        recent = batch.span(Span.RECENT)
+        shares = pairs.by_user(earliness.multiply(recent).sum(1) / (recent.sum(1) + _SHRINKAGE))
+        return {"share": shares, "share times youth": shares * self.arrays["item_youths"][pairs.items]}

@@ -12,10 +12,13 @@ from graphmill.runtime.products import Product
 class Agreement(Signal):
     """How many of the user's items have the candidate among their neighbours."""
 
-    name, array = "agreement", ItemKnn.array
+    name, array, cost = "agreement", ItemKnn.array, 5
+
+    def products(self) -> list[Product]:
+        self._counts = Product(self.batch.span(Span.WHOLE), self.arrays[ItemKnn.array], exponent=0)
+        return [self._counts]
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
-        history = self.batch.spans[Span.WHOLE]
-        counts = Product(history, self.arrays[ItemKnn.array], exponent=0).at(pairs.cells)
-        shares = counts * power(history.sum(1), -1)[pairs.users]
+        counts = pairs.scores[self._counts].values
+        shares = counts * pairs.by_user(power(self._counts.left.sum(1), -1))
         return {"count": np.log1p(counts), "share": np.sqrt(shares)}

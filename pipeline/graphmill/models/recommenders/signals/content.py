@@ -9,13 +9,13 @@ from scipy import sparse
 from graphmill.config.topk import FEW_USERS
 from graphmill.models.recommenders.content.items import NEIGHBORS, NEW_NEIGHBORS, SPONSORS
 from graphmill.models.recommenders.content.vectors import Vectors
-from graphmill.models.recommenders.signals.base import SCORE, Batch, Pairs, Signal, Span, Training
+from graphmill.models.recommenders.signals.base import SCORE, Pairs, Signal, Span, Training
 from graphmill.models.recommenders.signals.neighbors import TrendingItemKnn
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.ranking.similarity import pruned_product
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.products import Product
-from graphmill.runtime.sparse import keep_largest, keys_of, scaled
+from graphmill.runtime.sparse import keep_largest, scaled
 
 _HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04}
 _ALIKE = [*_HALF_LIVES, "share with no users"]  # the columns of the array `content_alike`
@@ -36,10 +36,6 @@ def _cosines(arrays: Mapping[str, Any], spans: list[sparse.csr_array], users: Ar
     return np.array([each.with_histories(spans, users, items) for each in vectors])
 
 
-def _best_new(batch: Batch, span: Span, nearest: sparse.csr_array, factors: Array, depth: int) -> Array:
-    return keys_of(Product(batch.spans[span], nearest).summarize(batch.histories.weights, factors, depth).best)
-
-
 def _mean_over(nearest: sparse.csr_array) -> sparse.csr_array:
     """The weights of a mean over each item's nearest, among which the closest count most."""
     weights = nearest.power(2)
@@ -56,20 +52,19 @@ class SimilarContent(Signal):
         if not ((content := training.described.content) and content.tells):
             return {}
         popularity = np.column_stack([training.log.popularity(each) for each in _HALF_LIVES.values()])
-        popularity /= np.maximum(popularity.sum(0) / max(1, np.count_nonzero(training.degrees)), 1e-30)
-        means = _mean_over(content.nearest) @ np.column_stack([popularity, training.degrees == 0])
+        popularity /= np.maximum(popularity.sum(0) / max(1, np.count_nonzero(training.log.degrees)), 1e-30)
+        means = _mean_over(content.nearest) @ np.column_stack([popularity, training.log.degrees == 0])
         return {cls.array: np.log(means + 0.05).astype(np.float32), "content_demand": np.sqrt(popularity[:, -1] + 0.05)}
 
-    def propose(self) -> Array:
+    def products(self) -> list[Product]:
         """The closest to the last items, and those that are both close to the recent ones and in demand."""
         batch, nearest = self.batch, self.arrays["content_nearest"]
-        closest = _best_new(batch, Span.LAST, nearest, batch.allowed, batch.depth)
-        in_demand = _best_new(batch, Span.RECENT, nearest, batch.allowed * self.arrays["content_demand"], batch.depth)
-        return np.concatenate([closest, in_demand])
+        in_demand = Product(batch.span(Span.RECENT), nearest, batch.depth, factors=self.arrays["content_demand"])
+        return [Product(batch.span(Span.LAST), nearest, batch.depth), in_demand]
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         spans = {"recent items": Span.RECENT, "all items": Span.WHOLE, "last items": Span.LAST}
-        cosines = _cosines(self.arrays, [self.batch.spans[each] for each in spans.values()], pairs.users, pairs.items)
+        cosines = _cosines(self.arrays, [self.batch.span(each) for each in spans.values()], pairs.users, pairs.items)
         score = self.arrays["content_shares"] @ cosines[:, 0]
         columns = {SCORE: score, "score times users": score * np.log1p(self.arrays["item_users"][pairs.items])}
         for group, by_span in enumerate(cosines):
@@ -85,11 +80,11 @@ class LikeTrending(SparseSignal):
     have the camera, though it is not like a camera.
     """
 
-    name, array, span = "like the trending", "content_trending", Span.RECENT
+    name, array, span, cost = "like the trending", "content_trending", Span.RECENT, 10
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        if not ((content := training.described.content) and content.tells and training.timed):
+        if not ((content := training.described.content) and content.tells and training.timed and training.keeps(cls)):
             return {}
         # An item passes its score to a limited number of others, which bounds the product's cost.
         passed_on = keep_largest(_mean_over(keep_largest(content.nearest, _CLOSEST)).T.tocsr(), NEIGHBORS)
@@ -105,24 +100,24 @@ class NewContent(Signal):
     def fit(cls, training: Training) -> dict[str, Any]:
         if not (content := training.described.content):
             return {}
-        degrees = training.degrees[content.items]
+        degrees = training.log.degrees[content.items]
         new, taken = content.items[degrees < FEW_USERS], content.items[degrees > 0]
         # A new item is also listed under its own nearest, so that none is out of every user's reach.
         sponsored = keep_largest(content.nearest_among(new, taken, SPONSORS).T.tocsr(), NEW_NEIGHBORS)
         nearest = content.nearest_among(taken, new, NEW_NEIGHBORS).maximum(sponsored)
-        arrays = {cls.array: nearest, "item_users": training.degrees, "content_shares": content.shares}
+        arrays = {cls.array: nearest, "item_users": training.log.degrees, "content_shares": content.shares}
         for group, vectors in enumerate(content.groups):
             arrays |= {f"content_{name}_{group}": each for name, each in vectors._asdict().items()}
         return arrays
 
-    def propose(self) -> Array:
+    def products(self) -> list[Product]:
         batch = self.batch
         depth = batch.depth * (_DEPTH_AMONG_NEW if asks_only_for_new(self.arrays, batch.allowed) else 1)
-        return _best_new(batch, Span.RECENT, self.arrays[self.array], batch.allowed, depth)
+        return [Product(batch.span(Span.RECENT), self.arrays[self.array], depth)]
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         num_users = self.arrays["item_users"][pairs.items]
         new, cosines = np.flatnonzero(num_users < FEW_USERS), np.zeros(len(num_users), np.float32)
-        by_group = _cosines(self.arrays, [self.batch.spans[Span.RECENT]], pairs.users[new], pairs.items[new])
+        by_group = _cosines(self.arrays, [self.batch.span(Span.RECENT)], pairs.users[new], pairs.items[new])
         cosines[new] = self.arrays["content_shares"] @ by_group[:, 0]
         return {"has no users": num_users == 0, "cosine": cosines}

@@ -1,24 +1,34 @@
 """Signals from EASE among the most popular items."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from graphmill.dataset.interactions import RECENT
-from graphmill.models.recommenders.signals.base import Span, Training
-from graphmill.models.recommenders.signals.scored import DenseSignal
+from scipy import sparse
+
+from graphmill.dataset.interactions import RECENT, Evidence
+from graphmill.models.recommenders.signals.base import Span, Training, num_items_of
+from graphmill.models.recommenders.signals.scored import ScoredSignal
 from graphmill.ranking import similarity
+from graphmill.ranking.neighbors import log_gram
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.products import Columns, Product
 
 _MAX_ITEMS = 4000
 _PENALTY_FACTOR = 30
 
 
-class _EaseSignal(DenseSignal):
+class _EaseSignal(ScoredSignal):
     array: str
-    span = Span.WHOLE
+    span, cost = Span.WHOLE, 20
 
-    def score(self) -> tuple[Array, Array]:
-        items = self.arrays["ease_items"]
-        return items, self.batch.spans[self.span][:, items] @ self.arrays[self.array]
+    @classmethod
+    def prepare(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        return {"ease_columns": Columns.of(arrays["ease_items"], num_items_of(arrays))}
+
+    def score(self) -> Product:
+        columns = self.arrays["ease_columns"]
+        return Product(columns.select(self.batch.span(self.span)), self.arrays[self.array], self.batch.depth, columns)
 
 
 class Ease(_EaseSignal):
@@ -28,18 +38,21 @@ class Ease(_EaseSignal):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
+        is_plain, is_trending = training.keeps(cls, RecentEase), training.timed and training.keeps(TrendingEase)
+        if not (is_plain or is_trending):
+            return {}
         items = training.busiest_items(_MAX_ITEMS)
-        taken = training.matrix[:, items]
-        products = similarity.gram(taken, taken)
-        penalty = similarity.ease_penalty(products, _PENALTY_FACTOR)
-        arrays = {"ease_items": items, cls.array: similarity.ease(products, penalty)}
-        if training.timed:
-            taken_lately = training.log.evidence(damped=False, half_life=RECENT)[:, items]
-            arrays[TrendingEase.array] = similarity.ease(products, 2 * penalty, similarity.gram(taken, taken_lately))
+        products = log_gram(training.log, partial(_taken, None), items=items)
+        arrays, penalty = {"ease_items": items}, similarity.ease_penalty(products, _PENALTY_FACTOR)
+        if is_plain:
+            arrays[cls.array] = similarity.ease(products, penalty)
+        if is_trending:
+            lately = log_gram(training.log, partial(_taken, RECENT), items=items)
+            arrays[TrendingEase.array] = similarity.ease(products, 2 * penalty, lately)
         return arrays
 
     @classmethod
-    def stored_bytes(cls, num_items: int) -> int:
+    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
         return 8 * min(num_items, _MAX_ITEMS) ** 2
 
 
@@ -51,3 +64,8 @@ class TrendingEase(_EaseSignal):
     """Predicts what was taken lately from whole histories."""
 
     name, array = "trending ease", "ease_trending"
+
+
+def _taken(half_life: float | None, shard: Evidence, items: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
+    taken = shard.matrix(damped=False)[:, items]
+    return taken, shard.matrix(False, half_life)[:, items] if half_life else taken

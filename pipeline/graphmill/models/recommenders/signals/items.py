@@ -1,16 +1,16 @@
 """Signals about an item, which are the same for every user."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from graphmill.models.recommenders.signals.base import SCORE, Pairs, Signal, Training
+from graphmill.models.recommenders.signals.base import POPULARITIES, SCORE, Pairs, Signal, Training
 from graphmill.runtime.arrays import Array, pair_keys
 
-# An item's popularity over four spans of time, by their half-lives.
-_HALF_LIVES = {"popularity now": 0.01, "popularity lately": 0.04, "popularity of the season": 0.15, "popularity": None}
-_STATISTICS = [*_HALF_LIVES, "repeat rate", "age"]  # the columns of the array `items`
+_STATISTICS = [*POPULARITIES, "repeat rate", "age"]  # the columns of the array `items`
 _POPULAR_BY = "popularity lately"
+_TRIED_FIRST = 4096  # of the most popular items, among which enough are usually allowed
 
 
 class Popular(Signal):
@@ -20,16 +20,17 @@ class Popular(Signal):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        return {"popularity": training.log.popularity(_HALF_LIVES[_POPULAR_BY])}
+        return {"popularity": training.log.popularity(POPULARITIES[_POPULAR_BY])}
+
+    @classmethod
+    def prepare(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        return {f"by_{cls.array}": np.argsort(-arrays[cls.array], kind="stable")}
 
     def propose(self) -> Array:
-        items = np.flatnonzero(self.batch.allowed)
-        popularity, depth = self.arrays[self.array][items], self.batch.depth
-        if len(items) > depth:
-            lowest = np.partition(popularity, -depth)[-depth]
-            above, tied = items[popularity > lowest], items[popularity == lowest]
-            items = np.append(above, tied)[:depth]
-        return pair_keys(np.arange(self.batch.num_users)[:, None], items).ravel()
+        batch, order = self.batch, self.arrays[f"by_{self.array}"]
+        if np.count_nonzero(batch.allowed[order[:_TRIED_FIRST]]) >= batch.depth:
+            order = order[:_TRIED_FIRST]
+        return pair_keys(np.arange(batch.num_users)[:, None], order[batch.allowed[order]][: batch.depth]).ravel()
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         return {SCORE: self.arrays["items"][pairs.items, _STATISTICS.index(_POPULAR_BY)]}
@@ -42,18 +43,15 @@ class ItemStatistics(Signal):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        log, num_items = training.log, training.log.shape[1]
-        popularity = np.column_stack([log.popularity(half_life) for half_life in _HALF_LIVES.values()])
-        mean_popularity = popularity.sum(0) / max(int(np.count_nonzero(training.degrees)), 1)
+        log = training.log
+        popularity = np.column_stack(log.popularities(list(POPULARITIES.values())))
+        mean_popularity = popularity.sum(0) / max(int(np.count_nonzero(log.degrees)), 1)
         relative_popularity = popularity / np.maximum(mean_popularity, 1e-30)
-        weights = log.histories.weights
-        repeaters = np.bincount(weights.indices, training.matrix.data * (weights.data > 1), num_items)
-        repeat_rate = repeaters / (training.degrees + 3)  # shrunk towards 0 for an item with few users
-        statistics = np.column_stack(
-            [np.log(relative_popularity + 0.02), repeat_rate, np.log(training.item_ages + 0.02)]
-        )
+        repeaters = log.total(lambda shard: shard.by_item(shard.votes * (shard.histories.weights.data > 1)))
+        repeat_rate = repeaters / (log.degrees + 3)  # shrunk towards 0 for an item with few users
+        statistics = np.column_stack([np.log(relative_popularity + 0.02), repeat_rate, np.log(log.item_ages + 0.02)])
         return {"items": statistics.astype(np.float32)}
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
-        statistics = self.arrays["items"][pairs.items]
+        statistics = self.arrays["items"].take(pairs.items, 0)
         return {name: column for name, column in zip(_STATISTICS, statistics.T, strict=True) if name != _POPULAR_BY}

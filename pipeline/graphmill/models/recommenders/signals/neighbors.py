@@ -5,44 +5,51 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import RECENT, decay
+from graphmill.dataset.interactions import RECENT, Evidence, decay
+from graphmill.dataset.log import Log
 from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
-from graphmill.ranking.similarity import power, pruned_product, strongest, transitions
+from graphmill.ranking.neighbors import log_neighbors
+from graphmill.ranking.similarity import normalized, power, pruned_product
+from graphmill.ranking.transitions import transitions
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.products import Product
-from graphmill.runtime.sparse import keep_largest, scaled, with_data
+from graphmill.runtime.sparse import keep_largest, with_data
 
 _MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
-_MAX_PRODUCTS = 1.5e9  # what one signal may cost for all users
+_MAX_PRODUCTS = 5e8  # what one signal may cost for all users
 _DEGREE_POWER = 0.3  # favours rare items as sources, and popular ones as their neighbours
 _MIN_RECENCY = 0.01  # older pairs do not count for a trend
 _NOW = 0.015  # a half-life, as an age
 _NEIGHBORS_OF_A_STEP, _NEIGHBORS_OF_BOTH_STEPS = 50, 100
 
 
-def num_neighbors(training: Training) -> int:
+def num_neighbors(num_pairs: int) -> int:
     """Fewer for a large log, since scoring costs one product for each pair and neighbour."""
-    return int(np.clip(_MAX_PRODUCTS / max(training.matrix.nnz, 1), _MIN_NEIGHBORS, _MAX_NEIGHBORS))
+    return int(np.clip(_MAX_PRODUCTS / max(num_pairs, 1), _MIN_NEIGHBORS, _MAX_NEIGHBORS))
 
 
-def _by_degree(training: Training, exponent: float) -> sparse.csr_array:
-    return scaled(training.normalized, columns=power(training.degrees, exponent))
+def _taken_together(log: Log, k: int, half_life: float | None = None) -> sparse.csr_array:
+    """For each item, the `k` that its users have taken most. With a half-life, a pair counts less the older it is."""
 
+    def matrices(shard: Evidence, degrees: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
+        sources, targets = (
+            normalized(shard.matrix(damped=False), degrees, each) for each in (-_DEGREE_POWER, _DEGREE_POWER)
+        )
+        if not half_life:
+            return sources, targets
+        recency = decay(shard.histories.ages, half_life)
+        return sources, with_data(targets, np.where(recency > _MIN_RECENCY, targets.data * recency, 0))
 
-def _trending(training: Training, half_life: float, k: int) -> sparse.csr_array:
-    """For each item, the `k` that its users have taken most, where a pair counts less the older it is."""
-    sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
-    recency = decay(training.log.histories.ages, half_life)
-    return strongest(sources, with_data(targets, np.where(recency > _MIN_RECENCY, targets.data * recency, 0)), k)
+    return log_neighbors(log, matrices, k, degrees=log.degrees)
 
 
 class Neighbors(SparseSignal):
     """Fits a matrix of its own, with at most `num_neighbors` entries in a row."""
 
     @classmethod
-    def stored_bytes(cls, num_items: int) -> int:
-        return 8 * _MAX_NEIGHBORS * num_items
+    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
+        return 8 * num_neighbors(num_pairs) * num_items
 
 
 class ItemKnn(Neighbors):
@@ -52,36 +59,40 @@ class ItemKnn(Neighbors):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        sources, targets = _by_degree(training, -_DEGREE_POWER), _by_degree(training, _DEGREE_POWER)
-        return {cls.array: strongest(sources, targets, num_neighbors(training))}
+        return {cls.array: _taken_together(training.log, num_neighbors(training.log.num_pairs))}
+
+    def products(self) -> list[Product]:
+        self._squares = Product(self.product.left, self.product.right, exponent=2)
+        return [self.product, self._squares]
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         """The concentration is 1 for a score that comes from one link, and 1 / n for one from n equal links.
 
         The own share says how well the user's items foresee each other, and so how far to trust the neighbours.
         """
-        columns = super().columns(pairs)
-        squares = Product(self.sources(), self.arrays[self.array], exponent=2).at(pairs.cells)
-        own_share = 1 - self.summary.rest_sums * power(self.summary.sums, -1)
-        return columns | {
-            "concentration": squares * power(self.scores, -2),
+        scores, squares = pairs.scores[self.product], pairs.scores[self._squares].values
+        own_share = 1 - scores.new_sums * power(scores.own_sums + scores.new_sums, -1)
+        return super().columns(pairs) | {
+            "concentration": squares / np.maximum(np.square(scores.values), np.finfo(np.float32).tiny),
             "norm of links": np.log(np.sqrt(squares) + 1e-3),
-            "own share": np.log(own_share.clip(0) + 1e-3)[pairs.users],
+            "own share": pairs.by_user(np.log(own_share.clip(0) + 1e-3)),
         }
 
 
 class RecentItemKnn(SparseSignal):
-    name, array, span = "item_knn on recent items", ItemKnn.array, Span.RECENT
+    name, array, span, cost = "item_knn on recent items", ItemKnn.array, Span.RECENT, 10
 
 
 class TrendingItemKnn(Neighbors):
     """What people with the same items have taken lately."""
 
-    name, array = "trending item_knn", "trending"
+    name, array, cost = "trending item_knn", "trending", 12
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        return {cls.array: _trending(training, RECENT, num_neighbors(training))} if training.timed else {}
+        if not (training.timed and (training.keeps(cls) or training.described.content)):  # whose signals build on it
+            return {}
+        return {cls.array: _taken_together(training.log, num_neighbors(training.log.num_pairs), RECENT)}
 
 
 class TwoSteps(SparseSignal):
@@ -91,26 +102,29 @@ class TwoSteps(SparseSignal):
     neighbours reaches it.
     """
 
-    name, array, span = "trending in two steps", "two_steps", Span.RECENT
+    name, array, span, cost = "trending in two steps", "two_steps", Span.RECENT, 10
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        if not training.timed:
+        if not (training.timed and training.keeps(cls)):
             return {}
         first = keep_largest(training.arrays[ItemKnn.array], _NEIGHBORS_OF_A_STEP)
-        second = _trending(training, _NOW, _NEIGHBORS_OF_A_STEP)
-        return {cls.array: pruned_product(first, second, min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(training)))}
+        second = _taken_together(training.log, _NEIGHBORS_OF_A_STEP, _NOW)
+        k = min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(training.log.num_pairs))
+        return {cls.array: pruned_product(first, second, k)}
 
     @classmethod
-    def stored_bytes(cls, num_items: int) -> int:
-        return 8 * _NEIGHBORS_OF_BOTH_STEPS * num_items
+    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
+        return 8 * min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(num_pairs)) * num_items
 
 
 class Transitions(Neighbors):
     """What people took soon after the user's last items."""
 
-    name, array, span = "transitions", "transitions", Span.LAST
+    name, array, span, cost = "transitions", "transitions", Span.LAST, 12
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        return {cls.array: transitions(training.log, num_neighbors(training))} if training.timed else {}
+        if not (training.timed and training.keeps(cls)):
+            return {}
+        return {cls.array: transitions(training.log, num_neighbors(training.log.num_pairs))}

@@ -22,7 +22,7 @@ class OwnHistory(Signal):
         return keys_of(keep_largest(allowed, _DEPTH_FACTOR * batch.depth))
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
-        return {SCORE: np.log1p(pairs.from_histories(self.batch.histories.weights.data))}
+        return {SCORE: pairs.from_histories(np.log1p(self.batch.histories.weights.data))}
 
 
 class HistoryStatistics(Signal):
@@ -39,12 +39,12 @@ class HistoryStatistics(Signal):
         log_popularity = np.log1p(self.arrays[Popular.array][self.batch.own_items])
         mean_popularity = np.bincount(self.batch.own_users, log_popularity, len(sizes)) / sizes.clip(1)
         return {
-            "weight lately": np.log1p(pairs.from_histories(histories.lately)),
+            "weight lately": pairs.from_histories(np.log1p(histories.lately)),
             "age": pairs.from_histories(np.log(histories.ages + 0.01)),
             "reciprocal rank": pairs.from_histories(1 / (1 + histories.ranks)),
             "rank": pairs.from_histories(np.log1p(histories.ranks)),
-            "size": np.log1p(sizes)[pairs.users],
-            "mean weight": np.log(mean_weights)[pairs.users],
-            "idle time": np.log(idle_times + 0.01)[pairs.users],
-            "mean popularity": mean_popularity[pairs.users],
+            "size": pairs.by_user(np.log1p(sizes)),
+            "mean weight": pairs.by_user(np.log(mean_weights)),
+            "idle time": pairs.by_user(np.log(idle_times + 0.01)),
+            "mean popularity": pairs.by_user(mean_popularity),
         }

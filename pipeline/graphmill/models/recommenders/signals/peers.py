@@ -27,5 +27,6 @@ class PeerItems(SparseSignal):
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         columns = super().columns(pairs)
         popularity = self.arrays["peer_popularity"][pairs.items] + _LOWEST_CHANCE
-        chances = (self.scores + popularity) / (1 + self.summary.sums)[pairs.users]
+        scores = pairs.scores[self.product]
+        chances = (scores.values + popularity) / pairs.by_user(1 + scores.own_sums + scores.new_sums)
         return columns | {"log chance": np.log(chances), "lift": np.log(chances / popularity)}

@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from graphmill.dataset.interactions import Evidence
 from graphmill.dataset.worth import by_worth, mean_worth, popularity_by_worth
 from graphmill.models.recommenders.signals.base import SCORE, Pairs, Training
 from graphmill.models.recommenders.signals.items import Popular
 from graphmill.models.recommenders.signals.neighbors import Neighbors, num_neighbors
-from graphmill.ranking.similarity import strongest
+from graphmill.ranking.neighbors import log_neighbors
+from graphmill.ranking.similarity import normalized
 from graphmill.runtime.arrays import Array
 
 WORTH = "target popular", "worth"  # the column with the log of an item's mean worth
@@ -24,10 +27,15 @@ class TargetKnn(Neighbors):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        if training.log.worth is None:
+        if not (log := training.log).has_worth:
             return {}
-        targets = by_worth(training.log, training.normalized, mean_worth(training.log))
-        return {cls.array: strongest(training.normalized, targets, num_neighbors(training))}
+
+        def matrices(shard: Evidence, degrees: Array, means: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
+            sources = normalized(shard.matrix(damped=False), degrees)
+            return sources, by_worth(shard, sources, means)
+
+        k = num_neighbors(log.num_pairs)
+        return {cls.array: log_neighbors(log, matrices, k, degrees=log.degrees, means=mean_worth(log))}
 
 
 class TargetPopular(Popular):
@@ -37,10 +45,10 @@ class TargetPopular(Popular):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        if training.log.worth is None:
+        if not training.log.has_worth:
             return {}
         popularity, worth = popularity_by_worth(training.log, _HALF_LIFE), mean_worth(training.log)
-        mean = popularity.sum() / max(int(np.count_nonzero(training.degrees)), 1)
+        mean = popularity.sum() / max(int(np.count_nonzero(training.log.degrees)), 1)
         return {cls.array: popularity / np.float32(max(mean, 1e-30)), "target_worth": worth}
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
