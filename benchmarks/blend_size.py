@@ -1,69 +1,90 @@
-"""`blend` on 20 million rows, a million users and 200,000 items, and on a tenth. `python -m benchmarks.blend_size`"""
+"""`blend` from a generated log to every user's list. `python -m benchmarks.blend_size [SIZE ...]`"""
 
 import argparse
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
+import pyarrow.dataset
 
+from benchmarks.click_log import Shop, ndcg
 from benchmarks.results import report
-from benchmarks.trial import Trial
+from benchmarks.trial import Trial, open_run
 from benchmarks.watched import Cost, Watchdog
+from graphmill.config.resources import Devices, InputSize
+from graphmill.runner.preflight.resources import estimate_resources
 
-_ROWS_PER_FILE = 2_000_000
-_ITEMS_PER_TASTE = 1000
-
-
-def write_log(folder: Path, num_users: int, num_items: int, num_rows: int) -> None:
-    """Degrees follow power laws. Four rows in five are within the user's taste, whose favourites change with time."""
-    folder.mkdir()
-    random, tastes = np.random.default_rng(0), max(1, num_items // _ITEMS_PER_TASTE)
-    for start in range(0, num_rows, _ROWS_PER_FILE):
-        rows = np.arange(start, min(start + _ROWS_PER_FILE, num_rows))
-        drawn = (random.random((2, len(rows))) ** [[2], [3]] * [[num_users], [num_items]]).astype(np.int64)
-        users = np.where(rows % 10 == 0, rows // 10 % num_users, drawn[0])
-        liked = (drawn[1] // tastes + 50 * rows // num_rows) % (num_items // tastes) * tastes + users % tastes
-        table = pa.table(
-            {"user": users, "item": np.where(random.random(len(rows)) < 0.8, liked, drawn[1]), "time": 10**9 + rows}
-        )
-        pyarrow.csv.write_csv(table, folder / f"part-{start // _ROWS_PER_FILE:03d}.csv")
+SHOPS = {
+    "100k": Shop(100_000, 200_000, 2_000_000),
+    "300k": Shop(300_000, 60_000, 6_000_000),
+    "1m": Shop(1_000_000, 200_000, 20_000_000),
+    "10m": Shop(10_000_000, 1_000_000, 200_000_000),
+}
 
 
-def measure(scale: float, scratch: Path | None) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        trial, whole = Trial(Path(folder)), Cost()
-        write_log(trial.folder / "log", *(round(scale * count) for count in (1_000_000, 200_000, 20_000_000)))
-        relation = {"path": "log", "src": "user", "dst": "item", "time": "time", "src_type": "user", "dst_type": "item"}
-        lists = {"for_user": {"from": "user", "to": "item", "exclude": "click"}}
-        trial.configure({"main": {"algorithm": "blend", "topk": lists}}, edges={"click": relation}, id_type="int")
-        (watch := Watchdog(trial)).run()
-        stats, [found] = trial.stats(), trial.metrics()["validation"].values()
-        num_lists = len(pq.read_table(trial.live / "main/topk/for_user", columns=["id"]))
+def configure(trial: Trial) -> None:
+    relation = {"path": "log", "src": "user", "dst": "item", "time": "time", "src_type": "user", "dst_type": "item"}
+    lists = {"for_user": {"from": "user", "to": "item", "exclude": "click"}}
+    trial.configure({"main": {"algorithm": "blend", "topk": lists}}, edges={"click": relation}, id_type="int")
+
+
+def quality(trial: Trial, shop: Shop) -> tuple[int, float]:
+    """The number of lists, and their NDCG on the next rows."""
+    later, lists = shop.next_rows(), pyarrow.dataset.dataset(trial.live / "main/topk/for_user")
+    asked = lists.to_table(["id", "neighbors"], pc.field("id").isin(later["user"].unique())).to_pydict()
+    return lists.count_rows(), ndcg(dict(zip(asked["id"], asked["neighbors"], strict=True)), later)
+
+
+def predictions(trial: Trial, shop: Shop) -> dict[str, float]:
+    """Those of `graphmill check`, from the exact counts."""
+    run, stats = open_run(trial.config), trial.stats()
+    nodes, edges = ({name: each["count"] for name, each in stats[key].items()} for key in ("nodes", "edges"))
+    size = InputSize(nodes, edges, input_bytes=run.plan.input_bytes, rows=shop.rows, id_bytes=len(str(shop.users)))
+    needs = estimate_resources(run.config, size, Devices(1, None, False, ""))
+    return {
+        "predicted seconds": round(needs.seconds),
+        "predicted GB of memory, to fit": round(needs.train_memory / 1e9, 1),
+        "predicted GB of disk": round((needs.disk + needs.scratch_disk + needs.temp_disk) / 1e9, 1),
+    }
+
+
+def measure(shop: Shop, folder: Path) -> dict[str, Any]:
+    trial, whole = Trial(folder), Cost()
+    shop.write(folder / "log")
+    configure(trial)
+    (watch := Watchdog(trial)).run()
+    (num_lists, found), [validation] = quality(trial, shop), trial.metrics()["validation"].values()
     for cost in watch.costs.values():
         whole.include(cost)
     costs = {**watch.costs, "all": whole}
     return {
-        "edges": stats["num_edges"],
-        "items": stats["nodes"]["item"]["count"],
+        **shop._asdict(),
         "lists": num_lists,
-        "validation NDCG@20": found["ndcg"],
-        "of the best member": max(each["ndcg"] for each in found["members"].values()),
+        "NDCG@20 on the next rows": found,
+        "members": ", ".join(validation["members"]),
         **{f"seconds, {stage}": round(cost.seconds) for stage, cost in costs.items()},
-        **{f"GB, {stage}": round(costs[stage].memory / 1e9, 1) for stage in ("dataset", "train", "export", "all")},
+        **{
+            f"GB of the largest Python process, {stage}": round(costs[stage].largest_python / 1e9, 1)
+            for stage in ("dataset", "baselines", "train", "export", "all")
+        },
+        "the same with its mapped files": round(whole.largest_resident / 1e9, 1),
+        "GB of all processes, without mapped files": round(whole.unmapped / 1e9, 1),
+        "GB of disk": round(whole.disk / 1e9, 1),
+        **predictions(trial, shop),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scales", type=float, nargs="+", default=[0.1, 1])
+    parser.add_argument("sizes", nargs="*", default=["100k", "1m"], help=f"The users: {', '.join(SHOPS)}.")
     parser.add_argument("--scratch", type=Path)
     parser.add_argument("--json", type=Path)
-    arguments = parser.parse_args()
-    report([measure(scale, arguments.scratch) for scale in arguments.scales], arguments.json, sideways=True)
+    arguments, results = parser.parse_args(), []
+    for size in arguments.sizes:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            results.append(measure(SHOPS[size], Path(folder)))
+    report(results, arguments.json, sideways=True)
 
 
 if __name__ == "__main__":

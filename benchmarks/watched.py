@@ -26,12 +26,14 @@ class Cost:
     memory: int = 0  # of all processes together
     unmapped: int = 0  # of which is not the page cache of mapped files, which the system can take back
     own_memory: int = 0  # of the command's Python process, which is Spark's driver and does the export
+    largest_python: int = 0  # of any one Python process, without its mapped files
+    largest_resident: int = 0  # the same with them
     disk: int = 0  # on the scratch folder's file system, since the watch began
     scratch: int = 0  # of which in Spark's local folder
 
     def include(self, other: "Cost") -> None:
         self.seconds += other.seconds
-        for name in ("memory", "unmapped", "own_memory", "disk", "scratch"):
+        for name in ("memory", "unmapped", "own_memory", "largest_python", "largest_resident", "disk", "scratch"):
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
@@ -53,11 +55,17 @@ class Watchdog:
             nonlocal killed
             with suppress(psutil.Error, FileNotFoundError):
                 top = psutil.Process(process.pid)
-                sizes = [each.memory_info() for each in (top, *top.children(recursive=True))]
-                memory, mapped = sum(each.rss for each in sizes), sum(each.shared for each in sizes)
-                current.include(
-                    Cost(0, memory, memory - mapped, sizes[0].rss, shutil.disk_usage(scratch).used - self._used)
+                sizes = {each: each.memory_info() for each in (top, *top.children(recursive=True))}
+                pythons = [size for each, size in sizes.items() if each.name() != "java"]
+                cost = Cost(
+                    memory=sum(each.rss for each in sizes.values()),
+                    unmapped=sum(each.rss - each.shared for each in sizes.values()),
+                    own_memory=sizes[top].rss,
+                    largest_python=max(each.rss - each.shared for each in pythons),
+                    largest_resident=max(each.rss for each in pythons),
+                    disk=shutil.disk_usage(scratch).used - self._used,
                 )
+                current.include(cost)
                 current.include(Cost(scratch=sum(file.stat().st_blocks * 512 for file in scratch.rglob("*"))))
             if not killed and kill_when():
                 killed = True

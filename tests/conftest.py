@@ -126,6 +126,27 @@ def on_spark(project, real_spark):
 
 
 @pytest.fixture
+def s3_server(tmp_path_factory):
+    from s3_server import S3Server
+
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    from spark_cluster import SparkCluster
+
+    with SparkCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.start_master()
+        yield cluster
+
+
+@pytest.fixture
 def no_forks(monkeypatch):
     """Processes start as they do for a user, and not from the fork server."""
     monkeypatch.delenv("GRAPHMILL_FORKS", raising=False)

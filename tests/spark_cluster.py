@@ -33,6 +33,21 @@ class SparkCluster(ExitStack):
     def start_worker(self, name):
         self._start(name, "worker.Worker", "--cores", 1, "--memory", "512m", "--work-dir", "work", self.url)
 
+    def settings(self, credentials):
+        """A config's `spark` section. The workers have no credentials of their own."""
+        conf = {
+            "spark.driver.host": HOST,
+            "spark.driver.defaultJavaOptions": QUICK_JVM,
+            "spark.executor.defaultJavaOptions": QUICK_JVM,
+            "spark.executor.memory": "512m",
+            **{f"spark.executorEnv.{name}": f"${{{name}}}" for name in credentials},
+        }
+        return {"master": self.url, "conf": conf}
+
+    def driver_environment(self, credentials, folder):
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
+        return inherited | credentials | {"SPARK_LOCAL_IP": HOST, "TMPDIR": str(folder)}
+
     def shuffle_files(self):
         """Each finished output of a shuffle, as (worker, file). Unlike a glob, a walk bears folders that vanish."""
         return {

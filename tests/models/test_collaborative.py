@@ -16,6 +16,7 @@ from graphmill.dataset.log import Log
 from graphmill.errors import InputError
 from graphmill.models.recommenders import blending
 from graphmill.models.recommenders.base import Problem
+from graphmill.models.recommenders.estimates import LogSize
 from graphmill.models.recommenders.ranker import FOLDS, Ranker, fit_folds
 from graphmill.models.recommenders.scorers import LinearScorer, apply_arrays
 from graphmill.models.recommenders.signals import Signals, fit_signals
@@ -142,7 +143,7 @@ def test_times_make_the_lists_better_where_tastes_move(algorithm):
 
 def test_ease_refuses_a_catalogue_past_its_limit():
     with pytest.raises(InputError, match=r"15,001, and its limit is 15,000.\nUse blend"):
-        registry.parse({"algorithm": "ease"}).stored_bytes(15_001, 1, 1)
+        registry.parse({"algorithm": "ease"}).needs(LogSize(1, 15_001, 1))
 
 
 def blended(log, repeats, others=()):
@@ -188,3 +189,13 @@ def test_a_pairs_features_do_not_depend_on_which_items_are_allowed():
     every, odd = (signals.candidates(histories, [], np.arange(250) % step == step - 1, 250) for step in (1, 2))
     assert (odd.items % 2 == 1).all()
     np.testing.assert_allclose(odd.features, every.features[every.items % 2 == 1], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("hours_apart", "enough", "expected"), [(1, 10, 25), (1, 40, 40), (5, 10, 10), (1, 101, 100)])
+def test_with_many_users_only_the_first_day_of_the_latest_period_is_the_truth(
+    monkeypatch, hours_apart, enough, expected
+):
+    monkeypatch.setattr("graphmill.models.recommenders.validation._ENOUGH_USERS", enough)
+    later = [(user, 1, (1 + user * hours_apart) * 3600 * 10**6) for user in range(100)]
+    log = with_latest(log_of([(user, 0, 1) for user in range(100)] + later, (100, 2)), since=2)
+    assert sorted(hold_back(Log.of(log), False, 1000, 0).users) == list(range(expected))

@@ -1,7 +1,6 @@
 """The pipeline on a standalone Spark cluster that shares nothing but S3, and loses workers as it goes."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -12,8 +11,7 @@ import pytest
 
 from graphmill.runtime.processes import child, python_module
 from project import DATE
-from s3_server import BUCKET, S3Server
-from spark_cluster import HOST, QUICK_JVM, SparkCluster
+from s3_server import BUCKET
 from walks.stored_graph import random_edges
 
 pytestmark = pytest.mark.slow
@@ -29,23 +27,6 @@ print(json.dumps([embeddings.version, embeddings.ids(), embeddings.vectors().tol
 """
 
 
-@pytest.fixture
-def server(tmp_path_factory):
-    server = S3Server(tmp_path_factory.mktemp("s3"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.kill()
-
-
-@pytest.fixture
-def cluster(tmp_path_factory):
-    with SparkCluster(tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.start_master()
-        yield cluster
-
-
 def content(value):
     """A manifest's output without its files' names. Their checksums remain."""
     if isinstance(value, dict):
@@ -53,38 +34,31 @@ def content(value):
     return [content(each) for each in value] if isinstance(value, list) else value
 
 
-def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_and_publishes(project, server, cluster):
+def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_and_publishes(
+    project, s3_server, cluster
+):
     edges = random_edges(0, 50, 50, 200, decades=2)
     for name, pairs in edges.items():
         text = "".join(f"{src},{dst},{weight}\n" for (src, dst), weight in pairs.items())
-        server.files.pipe_file(f"{BUCKET}/edges/{name}.csv", project.write(f"edges/{name}.csv", text).read_bytes())
+        s3_server.files.pipe_file(f"{BUCKET}/edges/{name}.csv", project.write(f"edges/{name}.csv", text).read_bytes())
     link = {"weight": 2, "header": False}
     local = project.run(
         "walks", edges={"link": {"path": "edges/", **link}}, models={"main": MODEL}, graph={"shards": 2}
     )
 
-    conf = {
-        "spark.driver.host": HOST,
-        "spark.driver.defaultJavaOptions": QUICK_JVM,
-        "spark.executor.defaultJavaOptions": QUICK_JVM,
-        "spark.executor.memory": "512m",
-        # The workers have no credentials of their own.
-        **{f"spark.executorEnv.{name}": f"${{{name}}}" for name in server.environment},
-    }
     project.configure(
         workdir=f"s3://{BUCKET}/work",
         edges={"link": {"path": f"s3://{BUCKET}/edges/", **link}},
-        spark={"master": cluster.url, "conf": conf, "walk_memory_gb": 1e-5},
+        spark=cluster.settings(s3_server.environment) | {"walk_memory_gb": 1e-5},
         train={"device": "cpu", "processes": 1},
         export={"shards": 1},
     )
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "FSSPEC_"))}
-    environment = inherited | server.environment | {"SPARK_LOCAL_IP": HOST, "TMPDIR": str(project.folder)}
+    environment = cluster.driver_environment(s3_server.environment, project.folder)
     command = python_module("graphmill", "run", project.config_file, "--date", DATE)
     output, home = project.folder / "output.txt", f"{BUCKET}/work/job"
 
     def manifests(stage):
-        return server.files.glob(f"{home}/stages/{stage}-*/manifest.json")
+        return s3_server.files.glob(f"{home}/stages/{stage}-*/manifest.json")
 
     def wait_until(happened):
         while not (found := happened()):
@@ -107,15 +81,15 @@ def test_a_cluster_that_loses_workers_gives_the_graph_and_walks_of_local_mode_an
         destroy_a_worker_with_shuffle_files(after="dataset", within="walks")
         assert run.wait() == 0, output.read_text()
 
-    [log] = server.files.glob(f"{home}/runs/*/*/logs/spark-*")
-    assert len(set(re.findall(rb"Lost executor (\d+)", server.files.cat_file(log)))) >= 2
+    [log] = s3_server.files.glob(f"{home}/runs/*/*/logs/spark-*")
+    assert len(set(re.findall(rb"Lost executor (\d+)", s3_server.files.cat_file(log)))) >= 2
     assert "by shuffles" in output.read_text()
     for stage in (local.dataset, local.walks("main")):
         [manifest] = manifests(stage.name)
-        outputs = json.loads(server.files.cat_file(manifest))["output"], stage.manifest.output
+        outputs = json.loads(s3_server.files.cat_file(manifest))["output"], stage.manifest.output
         theirs, ours = (content(each | {"visits": []}) for each in outputs)  # shuffles leave the counting to training
         assert theirs == ours
-    assert len(server.files.glob(f"{home}/stages/walks-*/**/*.npy")) == 1
+    assert len(s3_server.files.glob(f"{home}/stages/walks-*/**/*.npy")) == 1
 
     reader = [sys.executable, "-c", READ_VERSION, f"s3://{home}"]
     read = subprocess.run(reader, env=environment, capture_output=True, text=True, check=False)

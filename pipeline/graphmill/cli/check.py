@@ -16,7 +16,7 @@ from graphmill.errors import GraphmillError, InputError
 from graphmill.runner.alerts import open_channels
 from graphmill.runner.preflight import machine
 from graphmill.runner.preflight.resources import RunResources, estimate_resources
-from graphmill.runtime.usage import format_bytes, usable_memory
+from graphmill.runtime.usage import format_bytes, format_seconds, usable_cores, usable_memory
 from graphmill.store.run import home_of
 from graphmill.store.versions import Versions
 
@@ -39,7 +39,7 @@ class _Checklist:
 
 
 def check(config: ConfigFile, date: Date = None) -> None:
-    """Check the config, Java, packages, storage, devices and input, and estimate memory and disk."""
+    """Check the config, Java, packages, storage, devices and input, and estimate memory, disk and time."""
     settings, checklist = load_config(config), _Checklist()
     with checklist.item("config") as found:
         found.append(f"{settings.name}: {'; '.join(_sections(settings))}")
@@ -128,16 +128,23 @@ def _check_sizes(checklist: _Checklist, config: Config, date: str | None) -> Non
             raise InputError("Lower dim or batch_size, or use a larger card.")
     if needs:
         _check_disks(checklist, config, needs)
+        with checklist.item("time") as found:
+            found.append(_describe_time(needs))
+
+
+def _describe_time(needs: RunResources) -> str:
+    without = f", besides training and exporting {', '.join(needs.untimed_models)}" if needs.untimed_models else ""
+    return f"roughly {format_seconds(needs.seconds)} on {usable_cores()} cores{without}"
 
 
 def _check_disks(checklist: _Checklist, config: Config, needs: RunResources) -> None:
     with checklist.item("disk") as found:
-        free = machine.free_disk(config)
+        free, more = machine.free_disk(config), max(needs.checkpoint_disk, needs.scratch_disk)
         found.append(
-            f"about {format_bytes(needs.disk)} for a run, and up to {format_bytes(needs.checkpoint_disk)} more for "
-            "checkpoints" + ("" if free is None else f", of {format_bytes(free)} free")
+            f"about {format_bytes(needs.disk)} for a run, and up to {format_bytes(more)} more for "
+            "checkpoints and scratch files" + ("" if free is None else f", of {format_bytes(free)} free")
         )
-        if free is not None and needs.disk > free:
+        if free is not None and needs.disk + needs.scratch_disk > free:
             raise InputError("Make room, or move workdir.")
     with checklist.item("scratch") as found:
         folder, free = machine.free_spark_disk(config)
@@ -151,6 +158,6 @@ def _check_disks(checklist: _Checklist, config: Config, needs: RunResources) -> 
     with checklist.item("temp") as found:
         folder, free = machine.free_temp_disk()
         where = "on each host that trains" if config.train.launch else f"in {folder}, of {format_bytes(free)} free"
-        found.append(f"about {format_bytes(needs.temp_disk)} for a GNN's graph and layers {where}")
+        found.append(f"about {format_bytes(needs.temp_disk)} for a model's temporary files {where}")
         if needs.temp_disk > free and not config.train.launch:
             raise InputError("Make room, point TMPDIR at a larger disk, or lower train.processes.")

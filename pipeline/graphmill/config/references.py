@@ -61,7 +61,11 @@ def problem_with_ends(
 
 
 def _needs_vectors(model: ModelSettings, settings: TopK) -> bool:
-    return settings.metric != model.metric or settings.method == "faiss" or settings.publish_index
+    return (
+        settings.metric != model.metric
+        or (settings.method == "faiss" and not model.inputs().members)
+        or settings.publish_index
+    )
 
 
 def _problem_with_next_items(sessions: Sessions, model: ModelSettings, settings: TopK) -> str | None:

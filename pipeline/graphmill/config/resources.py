@@ -49,7 +49,7 @@ class Devices(NamedTuple):
 
 
 class Resources(NamedTuple):
-    """What fitting takes, in bytes."""
+    """What fitting takes. Sizes are in bytes."""
 
     memory: int  # of each process
     disk: int  # for what is learnt, as fitted and as published
@@ -58,3 +58,7 @@ class Resources(NamedTuple):
     samples: int = 0
     checkpoint: int = 0
     temp_disk: int = 0
+    scratch_disk: int = 0  # in the workdir, while it is fitted
+    # Of one core, where the algorithm can tell.
+    fit_seconds: float | None = None
+    list_seconds: float = 0

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from graphmill.config.edges import Direction
+from graphmill.config.sharding import SAMPLE_EVENTS, count_shards
 from graphmill.config.target import Target
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.sharding import SAMPLE_EVENTS, Unvoted, count_shards, draws_of
+from graphmill.dataset.sharding import Unvoted, draws_of
 from graphmill.dataset.view import Dataset, Events
 from graphmill.runtime.arrays import Array
 from graphmill.store.outputs import EventShard

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.sharding import SAMPLE_EVENTS, count_shards
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.sharding import SAMPLE_EVENTS, Unvoted, count_shards, draws_of
+from graphmill.dataset.sharding import Unvoted, draws_of
 from graphmill.dataset.view import Dataset
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.hashing import hash_nodes

@@ -1,6 +1,5 @@
 """From a dataset's stored events to a `Log`: deal them to shards of users, and count their votes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from graphmill.config.schema import Config, Spark
 from graphmill.dataset.interactions import Interactions
 from graphmill.dataset.log import Log
 from graphmill.dataset.votes import Ballots, ItemFactors, Rules
@@ -16,19 +14,6 @@ from graphmill.runtime.arrays import Array
 from graphmill.runtime.hashing import scramble
 from graphmill.spark.outputs import Output, Outputs, dealt
 from graphmill.spark.workers import Workers
-
-SAMPLE_EVENTS = 2_000_000  # a log with no more is one shard, and its own sample
-SHARD_EVENTS = 1_000_000
-MAX_THREADED_EVENTS = 10_000_000
-
-
-def count_shards(config: Config, num_events: int) -> int:
-    return max(math.ceil(num_events / SHARD_EVENTS) if num_events > SAMPLE_EVENTS else 1, config.graph.shards or 1)
-
-
-def needs_spark(config: Config, num_events: int) -> bool:
-    """Threads are quicker for a log of a few shards, unless the config says how to run Spark."""
-    return count_shards(config, num_events) > 1 and (num_events > MAX_THREADED_EVENTS or config.spark != Spark())
 
 
 def draws_of(numbers: Array) -> Array:

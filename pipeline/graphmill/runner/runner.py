@@ -5,6 +5,7 @@ import time
 from pkgutil import resolve_name
 from typing import Any, Self
 
+from graphmill.config.sharding import needs_spark
 from graphmill.errors import GraphmillError, InputError, require_extra
 from graphmill.runner.readings import end_reading
 from graphmill.runner.retention import renew_lease
@@ -137,7 +138,6 @@ class Runner:
             stored.produce(lambda attempt: self._call(stage.work, step, attempt), tables)
 
     def _call_with_workers(self, work: str, step: Step, attempt: str) -> Any:
-        from graphmill.dataset.sharding import needs_spark
         from graphmill.dataset.view import Dataset
         from graphmill.spark.workers import on_executors, on_threads
 

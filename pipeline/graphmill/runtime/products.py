@@ -27,7 +27,7 @@ from graphmill.runtime.sparse import (
 
 
 def strongest_in_rows(left: sparse.csr_array, right: sparse.csr_array, k: int, first_row: int) -> sparse.csr_array:
-    """The `k` largest entries in each row of `left @ right`, without the diagonal of the matrix that they are rows of."""
+    """The `k` largest entries in each row of `left @ right`, which are rows of a matrix without its diagonal."""
     assert left.shape[1] == right.shape[0]  # a kernel checks no index
     num_rows, num_columns = left.shape[0], right.shape[1]
     if kernels := kernels_for((left.nnz, num_columns), left.data, right.data):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from graphmill.runtime.usage import repeating
+from graphmill.runtime.usage import format_seconds, repeating
 
 Listener = Callable[[float, str], None]
 
@@ -54,15 +54,11 @@ class Tracker:
 
     def __str__(self) -> str:
         seconds = time.monotonic() - self._started
-        facts = [f"{int(100 * self.fraction)}% after {_span(seconds)}"]
+        facts = [f"{int(100 * self.fraction)}% after {format_seconds(seconds)}"]
         if 0.01 <= self.fraction < 1:
             rate = self.fraction / max(seconds, 1e-3)
-            facts += [f"{6000 * rate:,.1f}% a minute", f"about {_span((1 - self.fraction) / rate)} left"]
+            facts += [f"{6000 * rate:,.1f}% a minute", f"about {format_seconds((1 - self.fraction) / rate)} left"]
         return ", ".join(filter(None, [*facts, self._note]))
-
-
-def _span(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def _add_up_row(left: Rows, right: Rows, row: int, sums: Array, touched: Array) 
 
 @kernel
 def strongest_in_rows(left: Rows, right: Rows, num_columns: int, k: int, first_row: int) -> tuple[Array, Array]:
-    """The columns and values of the `k` largest entries in each row of `left @ right`. An empty place has the value 0."""
+    """The columns and values of the `k` largest entries in each row of `left @ right`. An empty place has 0."""
     num_rows = len(left[0]) - 1
     sums, touched, heap = np.zeros(num_columns, np.float32), np.empty(num_columns, np.uint32), np.empty(k, np.int64)
     best_columns, best_values = np.zeros((num_rows, k), np.int32), np.zeros((num_rows, k), np.float32)

@@ -101,3 +101,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
 def _thread_pools() -> ThreadpoolController:
     """Those of the libraries that are loaded by the first call, and so NumPy's BLAS. Finding them is slow."""
     return ThreadpoolController()
+
+
+def format_seconds(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"

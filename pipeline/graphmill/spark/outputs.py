@@ -78,7 +78,7 @@ class Outputs:
         return PiecedArray(self.lengths(name), lambda number: self.parts[number].dense(name), dtype)
 
     def mapped(self, name: str) -> Any:
-        """`stacked` as a whole array, in a file that an executor writes once for all its tasks, and keeps for one job."""
+        """`stacked` as a whole array, in a file that an executor writes once for its tasks, and keeps for one job."""
         if len(self.parts) == 1:
             return self.parts[0].get(name)
         dense, folder = flattened({name: self.stacked(name)}), Path(self.local_folder()) / "mapped" / self.job

@@ -15,6 +15,7 @@ from graphmill.config.sessions import SESSION
 from graphmill.config.target import Target, problem_with_target, targets_named
 from graphmill.config.topk import TopK
 from graphmill.errors import InputError, suggest
+from graphmill.models.recommenders.estimates import LogSize, Needs, resources_of
 from graphmill.train.algorithm import Fitted, LocalAlgorithm, OtherFits
 
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 
 Arrays = dict[str, Any]
 
-_ROW_BYTES = 120  # of an input row, while the log and its validation split are sorted
-_WORKING_BYTES = 600 << 20  # the blocks of a product
 _VALIDATION_CELLS, _VALIDATION_USERS = 1e8, (1000, 10_000)
 
 
@@ -58,9 +57,8 @@ class CollaborativeFilter(LocalAlgorithm):
     ) -> tuple[Arrays, dict[str, Any]]:
         """Return the arrays, and what validation found."""
 
-    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
-        """Besides the users' histories."""
-        return 4 * num_items
+    @abstractmethod
+    def needs(self, log: LogSize) -> Needs: ...
 
     def inferred(self, problem: Problem, arrays: Arrays) -> Iterator[tuple[str, "Array"]]:
         """The types and numbers of the nodes that the arrays of `fit_log` can score without any event."""
@@ -95,12 +93,13 @@ class CollaborativeFilter(LocalAlgorithm):
         return config.holdout.target_of_list(self, TopK.model_validate({"from": problem.users[0], "to": problem.items}))
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
-        rows = max(size.rows, size.num_edges) + size.clicks.total
-        kept = 24 * rows + sum(
-            self.stored_bytes(size.nodes[problem.items], 1, 1) for problem in set(self.problems(config).values())
-        )
-        advice = "Shorten window_days, set graph.min_degree, or use a host with more memory."
-        return Resources(_ROW_BYTES * rows + 3 * kept + _WORKING_BYTES, disk=2 * kept, advice=advice)
+        rows = size.clicks.total if self.inputs().data == "sessions" else max(size.rows, size.num_edges)
+        logs = [
+            LogSize(sum(size.nodes[kind] for kind in problem.users), size.nodes[problem.items], rows)
+            for problem in set(self.problems(config).values())
+        ]
+        num_lists = sum(size.nodes.get(each.from_, 0) for each in self.topk.values())
+        return resources_of(config, size, [(log, self.needs(log)) for log in logs], num_lists)
 
     def learnt_for(self, config: Config) -> list[Any]:
         return [[*types, *problem, self.target_of(problem, config)] for types, problem in self.problems(config).items()]

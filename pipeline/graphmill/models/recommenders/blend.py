@@ -12,6 +12,7 @@ from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
 from graphmill.errors import suggest
 from graphmill.models.recommenders.base import Arrays, CollaborativeFilter, Problem
+from graphmill.models.recommenders.estimates import LogSize, Needs
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
@@ -67,10 +68,15 @@ class Blend(CollaborativeFilter):
         elif self.target is not None:
             yield "target is set, but a blend of next items foresees the next click. Remove it."
 
-    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
+    def needs(self, log: LogSize) -> Needs:
         from graphmill.models.recommenders.signals import SIGNALS
 
-        return sum(signal.stored_bytes(num_items, num_users, num_pairs) for signal in SIGNALS)
+        stored = sum(signal.stored_bytes(log) for signal in SIGNALS)
+        return Needs(
+            stored,
+            fit_seconds=7e-6 * log.rows + 2e-4 * log.items + 40 * min(log.rows / 1e6, 1),
+            seconds_per_list=1.8e-4,
+        )
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         from graphmill.models.recommenders.content.described import stored_bytes
@@ -81,7 +87,7 @@ class Blend(CollaborativeFilter):
             if types & {problem.items, *problem.users}:
                 num_items = size.nodes[problem.items] * (problem.items in types)
                 kept += stored_bytes(size.features, num_items, size.rows * bool(types & set(problem.users)))
-        return needs._replace(memory=needs.memory + 3 * kept, disk=needs.disk + 2 * kept)
+        return needs._replace(memory=needs.memory + 3 * kept, disk=needs.disk + kept)
 
     def problems(self, config: Config) -> dict[tuple[str, str], Problem]:
         if not (self.next_items and config.sessions):

@@ -103,7 +103,7 @@ def learn_rankers(
     Wherever the learnt ranker is not used, the findings have a `reason`, in sentences for the log and the report.
     `others` gives a range of the validation's users their scores from the config's other models.
     The rankers also learn from the `earlier` examples, but are tested only on the validation's users.
-    If it `prunes`, the findings name the signals that are `left_out`, which the rankers do not read, and their networks are small.
+    If it `prunes`, the findings name the signals that are `left_out`, and the rankers have small networks.
     """
     num_users = len(validation.users)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from graphmill.errors import InputError
 from graphmill.models.recommenders.base import Arrays, SelfTuning
+from graphmill.models.recommenders.estimates import LogSize, Needs
 from graphmill.runtime.usage import format_bytes, usable_memory
 
 if TYPE_CHECKING:
@@ -21,13 +22,13 @@ class Ease(SelfTuning):
 
     CHOICES: ClassVar = {"penalty": (30, 10, 3, 100, 300)}  # times the root of an item's mean degree
 
-    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
-        if num_items > MAX_ITEMS:
+    def needs(self, log: LogSize) -> Needs:
+        if (num_items := log.items) > MAX_ITEMS:
             raise InputError(
                 f"ease holds a dense matrix of the items. There are {num_items:,}, and its limit is {MAX_ITEMS:,}.\n"
                 f"{_ADVICE}"
             )
-        return 8 * num_items**2
+        return Needs(8 * num_items**2, 4e-6 * log.rows + 3e-10 * num_items**3, 4e-5 + 2e-8 * num_items)
 
     def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.ranking.neighbors import log_gram

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from graphmill.models.recommenders.base import Arrays, SelfTuning
+from graphmill.models.recommenders.estimates import LogSize, Needs
 
 if TYPE_CHECKING:
     from graphmill.dataset.log import Log
@@ -27,8 +28,9 @@ class GraphFilter(SelfTuning):
     rank: int = Field(512, ge=1, le=4096)  #: The most singular vectors to use.
     neighbors: int = Field(500, ge=1, le=10_000)  #: How many of its strongest links each item keeps.
 
-    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 8 * (self.rank + self.neighbors) * num_items
+    def needs(self, log: LogSize) -> Needs:
+        fit_seconds = (4e-6 + 1e-8 * self.rank) * log.rows + 1e-6 * self.rank * log.items
+        return Needs(8 * (self.rank + self.neighbors) * log.items, fit_seconds, 4e-5 + 5e-11 * self.rank * log.items)
 
     def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.dataset.interactions import Evidence, decay

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from graphmill.models.recommenders.base import Arrays, Problem, SelfTuning
+from graphmill.models.recommenders.estimates import LogSize, Needs
 from graphmill.train.algorithm import OtherFits
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ class ItemKnn(SelfTuning):
 
     neighbors: int = Field(100, ge=1, le=10_000)  #: How many of its most similar items each item keeps.
 
-    def stored_bytes(self, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 16 * self.neighbors * num_items
+    def needs(self, log: LogSize) -> Needs:
+        return Needs(16 * self.neighbors * log.items, 8e-6 * log.rows + 2e-4 * log.items, 1e-6 * self.neighbors)
 
     def fit_log(
         self, log: "Log", problem: Problem, dataset: "Dataset", others: OtherFits

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 from graphmill.models.recommenders.base import Arrays, SelfTuning
+from graphmill.models.recommenders.estimates import LogSize, Needs
 
 if TYPE_CHECKING:
     from graphmill.dataset.log import Log
@@ -14,6 +15,9 @@ class Popular(SelfTuning):
 
     is_personal = False
     TIMED_CHOICES: ClassVar = {"half_life": (0.1, 0.03, 0.3, None)}
+
+    def needs(self, log: LogSize) -> Needs:
+        return Needs(4 * log.items, 2e-6 * log.rows, 1e-4)
 
     def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.dataset.worth import popularity_by_worth

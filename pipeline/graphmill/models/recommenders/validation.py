@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.dataset.interactions import Histories
+from graphmill.dataset.interactions import Histories, Interactions
 from graphmill.dataset.log import Log
 from graphmill.dataset.worth import by_worth, mean_worth
 from graphmill.ranking.blocks import BLOCK
@@ -19,6 +19,8 @@ from graphmill.runtime.sparse import rows_of, with_data
 K = 20
 MIN_USERS = 50  # with fewer, a difference is noise
 _MIN_GAIN = 1.003
+_ENOUGH_USERS = 15_000
+_DAY = 86_400 * 10**6
 
 
 class Validation(NamedTuple):
@@ -48,7 +50,7 @@ class Validation(NamedTuple):
 
 def hold_back(log: Log, repeats: bool, max_users: int, seed: int) -> Validation:
     """Split `log` into its latest period and the rest. A pair's vote is its chance to be in the truth."""
-    late, histories = log.sample.only(log.sample.is_latest).evidence, log.past.sample.histories
+    late, histories = _start_of(log.sample.only(log.sample.is_latest)).evidence, log.past.sample.histories
     votes = late.matrix(damped=False)
     truth = with_data(votes, np.random.default_rng(seed).random(votes.nnz) < votes.data).copy()
     if log.has_worth:
@@ -60,6 +62,25 @@ def hold_back(log: Log, repeats: bool, max_users: int, seed: int) -> Validation:
     users = np.flatnonzero((np.diff(truth.indptr) > 0) & (np.diff(own.indptr) > 0))
     users = np.random.default_rng(seed).permutation(users)[:max_users]
     return Validation(log.past, log.sample_users[users], histories.of(users), truth[users], repeats)
+
+
+def _start_of(period: Interactions) -> Interactions:
+    """Its first day, or as much more as gives enough users.
+
+    Lists serve until the next run. Scored on weeks, they would favour what sells later over what sells now.
+    """
+    if not period.is_timed:
+        return period
+    evidence = period.evidence
+    votes = with_data(evidence.histories.weights, evidence.votes * (1 if evidence.worth is None else evidence.worth))
+    first_times = np.full(period.shape[0], period.times.max())
+    np.minimum.at(first_times, period.users, period.times)
+    # A user counts by their votes and their worth, so that neither a sale nor a crowd of lookers ends the period.
+    order = np.argsort(first_times)
+    is_enough = votes.sum(1).clip(max=1)[order].cumsum() >= _ENOUGH_USERS
+    if not is_enough.any():
+        return period
+    return period.only(period.times <= max(period.times.min() + _DAY, first_times[order[is_enough.argmax()]]))
 
 
 def choose(choices: Mapping[str, Sequence[Any]], quality: Callable[..., float]) -> tuple[dict[str, Any], float]:

@@ -1,8 +1,8 @@
-"""The memory and disk that a run will take, from the size of its graph."""
+"""The memory, disk and time that a run will take, from the size of its graph."""
 
 from typing import NamedTuple
 
-from graphmill.config.resources import Devices, InputSize
+from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.schema import Config
 from graphmill.runtime.usage import usable_cores
 from graphmill.spark.session import driver_memory
@@ -14,8 +14,11 @@ _EXPORT_COPIES = {"parquet": 1, "npy": 1, "euler": 1, "word2vec": 3, "graph4rec"
 _CLICK_BYTES = 16  # besides its IDs: a time and a place once accepted, and an index in its session
 _EVENT_BYTES = 24  # a target, a weight, a time, a kind, a split and its views
 _SHUFFLED_BYTES = 20  # of a row, besides its IDs
+_ENTRY_BYTES = 7  # of a list: an ID and a score, compressed
 _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
+_START_SECONDS = 15
+_SECONDS_PER_ROW, _BASELINE_SECONDS_PER_ROW = 8e-6, 1.5e-6  # of one core: to validate and number it, and for a fallback
 
 
 class RunResources(NamedTuple):
@@ -27,6 +30,9 @@ class RunResources(NamedTuple):
     checkpoint_disk: int  # on top, while a model trains for longer than the checkpoint interval
     temp_disk: int  # on each host that trains
     spark_disk: int  # in Spark's local folders, on all executors together
+    scratch_disk: int  # on top of `disk`, while a recommender is fitted
+    seconds: float  # on this host's cores
+    untimed_models: list[str]  # which `seconds` leaves out
 
 
 def _dataset_disk(size: InputSize, num_views: int) -> int:
@@ -41,6 +47,13 @@ def _spark_disk(size: InputSize, num_walked: int) -> int:
     """The dataset stage's largest shuffles, or later the mapped graph of each kind of walk, with weights."""
     shuffled = (size.rows + size.clicks.total) * (2 * max(size.id_bytes, 8) + _SHUFFLED_BYTES)
     return int(max(shuffled, num_walked * (32 * size.num_nodes + 2 * 16 * size.num_edges)))
+
+
+def _core_seconds(config: Config, size: InputSize, needs: list[Resources]) -> float:
+    rows, fits = size.rows + size.clicks.total, 1 + config.refits
+    num_baselines = sum(any(each.fallback for each in model.topk.values()) for model in config.models.values())
+    of_models = sum(fits * (each.fit_seconds or 0) + each.list_seconds for each in needs)
+    return rows * (_SECONDS_PER_ROW + fits * num_baselines * _BASELINE_SECONDS_PER_ROW) + of_models
 
 
 def estimate_resources(config: Config, size: InputSize, devices: Devices) -> RunResources:
@@ -59,6 +72,10 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
     # A refit, and the training of a blend's members, each have samples and models of their own.
     views = len(views_of(config))
     stages = sum(samples.values()) + sum(each.disk for each in needs)
+    exported += sum(each.disk for model, each in zip(models, needs, strict=True) if model.engine == "workers")
+    exported += _ENTRY_BYTES * sum(
+        size.nodes.get(each.from_, 0) * each.k for model in models for each in model.topk.values()
+    )
     return RunResources(
         spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
         train_memory=train_memory + _PROCESS_BYTES,
@@ -68,4 +85,7 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         checkpoint_disk=2 * max(each.checkpoint for each in needs),
         temp_disk=max(each.temp_disk for each in needs),
         spark_disk=_spark_disk(size, views * len(samples.keys() - {"None"})),
+        scratch_disk=max(each.scratch_disk for each in needs),
+        seconds=_START_SECONDS + _core_seconds(config, size, needs) / usable_cores(),
+        untimed_models=[name for name, each in zip(config.models, needs, strict=True) if each.fit_seconds is None],
     )

@@ -13,6 +13,7 @@ from scipy import sparse
 from graphmill.dataset.interactions import Histories, decay
 from graphmill.dataset.log import Log
 from graphmill.models.recommenders.content.described import Described
+from graphmill.models.recommenders.estimates import LogSize
 from graphmill.runtime.arrays import Array, pair_keys, split_keys
 from graphmill.runtime.products import Product, Scores
 from graphmill.runtime.sparse import keep_largest, rows_of, with_data
@@ -123,7 +124,7 @@ class Signal(ABC):
         return {}
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
+    def stored_bytes(cls, log: LogSize) -> int:
         """The size of what `fit` returns, if that is large."""
         return 0
 

@@ -7,6 +7,7 @@ from typing import Any
 from scipy import sparse
 
 from graphmill.dataset.interactions import RECENT, Evidence
+from graphmill.models.recommenders.estimates import LogSize
 from graphmill.models.recommenders.signals.base import Span, Training, num_items_of
 from graphmill.models.recommenders.signals.scored import ScoredSignal
 from graphmill.ranking import similarity
@@ -52,8 +53,8 @@ class Ease(_EaseSignal):
         return arrays
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 8 * min(num_items, _MAX_ITEMS) ** 2
+    def stored_bytes(cls, log: LogSize) -> int:
+        return 8 * min(log.items, _MAX_ITEMS) ** 2
 
 
 class RecentEase(_EaseSignal):

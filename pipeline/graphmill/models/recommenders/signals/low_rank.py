@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.dataset.interactions import Evidence
+from graphmill.models.recommenders.estimates import LogSize
 from graphmill.models.recommenders.signals.base import Pairs, Signal, Span, Training, num_items_of
 from graphmill.models.recommenders.signals.scored import ScoredSignal, each_user
 from graphmill.ranking.neighbors import log_singular_vectors
@@ -63,8 +64,8 @@ class LowRank(ScoredSignal):
         }
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
-        num_items = min(num_items, _num_factored(num_users))
+    def stored_bytes(cls, log: LogSize) -> int:
+        num_items = min(log.items, _num_factored(log.users))
         rank = 1 + num_items // _ITEMS_PER_RANK
         return 8 * min(rank, _MAX_RANK) * num_items + 4 * int(min(rank * num_items, _MAX_FINE_VALUES))
 
@@ -147,8 +148,8 @@ class RecentAudience(Signal):
         return {cls.array: sums / (log.popularity(_AUDIENCE_HALF_LIFE, damped=False) + 1)[:, None]}
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 4 * _TASTE_RANK * num_items
+    def stored_bytes(cls, log: LogSize) -> int:
+        return 4 * _TASTE_RANK * log.items
 
     @classmethod
     def prepare(cls, arrays: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from graphmill.dataset.interactions import RECENT, Evidence, decay
 from graphmill.dataset.log import Log
+from graphmill.models.recommenders.estimates import LogSize
 from graphmill.models.recommenders.signals.base import Pairs, Span, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.ranking.neighbors import log_neighbors
@@ -48,8 +49,8 @@ class Neighbors(SparseSignal):
     """Fits a matrix of its own, with at most `num_neighbors` entries in a row."""
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 8 * num_neighbors(num_pairs) * num_items
+    def stored_bytes(cls, log: LogSize) -> int:
+        return 8 * num_neighbors(log.rows) * log.items
 
 
 class ItemKnn(Neighbors):
@@ -114,8 +115,8 @@ class TwoSteps(SparseSignal):
         return {cls.array: pruned_product(first, second, k)}
 
     @classmethod
-    def stored_bytes(cls, num_items: int, num_users: int, num_pairs: int) -> int:
-        return 8 * min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(num_pairs)) * num_items
+    def stored_bytes(cls, log: LogSize) -> int:
+        return 8 * min(_NEIGHBORS_OF_BOTH_STEPS, num_neighbors(log.rows)) * log.items
 
 
 class Transitions(Neighbors):
