@@ -4,9 +4,11 @@ A shard holds one chunk at a time, besides the arrays that its models' scorers r
 from committed stages alone, so two attempts at a shard write the same bytes and cannot damage each other.
 """
 
+import gc
 from collections import Counter
 from collections.abc import Collection
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +26,22 @@ from graphmill.ranking.lists.tables import ListExporter
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
-from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids
+from graphmill.runtime.sparse import batch_starts
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_degrees
 from graphmill.store.lists import default_list_path
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import parquet_bytes
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
 
+_EDGES_AT_ONCE = 2_000_000
+
 _Part = NodeChunk | CarriedNodes | SessionBatch
 
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
+    if shard:
+        gc.collect()  # a model and its scorer refer to each other, so an earlier shard's may still be in memory
     models = regular_models(run.config.models)
     writer, parts = _Writer(run, models), _parts(run, models)[shard :: run.export_shards]
     if shard == 0:
@@ -123,8 +130,13 @@ class _Writer:
                 )
             for name, each in settings.topk.items():
                 if each.from_ == kind and not settings.lists_next_items(each):
-                    lists = self._lists(model, name).for_nodes(ids, nodes)
-                    self._write_table(f"{model}/topk/{name}", chunk.number, lists)
+                    lists = [self._lists(model, name).for_nodes(ids[span], nodes[span]) for span in self._spans(chunk)]
+                    self._write_table(f"{model}/topk/{name}", chunk.number, pa.concat_tables(lists))
+
+    def _spans(self, chunk: NodeChunk) -> list[slice]:
+        """The busiest nodes come first, so a chunk's edges can be many times the usual number."""
+        starts = batch_starts(read_degrees(self._run.dataset.folder, chunk), _EDGES_AT_ONCE).tolist()
+        return [slice(*each) for each in pairwise([*starts, chunk.stop - chunk.start])]
 
     def write_session_batch(self, part: SessionBatch) -> None:
         lists = self._lists(part.model, part.name).for_sessions(*read_batch(self._run, part))

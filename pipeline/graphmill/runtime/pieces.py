@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _PIECES_KEPT = 2
 
 
 class PiecedArray:
-    """It has one dimension. `read` gives the piece with a number, and `lengths` has the length of each."""
+    """It has one dimension, and takes indices or a slice with no step. `read` gives the piece with a number."""
 
     ndim = 1
 
@@ -27,7 +28,7 @@ class PiecedArray:
 
     def __getitem__(self, places: slice | Array) -> Array:
         if isinstance(places, slice):
-            places = np.arange(*places.indices(len(self)))
+            return self._span(*places.indices(len(self))[:2])
         order = np.argsort(places, kind="stable")
         ascending, result = places[order], np.empty(len(places), self.dtype)
         bounds = np.searchsorted(ascending, self._starts)
@@ -35,6 +36,13 @@ class PiecedArray:
         for number in np.flatnonzero(np.diff(bounds)).tolist():
             span = slice(bounds[number], bounds[number + 1])
             result[order[span]] = self._read(number)[ascending[span] - self._starts[number]]
+        return result
+
+    def _span(self, start: int, stop: int) -> Array:
+        result = np.empty(stop - start, self.dtype)
+        for number, (first, last) in enumerate(pairwise(self._starts.tolist())):
+            if (begin := max(start, first)) < (end := min(stop, last)):
+                result[begin - start : end - start] = self._read(number)[begin - first : end - first]
         return result
 
 

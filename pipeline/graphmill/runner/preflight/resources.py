@@ -85,7 +85,7 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         checkpoint_disk=2 * max(each.checkpoint for each in needs),
         temp_disk=max(each.temp_disk for each in needs),
         spark_disk=_spark_disk(size, views * len(samples.keys() - {"None"})),
-        scratch_disk=max(each.scratch_disk for each in needs),
+        scratch_disk=max(max(each.scratch_disk for each in needs) - exported, 0),  # which is gone before the export
         seconds=_START_SECONDS + _core_seconds(config, size, needs) / usable_cores(),
         untimed_models=[name for name, each in zip(config.models, needs, strict=True) if each.fit_seconds is None],
     )
