@@ -8,7 +8,6 @@ import os
 import tempfile
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import jinja2
@@ -75,8 +74,3 @@ def compile_data_docs_once():
         return compiled[filename]
 
     jinja2.Environment.compile = compile_once
-
-
-def stored_model(arrays):
-    """What a scorer reads, with these arrays in memory."""
-    return SimpleNamespace(array_names=arrays, array=arrays.__getitem__, rows=arrays.__getitem__)

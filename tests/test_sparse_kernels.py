@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.models.recommenders.signals import Signals, fit_signals
 from graphmill.ranking.similarity import gram, times_own_transpose
 from graphmill.runtime import sparse as sparse_rows
 from graphmill.runtime.arrays import split_keys
 from graphmill.runtime.products import Columns, Product, score_candidates, strongest_in_rows
 from graphmill.runtime.sparse import keep_largest, kernels_for, keys_of
+from in_memory import log_from
 
 SEEDS, SIZES, KS = st.integers(0, 10**6), st.integers(0, 12), st.integers(1, 6)
 
@@ -97,7 +97,7 @@ def test_a_blend_has_the_same_candidates_and_columns():
     users, ones = random.integers(300, size=count), np.ones(count, np.float32)
     items, times = (users + random.geometric(0.03, count)) % 400, np.arange(count)
     log = Interactions(users, items, ones, times, times > 5400, ones, (300, 400))
-    plain_arrays, arrays = both_ways(lambda: fit_signals(Log.of(log), 0, timed=True))
+    plain_arrays, arrays = both_ways(lambda: fit_signals(log_from(log), 0, timed=True))
     for name in ("similar", "trending", "two_steps", "transitions"):
         np.testing.assert_allclose(arrays[name].toarray(), plain_arrays[name].toarray(), rtol=1e-5)
     allowed, signals = random.random(400) < 0.8, Signals(arrays, [])

@@ -109,6 +109,11 @@ def test_only_training_goes_to_the_chosen_queue_and_pool(parsed: Any, key: str, 
     assert set(places.values()) == set(by_task(parsed, "plain", key).values()) == {usual}
 
 
+def test_a_recommender_is_fitted_where_spark_runs_and_not_on_the_training_queue(parsed: Any) -> None:
+    queues = by_task(parsed, "served", "queue")
+    assert queues["train_main"] == queues["graph"] == "default"
+
+
 def test_tasks_wait_in_the_pools_that_exist_and_in_no_other(parsed: Any) -> None:
     tasks = parsed["pooled"]["tasks"]
     pools = {name: task["pool"] for name, task in tasks.items() if task["pool"] != "default_pool"}

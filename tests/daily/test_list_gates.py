@@ -220,8 +220,8 @@ def test_yesterdays_lists_are_scored_again_after_a_rollback(shop):
     assert scored()["for_user"]["version"] == "2026-03-02.1"
 
 
-def test_the_baselines_learn_from_a_sample_of_a_large_log(shop, monkeypatch):
-    monkeypatch.setattr("graphmill.evaluate.quality.BASELINE_ROWS", 3000)
+def test_the_baselines_are_fitted_in_shards(shop):
+    shop.configure(graph={"shards": 3})
     found = run(shop, 4, "evaluate").evaluate("main").output.metrics["lists"]["for_user"]
     assert found["item_knn"]["ndcg"] > 2 * found["popularity"]["ndcg"] > 0
 

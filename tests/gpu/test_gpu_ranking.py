@@ -19,7 +19,7 @@ from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.runtime.gpu import choice, device
-from shortcuts import stored_model
+from in_memory import stored_model
 
 USERS, ITEMS = 70, 200
 

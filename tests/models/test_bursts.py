@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from graphmill.config import registry
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.dataset.periods import start_of_newest
 from graphmill.dataset.view import Dataset
 from graphmill.dataset.votes import count_votes
@@ -19,7 +18,7 @@ from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.ranker import fit_models
 from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
-from shortcuts import stored_model
+from in_memory import log_from, stored_model
 
 # User u likes the items with the same remainder by TASTES. Items from ITEMS on are junk.
 USERS, ITEMS, TASTES, JUNK = 300, 300, 6, 600
@@ -72,7 +71,7 @@ def log_of(*parts, dates_only=False):
 def lists_of(algorithm, log, k=10):
     model = registry.parse({"algorithm": algorithm})
     dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
-    arrays, _ = model.fit_log(Log.of(log), Problem(0, ("user",), "item", True, False, False), dataset, OtherFits())
+    arrays, _ = model.fit_log(log_from(log), Problem(0, ("user",), "item", True, False, False), dataset, OtherFits())
     arrays = {f"0-{name}": each for name, each in arrays.items()} | {"task-user-item": np.array([0, 1])}
     scorer = model.scorer(stored_model(arrays))
     scores = scorer.score(Nodes.plain("user", np.arange(USERS)), Nodes.plain("item", np.arange(log.shape[1])))

@@ -12,7 +12,6 @@ from scipy import sparse
 from graphmill.config import registry
 from graphmill.config.schema import Config
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.errors import InputError
 from graphmill.models.recommenders import blending
 from graphmill.models.recommenders.base import Problem
@@ -26,7 +25,7 @@ from graphmill.ranking.measures import measure_lists
 from graphmill.ranking.neighbors import log_singular_vectors
 from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
-from shortcuts import stored_model
+from in_memory import log_from, stored_model
 
 EVENTS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.integers(0, 5)), max_size=25)
 DATASET = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
@@ -106,7 +105,7 @@ def test_ease_is_each_items_ridge_regression_on_the_others(lately):
 
 
 def test_the_singular_vectors_span_those_of_the_exact_decomposition():
-    log = Log.of(shop())
+    log = log_from(shop())
     matrix = similarity.normalized(log.histories.matrix(), log.degrees)
     exact = np.linalg.svd(matrix.toarray())[2][:4].T
     found = log_singular_vectors(log, lambda _: matrix, matrix.shape[1], 4, 0)
@@ -129,10 +128,15 @@ def test_a_setting_changes_only_for_a_clear_gain():
 @pytest.mark.parametrize("algorithm", ["popular", "item_knn", "ease", "graph_filter"])
 def test_times_make_the_lists_better_where_tastes_move(algorithm):
     log = shop()
-    future, model = hold_back(Log.of(with_latest(log, 8600)), False, 1000, 0), registry.parse({"algorithm": algorithm})
+    future, model = (
+        hold_back(log_from(with_latest(log, 8600)), False, 1000, 0),
+        registry.parse({"algorithm": algorithm}),
+    )
 
     def quality(past):
-        arrays, _ = model.fit_log(Log.of(past), Problem(0, ("user",), "item", True, False, False), DATASET, OtherFits())
+        arrays, _ = model.fit_log(
+            log_from(past), Problem(0, ("user",), "item", True, False, False), DATASET, OtherFits()
+        )
         history = arrays.get("history", past.histories.weights)[future.users]
         return future.ndcg(lambda users: apply_arrays(arrays, history[users], np.arange(250)))
 
@@ -147,7 +151,7 @@ def test_ease_refuses_a_catalogue_past_its_limit():
 
 
 def blended(log, repeats, others=()):
-    validation = hold_back(Log.of(log), repeats, 1000, 0)
+    validation = hold_back(log_from(log), repeats, 1000, 0)
     signals = Signals(fit_signals(validation.past, 0, True), [f"other {number}" for number in range(len(others))])
     return blending.learn_rankers(signals, validation, lambda some: [each(validation)[some] for each in others], 0)[1]
 
@@ -185,17 +189,17 @@ def test_another_model_gets_the_weight_that_it_earns():
 
 def test_a_pairs_features_do_not_depend_on_which_items_are_allowed():
     log = shop()
-    signals, histories = Signals(fit_signals(Log.of(log), 0, True), []), log.histories.of(np.arange(20))
+    signals, histories = Signals(fit_signals(log_from(log), 0, True), []), log.histories.of(np.arange(20))
     every, odd = (signals.candidates(histories, [], np.arange(250) % step == step - 1, 250) for step in (1, 2))
     assert (odd.items % 2 == 1).all()
     np.testing.assert_allclose(odd.features, every.features[every.items % 2 == 1], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("hours_apart", "enough", "expected"), [(1, 10, 25), (1, 40, 40), (5, 10, 10), (1, 101, 100)])
+@pytest.mark.parametrize(("hours_apart", "enough", "expected"), [(1, 10, 24), (1, 40, 40), (5, 10, 10), (1, 101, 100)])
 def test_with_many_users_only_the_first_day_of_the_latest_period_is_the_truth(
     monkeypatch, hours_apart, enough, expected
 ):
     monkeypatch.setattr("graphmill.models.recommenders.validation._ENOUGH_USERS", enough)
     later = [(user, 1, (1 + user * hours_apart) * 3600 * 10**6) for user in range(100)]
     log = with_latest(log_of([(user, 0, 1) for user in range(100)] + later, (100, 2)), since=2)
-    assert sorted(hold_back(Log.of(log), False, 1000, 0).users) == list(range(expected))
+    assert sorted(hold_back(log_from(log), False, 1000, 0).users) == list(range(expected))

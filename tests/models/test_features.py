@@ -12,7 +12,6 @@ from graphmill.config.resources import Devices, FeatureSize, InputSize
 from graphmill.config.schema import Config
 from graphmill.dataset.features import Column
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.export.cleaning.histories import emptied_histories
 from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.blend import Blend
@@ -25,7 +24,7 @@ from graphmill.ranking.scorers import Nodes
 from graphmill.store.location import Location
 from graphmill.store.weights import Weights
 from graphmill.train.algorithm import OtherFits
-from shortcuts import stored_model
+from in_memory import log_from, stored_model
 
 TASTES, USERS, SOLD, ITEMS = 4, 300, 200, 240
 WORDS = ["帐篷", "口红", "咖啡", "玩具"]
@@ -64,14 +63,14 @@ def test_only_columns_that_tell_something_are_used():
     log, (of_items, item_noise), (of_users, user_noise) = log_of(*clicks()), columns_for(ITEMS), columns_for(USERS)
     for item_column, user_column in zip(of_items, of_users, strict=True):
         assert np.flatnonzero(Content.of([item_column, *item_noise], log, 0).weights).tolist() == [0]
-        assert np.flatnonzero(Peers.of([user_column, *user_noise], Log.of(log), 0).settings[1:]).tolist() == [0]
+        assert np.flatnonzero(Peers.of([user_column, *user_noise], log_from(log), 0).settings[1:]).tolist() == [0]
 
 
 def test_features_that_tell_nothing_change_no_list():
     def lists(columns):
         dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda kind: columns.get(kind, []))
         problem = Problem(0, ("user",), "item", by_history=True, by_item=True, repeats=False)
-        arrays, found = Blend(algorithm="blend").fit_log(Log.of(log_of(*clicks())), problem, dataset, OtherFits())
+        arrays, found = Blend(algorithm="blend").fit_log(log_from(log_of(*clicks())), problem, dataset, OtherFits())
         assert not {"content", "peers"} & found["members"].keys()
         stored = {f"0-{name}": each for name, each in arrays.items()} | {"task-user-item": np.array([0, 1])}
         scorer = BlendScorer(stored_model(stored), [], 10)
@@ -177,7 +176,9 @@ def test_items_and_users_with_no_events_are_placed_by_their_features(project):
 
     folder = Location(str(project.live))
     cleaned = dict(emptied_histories(folder, Weights.of(folder, "main"), {"user": np.array([7])}))
-    assert np.flatnonzero(cleaned["0-user_tokens"].sum(1) == 0).tolist() == [7]
+    assert np.flatnonzero(
+        cleaned["0-user_tokens"][np.arange(cleaned["0-user_tokens"].shape[0])].sum(1) == 0
+    ).tolist() == [7]
 
 
 def test_a_session_may_start_on_an_item_that_only_the_catalogue_has(project):

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from graphmill.dataset.features import Column
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.models.recommenders import blending, members
 from graphmill.models.recommenders.base import Problem
 from graphmill.models.recommenders.blend import Blend
@@ -20,6 +19,7 @@ from graphmill.models.recommenders.signals import Signals, fit_signals
 from graphmill.models.recommenders.signals.base import SCORE, decode_names
 from graphmill.models.recommenders.validation import hold_back
 from graphmill.train.algorithm import OtherFits
+from in_memory import log_from
 
 
 def log_of(events, num_items):
@@ -31,7 +31,7 @@ def log_of(events, num_items):
 
 def column_of(log, column, described=Described()):  # noqa: B008
     """Users by items, with NaN for a pair that is no candidate."""
-    signals = Signals(fit_signals(Log.of(log), 0, True, described), [])
+    signals = Signals(fit_signals(log_from(log), 0, True, described), [])
     found = signals.candidates(log.histories, [], np.ones(log.shape[1], bool), log.shape[1])
     values = np.full(log.shape, np.nan)
     values[found.users, found.items] = found.select([column])[:, 0]
@@ -52,7 +52,7 @@ def test_an_unsold_item_is_shown_to_the_buyers_of_its_like_if_content_tells(tell
     kinds = Column(sparse.csr_array((np.ones(5), (np.arange(5), [0, 1, 1, 2, 2]))), None)
     described = Described(Content([Vectors.of(kinds)], np.array([tells], np.float32), 0))
     log = log_of([(0, camera), (2, teapot), (1, camera), (1, lens)], 5)
-    assert ("like the trending" in decode_names(fit_signals(Log.of(log), 0, True, described)["signals"])) == tells
+    assert ("like the trending" in decode_names(fit_signals(log_from(log), 0, True, described)["signals"])) == tells
     if tells:
         scores = column_of(log, ("like the trending", SCORE), described)
         assert scores[0, new_lens] > 0 == scores[0, new_teapot] == scores[2, new_lens]
@@ -82,14 +82,14 @@ def random_log():
 
 
 def test_the_period_before_fills_up_the_sample_and_sees_nothing_later(monkeypatch):
-    latest = hold_back(Log.of(random_log()), False, 1000, 0)
+    latest = hold_back(log_from(random_log()), False, 1000, 0)
     earlier = members.period_before(latest, 0)
     past, before = latest.past.sample, earlier.past.sample
     assert before.times.max() == pytest.approx(0.81 * 2000, abs=2)
     in_between = past.only(past.times > before.times.max()).histories.weights[earlier.users]
     assert earlier.truth.multiply(in_between).nnz == earlier.truth.nnz > 0
 
-    assert members.period_before(latest._replace(past=Log.of(replace(past, times=0 * past.times))), 0) is None
+    assert members.period_before(latest._replace(past=log_from(replace(past, times=0 * past.times))), 0) is None
     monkeypatch.setattr(members, "_MAX_USERS", len(latest.users) + 60)
     assert len(members.period_before(latest, 0).users) == 60
     monkeypatch.setattr(members, "_MAX_USERS", len(latest.users))
@@ -102,8 +102,8 @@ def test_the_ranker_learns_from_both_periods_and_is_tested_on_the_latest(monkeyp
     monkeypatch.setattr(blending, "DEPTH", 60)  # every item is a candidate
     dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
     _, found = Blend(algorithm="blend").fit_log(
-        Log.of(log), Problem(0, ("user",), "item", True, False, False), dataset, OtherFits()
+        log_from(log), Problem(0, ("user",), "item", True, False, False), dataset, OtherFits()
     )
-    latest = hold_back(Log.of(log), False, 1000, 0)
+    latest = hold_back(log_from(log), False, 1000, 0)
     assert labels == [latest.truth.nnz + members.period_before(latest, 0).truth.nnz]
     assert found["users"] == len(latest.users)

@@ -11,10 +11,11 @@ from scipy import sparse
 from graphmill.config import sharding
 from graphmill.dataset import edge_source
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.dataset.sources import LogSpec
 from graphmill.dataset.view import Dataset
 from graphmill.dataset.votes import count_votes
+from graphmill.errors import InputError
+from graphmill.export.cleaning.histories import emptied_histories
 from graphmill.models.recommenders import blending, pruning
 from graphmill.models.recommenders.signals import SIGNALS, fit_signals
 from graphmill.ranking import item_blocks
@@ -22,9 +23,11 @@ from graphmill.ranking.neighbors import log_neighbors
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.transitions import transitions
 from graphmill.runtime.sparse import keep_largest
-from graphmill.spark.workers import on_threads
+from graphmill.spark.workers import Workers, on_threads
 from graphmill.store import weights
+from graphmill.store.location import Location
 from graphmill.store.records import DamagedError
+from in_memory import log_from
 
 CLICK = {"path": "log.csv", "src": "user", "dst": "item", "time": "time", "src_type": "user", "dst_type": "item"}
 FOR_USER = {"from": "user", "to": "item", "k": 5, "exclude": "click"}
@@ -111,6 +114,34 @@ def test_a_large_log_takes_its_ages_and_rules_from_a_sample_of_the_users(shop, w
     assert np.abs(log.histories.ages[:] - whole.histories.ages).max() < 0.03
 
 
+def test_a_few_busy_users_are_all_in_the_sample(project, workers, monkeypatch):
+    project.write(
+        "log.csv", "user,item,time\n" + "".join(f"store{row % 5},i{row % 97},{10**9 + row}\n" for row in range(999))
+    )
+    monkeypatch.setattr(edge_source, "SAMPLE_EVENTS", 20)
+    log = read_log(project.configure(edges={"click": CLICK}), workers, 2)
+    assert log.is_timed
+    assert len(log.sample.users) == 999
+
+
+def test_shards_that_stay_in_memory_give_the_same_product(shop, workers):
+    held, saved = (transitions(read_log(shop, each, 3), 10).toarray() for each in (Workers(), workers))
+    np.testing.assert_array_equal(held, saved)
+
+
+def test_a_deletion_empties_its_users_histories_across_their_parts(shop, monkeypatch):
+    monkeypatch.setattr(weights, "_PIECE_BYTES", 1000)
+    shop.run(graph={"shards": 3})
+    folder, gone = Location(str(shop.live)), np.array([0, 1, 77, USERS - 1])
+    stored = weights.Weights.of(folder, "main")
+    before, ages = (weights.read_weight(folder, stored.arrays, f"0-history_{name}") for name in ("weights", "ages"))
+    emptied, is_kept = dict(emptied_histories(folder, stored, {"user": gone})), ~np.isin(np.arange(USERS), gone)
+    np.testing.assert_array_equal(
+        emptied["0-history_weights"][np.arange(USERS)].toarray(), before.toarray() * is_kept[:, None]
+    )
+    np.testing.assert_array_equal(emptied["0-history_ages"][:], ages[is_kept.repeat(np.diff(before.indptr))])
+
+
 def test_a_log_between_nodes_of_one_type_and_one_of_sessions_shard_too(project, workers):
     random = np.random.default_rng(0)
     project.write("edges.csv", "".join(f"n{src},n{dst}\n" for src, dst in random.integers(50, size=(300, 2))))
@@ -142,14 +173,16 @@ def test_transitions_by_their_definition():
     np.fill_diagonal(counts, 0)
     counts += counts.T / 2
     expected = sparse.csr_array(counts / counts.sum(1, keepdims=True) ** 0.7 / counts.sum(0) ** 0.2, dtype=np.float32)
-    np.testing.assert_allclose(transitions(Log.of(events), 4).toarray(), keep_largest(expected, 4).toarray(), rtol=1e-4)
+    np.testing.assert_allclose(
+        transitions(log_from(events), 4).toarray(), keep_largest(expected, 4).toarray(), rtol=1e-4
+    )
 
 
 def test_a_very_popular_items_neighbours_come_from_a_sample_that_stands_for_all(monkeypatch):
     users = np.arange(4000).repeat(2)
     items = np.column_stack([np.zeros(4000, int), 1 + (np.arange(4000) % 4 == 0)]).ravel()
     ones = np.ones(len(users), np.float32)
-    log = Log.of(replace(random_events(len(users)), users=users, items=items, votes=ones, shape=(4000, 3)))
+    log = log_from(replace(random_events(len(users)), users=users, items=items, votes=ones, shape=(4000, 3)))
     monkeypatch.setattr(item_blocks, "MAX_USERS_PER_ITEM", 1000)
     found = log_neighbors(log, lambda shard: (shard.matrix(), shard.matrix()), 2).toarray()
     assert found[2, 0] == 1000 != found[0, 2]
@@ -227,3 +260,13 @@ def test_the_number_of_export_tasks_follows_the_input(shop, monkeypatch, input_b
     monkeypatch.setattr(type(run.plan), "input_bytes", input_bytes)
     assert run.export_shards == tasks
     assert shop.configure(export={"shards": 3}).start().export_shards == 3
+
+
+def test_a_query_has_no_size_and_gets_four_export_tasks(project):
+    assert project.configure(edges={"link": {"sql": "SELECT 1 AS src, 2 AS dst"}}).start().export_shards == 4
+
+
+def test_faiss_is_refused_for_a_list_that_no_member_could_use_it_for(shop):
+    blend = {"algorithm": "blend", "members": "other", "topk": {"for_user": FOR_USER | {"method": "faiss"}}}
+    with pytest.raises(InputError, match="no member with vectors proposes"):
+        shop.configure(models={"main": blend, "other": {"algorithm": "item_knn"}}).start()

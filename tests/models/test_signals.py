@@ -9,7 +9,6 @@ from scipy import sparse
 
 import graphmill
 from graphmill.dataset.interactions import Interactions
-from graphmill.dataset.log import Log
 from graphmill.errors import InputError
 from graphmill.models.recommenders import details, signals
 from graphmill.models.recommenders.blend_scorers import BlendScorer
@@ -22,7 +21,7 @@ from graphmill.models.recommenders.validation import hold_back
 from graphmill.ranking.scorers import Nodes
 from graphmill.store.location import Location
 from graphmill.store.weights import read_weight, write_weights
-from shortcuts import stored_model
+from in_memory import log_from, stored_model
 
 USERS, BOOKS = 200, 300
 
@@ -52,7 +51,7 @@ def readers():
 def fitted(members=(), timed=True):
     """The arrays of a blend that has not seen the latest period, and what validation found."""
     log = readers()
-    validation = hold_back(Log.of(log), False, USERS, 0)
+    validation = hold_back(log_from(log), False, USERS, 0)
     arrays = fit_signals(validation.past, 0, timed)
     knowing = lambda some: [validation.truth[some].toarray() for _ in members]  # noqa: E731
     rankers, found = learn_rankers(Signals(arrays, list(members)), validation, knowing, 0)
@@ -103,7 +102,7 @@ def test_a_stored_blend_scores_the_same_after_signals_and_columns_are_added(monk
 @pytest.mark.parametrize("members", [[], ["walks", "ease"]])
 def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
     log = readers()
-    arrays = fit_signals(Log.of(log), 0, timed)
+    arrays = fit_signals(log_from(log), 0, timed)
     del arrays["left_out"]
     del arrays["signals"]
     named = with_names(arrays, members)
@@ -118,7 +117,7 @@ def test_a_blend_without_names_is_given_those_of_its_columns(timed, members):
 def test_agreement_counts_the_users_items_that_have_the_candidate_as_a_neighbour():
     log = readers()
     log = replace(log, times=0 * log.times)
-    arrays, histories = fit_signals(Log.of(log), 0, False), log.histories.of(np.arange(20))
+    arrays, histories = fit_signals(log_from(log), 0, False), log.histories.of(np.arange(20))
     found = Signals(arrays, []).candidates(histories, [], np.ones(2 * BOOKS, bool), 5)
     counts = (histories.weights.sign() @ arrays["similar"].sign())[found.users, found.items]
     np.testing.assert_allclose(found.select([("agreement", "count")])[:, 0], np.log1p(counts), rtol=1e-5)
@@ -128,7 +127,7 @@ def test_agreement_counts_the_users_items_that_have_the_candidate_as_a_neighbour
 
 def test_concentration_tells_one_strong_link_from_several_weak_ones():
     log = readers()
-    arrays, histories = fit_signals(Log.of(log), 0, False), log.histories.of(np.arange(20))
+    arrays, histories = fit_signals(log_from(log), 0, False), log.histories.of(np.arange(20))
     own = histories.weights[[0]].indices
     one, several = np.setdiff1d(np.arange(BOOKS), own)[:2]
     links = [1, *[0.25] * 4, 2], ([own[0], *own[:4], own[0]], [one, *[several] * 4, own[1]])
@@ -146,7 +145,7 @@ def test_the_fine_vectors_tell_apart_communities_that_the_low_rank_lacks(monkeyp
     items = 50 * (users % 12) + np.random.default_rng(0).integers(50, size=len(users))
     ones = np.ones(len(users), np.float32)
     log = Interactions(users, items, ones, 0 * users, ones == 0, ones, (600, 601))  # the last item has no user
-    found = Signals(fit_signals(Log.of(log), 0, False), []).candidates(log.histories, [], np.ones(601, bool), 601)
+    found = Signals(fit_signals(log_from(log), 0, False), []).candidates(log.histories, [], np.ones(601, bool), 601)
     cosines, is_near = found.select([("fine rank", "cosine")])[:, 0], found.items // 50 == found.users % 12
     assert np.median(cosines[is_near]) > 0.8
     assert np.abs(cosines[~is_near]).mean() < 0.2

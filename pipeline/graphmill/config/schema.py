@@ -69,7 +69,7 @@ class Retention(Section):
 
 class Export(Section):
     #: The number of export tasks. By default it follows the input's size: 1 up to 2 MB, 10 for 200 MB and 100 for
-    #: 20 GB. The files are the same for any number.
+    #: 20 GB. With a query it is 4. The files are the same for any number.
     shards: Annotated[int, Field(ge=1, le=MAX_EXPORT_SHARDS)] | None = None
     #: The file formats of the vectors. Parquet is always written.
     formats: Annotated[list[Format], OneOrMore] = ["parquet"]

@@ -50,9 +50,8 @@ class EdgeSource:
         cls, dataset: Dataset, users: Sequence[str], items: str, relations: Sequence[str], target: Target | None
     ) -> "EdgeSource":
         firsts = np.cumsum([0, *(dataset.counts[kind] for kind in users)]).tolist()
-        whole = cls(
-            dataset, dict(zip(users, firsts, strict=False)), items, relations, target, np.array([0, firsts[-1]]), 1
-        )
+        first_of_types = dict(zip(users, firsts, strict=False))
+        whole = cls(dataset, first_of_types, items, relations, target, np.array([0, firsts[-1]]), sampled_share=1)
         num_events = sum(part.stored.neighbors.rows for part in whole.parts())
         if (num_shards := count_shards(dataset.config, num_events)) == 1:
             return whole
@@ -70,6 +69,9 @@ class EdgeSource:
     def num_shards(self) -> int:
         return len(self.first_users) - 1
 
+    def sampling(self, share: float) -> Self:
+        return replace(self, sampled_share=share)
+
     def parts(self) -> list[_Part]:
         ways = [
             way for kind in self.first_of_types for way in self.dataset.ways_between(kind, self.items, self.relations)
@@ -78,7 +80,8 @@ class EdgeSource:
 
     def read(self, part: _Part) -> tuple[Array, Array, Array]:
         events = self.dataset.read_events(*part)
-        users, rows = self.first_of_types[part.way.src_type] + events.sources, np.empty(len(events.sources), self.dtype)
+        users = self.first_of_types[part.way.src_type] + events.sources
+        rows = np.empty(len(users), self.dtype)
         rows["user"], rows["item"], rows["weight"] = users, events.targets, events.weights
         rows["time"], rows["is_latest"] = events.times, events.is_latest
         if self.target:
@@ -122,10 +125,6 @@ class EdgeSource:
         first = self.first_of_types[self.items]
         nodes = np.unique(users[(users >= first) & (users < first + self.dataset.counts[self.items])])
         rows = np.zeros(len(nodes), self.dtype)
-        rows["user"], rows["item"], rows["weight"], rows["time"] = (
-            nodes,
-            nodes - first,
-            self.typical_weight,
-            self.first_time,
-        )
+        rows["user"], rows["item"] = nodes, nodes - first
+        rows["weight"], rows["time"] = self.typical_weight, self.first_time
         return rows

@@ -35,15 +35,8 @@ class Log:
     read: Read  # gives a shard's events, with its users numbered from 0
     first_users: Array  # of each shard, and then the number of all users
     sample: Interactions
-    sample_users: Array  # the number in the log of each of the sample's users
+    sample_users: Array  # the number in the log of each of the sample's users, unless they are sessions
     _popularity: dict[tuple[float | None, bool], Array] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, events: Interactions) -> "Log":
-        """One that is in memory."""
-        workers, num_users = Workers(), events.shape[0]
-        stored = workers.map([events], Interactions.columns)
-        return cls(workers, stored, lambda _: events, np.array([0, num_users]), events, np.arange(num_users))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,9 +80,11 @@ class Log:
         """The shards' arrays one below another, to be stored. They are read a shard at a time."""
         return self.map(lambda shard: {"rows": work(shard)}).stacked("rows")
 
-    def total(self, work: Callable[..., Any], **shared: Any) -> Any:
-        """The sum of the shards' arrays."""
-        return self.workers.total(self._shards(self._evidence), partial(_on_evidence, work), operator.add, **shared)
+    def total(self, work: Callable[..., Any], size: int = 0, /, **shared: Any) -> Any:
+        """The sum of the shards' new arrays. `size` is their bytes, if they are large."""
+        return self.workers.total(
+            self._shards(self._evidence), partial(_on_evidence, work), operator.iadd, size, **shared
+        )
 
     def popularity(self, half_life: float | None, damped: bool = True) -> Array:
         """Each item's users, who count less the longer ago they last took it."""

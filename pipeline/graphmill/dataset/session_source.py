@@ -42,6 +42,9 @@ class SessionSource:
     def dtype(self) -> np.dtype[Any]:
         return _CLICK
 
+    def sampling(self, share: float) -> Self:
+        return replace(self, sampled_share=share)
+
     def parts(self) -> list[list[SessionPart]]:
         parts = self.dataset.graph.sessions
         return [parts[start : start + _PARTS_OF_A_TASK] for start in range(0, len(parts), _PARTS_OF_A_TASK)]

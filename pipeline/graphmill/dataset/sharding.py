@@ -15,6 +15,8 @@ from graphmill.runtime.hashing import scramble
 from graphmill.spark.outputs import Output, Outputs, dealt
 from graphmill.spark.workers import Workers
 
+_MIN_SAMPLED_USERS = 100
+
 
 def draws_of(numbers: Array) -> Array:
     """A number from 0 to 1 for each, which looks random."""
@@ -39,6 +41,12 @@ class Source(Protocol):
     @property
     def num_shards(self) -> int: ...
 
+    @property
+    def sampled_share(self) -> float: ...
+
+    def sampling(self, share: float) -> Self:
+        """With this share of the users in the sample."""
+
     def parts(self) -> Sequence[Any]: ...
 
     def read(self, part: Any) -> tuple[Array, Array, Array]:
@@ -57,10 +65,14 @@ class Source(Protocol):
 def read_log(source: Source, workers: Workers) -> Log:
     """The log can be used for as long as the workers are there. One of a single shard stays in memory."""
     workers = workers if source.num_shards > 1 else Workers()
-    sent = workers.map(source.parts(), partial(_deal, source))
-    rows = np.concatenate([np.empty(0, f"V{source.dtype.itemsize}"), *sent.each("sample")]).view(source.dtype)
-    source = source.scaled_by(rows, np.concatenate([np.empty(0), *sent.each("worths")]))
-    sample, accounts, times = source.events(rows, None)
+    while True:
+        sent = workers.map(source.parts(), partial(_deal, source))
+        rows = np.concatenate([np.empty(0, f"V{source.dtype.itemsize}"), *sent.each("sample")]).view(source.dtype)
+        source = source.scaled_by(rows, np.concatenate([np.empty(0), *sent.each("worths")]))
+        sample, accounts, times = source.events(rows, None)
+        if source.sampled_share >= 1 or np.count_nonzero(np.bincount(accounts)) >= _MIN_SAMPLED_USERS:
+            break
+        source = source.sampling(3 * source.sampled_share)  # the users are few and busy, as stores are
     rules = Rules.of(accounts, sample.items, times)
 
     stored = workers.map(list(enumerate(sent.spans(source.num_shards))), partial(_cast_votes, source, rules, sent))

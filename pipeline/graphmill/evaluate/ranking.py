@@ -45,7 +45,7 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
         known, answer = indices_in(cases.known_ids, ids), indices_in(cases.dst_ids, ids)
         itself = indices_in(cases.src_ids, ids) if src_type == dst_type else answer
         later = np.flatnonzero(indices_in(ids, cases.later_ids) >= 0)
-        device, size, score_block = blocks_of(model.scorer, src_type, len(cases), targets)
+        device, size, score_block = blocks_of(model.scorer, src_type, len(cases), targets, dense=True)
         for start in range(0, len(cases), size):
             block = slice(start, start + size)
             scores = _dense(score_block(queries[block]), device)

@@ -84,10 +84,10 @@ def store_baselines(run: Run, name: str, workers: Workers, attempt: str) -> Base
 
 
 def read_fallback(run: Run, model: str, name: str) -> Array | None:
+    if not run.config.models[model].topk[name].fallback:
+        return None
     stage = run.baselines(model)
-    return (
-        map_array(stage.folder, stage.output.fallbacks[name]) if run.config.models[model].topk[name].fallback else None
-    )
+    return map_array(stage.folder, stage.output.fallbacks[name])
 
 
 def read_baselines(run: Run, model: str, name: str) -> Mapping[str, Any]:

@@ -62,11 +62,12 @@ def score(scorer: Scorer, queries: Nodes, targets: Nodes) -> Any:
     )
 
 
-def blocks_of(scorer: Scorer, query_type: str, num_queries: int, targets: Nodes) -> Blocks:
+def blocks_of(scorer: Scorer, query_type: str, num_queries: int, targets: Nodes, dense: bool = False) -> Blocks:
+    """The blocks are small if the caller makes them `dense`."""
     if _scores_on_gpu(scorer) and (blocks := scorer.blocks_on_gpu(query_type, num_queries, targets)):
         return Blocks(*blocks)
     size = scorer.block_size(query_type, targets.type) if isinstance(scorer, BatchScorer) else BLOCK
-    return Blocks(HOST, size, lambda queries: score(scorer, queries, targets))
+    return Blocks(HOST, min(size, BLOCK) if dense else size, lambda queries: score(scorer, queries, targets))
 
 
 def _scores_on_gpu(scorer: Scorer) -> TypeGuard[GpuScorer]:

@@ -1,5 +1,6 @@
 """Products of a log with itself, as sums over its shards."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from graphmill.runtime.arrays import Array
 from graphmill.runtime.products import strongest_in_rows
 from graphmill.runtime.sparse import keep_largest, rows_of
 from graphmill.runtime.usage import usable_cores
+from graphmill.spark.outputs import Output
 
 # From a shard's evidence and the shared arrays, to matrices with a row for each of its users.
 Matrix = Callable[..., sparse.csr_array]
@@ -37,9 +39,9 @@ def log_neighbors(log: Log, matrices: Matrices, k: int, **shared: Any) -> sparse
     )
 
 
-def log_gram(log: Log, matrices: Matrices, **shared: Any) -> Array:
+def log_gram(log: Log, matrices: Matrices, num_columns: int, **shared: Any) -> Array:
     """`left.T @ right`, dense."""
-    products: Array = log.total(lambda shard, **arrays: gram(*matrices(shard, **arrays)), **shared)
+    products: Array = log.total(lambda shard, **arrays: gram(*matrices(shard, **arrays)), 4 * num_columns**2, **shared)
     return products
 
 
@@ -48,12 +50,11 @@ def log_singular_vectors(log: Log, matrix: Matrix, num_columns: int, rank: int, 
     stored = log.map(lambda shard, **arrays: {"matrix": matrix(shard, **arrays)}, **shared)
     threads = usable_cores() if len(stored.parts) == 1 else 1  # one task has all the cores
 
+    def of_shard(part: Output, columns: Array) -> Array:
+        return times_own_transpose(part.get("matrix"), columns, threads)
+
     def multiply(columns: Array) -> Array:
-        total: Array = log.workers.total(
-            stored.parts,
-            lambda part, columns: times_own_transpose(part.get("matrix"), columns, threads),
-            columns=columns,
-        )
+        total: Array = log.workers.total(stored.parts, of_shard, operator.iadd, columns.nbytes, columns=columns)
         return total
 
     return singular_vectors(multiply, (log.shape[0], num_columns), rank, seed)

@@ -50,7 +50,8 @@ def describe_step(run: Run, step: Step) -> Iterator[str]:
             yield from describe_scores(output.metrics)
             yield from (f"gate {_VERDICTS[each.passed]}: {each.rule}" for each in output.checks)
         case ListPlan() as output:
-            yield f"{len(output.indexes)} of {len(run.config.models[str(step.model)].topk)} lists need a faiss index"
+            indexed, lists = {*output.indexes, *output.member_indexes}, run.config.models[str(step.model)].topk
+            yield f"{len(indexed)} of {len(lists)} lists need a faiss index"
         case Exported() as output:
             yield f"{len(output.files):,} files of {format_bytes(sum(each.size for each in output.files))} written"
 

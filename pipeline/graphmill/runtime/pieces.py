@@ -20,29 +20,29 @@ class PiecedArray:
     ndim = 1
 
     def __init__(self, lengths: Sequence[int], read: Callable[[int], Array], dtype: Any) -> None:
-        self.dtype, self._starts = np.dtype(dtype), np.cumsum([0, *lengths])
-        self._read = lru_cache(_PIECES_KEPT)(read)
+        self.dtype, self.starts = np.dtype(dtype), np.cumsum([0, *lengths])
+        self.piece = lru_cache(_PIECES_KEPT)(read)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
     def __getitem__(self, places: slice | Array) -> Array:
         if isinstance(places, slice):
             return self._span(*places.indices(len(self))[:2])
         order = np.argsort(places, kind="stable")
         ascending, result = places[order], np.empty(len(places), self.dtype)
-        bounds = np.searchsorted(ascending, self._starts)
+        bounds = np.searchsorted(ascending, self.starts)
         assert (bounds[0], bounds[-1]) == (0, len(places))
         for number in np.flatnonzero(np.diff(bounds)).tolist():
             span = slice(bounds[number], bounds[number + 1])
-            result[order[span]] = self._read(number)[ascending[span] - self._starts[number]]
+            result[order[span]] = self.piece(number)[ascending[span] - self.starts[number]]
         return result
 
     def _span(self, start: int, stop: int) -> Array:
         result = np.empty(stop - start, self.dtype)
-        for number, (first, last) in enumerate(pairwise(self._starts.tolist())):
+        for number, (first, last) in enumerate(pairwise(self.starts.tolist())):
             if (begin := max(start, first)) < (end := min(stop, last)):
-                result[begin - start : end - start] = self._read(number)[begin - first : end - first]
+                result[begin - start : end - start] = self.piece(number)[begin - first : end - first]
         return result
 
 

@@ -82,6 +82,8 @@ class Outputs:
         if len(self.parts) == 1:
             return self.parts[0].get(name)
         dense, folder = flattened({name: self.stacked(name)}), Path(self.local_folder()) / "mapped" / self.job
+        if isinstance(self.parts[0], HeldArrays):
+            return unflattened(name, dense, lambda part: dense[part][:])
         with (Path(self.local_folder()) / "mapped.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not folder.exists():

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial, reduce
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
+from graphmill.config.sharding import count_sums
 from graphmill.runtime import progress
 from graphmill.runtime.usage import one_blas_thread, usable_cores
 from graphmill.spark.outputs import Output, Outputs
@@ -22,6 +23,7 @@ from graphmill.store.scratch import HeldArrays, SavedArrays
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Add = Callable[[Any, Any], Any]
 Work = Callable[..., Mapping[str, Any]]
 
 
@@ -37,7 +39,7 @@ class Executors(Protocol):
 class Threads:
     """Those of this process, in place of executors."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str = "") -> None:
         self.local_folder: Callable[[], str] = lambda: folder
 
     @property
@@ -55,7 +57,7 @@ class Workers:
     """Without a `scratch` folder, the results stay in memory."""
 
     def __init__(self, executors: Executors | None = None, scratch: Location | None = None) -> None:
-        self.executors, self._scratch = executors or Threads(gettempdir()), scratch
+        self.executors, self._scratch = executors or Threads(), scratch
 
     def map(self, items: Sequence[Item], work: Work, /, **shared: Any) -> Outputs:
         """`work` is called with an item and the shared arrays, and gives arrays by name."""
@@ -70,12 +72,16 @@ class Workers:
         return outputs
 
     def total(
-        self, items: Sequence[Item], work: Callable[..., Any], add: Callable[..., Any] = operator.add, /, **shared: Any
+        self, items: Sequence[Item], work: Callable[..., Any], add: Add = operator.iadd, size: int = 0, /, **shared: Any
     ) -> Any:
-        """The sum of the arrays that `work` gives for the items. Each core adds up its own share first."""
-        count = min(len(items), self.executors.num_cores)
+        """The sum of the arrays that `work` gives for the items, which it may change. `size` is that of a large one.
+
+        Each task adds up its own share of the items first.
+        """
+        count = count_sums(min(len(items), self.executors.num_cores), size)
         sums = self.map([items[first::count] for first in range(count)], partial(_add_up, work, add), **shared)
-        return reduce(add, sums.each("sum")).copy()  # which outlives the files
+        first, *others = sums.parts
+        return reduce(add, (each.get("sum") for each in others), first.get("sum").copy())  # which outlives the files
 
 
 @contextmanager
@@ -102,7 +108,5 @@ def _run_task(work: Work, folder: Location | None, shared: Output, item: Any) ->
     return _save(folder, work(item, **shared.all()))
 
 
-def _add_up(
-    work: Callable[..., Any], add: Callable[..., Any], items: Sequence[Any], /, **shared: Any
-) -> dict[str, Any]:
+def _add_up(work: Callable[..., Any], add: Add, items: Sequence[Any], /, **shared: Any) -> dict[str, Any]:
     return {"sum": reduce(add, (work(item, **shared) for item in items))}

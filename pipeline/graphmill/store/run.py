@@ -42,7 +42,7 @@ from graphmill.store.versions import Versions
 
 # The keys of `sessions` that the dataset stage applies, and validation does not depend on.
 _SESSION_RULES = {"gap_minutes", "min_length", "min_item_count", "test_days", "test_fraction"}
-_BYTES_OF_ONE_EXPORT = 2_000_000
+_BYTES_OF_ONE_EXPORT, _EXPORTS_OF_QUERIES = 2_000_000, 4
 QUERY_BYTES = 1 << 40  # a query's result is taken to be large
 
 
@@ -324,6 +324,8 @@ class Run:
     @property
     def export_shards(self) -> int:
         """By default each task's share grows with the input as their number does, since each must load the model."""
+        if self.config.has_queries:  # whose size is not known when the run is planned
+            return self.config.export.shards or _EXPORTS_OF_QUERIES
         by_size = math.ceil(math.sqrt(self.plan.input_bytes / _BYTES_OF_ONE_EXPORT))
         return self.config.export.shards or min(max(by_size, 1), MAX_EXPORT_SHARDS)
 

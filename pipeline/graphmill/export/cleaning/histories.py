@@ -1,13 +1,18 @@
-"""Emptying deleted users' rows among the histories and features that a recommender stores. Those rows have no ID."""
+"""Emptying deleted users' rows among the histories and features that a recommender stores. Those rows have no ID.
+
+The arrays grow with the log, so each is read and changed a part at a time, as it is written.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.pieces import PiecedArray, PiecedMatrix
+from graphmill.runtime.sparse import ranges
 from graphmill.store.location import Location
+from graphmill.store.mapped import pieced_array
 from graphmill.store.weights import Weights, read_weight, weight_names
 
 
@@ -19,15 +24,35 @@ def emptied_histories(folder: Location, weights: Weights, removed: dict[str, Arr
             number, by_history = read_weight(folder, weights.arrays, task)
             for prefix in ("history", "user_tokens") if by_history else ():
                 own = [name for name in names if name.startswith(f"{number}-{prefix}")]
-                yield from _without_users({name: read_weight(folder, weights.arrays, name) for name in own}, users)
+                arrays = {name: read_weight(folder, weights.arrays, name, pieced_array) for name in own}
+                yield from _without_users(arrays, np.unique(users))
 
 
 def _without_users(arrays: dict[str, Any], users: Array) -> Iterator[tuple[str, Any]]:
     """One of the arrays is a sparse matrix with a row for each user, and any others run beside its values."""
-    for name, matrix in ((name, each) for name, each in arrays.items() if sparse.issparse(each)):
-        lengths = np.diff(matrix.indptr)
-        is_kept = ~np.isin(np.arange(len(lengths)), users)
-        stays = np.repeat(is_kept, lengths)
-        offsets = np.append(0, (lengths * is_kept).cumsum()).astype(matrix.indptr.dtype)
-        yield name, sparse.csr_array((matrix.data[stays], matrix.indices[stays], offsets), matrix.shape)
-        yield from ((other, values[stays]) for other, values in arrays.items() if other != name)
+    for name, matrix in ((name, each) for name, each in arrays.items() if isinstance(each, PiecedMatrix)):
+        rows = users[users < matrix.shape[0]]
+        entries = ranges(matrix.indptr[rows], matrix.indptr[rows + 1])
+        data, indices = _without(matrix.data, entries), _without(matrix.indices, entries)
+        yield name, PiecedMatrix(data, indices, _closed_up(matrix.indptr, entries), matrix.shape)
+        yield from ((other, _without(values, entries)) for other, values in arrays.items() if other != name)
+
+
+def _without(array: PiecedArray, entries: Array) -> PiecedArray:
+    """`entries` ascend."""
+    bounds = np.searchsorted(entries, array.starts)
+
+    def piece(number: int) -> Array:
+        return np.delete(array.piece(number), entries[bounds[number] : bounds[number + 1]] - array.starts[number])
+
+    return PiecedArray(np.diff(array.starts - bounds).tolist(), piece, array.dtype)
+
+
+def _closed_up(indptr: PiecedArray, entries: Array) -> PiecedArray:
+    """Each row starts as much earlier as there are removed entries before it."""
+
+    def piece(number: int) -> Array:
+        starts: Array = indptr.piece(number) - np.searchsorted(entries, indptr.piece(number))
+        return starts
+
+    return PiecedArray(np.diff(indptr.starts).tolist(), piece, indptr.dtype)

@@ -51,6 +51,7 @@ class Blend(CollaborativeFilter):
 
     def check(self, config: Config) -> Iterator[str]:
         others = {name: model for name, model in config.models.items() if not isinstance(model, Blend)}
+        by_history = {pair for pair, problem in self.problems(config).items() if problem.users == pair[:1]}
         for name in self.members:
             if name not in others:
                 what = "a blend itself" if name in config.models else "no model of the config"
@@ -58,9 +59,12 @@ class Blend(CollaborativeFilter):
             elif (data := others[name].inputs().data) != self.inputs().data:
                 yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
             elif isinstance(member := others[name], CollaborativeFilter):
-                ranked = {pair for pair, problem in self.problems(config).items() if problem.users == pair[:1]}
-                for source, target in sorted(ranked - member.problems(config).keys()):
+                for source, target in sorted(by_history - member.problems(config).keys()):
                     yield f'members has "{name}", which ranks no {target} for a {source}. Give it such a list.'
+        has_vectors = any(others[name].vector_dim for name in self.members if name in others)
+        for name, each in self.topk.items():
+            if each.method == "faiss" and not (has_vectors and (each.from_, each.to) in by_history):
+                yield f'list "{name}" has method: faiss, but no member with vectors proposes its entries. Remove it.'
         if not self.next_items:
             yield from super().check(config)
         elif self.relations:

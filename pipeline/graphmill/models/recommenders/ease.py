@@ -28,7 +28,9 @@ class Ease(SelfTuning):
                 f"ease holds a dense matrix of the items. There are {num_items:,}, and its limit is {MAX_ITEMS:,}.\n"
                 f"{_ADVICE}"
             )
-        return Needs(8 * num_items**2, 4e-6 * log.rows + 3e-10 * num_items**3, 4e-5 + 2e-8 * num_items)
+        return Needs(
+            8 * num_items**2, 4e-6 * log.rows + 3e-10 * num_items**3, 4e-5 + 2e-8 * num_items, 4 * num_items**2
+        )
 
     def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.ranking.neighbors import log_gram
@@ -37,7 +39,7 @@ class Ease(SelfTuning):
         _require_memory(log.shape[1])
 
         def gram(damped: bool, half_life: float | None = None) -> Any:
-            return log_gram(log, lambda shard: (shard.matrix(damped), shard.matrix(damped, half_life)))
+            return log_gram(log, lambda shard: (shard.matrix(damped), shard.matrix(damped, half_life)), log.shape[1])
 
         products = lru_cache(1)(gram)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphmill.config.resources import InputSize, Resources
 from graphmill.config.schema import Config
-from graphmill.config.sharding import SAMPLE_EVENTS, count_shards, needs_spark
+from graphmill.config.sharding import SAMPLE_EVENTS, count_shards, count_sums, needs_spark
 from graphmill.runtime.usage import usable_cores
 
 _WORKING_BYTES = 600 << 20  # the ranker's examples, and the blocks of a product
@@ -28,6 +28,7 @@ class Needs(NamedTuple):
     stored_bytes: int  # besides the users' histories
     fit_seconds: float
     seconds_per_list: float
+    sum_bytes: int = 0  # of the largest array that its tasks add up
 
 
 def resources_of(config: Config, size: InputSize, logs: Sequence[tuple[LogSize, Needs]], num_lists: int) -> Resources:
@@ -36,13 +37,13 @@ def resources_of(config: Config, size: InputSize, logs: Sequence[tuple[LogSize, 
     num_shards, on_spark = count_shards(config, rows), needs_spark(config, rows)
     tasks_here = min(num_shards, usable_cores()) * config.spark.master.startswith("local")
     events_here = min(rows, SAMPLE_EVENTS) + tasks_here * rows // num_shards
-    scratch = _SCRATCH_BYTES * rows * len(logs) * (num_shards > 1)
+    largest_sum = max((needs.sum_bytes for _, needs in logs), default=0) * (num_shards > 1)
+    sums_here = count_sums(tasks_here, largest_sum) * largest_sum * bool(tasks_here)
+    scratch = _SCRATCH_BYTES * rows * len(logs) * (num_shards > 1) + sums_here
+    for_events = _WORKING_BYTES + _EVENT_BYTES * events_here + _NODE_BYTES * size.num_nodes
     list_seconds = num_lists * max((needs.seconds_per_list for _, needs in logs), default=0)
     return Resources(
-        memory=_WORKING_BYTES
-        + _EVENT_BYTES * events_here
-        + _COPIES_OF_MATRICES * stored
-        + _NODE_BYTES * size.num_nodes,
+        memory=for_events + _COPIES_OF_MATRICES * stored + 2 * sums_here,
         disk=stored + _HISTORY_BYTES * sum(log.rows for log, _ in logs),
         advice="Drop rare items with graph.min_degree, or use a host with more memory.",
         scratch_disk=scratch * on_spark,

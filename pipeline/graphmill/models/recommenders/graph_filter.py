@@ -30,7 +30,8 @@ class GraphFilter(SelfTuning):
 
     def needs(self, log: LogSize) -> Needs:
         fit_seconds = (4e-6 + 1e-8 * self.rank) * log.rows + 1e-6 * self.rank * log.items
-        return Needs(8 * (self.rank + self.neighbors) * log.items, fit_seconds, 4e-5 + 5e-11 * self.rank * log.items)
+        per_list, basis = 4e-5 + 5e-11 * self.rank * log.items, 4 * self.rank * log.items
+        return Needs(8 * (self.rank + self.neighbors) * log.items, fit_seconds, per_list, basis)
 
     def fitter(self, log: "Log", seed: int) -> Callable[..., Arrays]:
         from graphmill.dataset.interactions import Evidence, decay

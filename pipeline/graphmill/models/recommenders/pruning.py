@@ -39,11 +39,8 @@ class _Regression(NamedTuple):
     def without(self, columns: list[int]) -> "_Regression":
         """The other weights make up for these as far as they can."""
         shifts = np.linalg.solve(self.covariance[np.ix_(columns, columns)], self.covariance[columns]).T
-        weights, covariance = (
-            self.weights - shifts @ self.weights[columns],
-            self.covariance - shifts @ self.covariance[columns],
-        )
-        return _Regression(self.sample, weights, covariance)
+        weights = self.weights - shifts @ self.weights[columns]
+        return _Regression(self.sample, weights, self.covariance - shifts @ self.covariance[columns])
 
 
 class _Step(NamedTuple):
@@ -67,15 +64,12 @@ def unused_signals(
         left_out, regressions = steps[-1]
         losses = {name: sum(each.loss_without(columns[name]) for each in regressions.values()) for name in remaining}
         cheapest = min(remaining, key=lambda name: losses[name] / costs[name])
-        steps.append(
-            _Step([*left_out, cheapest], {kind: each.without(columns[cheapest]) for kind, each in regressions.items()})
-        )
+        refitted = {is_own: each.without(columns[cheapest]) for is_own, each in regressions.items()}
+        steps.append(_Step([*left_out, cheapest], refitted))
 
     def quality(step: _Step, ranked: Candidates) -> float:
-        places, logits = (
-            [*map(candidates.columns.index, ranked.columns), -1],
-            np.full(len(ranked.users), -np.inf, np.float32),
-        )
+        places = [*map(candidates.columns.index, ranked.columns), -1]  # and the bias
+        logits = np.full(len(ranked.users), -np.inf, np.float32)
         for is_own, each in step.regressions.items():
             linear = each.sample.as_ranker(each.weights).linear[places]
             np.copyto(logits, ranked.features @ linear[:-1] + linear[-1], where=ranked.is_own == is_own)

@@ -80,7 +80,7 @@ def _start_of(period: Interactions) -> Interactions:
     is_enough = votes.sum(1).clip(max=1)[order].cumsum() >= _ENOUGH_USERS
     if not is_enough.any():
         return period
-    return period.only(period.times <= max(period.times.min() + _DAY, first_times[order[is_enough.argmax()]]))
+    return period.only(period.times <= max(period.times.min() + _DAY - 1, first_times[order[is_enough.argmax()]]))
 
 
 def choose(choices: Mapping[str, Sequence[Any]], quality: Callable[..., float]) -> tuple[dict[str, Any], float]:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from graphmill.config.resources import Devices, InputSize, Resources
-from graphmill.config.schema import Config
+from graphmill.config.schema import Algorithm, Config
+from graphmill.config.sharding import count_shards, needs_spark
 from graphmill.runtime.usage import usable_cores
 from graphmill.spark.session import driver_memory
 from graphmill.store.run import QUERY_BYTES
@@ -17,6 +18,7 @@ _SHUFFLED_BYTES = 20  # of a row, besides its IDs
 _ENTRY_BYTES = 7  # of a list: an ID and a score, compressed
 _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
+_BASELINE_SCRATCH_BYTES = 65  # of a row
 _START_SECONDS = 15
 _SECONDS_PER_ROW, _BASELINE_SECONDS_PER_ROW = 8e-6, 1.5e-6  # of one core: to validate and number it, and for a fallback
 
@@ -49,9 +51,13 @@ def _spark_disk(size: InputSize, num_walked: int) -> int:
     return int(max(shuffled, num_walked * (32 * size.num_nodes + 2 * 16 * size.num_edges)))
 
 
+def _has_fallback(model: Algorithm) -> bool:
+    return any(each.fallback for each in model.topk.values())
+
+
 def _core_seconds(config: Config, size: InputSize, needs: list[Resources]) -> float:
     rows, fits = size.rows + size.clicks.total, 1 + config.refits
-    num_baselines = sum(any(each.fallback for each in model.topk.values()) for model in config.models.values())
+    num_baselines = sum(map(_has_fallback, config.models.values()))
     of_models = sum(fits * (each.fit_seconds or 0) + each.list_seconds for each in needs)
     return rows * (_SECONDS_PER_ROW + fits * num_baselines * _BASELINE_SECONDS_PER_ROW) + of_models
 
@@ -76,6 +82,11 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
     exported += _ENTRY_BYTES * sum(
         size.nodes.get(each.from_, 0) * each.k for model in models for each in model.topk.values()
     )
+    rows = size.rows + size.clicks.total
+    for_baselines = (
+        _BASELINE_SCRATCH_BYTES * rows * (count_shards(config, rows) > 1 and any(map(_has_fallback, models)))
+    )
+    scratch = max(for_baselines * needs_spark(config, rows), *(each.scratch_disk for each in needs))
     return RunResources(
         spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
         train_memory=train_memory + _PROCESS_BYTES,
@@ -83,9 +94,9 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
         disk=_dataset_disk(size, views) + stages * views + exported,
         checkpoint_disk=2 * max(each.checkpoint for each in needs),
-        temp_disk=max(each.temp_disk for each in needs),
+        temp_disk=max(for_baselines * (not needs_spark(config, rows)), *(each.temp_disk for each in needs)),
         spark_disk=_spark_disk(size, views * len(samples.keys() - {"None"})),
-        scratch_disk=max(max(each.scratch_disk for each in needs) - exported, 0),  # which is gone before the export
+        scratch_disk=max(scratch - exported, 0),  # which is gone before the export
         seconds=_START_SECONDS + _core_seconds(config, size, needs) / usable_cores(),
         untimed_models=[name for name, each in zip(config.models, needs, strict=True) if each.fit_seconds is None],
     )

@@ -43,12 +43,12 @@ class Ease(_EaseSignal):
         if not (is_plain or is_trending):
             return {}
         items = training.busiest_items(_MAX_ITEMS)
-        products = log_gram(training.log, partial(_taken, None), items=items)
+        products = log_gram(training.log, partial(_taken, None), len(items), items=items)
         arrays, penalty = {"ease_items": items}, similarity.ease_penalty(products, _PENALTY_FACTOR)
         if is_plain:
             arrays[cls.array] = similarity.ease(products, penalty)
         if is_trending:
-            lately = log_gram(training.log, partial(_taken, RECENT), items=items)
+            lately = log_gram(training.log, partial(_taken, RECENT), len(items), items=items)
             arrays[TrendingEase.array] = similarity.ease(products, 2 * penalty, lately)
         return arrays
 
