@@ -69,8 +69,12 @@ def ours(case: Case) -> Iterator[tuple[str, Lists, float]]:
             models = {"main": {"algorithm": algorithm, "topk": lists}}
             trial.run(models, edges=edges, evaluate=gates, export={"shards": 1})
             run = open_run(trial.config)
-            stages = run.train("main"), run.list_plan("main"), run.export(0)
-            yield algorithm, trial.lists("for_user"), sum(stage.manifest.seconds for stage in stages)
+            stages = run.train("main"), run.baselines("main"), run.list_plan("main"), run.export(0)
+            yield (
+                algorithm,
+                trial.lists("for_user"),
+                sum(stage.manifest.seconds for stage in stages if stage.is_complete()),
+            )
 
 
 def peers(case: Case) -> Iterator[tuple[str, Lists, float]]:

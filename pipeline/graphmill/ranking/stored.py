@@ -36,6 +36,7 @@ class StoredModel(ABC):
         self.metric, self.array_names = metric, weight_names(arrays)
         self._read_array = cache(partial(read_weight, root, arrays, read=read))
         self._read_rows = cache(partial(read_weight, root, arrays, read=pieced_array))
+        self._all_nodes = cache(lambda type: self.whole(type)[1])
 
     def array(self, name: str) -> Any:
         """One of the arrays that fitting returned. It is read once, and must not be changed."""
@@ -57,9 +58,9 @@ class StoredModel(ABC):
     def sibling(self, name: str) -> "StoredModel":
         """Another model of the same run or version. Its nodes have the same indices."""
 
-    @abstractmethod
     def at(self, type: str, indices: Array) -> Nodes:
         """The nodes with these indices."""
+        return self._all_nodes(type)[indices]
 
     def whole(self, type: str) -> tuple[pa.Array, Nodes]:
         ids, parts = zip(*self.parts(type), strict=True)
@@ -148,7 +149,6 @@ class VersionModel(StoredModel):
         self._files = [
             file for file in manifest.files if file.path.startswith(prefix) and file.path.endswith(".parquet")
         ]
-        self._all_nodes = cache(lambda type: self.whole(type)[1])
         self._gaps = Gaps.of(folder, manifest)
         self.types = sorted({file.path.split("/")[-2] for file in self._files})
 
@@ -164,9 +164,6 @@ class VersionModel(StoredModel):
 
     def sibling(self, name: str) -> StoredModel:
         return VersionModel(self._folder, self._manifest, name)
-
-    def at(self, type: str, indices: Array) -> Nodes:
-        return self._all_nodes(type)[indices]
 
     def tables(self, type: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return (read_table(self._folder, file, columns) for file in self._files if file.path.split("/")[-2] == type)

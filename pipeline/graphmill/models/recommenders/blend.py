@@ -76,11 +76,8 @@ class Blend(CollaborativeFilter):
         from graphmill.models.recommenders.signals import SIGNALS
 
         stored = sum(signal.stored_bytes(log) for signal in SIGNALS)
-        return Needs(
-            stored,
-            fit_seconds=7e-6 * log.rows + 2e-4 * log.items + 40 * min(log.rows / 1e6, 1),
-            seconds_per_list=1.8e-4,
-        )
+        for_the_ranker = 30 * min(log.rows / 1e6, 1)
+        return Needs(stored, for_the_ranker + 1.3e-5 * log.rows + 2e-4 * log.items, seconds_per_list=2.3e-4)
 
     def estimate(self, config: Config, size: InputSize, devices: Devices) -> Resources:
         from graphmill.models.recommenders.content.described import stored_bytes

@@ -20,7 +20,7 @@ _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
 _BASELINE_SCRATCH_BYTES = 65  # of a row
 _START_SECONDS = 15
-_SECONDS_PER_ROW, _BASELINE_SECONDS_PER_ROW = 8e-6, 1.5e-6  # of one core: to validate and number it, and for a fallback
+_SECONDS_PER_ROW, _BASELINE_SECONDS_PER_ROW = 7e-6, 2.1e-6  # of one core: to validate and number it, and for a fallback
 
 
 class RunResources(NamedTuple):
