@@ -189,9 +189,10 @@ def test_arguments_reach_each_kind_of_task_and_callbacks_keep_the_alert(parsed: 
     tasks = parsed["custom"]["tasks"]
     assert parsed["custom"]["tags"] == ["graphmill", "ours"]
     assert {(task["owner"], task["retries"]) for task in tasks.values()} == {("recs", 2)}
-    assert {name for name, task in tasks.items() if task["pool"] == "spark"} == {"validate", "graph", "walks"}
+    on_spark = {"validate", "graph", "walks", "train_main"}  # the model is a recommender
+    assert {name for name, task in tasks.items() if task["pool"] == "spark"} == on_spark
     assert {name for name, task in tasks.items() if task["executor_config"]} == {"plan_export", "export"}
-    assert (tasks["plan"]["queue"], tasks["train_main"]["queue"]) == ("small", "gpu")
+    assert tasks["plan"]["queue"] == tasks["train_main"]["queue"] == "small"
     assert (tasks["plan"]["on_failure"], tasks["export"]["on_failure"]) == (["alert", "print"], ["alert", "repr"])
 
 

@@ -38,7 +38,7 @@ def test_a_cluster_that_loses_a_worker_makes_the_lists_that_threads_make(project
     cluster.start_worker("second")
     with output.open("wb") as file, child(command, environment, stdout=file, stderr=subprocess.STDOUT) as run:
         # An executor maps a product's matrix in the middle of a fit's job.
-        while not (mapped := list(cluster.folder.glob("*/scratch/*/*/*/mapped.lock"))):
+        while not (mapped := list(cluster.folder.glob("*/work/*/*/mapped.lock"))):
             assert run.poll() is None, output.read_text()
             time.sleep(0.1)
         cluster.destroy_worker(mapped[0].relative_to(cluster.folder).parts[0])
