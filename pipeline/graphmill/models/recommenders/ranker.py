@@ -119,12 +119,13 @@ def fit_models(features: Array, labels: Array, weights: Array, seed: int, units:
     from sklearn.neural_network import MLPClassifier
 
     sample = Sample.of(features, labels, weights, seed)
+    steps = _STEPS * units // HIDDEN  # a smaller network needs fewer
     network = MLPClassifier(
         (units,),
         alpha=500 / labels.sum(),
         batch_size=min(_BATCH, len(sample.rows)),
         learning_rate_init=0.003,
-        max_iter=int(np.clip(_STEPS * _BATCH / len(sample.rows), 3, _MAX_EPOCHS)),
+        max_iter=int(np.clip(steps * _BATCH / len(sample.rows), 3, _MAX_EPOCHS)),
         random_state=seed % 2**32,
     )
     # The network stops early on purpose. Its products are tiny, and on a busy host threads would wait for each other.

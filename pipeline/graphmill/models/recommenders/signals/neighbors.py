@@ -18,7 +18,7 @@ from graphmill.runtime.products import Product
 from graphmill.runtime.sparse import keep_largest, with_data
 
 _MIN_NEIGHBORS, _MAX_NEIGHBORS = 50, 200
-_MAX_PRODUCTS = 5e8  # what one signal may cost for all users
+_MAX_PRODUCTS = 3e8  # what one signal may cost for all users
 _DEGREE_POWER = 0.3  # favours rare items as sources, and popular ones as their neighbours
 _MIN_RECENCY = 0.01  # older pairs do not count for a trend
 _NOW = 0.015  # a half-life, as an age
