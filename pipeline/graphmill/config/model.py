@@ -75,6 +75,10 @@ class ModelSettings(Section):
         """What the vectors are best compared by."""
         return "cosine"
 
+    @property
+    def has_fallback(self) -> bool:
+        return any(each.fallback for each in self.topk.values())
+
     def inputs(self) -> Inputs:
         return Inputs()
 

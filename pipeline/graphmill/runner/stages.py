@@ -47,7 +47,7 @@ def _has_baselines(run: Run, model: str) -> bool:
 
 
 def _has_fallbacks(run: Run, model: str) -> bool:
-    return any(each.fallback for each in run.config.models[model].topk.values())
+    return run.config.models[model].has_fallback
 
 
 def _has_labels(run: Run) -> bool:

@@ -25,9 +25,8 @@ def map_array(root: Location, stored: StoredArray) -> Array:
     first = stored.parts[0]
     if len(stored.parts) == 1 and (path := (root / first.path).local_path) and path.is_file():
         with path.open("rb") as file:
-            if (
-                hashlib.file_digest(file, "sha256").hexdigest() == first.sha256
-            ):  # or else `read_part` says what is wrong
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            if digest == first.sha256:  # or else `read_part` says what is wrong
                 return np.asarray(np.memmap(file, stored.dtype, "c", first.size - size, shape))
     with tempfile.TemporaryFile(prefix="graphmill-") as copy:
         for part in stored.parts:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from graphmill.config.resources import Devices, InputSize, Resources
-from graphmill.config.schema import Algorithm, Config
+from graphmill.config.schema import Config
 from graphmill.config.sharding import count_shards, needs_spark
 from graphmill.runtime.usage import usable_cores
 from graphmill.spark.session import driver_memory
@@ -51,13 +51,9 @@ def _spark_disk(size: InputSize, num_walked: int) -> int:
     return int(max(shuffled, num_walked * (32 * size.num_nodes + 2 * 16 * size.num_edges)))
 
 
-def _has_fallback(model: Algorithm) -> bool:
-    return any(each.fallback for each in model.topk.values())
-
-
 def _core_seconds(config: Config, size: InputSize, needs: list[Resources]) -> float:
     rows, fits = size.rows + size.clicks.total, 1 + config.refits
-    num_baselines = sum(map(_has_fallback, config.models.values()))
+    num_baselines = sum(model.has_fallback for model in config.models.values())
     of_models = sum(fits * (each.fit_seconds or 0) + each.list_seconds for each in needs)
     return rows * (_SECONDS_PER_ROW + fits * num_baselines * _BASELINE_SECONDS_PER_ROW) + of_models
 
@@ -83,9 +79,8 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
         size.nodes.get(each.from_, 0) * each.k for model in models for each in model.topk.values()
     )
     rows = size.rows + size.clicks.total
-    for_baselines = (
-        _BASELINE_SCRATCH_BYTES * rows * (count_shards(config, rows) > 1 and any(map(_has_fallback, models)))
-    )
+    has_fallback = any(model.has_fallback for model in models)
+    for_baselines = _BASELINE_SCRATCH_BYTES * rows * (has_fallback and count_shards(config, rows) > 1)
     scratch = max(for_baselines * needs_spark(config, rows), *(each.scratch_disk for each in needs))
     return RunResources(
         spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
