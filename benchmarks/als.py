@@ -1,12 +1,13 @@
 """`blend` beside the ALS of `implicit` and of Spark, from a file to every user's list. `python -m benchmarks.als`
 
-Each ALS chooses its settings on a tenth of the users, by the newest of their rows in the log. That is not timed.
+The settings are chosen on a tenth of the users, by the newest of their rows in the log. That is not timed. Both tools
+fit the same model, and Spark takes minutes for each try, so it starts from `implicit`'s choice and tunes its penalty.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ from benchmarks.trial import Trial
 from graphmill.models.recommenders.validation import choose
 
 # With a half-life, as a share of the log, a row's confidence fades with its age.
-CHOICES = {"half_life": (None, 0.1, 0.02), "alpha": (30, 300), "rank": (64, 128)}
+CHOICES = {"half_life": (None, 0.1, 0.02), "alpha": (30, 300), "rank": (64, 128), "penalty": (10, 100)}
+_SPARK_PENALTIES = 0.1, 0.01  # which it multiplies by each row's number of ratings
 _VALIDATION_SHARE = 0.003
 _SPARE_ENTRIES = 30  # that Spark ranks, since it cannot leave out a user's own items
 
@@ -93,7 +95,7 @@ def read_lists(folder: Path) -> dict[int, list[int]]:
     return dict(zip(lists["user"], lists["items"], strict=True))
 
 
-def choose_settings(peer: Peer, penalties: tuple[float, ...], shop: Shop, folder: Path) -> dict[str, Any]:
+def choose_settings(peer: Peer, choices: Mapping[str, Sequence[Any]], shop: Shop, folder: Path) -> dict[str, Any]:
     """The tenth of the users have the same items, and are numbered without gaps."""
     rows = pyarrow.dataset.dataset(folder / "log", format="csv").to_table()
     rows = rows.filter(np.random.default_rng(0).random(shop.users)[rows["user"].to_numpy()] < 0.1)
@@ -108,7 +110,7 @@ def choose_settings(peer: Peer, penalties: tuple[float, ...], shop: Shop, folder
             print(peer.__name__, settings, found := ndcg(read_lists(Path(out) / "lists"), later), flush=True)
         return found
 
-    return choose({**CHOICES, "penalty": penalties}, quality)[0]
+    return choose(choices, quality)[0]
 
 
 def measure(shop: Shop, folder: Path, names: list[str]) -> Iterator[dict[str, Any]]:
@@ -122,12 +124,15 @@ def measure(shop: Shop, folder: Path, names: list[str]) -> Iterator[dict[str, An
             "seconds": round(seconds),
             "NDCG@20": blend_size.quality(trial, shop)[1],
         }
-    # Spark multiplies its penalty by each row's number of ratings.
-    for name, peer, penalties in (("implicit", implicit_als, (10, 100)), ("spark", spark_als, (0.1, 1))):
+    choices: dict[str, Sequence[Any]] = dict(CHOICES)
+    for name, peer in (("implicit", implicit_als), ("spark", spark_als)):
         if name in names:
-            settings, started = choose_settings(peer, penalties, shop, folder), time.monotonic()
+            own = choices | {"penalty": _SPARK_PENALTIES} if name == "spark" else choices
+            settings, started = choose_settings(peer, own, shop, folder), time.monotonic()
+            choices = {key: (value,) for key, value in settings.items()}
             peer(pyarrow.dataset.dataset(folder / "log", format="csv"), None, folder / name, **settings)
             seconds, found = time.monotonic() - started, ndcg(read_lists(folder / name), shop.next_rows())
+            print(name, seconds, found, flush=True)
             yield {"tool": name, "settings": settings, "seconds": round(seconds), "NDCG@20": found}
 
 

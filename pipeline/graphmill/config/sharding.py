@@ -6,7 +6,7 @@ from graphmill.config.schema import Config, Spark
 
 SAMPLE_EVENTS = 2_000_000  # a log with no more is one shard, and its own sample
 SHARD_EVENTS = 1_000_000
-MAX_THREADED_EVENTS = 10_000_000
+MAX_THREADED_EVENTS, MAX_THREADED_BYTES = 10_000_000, 200_000_000  # of the input
 _BYTES_OF_SUMS = 4 << 30
 
 

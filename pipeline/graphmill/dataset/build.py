@@ -11,12 +11,12 @@ from graphmill.config.schema import Config
 from graphmill.dataset.blocks import Block, count_edges, make_blocks, require_edges
 from graphmill.dataset.cut_sessions import list_items, make_clicks
 from graphmill.dataset.filters import add_inner_view, filter_edges
-from graphmill.dataset.nodes import write_features
 from graphmill.dataset.numbering import Numbering, number_nodes
 from graphmill.dataset.periods import find_periods
 from graphmill.dataset.shards import EVENTS_PER_SHARD, write_shards
 from graphmill.dataset.stats import describe_days, make_stats
 from graphmill.dataset.workspace import NodeList, Workspace
+from graphmill.dataset.write_features import write_features
 from graphmill.dataset.write_sessions import WrittenSessions, write_sessions
 from graphmill.runtime import progress
 from graphmill.spark.session import LazySpark
@@ -32,9 +32,11 @@ _BYTES_PER_ROW = 12  # as accepted. A row with longer IDs counts as several
 
 def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
     config, source, validated = run.config, run.validate.folder, run.validate.output
-    if config.sessions or validated.features:
+    if config.sessions:
         spark.size_shuffles(sum(counts.accepted for counts in validated.counts.values()))
-    exchange, space = spark.exchange, _workspace(run, spark, attempt)
+    parts = validated.accepted + validated.listed + validated.features + validated.clicks
+    size = sum(max(part.rows, part.size // _BYTES_PER_ROW) for part in parts)
+    exchange, space = spark.exchange(size), _workspace(run, spark.count_tasks(size), attempt)
     num_rows = [validated.counts[name].accepted for name in config.relations]
     num_shards = config.graph.shards or math.ceil(sum(part.rows for part in validated.accepted) / EVENTS_PER_SHARD) or 1
     with ExitStack() as cleanup:
@@ -58,7 +60,7 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
         with progress.part(0.65, 0.95, passes=4):
             shards = write_shards(exchange, blocks, periods, numbering, types, num_shards)
         with progress.part(0.95, 1, passes=8):
-            features = write_features(spark.session, run, types, attempt) if validated.features else []
+            features = write_features(exchange, space, source, validated.features, types)
             sessions = write_sessions(run, clicks, items, types, attempt) if clicks else None
     views = {
         view: StoredGraph(
@@ -98,16 +100,15 @@ def _content(config: Config, graph: StoredGraph, events: list[EventShard], diges
     )
 
 
-def _workspace(run: Run, spark: LazySpark, attempt: str) -> Workspace:
+def _workspace(run: Run, num_tasks: int, attempt: str) -> Workspace:
     config, validated = run.config, run.validate.output
-    parts = validated.accepted + validated.listed + validated.features + validated.clicks
     return Workspace(
         root=run.dataset.folder,
         attempt=attempt,
         node_types=config.node_types,
         relations={name: config.edges[name] for name in config.relations},
         id_type=pa.int64() if set(config.node_types) <= set(validated.integer_types) else pa.large_string(),
-        num_tasks=spark.count_tasks(sum(max(part.rows, part.size // _BYTES_PER_ROW) for part in parts)),
+        num_tasks=num_tasks,
         views=views_of(config),
         unlearnt_owners=config.unlearnt_owners,
     )

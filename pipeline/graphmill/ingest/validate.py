@@ -23,6 +23,7 @@ from graphmill.ingest.rows import RowWriter, WrittenRows
 from graphmill.ingest.screening import Reading, Screening
 from graphmill.ingest.sources import Origin, RunInput, number_lines
 from graphmill.runtime import progress
+from graphmill.runtime.memory import collector_paused
 from graphmill.spark.exchange import Exchange
 from graphmill.spark.jobs import consume
 from graphmill.spark.session import LazySpark
@@ -93,8 +94,8 @@ def _read(run: Run, spark: LazySpark, attempt: str, partitions: dict[str, list[P
     inputs = RunInput(run.config, run.plan.date, partitions, run.plan.lists)
     # Great Expectations takes about as long to import as the JVM takes to start.
     with ThreadPoolExecutor(1) as background:
-        background.submit(importlib.import_module, "graphmill.ingest.expectations")
-        exchange = spark.exchange
+        background.submit(_import_expectations)
+        exchange = spark.exchange()
     queries = _open_queries(spark, inputs)
     rules = type_rules(inputs)
     writer = RowWriter(run.validate.folder, attempt, rules, drop_reasons(run.config.validation))
@@ -108,6 +109,12 @@ def _read(run: Run, spark: LazySpark, attempt: str, partitions: dict[str, list[P
     with progress.part(0.9, 0.95):
         features, listed = (store_lists(run, exchange, attempt, section, rules, audit) for section in sections)
     return Reading(inputs, audit, _Written(attempt, rules, results, features, listed))
+
+
+def _import_expectations() -> None:
+    """A third of its time would go to looking for garbage among its new classes."""
+    with collector_paused():
+        importlib.import_module("graphmill.ingest.expectations")
 
 
 def _open_queries(spark: LazySpark, inputs: RunInput) -> list[tuple[Origin, DataFrame]]:

@@ -1,6 +1,7 @@
 """Running out of memory, told as an error with a fix."""
 
 import errno
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -34,3 +35,14 @@ def explaining_memory(what: str) -> Iterator[None]:
         if is_out_of_memory(error):
             raise GraphmillError(describe_shortage(what, error)) from None
         raise
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from graphmill.config.schema import Spark as SparkSettings
+from graphmill.config.sharding import MAX_THREADED_BYTES, MAX_THREADED_EVENTS
 from graphmill.config.variables import conceal, expand, has_variables
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime import progress
@@ -106,12 +107,15 @@ class LazySpark:
             self._session = self._start()
         return self._session
 
-    @property
-    def exchange(self) -> "Exchange":
-        """For work that needs no SQL. It starts no Java for small input, unless the config says how to run Spark."""
+    def exchange(self, num_rows: int = 0) -> "Exchange":
+        """For work that needs no SQL, and shuffles so many rows. Threads hold all of those in memory.
+
+        It starts no Java for small input, unless the config says how to run Spark.
+        """
         from graphmill.spark.threads import ThreadExchange
 
-        if self._input_bytes < _SMALL_INPUT_BYTES and self.settings == SparkSettings():
+        is_small = self._input_bytes <= MAX_THREADED_BYTES and num_rows <= MAX_THREADED_EVENTS
+        if is_small and self.settings == SparkSettings():
             return ThreadExchange(self._cleanup.enter_context(TemporaryDirectory(prefix="graphmill-")))
         return self.executors
 
@@ -123,7 +127,7 @@ class LazySpark:
 
     def count_tasks(self, rows: int) -> int:
         """The number of shuffle partitions for so many rows, unless the config has one."""
-        cores = self.exchange.num_cores
+        cores = self.exchange(rows).num_cores
         fitting = max(min(cores, 1 + rows // 50_000), cores * round(rows / 2_000_000 / cores))
         return int(expand(str(self.settings.conf.get(_PARTITIONS, fitting)), f"spark.conf.{_PARTITIONS}"))
 

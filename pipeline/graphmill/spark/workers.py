@@ -49,8 +49,12 @@ class Threads:
     def for_each(self, items: Sequence[Item], work: Callable[[Item], Result], kind: type[Result]) -> list[Result]:
         if len(items) == 1:
             return [work(items[0])]
+        results: list[Result] = []
         with one_blas_thread(), ThreadPoolExecutor(self.num_cores) as pool:
-            return list(pool.map(work, items))
+            for result in pool.map(work, items):
+                results.append(result)
+                progress.report(len(results) / len(items), f"tasks {len(results)}/{len(items)}")
+        return results
 
 
 class Workers:

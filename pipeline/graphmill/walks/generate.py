@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
@@ -44,7 +45,8 @@ def write_feed(root: Location, stem: str, rows: Array) -> StoredArray:
 
 
 def generate_walks(run: Run, model_name: str, spark: LazySpark, attempt: str) -> Walks:
-    samples, graph, exchange = run.config.models[model_name].inputs().samples, run.graph, spark.exchange
+    samples, graph = run.config.models[model_name].inputs().samples, run.graph
+    exchange = spark.exchange(Dataset.of(run).num_events)
     assert samples
     if samples.kind == "sessions":
         return generate_examples(run, model_name, samples.max_clicks, exchange, attempt)

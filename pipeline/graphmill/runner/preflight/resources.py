@@ -83,7 +83,7 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
     for_baselines = _BASELINE_SCRATCH_BYTES * rows * (has_fallback and count_shards(config, rows) > 1)
     scratch = max(for_baselines * needs_spark(config, rows), *(each.scratch_disk for each in needs))
     return RunResources(
-        spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,
+        spark_memory=heap + (2 + usable_cores()) * _PROCESS_BYTES,  # which is also enough where threads do the work
         train_memory=train_memory + _PROCESS_BYTES,
         advice=advice,
         device_memory=max(each.device_memory for each in needs) * devices.on_gpu,
