@@ -62,6 +62,7 @@ def spark_session() -> Any:
 
     conf = {"spark.driver.memory": "8g", "spark.sql.shuffle.partitions": "8", "spark.ui.enabled": "false"}
     conf |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+    conf |= {"spark.ui.showConsoleProgress": "false"}
     return SparkSession.builder.master("local[*]").config(map=dict(conf)).getOrCreate()
 
 
@@ -132,7 +133,6 @@ def measure(shop: Shop, folder: Path, names: list[str]) -> Iterator[dict[str, An
             choices = {key: (value,) for key, value in settings.items()}
             peer(pyarrow.dataset.dataset(folder / "log", format="csv"), None, folder / name, **settings)
             seconds, found = time.monotonic() - started, ndcg(read_lists(folder / name), shop.next_rows())
-            print(name, seconds, found, flush=True)
             yield {"tool": name, "settings": settings, "seconds": round(seconds), "NDCG@20": found}
 
 

@@ -27,6 +27,10 @@ edges:
 nodes:
   item: {path: "data/catalog/dt={date}/", id: sku, title: title}
 
+# Through these, the blend can list a new product before anyone has clicked on it.
+features:
+  item: {path: "data/catalog/dt={date}/", id: sku, text: [title], slots: [brand, department]}
+
 # The run stops, and yesterday's version stays live, if the day's row count is unusual or the model has learnt nothing.
 evaluate: {holdout: click, k: 20}
 
@@ -34,7 +38,15 @@ models:
   lists:
     algorithm: blend
     topk:
-      for_user: {from: user, to: item, k: 10, exclude: [click], max_per: {brand: 3}, explain: true}
+      for_user:
+        from: user
+        to: item
+        k: 10
+        exclude: [click]
+        where: {in_stock: true}
+        max_per: {brand: 3}
+        boost: [{where: {price: {min: 150}}, by: 1.2}]
+        explain: true
   # Vectors, for search and for the ranker.
   walks:
     algorithm: metapath2vec
@@ -44,7 +56,7 @@ models:
       - item -made_by-> brand -made_by-> item
     warm_start: true
     topk:
-      similar: {from: item, to: item, k: 10}
+      similar: {from: item, to: item, k: 10, where: {in_stock: true}}
 
 export:
   shards: 2

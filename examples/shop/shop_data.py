@@ -90,8 +90,15 @@ def clicks(day: dt.date, seed: int = 0) -> list[Click]:
 def write_day(folder: Path, day: dt.date, seed: int = 0) -> None:
     """Write `logs/dt=<day>/` and `catalog/dt=<day>/` under `folder`."""
     _write_csv(folder / f"logs/dt={day}/clicks.csv", Click._fields, clicks(day, seed))
-    products = ((*each[:3], each.sku.replace("-", " ").title()) for each in catalog(day, seed))
-    _write_csv(folder / f"catalog/dt={day}/products.csv", (*Product._fields[:3], "title"), products)
+    rows = (_catalog_row(each, day, seed) for each in catalog(day, seed))
+    _write_csv(folder / f"catalog/dt={day}/products.csv", (*Product._fields[:3], "title", "price", "in_stock"), rows)
+
+
+def _catalog_row(product: Product, day: dt.date, seed: int) -> tuple[object, ...]:
+    """About one product in twenty is sold out on any day."""
+    price = _random(seed, "price", product.sku).randrange(4, 200) + 0.95
+    in_stock = "no" if _random(seed, "stock", day, product.sku).random() < 0.05 else "yes"
+    return *product[:3], product.sku.replace("-", " ").title(), price, in_stock
 
 
 def _random(*key: object) -> random.Random:

@@ -1,4 +1,4 @@
-"""Graph embeddings from edge lists and click logs, daily.
+"""Recommendations and graph embeddings from edge lists and click logs, daily.
 
 This module and `graphmill.airflow` are the whole public Python API.
 """
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from graphmill.errors import GraphmillError, InputError
 
 if TYPE_CHECKING:
+    from graphmill.quickstart.functions import embed, fit
     from graphmill.reader import Embeddings, load
 
-__all__ = ["Embeddings", "GraphmillError", "InputError", "load"]
+__all__ = ["Embeddings", "GraphmillError", "InputError", "embed", "fit", "load"]
 
 
 def __getattr__(name: str) -> Any:
@@ -19,4 +20,8 @@ def __getattr__(name: str) -> Any:
         from graphmill import reader
 
         return getattr(reader, name)
+    if name in ("embed", "fit"):
+        from graphmill.quickstart import functions
+
+        return getattr(functions, name)
     raise AttributeError(f"module 'graphmill' has no attribute '{name}'")

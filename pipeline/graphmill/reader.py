@@ -1,9 +1,8 @@
-"""Published embeddings, for consumers. Needs no Spark, Airflow or torch."""
+"""Published lists and embeddings, for consumers. Needs no Spark, Airflow or torch."""
 
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from graphmill.errors import InputError, suggest
-from graphmill.ranking.next_items import Recommender
+from graphmill.ranking.requests.lists import RequestLists
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.stored import VersionModel
 from graphmill.ranking.topk import Queries, search_exactly
@@ -76,7 +75,7 @@ class Embeddings:
     """One model of one version, from `load`. It stays on that version, and checks every file that it reads.
 
     `type` may be left out of each method where the graph has only one node type.
-    A model without vectors has `dim` 0, and its tables have no `vector` column.
+    A model without vectors has `dim` 0, and its tables have no `vector` column. Threads may share one.
     """
 
     def __init__(self, folder: Location, manifest: VersionManifest, model: str, relation: str | None = None) -> None:
@@ -87,6 +86,7 @@ class Embeddings:
         self._stored = VersionModel(folder, manifest, model, relation)
         self.types = self._stored.types
         self._lists = {name: PublishedLists(folder, manifest, model, name) for name in list_names(manifest, model)}
+        self._requests = RequestLists(folder, manifest, model, self._stored, self._lists)
 
     def __repr__(self) -> str:
         return f"Embeddings(version={self.version!r}, model={self.model!r}, dim={self.dim}, types={self.types})"
@@ -107,13 +107,21 @@ class Embeddings:
             return np.concatenate([as_matrix(part["vector"]) for part in self.parts(type, ["vector"])])
         return self._look_up(type, [str(each) for each in ids]).vectors
 
-    def similar(self, id: Id, type: str | None = None, k: int = 10) -> list[tuple[Id, float]]:
+    def similar(
+        self, id: Id, type: str | None = None, k: int = 10, *, name: str | None = None, rules: bool = True
+    ) -> list[tuple[Id, float]]:
         """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out.
 
-        A model without vectors ranks them by its own scores.
+        A model without vectors ranks them by its own scores. It keeps the rules of the type's list of similar nodes,
+        unless `rules` is false. `name` chooses among several, and then that list's `metric` applies too.
         """
         if k < 0:
             raise InputError(f"k is {k}. Ask for a number of neighbours that is not negative.")
+        type = _choose("node type", type or (name and self._requests.type_of(name)), self.types, self.version)
+        if choice := self._requests.for_similar(type, name, rules):
+            if self._requests.table(type).find([str(id)])[0] < 0:
+                raise KeyError(str(id))
+            return self._requests.recommend(choice, [str(id)], _as_histories([[]]), k, False)[0][:k]
         query, scorer = self._look_up(type, [str(id)]), VectorScorer("cosine") if self.dim else self._stored.scorer
         best: list[tuple[Any, float]] = []
         for ids, part in self._stored.parts(query.type) if k and query.known.all() else ():
@@ -134,18 +142,53 @@ class Embeddings:
         return list(zip(row["neighbors"], row["scores"], strict=True))
 
     def recommend(
-        self, sessions: Iterable[Iterable[Id]], k: int = 20, exclude_seen: bool = False
+        self,
+        sessions: Iterable[Iterable[Id]],
+        k: int | None = None,
+        exclude_seen: bool = False,
+        *,
+        users: Iterable[Id | None] | None = None,
+        name: str | None = None,
+        rules: bool = True,
     ) -> list[list[tuple[Id, float]]]:
-        """For a session model: the `k` likeliest next items of each session, whose clicks come oldest first.
+        """A list for each history in `sessions`, such as a cart. Items come oldest first, and unknown ones are skipped.
 
-        Unknown items are skipped, and a session with no known item gets an empty list.
+        With `users`, each history follows what the version knows of that user, and an empty one gives their published
+        list. It keeps the rules of the list `name`, which may be left out where one list fits, unless `rules` is false.
+        `k` is that list's by default, or 20 with no list and for a session model's unnamed one.
         """
-        recommender = self._recommender
-        if k < 1:
+        if k is not None and k < 1:
             raise InputError(f"k is {k}. Ask for at least one item.")
-        clicks = pa.array([_as_session(session) for session in sessions], pa.list_(pa.string()))
-        lists = recommender.lists(pa.nulls(len(clicks)), recommender.look_up(clicks), k, exclude_seen)
-        return [list(zip(row["neighbors"], row["scores"], strict=True)) for row in lists.to_pylist()]
+        choice, histories = self._requests.for_histories(name, rules), _as_histories(sessions)
+        if isinstance(users, str | int):
+            raise InputError(f"users is a list with an ID for each history, and this is {users!r}. Write [{users!r}].")
+        owners = [None] * len(histories) if users is None else [None if each is None else str(each) for each in users]
+        if len(owners) != len(histories):
+            raise InputError(
+                f"There are {len(owners)} users and {len(histories)} histories. Give a user or None for each."
+            )
+        return self._requests.recommend(
+            choice, owners, histories, k or self._requests.usual_k(choice, bool(name)), exclude_seen
+        )
+
+    def rank(
+        self,
+        user: Id | None,
+        items: Iterable[Id],
+        *,
+        history: Iterable[Id] = (),
+        name: str | None = None,
+        rules: bool = True,
+    ) -> list[tuple[Id, float]]:
+        """The items of a page in the best order for a user, without those that the list's rules forbid.
+
+        `history`, `name` and `rules` are as in `recommend`. What the model cannot score comes last. An item that the
+        version does not know is left out only under `where`, `same` or `only`.
+        """
+        choice = self._requests.for_histories(name, rules)
+        return self._requests.rank(
+            choice, None if user is None else str(user), _as_list(items), _as_histories([history])
+        )
 
     def parts(self, type: str | None = None, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """`table`, a file at a time, for tables that do not fit in memory."""
@@ -161,22 +204,19 @@ class Embeddings:
     def _title(self) -> str:
         return f'Model "{self.model}" of version {self.version} is {self._stored.published.algorithm}'
 
-    @cached_property
-    def _recommender(self) -> Recommender:
-        if not self._stored.item_type:
-            raise InputError(
-                f"{self._title}, and only a session model has next items.\n"
-                "Name one, such as srgnn, or use this one's get_list or similar."
-            )
-        return Recommender(self._stored, self._stored.item_type)
+
+def _as_list(items: Iterable[Id]) -> list[Id]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise InputError(
+            f"A history or a page is a list of items, and this one is {items!r}. Write [[1, 2], [3]] for two histories."
+        )
+    return list(items)
 
 
-def _as_session(session: Iterable[Id]) -> list[str]:
-    if isinstance(session, str | int):
-        raise InputError(f"A session is a list of items, and this one is {session!r}. Write [[1, 2], [3]] for two.")
-    return [str(item) for item in session]
+def _as_histories(histories: Iterable[Iterable[Id]]) -> pa.Array:
+    return pa.array([list(map(str, _as_list(each))) for each in histories], pa.list_(pa.string()))
 
 
-def recommender_of(embeddings: Embeddings) -> Recommender:
-    """For graphmill's own callers. A `Recommender` is no part of the public API, so `Embeddings` does not show it."""
-    return embeddings._recommender
+def requests_of(embeddings: Embeddings) -> RequestLists:
+    """For graphmill's own commands. It is no part of the public API, so `Embeddings` does not show it."""
+    return embeddings._requests

@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy import sparse
 
+from brute_force import plain_rules
 from graphmill.cli.selftest import suite, synthetic
 from graphmill.config.topk import TopK
 from graphmill.config.train import Train
@@ -15,7 +16,6 @@ from graphmill.evaluate.ranking import count_wins
 from graphmill.models.recommenders.scorers import LinearScorer
 from graphmill.models.spectral.methods import fast_random_projection, prone
 from graphmill.ranking.lists.maker import ListMaker, Source
-from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.scorers import Nodes, VectorScorer
 from graphmill.ranking.topk import Queries, search_exactly
 from graphmill.runtime.gpu import choice, device
@@ -66,7 +66,7 @@ def test_a_lower_index_wins_a_tie_on_both_devices(gpu, k):
 def test_lists_under_rules_are_the_cpus(gpu, arrays, owners):
     random = np.random.default_rng(0)
     users, items = nodes(random, owners, USERS), nodes(random, "item", ITEMS)
-    rules = Rules(
+    rules = plain_rules(
         allowed=random.random(ITEMS) < 0.9,
         caps=[(random.geometric(0.7, ITEMS), 1)],
         groups=(random.integers(2, size=USERS), random.integers(2, size=ITEMS)),

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from brute_force import plain_rules
 from graphmill.config.topk import TopK
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.new_items import NewItemSlots
@@ -17,7 +19,7 @@ from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import pair_keys
 
-NO_RULES, NO_BANS = Rules(None, [], None), np.empty(0, np.int64)
+NO_RULES, NO_BANS = Rules(), np.empty(0, np.int64)
 
 
 def make(scores, is_new, topk, rules=NO_RULES, banned=NO_BANS, known=None):
@@ -26,7 +28,7 @@ def make(scores, is_new, topk, rules=NO_RULES, banned=NO_BANS, known=None):
     items = Nodes.plain("item", np.arange(scores.shape[1] if known is None else known))
     maker, queries = (
         ListMaker(topk, rules, Source(scorer, lambda: [items])),
-        Queries(Nodes.plain("user", np.arange(len(scores))), banned),
+        rules.with_groups(Queries(Nodes.plain("user", np.arange(len(scores))), banned)),
     )
     factors = (is_new & rules.allows(np.arange(len(is_new)))).astype(np.float32)
     slots = NewItemSlots(maker, NewItemSlots(maker, factors).balanced_factors(queries) if factors.any() else factors)
@@ -62,7 +64,8 @@ def test_the_slots_keep_every_rule_and_the_order_of_the_other_entries(seed, k, s
         random.integers(-1, 8, num_items),
         (random.integers(2, size=5), random.integers(2, size=num_items)),
     )
-    rules = Rules(random.random(num_items) < 0.8, [(brands, 2)] * (seed % 2), shelves if seed % 3 == 0 else None)
+    rules = plain_rules(random.random(num_items) < 0.8, [(brands, 2)] * (seed % 2), shelves if seed % 3 == 0 else None)
+    rules = replace(rules, pins=np.arange(seed % 5 // 2))
     bans = random.random(scores.shape) < 0.2
     plain, lists = make(scores, is_new, TopK(k=k, new_items=share), rules, pair_keys(*bans.nonzero()))
     for user, (before, row, filled) in enumerate(zip(plain, lists.indices, lists.filled, strict=True)):
@@ -71,7 +74,8 @@ def test_the_slots_keep_every_rule_and_the_order_of_the_other_entries(seed, k, s
         assert len(set(entries)) == len(entries) >= (before >= 0).sum()
         assert rules.allowed[entries].all()
         assert not bans[user, entries].any()
-        assert not rules.groups or (shelves[1][entries] == shelves[0][user]).all()
+        assert entries[: len(pinned := [each for each in before if each in rules.pins])].tolist() == pinned
+        assert rules.target_groups is None or (shelves[1][entries] == shelves[0][user]).all()
         assert not rules.caps or max(Counter(each for each in brands[entries] if each >= 0).values(), default=0) <= 2
         assert (np.diff(lists.scores[user, filled]) <= 0).all()
         assert is_new[[each for each in entries if each not in before]].all()

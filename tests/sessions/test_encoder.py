@@ -9,12 +9,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks
 from graphmill.models.neural import session_encoder as encoding
 from graphmill.models.neural.networks.srgnn import TorchEncoder
 from graphmill.models.neural.session_encoder import Encoder, weight_shapes
 from graphmill.models.neural.session_graphs import SessionGraphs, session_graphs
-from graphmill.ranking import next_items as recommending
+from graphmill.ranking.requests.node_table import NodeTable
+from graphmill.ranking.requests.server import ListServer
 from graphmill.ranking.scorers import Nodes
 from graphmill.store.outputs import Status
 
@@ -79,17 +81,19 @@ def test_a_session_of_n_clicks_has_n_minus_one_examples(every_prefix, expected):
 
 @pytest.fixture
 def recommend(monkeypatch):
-    monkeypatch.setattr(recommending, "_ITEMS_AT_ONCE", 2)
     monkeypatch.setattr(encoding, "_CLICKS_AT_ONCE", 2)
     statuses = np.array([Status.trained, Status.trained, Status.inferred, Status.carried, Status.cold])
-    weights, whole = weights_of(0), (pa.array(list("abcde")), Nodes("item", np.arange(5), statuses, ITEMS))
-    stored = SimpleNamespace(metric="dot", array_names=weights, array=weights.get, whole=lambda _: whole)
-    stored.scorer = encoding.EncodingScorer(stored, 3)
-    recommender = recommending.Recommender(stored, "item")
+    weights, ids, items = weights_of(0), pa.array(list("abcde")), Nodes("item", np.arange(5), statuses, ITEMS)
+    stored = SimpleNamespace(metric="dot", array_names=weights, array=weights.get, item_type="item")
+    stored.parts, stored.all_nodes = lambda _: [(ids, items)], lambda _: items
+    stored.published = SimpleNamespace(dim=ITEMS.shape[1], statuses={})
+    table, settings = NodeTable(stored, "item"), TopK.model_validate({"from": "session", "to": "item"})
+    server = ListServer(stored, encoding.EncodingScorer(stored, 3), settings, {}, lambda _: table)
 
     def lists(*sessions, k=10, exclude_seen=False):
-        clicks = recommender.look_up(pa.array([list(each) for each in sessions], pa.list_(pa.string())))
-        return recommender.lists(pa.nulls(len(sessions)), clicks, k, exclude_seen).drop("id").to_pylist()
+        clicks = Clicks(table.find(list("".join(sessions))), np.cumsum([0, *map(len, sessions)]))
+        found = server.lists(np.full(len(sessions), -1), clicks, k, exclude_seen)
+        return found.as_table(pa.nulls(len(sessions)), ids.take(found.indices[found.filled])).drop("id").to_pylist()
 
     return lists
 

@@ -98,8 +98,9 @@ class _LatestSessions:
 
     def queries(self, owners: Array) -> Queries:
         own = self._latest[owners]
-        banned = np.sort(keys_of(own)) if self._settings.exclude else np.empty(0, np.int64)
-        queries = Queries(Nodes.plain(self._settings.from_, owners), banned)
+        seen, settings = np.sort(keys_of(own)), self._settings
+        banned, only = seen if settings.exclude else seen[:0], seen if settings.only else None
+        queries = Queries(Nodes.plain(settings.from_, owners), banned, only)
         if not len(self._users):
             return queries
         return without_dislikes(self._dataset, self._settings, queries, self._users.take(owners).combine_chunks())

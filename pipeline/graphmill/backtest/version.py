@@ -7,7 +7,8 @@ from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.ingest.catalogue import by_row
-from graphmill.ranking.lists.rules import Rules, make_rules
+from graphmill.ranking.lists.from_catalogue import make_rules
+from graphmill.ranking.lists.rules import Rules
 from graphmill.store.lists import PublishedLists, all_lists
 from graphmill.store.outputs import Catalogue
 from graphmill.store.parts import read_table
@@ -46,4 +47,4 @@ class Version:
             table = read_table(stage.folder, stage.output.tables[kind])
             return by_row(table, self.dataset.root, self.dataset.graph.type_named(kind)) if by_id else table
 
-        return make_rules(settings, read)
+        return make_rules(self.dataset, settings, read)

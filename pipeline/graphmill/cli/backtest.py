@@ -11,8 +11,9 @@ import typer
 from graphmill.cli.bars import showing_progress
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, results, short_path
-from graphmill.cli.scores import AgainstPath, AsJson, OnlyList, absolute, closing_notes, print_list
+from graphmill.cli.scores import AgainstPath, AsJson, OnlyList, closing_notes, print_list
 from graphmill.config.dates import data_date
+from graphmill.config.files import as_url
 from graphmill.config.loader import load_config
 from graphmill.errors import GraphmillError, InputError
 from graphmill.runtime.terminal import INTERRUPTED_STATUS
@@ -46,11 +47,11 @@ def backtest(
 
     settings = load_config(config)
     last = data_date(date, settings.timezone) if date else None
-    page = Location(absolute(out or f"backtest-{settings.name}.html"))
+    page = Location(as_url(out or f"backtest-{settings.name}.html"))
     if not page.name.lower().endswith((".html", ".htm")):
         raise InputError(f'--out is "{out}". Name a file that ends in .html.')
     try:
-        found = run_backtest(settings, last, days, _showing, relation, only, against and absolute(against))
+        found = run_backtest(settings, last, days, _showing, relation, only, against and as_url(against))
     except KeyboardInterrupt:
         raise _InterruptedError("interrupted. A backtest keeps nothing, so it will start again.") from None
 

@@ -12,6 +12,7 @@ from graphmill.cli.backtest import backtest
 from graphmill.cli.check import check
 from graphmill.cli.deletions import forget, undelete
 from graphmill.cli.embed import embed
+from graphmill.cli.fit import fit
 from graphmill.cli.imports import imports
 from graphmill.cli.inspect import inspect
 from graphmill.cli.output import print_error, show_log
@@ -32,6 +33,7 @@ from graphmill.runtime.usage import limit_threads
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     run,
+    fit,
     embed,
     check,
     selftest,
@@ -65,7 +67,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Graph embeddings from edge lists and click logs.
+    """Recommendations and graph embeddings from edge lists and click logs.
 
     The exit code is 0 on success, 2 if the config or the data is at fault, and 1 for any other failure.
     """

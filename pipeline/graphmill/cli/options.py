@@ -9,3 +9,8 @@ ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A graphmill 
 Date = Annotated[
     str | None, typer.Option(metavar="YYYY-MM-DD", help="The data date. [default: yesterday, in the config's timezone]")
 ]
+ListName = Annotated[
+    str | None,
+    typer.Option("--list", metavar="NAME", help="The list whose rules to keep. [default: the one that fits]"),
+]
+KeepRules = Annotated[bool, typer.Option("--rules/--no-rules", help="Whether to keep a list's rules. [default: keep]")]

@@ -7,7 +7,8 @@ import typer
 
 from graphmill.cli.options import ConfigFile
 from graphmill.cli.output import notes, results
-from graphmill.cli.scores import AgainstPath, AsJson, OnlyList, absolute, closing_notes, print_list
+from graphmill.cli.scores import AgainstPath, AsJson, OnlyList, closing_notes, print_list
+from graphmill.config.files import as_url
 from graphmill.config.loader import load_config
 
 
@@ -23,8 +24,8 @@ def score(
     """Score a version's lists on what happened later, beside your own lists, item-kNN and recent popularity."""
     from graphmill.backtest.score import score_version
 
-    shop = against and absolute(against)
-    scored, result = score_version(load_config(config), absolute(file), version, relation, only, shop)
+    shop = against and as_url(against)
+    scored, result = score_version(load_config(config), as_url(file), version, relation, only, shop)
     if as_json:
         by_list = {
             name: {"version": scored, "unknown_users": each.unknown_users, "k": each.k}

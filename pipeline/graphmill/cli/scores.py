@@ -1,6 +1,5 @@
 """What `score` and `backtest` share: their options, and how they print a result."""
 
-import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,10 +17,6 @@ OnlyList = Annotated[str | None, typer.Option("--list", metavar="MODEL.LIST", he
 AsJson = Annotated[bool, typer.Option("--json", help="Print the measures as JSON.")]
 
 _STYLES = {"better": "green", "worse": "yellow", "cannot tell": None}
-
-
-def absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 def print_list(heading: str, found: "ListResult", own_title: str) -> None:

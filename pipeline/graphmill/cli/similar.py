@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from graphmill.cli.options import ConfigFile
+from graphmill.cli.options import ConfigFile, KeepRules, ListName
 from graphmill.cli.output import notes, print_rows
 from graphmill.config.loader import load_config
 from graphmill.config.model import regular_models
 from graphmill.errors import InputError, suggest
 from graphmill.store.run import home_of
+from graphmill.store.versions import Versions
 
 
 def similar(
@@ -18,16 +19,20 @@ def similar(
     model: Annotated[str | None, typer.Option(help="A model of the config. [default: the first]")] = None,
     type: Annotated[str | None, typer.Option(help="The node's type. [default: the one that has this ID]")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="The number of neighbours to list.")] = 10,
+    name: ListName = None,
+    rules: KeepRules = True,
 ) -> None:
-    """List the nodes of the same type that are nearest by cosine, in the live version."""
-    from graphmill.reader import load
+    """List the nodes of the same type that are most like one, in the live version and under its list's rules."""
+    from graphmill.reader import load, requests_of
+    from graphmill.store.directory import find_entries
 
     settings = load_config(config)
     embeddings = load(home_of(settings).url, model or next(iter(regular_models(settings.models))))
+    type = type or (name and requests_of(embeddings).type_of(name))
     types, found = [type] if type else embeddings.types, {}
     for kind in types:
         try:
-            found[kind] = embeddings.similar(id, kind, k)
+            found[kind] = embeddings.similar(id, kind, k, name=name, rules=rules)
         except KeyError:
             continue
     if not found:
@@ -39,5 +44,10 @@ def similar(
         raise InputError(f'The types {" and ".join(found)} each have the ID "{id}". Choose one with --type.')
     [(kind, neighbors)] = found.items()
     if not neighbors:
-        notes.print(f'"{id}" has no neighbours: training never touched it, or any other {kind}.')
-    print_rows((f"{score:6.3f}", str(other)) for other, score in neighbors)
+        notes.print(f'"{id}" has no neighbours: training never touched it, or no other {kind} is scored and allowed.')
+    versions, ids = Versions(home_of(settings)), [str(other) for other, _ in neighbors]
+    entries = find_entries(versions.folder(embeddings.version), versions.manifest(embeddings.version), kind, ids) or {}
+    titles = {other: entry.title or "" for other, entry in entries.items()}
+    print_rows(
+        (f"{score:6.3f}", other, titles.get(other, "")) for other, (_, score) in zip(ids, neighbors, strict=True)
+    )

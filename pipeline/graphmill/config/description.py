@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from graphmill.config.conditions import describe_where
 from graphmill.config.schema import Config
 from graphmill.config.topk import TopK
 
@@ -43,7 +44,15 @@ def _models(config: Config) -> Iterator[str]:
 def _rules(topk: TopK) -> Iterator[str]:
     yield f"the best {topk.k} of type {topk.to} for each {topk.from_}"
     yield from (f"without those that it has in {relation}" for relation in topk.exclude)
-    yield from (f"only where {column} is {' or '.join(values)}" for column, values in topk.where.items())
+    if topk.only:
+        yield f"only those that it has in {' or '.join(topk.only)}"
+    if topk.where:
+        yield f"only where {describe_where(topk.where)}"
+    yield from (f"scores times {each.by:g} where {describe_where(each.where)}" for each in topk.boost)
+    if topk.pin:
+        yield f"{' and '.join(topk.pin)} first"
+    if topk.max_lists:
+        yield f"no {topk.to} in more than {topk.max_lists} of these lists"
     yield from (f"at most {count} for each {column}" for column, count in topk.max_per.items())
     yield from (f"of the same {column}" for column in topk.same)
     if topk.new_items:

@@ -1,13 +1,15 @@
 """How an input file is read. Each setting replaces one of the reader's guesses."""
 
 import codecs
+import os
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from graphmill.config.base import OneOrMore, Section
+from graphmill.config.base import Section
+from graphmill.config.conditions import Where
 from graphmill.config.dates import TimeZone
 
 EPOCH_UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
@@ -34,13 +36,9 @@ def as_column(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-def _as_cell(value: Any) -> Any:
-    if isinstance(value, float):
-        raise ValueError('cells are compared as text, so put quotes round a decimal number, as in "1.10"')
-    return str(value).lower() if isinstance(value, bool) else value
-
-
-Cells = Annotated[list[Annotated[str, BeforeValidator(_as_cell)]], OneOrMore, Field(min_length=1)]
+def as_url(path: str) -> str:
+    """A path that was given on the command line or in Python, as it can be used from anywhere."""
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
 class FileOptions(Section):
@@ -59,8 +57,12 @@ class FileOptions(Section):
     #: A `strptime` pattern, or an epoch unit: `seconds`, `milliseconds`, `microseconds` or `nanoseconds`.
     time_format: str = "auto"
     timezone: TimeZone = "UTC"  #: The IANA time zone of times that do not name one.
-    #: Read only the rows that have these values in these columns, as in `{event: [view, click]}`.
-    where: dict[str, Cells] = {}  # JSON has only text for keys, so a position is held as its digits
+    #: Read only the rows that meet a condition in each of these columns, as in `{event: buy, stars: {min: 4}}`.
+    where: Where = {}
+
+    def is_bag(self, column: str) -> bool:
+        """Whether the column's text has several values in a cell."""
+        return column.casefold() in (str(each).casefold() for each in getattr(self, "bags", ()))
 
     @property
     def where_columns(self) -> dict[str, int | str]:

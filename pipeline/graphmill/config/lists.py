@@ -1,6 +1,10 @@
 """Inputs that list nodes rather than edges: `nodes`, `delete` and `labels`."""
 
-from graphmill.config.base import Word
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from graphmill.config.base import OneOrMore, Word
 from graphmill.config.edges import Column, Paths
 from graphmill.config.files import FileOptions
 
@@ -11,6 +15,14 @@ class NodeList(FileOptions):
     id: Column | None = None  #: The column of IDs. It may be left out if the file has only one column.
     #: Under `nodes`: the column with each node's title, which the pipeline's home page shows beside its ID.
     title: str | None = None
+    #: Under `nodes`: columns with several values in a cell, such as `Comedy|Drama`. A column of lists needs no entry.
+    bags: Annotated[list[Column], OneOrMore] = []
+
+    @model_validator(mode="after")
+    def _title_is_one_value(self) -> Self:
+        if self.title and self.is_bag(self.title):
+            raise ValueError(f'"{self.title}" is the title, and so has one value. Take it out of bags.')
+        return self
 
 
 class Labels(FileOptions):

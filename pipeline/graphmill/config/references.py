@@ -27,6 +27,10 @@ def problem_with_shadows(name: str, models: Mapping[str, ModelSettings]) -> str 
 def problem_with_rules(model: ModelSettings, settings: TopK, listed_types: Collection[str]) -> str | None:
     if settings.same and model.lists_next_items(settings):
         return "same compares two nodes, and a next-item list is for a session. Remove it."
+    if settings.max_lists and settings.new_items:
+        return "new_items spreads new nodes over all lists, and max_lists limits that. Remove one of the two."
+    if both := [name for name in settings.only if name in settings.exclude]:
+        return f'"{both[0]}" is under both only and exclude. Remove it from one.'
     for (kind, column), key in settings.columns.items():
         if kind not in listed_types:
             return f'{key} needs a file with the column "{column}" for each {kind}. Name it in nodes.{kind}.path.'
@@ -48,16 +52,20 @@ def problem_with_ends(
     for key, kind in (("from", settings.from_), ("to", settings.to)):
         if kind not in node_types:
             return f'{key} is "{kind}", which is no type of the graph. {suggest(kind, node_types)}'
-    for name in settings.exclude:
+    for key, name in _named_relations(settings):
         if name not in edges:
-            return f'exclude has "{name}", which is no relation. {suggest(name, edges)}'
+            return f'{key} has "{name}", which is no relation. {suggest(name, edges)}'
         if {edges[name].src_type, edges[name].dst_type} != {settings.from_, settings.to}:
-            return f'exclude has "{name}", which does not join {settings.from_} to {settings.to}. Remove it.'
+            return f'{key} has "{name}", which does not join {settings.from_} to {settings.to}. Remove it.'
     if not model.vector_dim and _needs_vectors(model, settings):
         return f"{model.algorithm} has no vectors to compare or index. Remove metric, method and publish_index."
     if settings.publish_index and settings.method == "exact":
         return "publish_index needs an index, and method exact makes none. Remove one of the two."
     return None
+
+
+def _named_relations(settings: TopK) -> list[tuple[str, str]]:
+    return [*(("exclude", name) for name in settings.exclude), *(("only", name) for name in settings.only)]
 
 
 def _needs_vectors(model: ModelSettings, settings: TopK) -> bool:
@@ -73,8 +81,9 @@ def _problem_with_next_items(sessions: Sessions, model: ModelSettings, settings:
         if settings.from_ in (SESSION, USER):
             return f'from is "{settings.from_}", and the log has no such column. Name it in sessions.{settings.from_}.'
         return f'from is "{settings.from_}". {suggest(settings.from_, [*sessions.owners, sessions.item_type])}'
-    if others := [name for name in settings.exclude if name != SESSIONS]:
-        return f'exclude has "{others[0]}", but a next-item list can leave out only its own clicks: [{SESSIONS}].'
+    for key, name in (each for each in _named_relations(settings) if each[1] != SESSIONS):
+        verb = "leave out" if key == "exclude" else "keep to"
+        return f'{key} has "{name}", but a next-item list can {verb} only its own clicks: [{SESSIONS}].'
     if _needs_vectors(model, settings):
         return "a next-item list has the model's own scores for every item. Remove metric, method and publish_index."
     return None

@@ -23,6 +23,7 @@ RejectReason = Literal[
     "bad_time",
     "future_time",
     "bad_order",
+    "bad_condition",
     "wrong_column_count",
     "bad_quotes",
     "repeated_header",
@@ -40,6 +41,7 @@ FindingName = Literal[
     "unmatched_ids",
     "deleted_spelling",
     "mass_deletion",
+    "unmatched_rules",
 ]
 
 

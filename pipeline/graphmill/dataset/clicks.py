@@ -20,6 +20,10 @@ class Clicks(NamedTuple):
         offsets = lists.offsets.to_numpy().astype(np.int64)
         return cls(lists.flatten().to_numpy(), offsets - offsets[0])
 
+    @classmethod
+    def of_padded(cls, rows: Array) -> "Clicks":
+        return cls(rows[rows >= 0], np.append(0, (rows >= 0).sum(1).cumsum()))
+
     @property
     def num_sessions(self) -> int:
         return len(self.offsets) - 1
@@ -36,6 +40,11 @@ class Clicks(NamedTuple):
     def first(self, count: int) -> "Clicks":
         offsets = self.offsets[: count + 1]
         return Clicks(self.items[: offsets[-1]], offsets)
+
+    def padded(self, max_clicks: int) -> Array:
+        """A row for each session with its last clicks, after a padding of -1."""
+        starts, stops = self.offsets[:-1], self.offsets[1:]
+        return last_clicks(self.items, starts, stops, min(max_clicks, int((stops - starts).max(initial=1))))
 
     def examples(self, max_clicks: int, every_prefix: bool) -> Array:
         """A row for each click that is to be foretold: up to `max_clicks` before it, padded on the left, and itself."""

@@ -10,8 +10,8 @@ BASELINES = {"item_knn": "item-kNN", "popularity": "recent popularity"}
 
 def describe(found: dict[str, Any]) -> str:
     """One list's measures, as `compare_lists` gives them."""
-    own, k = found["model"], found["k"]
-    others = "".join(f", {title} {found[name]['ndcg']:.3f}" for name, title in BASELINES.items() if name in found)
+    own, k, compared = found["model"], found["k"], BASELINES | {"without_rules": "without its rules"}
+    others = "".join(f", {title} {found[name]['ndcg']:.3f}" for name, title in compared.items() if name in found)
     return (
         f"NDCG@{k} {own['ndcg']:.3f} ± {own['ndcg_margin']:.3f}{others}; "
         f"Recall@{k} {own['recall']:.3f} ± {own['recall_margin']:.3f}; {found['users']:,} lists"

@@ -13,11 +13,12 @@ from graphmill.evaluate.cases import CaseFinder
 from graphmill.evaluate.evidence import measure_lead, measure_signal
 from graphmill.evaluate.holdout import learnt_from_previous
 from graphmill.evaluate.live import Live
-from graphmill.evaluate.quality import baseline_lists, compare_lists
+from graphmill.evaluate.quality import UNSTEERED, baseline_lists, compare_lists, model_lists
 from graphmill.ranking.baselines import read_baselines, read_fallback
+from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.queries import linked, make_queries
-from graphmill.ranking.lists.rules import Rules, read_rules
+from graphmill.ranking.lists.rules import Rules
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
@@ -29,7 +30,10 @@ def score_lists(run: Run, model: str, live: Live | None) -> dict[str, Any]:
     """By list: its measures, the baselines', and the figures for the gates."""
     if learnt_from_previous(run, model) and not live:
         return {}  # there is no telling which edges the parent trained on
-    found = {name: _score_list(run, model, name, way, live) for name, way in _ways(run, model).items()}
+    lists = run.config.models[model].topk
+    # Held-out edges are new pairs, and a list with `only` holds none of those.
+    ways = {name: way for name, way in _ways(run, model).items() if not lists[name].only}
+    found = {name: _score_list(run, model, name, way, live) for name, way in ways.items()}
     return {name: each for name, each in found.items() if each}
 
 
@@ -75,21 +79,23 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     popularity = read_fallback(run, model, name)
     maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
     baselines = baseline_lists(settings, rules, queries, read_baselines(run, model, name))
-    by_owner = {"model": maker.rank(queries)[0].indices, **baselines}
-    lists = {table: each[owner_of] for table, each in by_owner.items()}
+    lists = {table: each[owner_of] for table, each in (model_lists(maker, queries) | baselines).items()}
+    unsteered = lists.pop(UNSTEERED)
 
     truth = cases.truth
     allowed = rules.allows(truth.indices)
     bursts = find_bursts(dataset, live.dataset if live else None, settings.to, truth.indices)
     found: dict[str, Any] = {"relation": way.relation, "target": target.title(run.config.edges)}
     found |= {"from": settings.from_, "for_users": asks_users}
-    found |= compare_lists(lists, truth, dataset.counts[settings.to]) | measure_signal(lists, truth, allowed, bursts)
+    found |= compare_lists(lists, truth, dataset.counts[settings.to]) | measure_signal(
+        lists | {"model": unsteered}, truth, allowed, bursts
+    )
     if live and live.has_list(name, settings):
         entries = _under_rules(live.entries(name, settings, dataset, owners), rules, queries)[owner_of]
         is_new = ~finder.are_in(live.dataset, pair_keys(cases.users[rows_of(truth)], truth.indices))
         has_own_list = degrees_in(live.dataset, dataset, settings.from_, cases.owners) > 0
         counted = allowed & bursts.is_usual & is_new & has_own_list[rows_of(truth)]
-        found["against_live"] = {"version": live.version, **measure_lead(lists["model"], entries, truth, counted)}
+        found["against_live"] = {"version": live.version, **measure_lead(unsteered, entries, truth, counted)}
     return found
 
 

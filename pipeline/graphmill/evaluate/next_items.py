@@ -13,15 +13,14 @@ from graphmill.dataset.clicks import Clicks, last_clicks
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import find_bursts
 from graphmill.evaluate.evidence import measure_lead, measure_signal
-from graphmill.evaluate.quality import MAX_USERS, baseline_lists, compare_lists, nearest_items
+from graphmill.evaluate.quality import MAX_USERS, UNSTEERED, baseline_lists, compare_lists, model_lists, nearest_items
 from graphmill.evaluate.session_cases import SessionCases
 from graphmill.ranking.baselines import read_fallback
+from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.queries import make_queries
-from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import TrainedModel
-from graphmill.ranking.topk import Queries
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import from_keys, ranges
 from graphmill.store.parts import indices_in
@@ -69,8 +68,11 @@ def _draw_examples(cases: SessionCases, settings: TopK, seed: int) -> _Examples:
     is_asked = places > clicks.offsets[sessions]
     if not cases.every_prefix:
         is_asked &= places == clicks.offsets[sessions + 1] - 1
+    is_first = np.isin(places, np.unique(pair_keys(sessions, clicks.items), return_index=True)[1])
     if settings.exclude or settings.from_ == settings.to:
-        is_asked &= np.isin(places, np.unique(pair_keys(sessions, clicks.items), return_index=True)[1])
+        is_asked &= is_first
+    elif settings.only:
+        is_asked &= ~is_first
     shuffled = np.random.default_rng(seed).permutation(places[is_asked])
     drawn = shuffled[np.unique(sessions[shuffled], return_index=True)[1]][:MAX_USERS]
     starts = clicks.offsets[sessions[drawn]]
@@ -107,7 +109,7 @@ def _score_list(
     rows, num_items = np.arange(len(examples.answers)), dataset.counts[settings.to]
     stored, by_session = TrainedModel(run, model, settings.metric), settings.from_ != settings.to
     if by_session:
-        queries, query_of = cases.own.queries(examples.prefixes, bool(settings.exclude)), rows
+        queries, query_of = cases.own.queries(examples.prefixes, settings), rows
         history = from_keys(pair_keys(rows, examples.last_items), (len(rows), num_items))
     else:  # the similar items of the last click
         owners, query_of = np.unique(examples.last_items, return_inverse=True)
@@ -119,21 +121,27 @@ def _score_list(
     baselines = baseline_lists(
         settings, rules, queries, {"history": history, "similar": similar, "popularity": popularity}
     )
-    lists = {table: each[query_of] for table, each in {"model": maker.rank(queries)[0].indices, **baselines}.items()}
+    lists = {table: each[query_of] for table, each in (model_lists(maker, queries) | baselines).items()}
+    unsteered = lists.pop(UNSTEERED)
 
     truth = from_keys(pair_keys(rows, examples.answers), (len(rows), num_items))
     allowed, bursts = rules.allows(examples.answers), find_bursts(dataset, cases.earlier, settings.to, examples.answers)
     found: dict[str, Any] = {"relation": SESSIONS, "from": settings.from_, "for_users": by_session}
-    found |= compare_lists(lists, truth, num_items) | measure_signal(lists, truth, allowed, bursts)
+    found |= compare_lists(lists, truth, num_items) | measure_signal(
+        lists | {"model": unsteered}, truth, allowed, bursts
+    )
     if cases.previous and by_session:
         offsets = examples.prefixes.offsets
         width = min(cases.previous.max_clicks, int(np.diff(offsets).max()))
         clicks = last_clicks(examples.prefixes.items, offsets[:-1], offsets[1:], width)
         scorer = _PreviousScorer(cases.previous.ranking(indices_in(cases.own.ids, cases.previous.ids)), clicks)
         before = ListMaker(
-            settings, rules, Source(scorer, lambda: [Nodes.plain(settings.to, np.arange(num_items))]), fallback
+            settings,
+            rules.unsteered(),
+            Source(scorer, lambda: [Nodes.plain(settings.to, np.arange(num_items))]),
+            fallback,
         )
-        entries = before.rank(Queries(Nodes.plain(SESSION, rows), queries.banned))[0].indices
+        entries = before.rank(queries._replace(nodes=Nodes.plain(SESSION, rows)))[0].indices
         counted = allowed & bursts.is_usual
-        found["against_live"] = {"version": run.plan.previous, **measure_lead(lists["model"], entries, truth, counted)}
+        found["against_live"] = {"version": run.plan.previous, **measure_lead(unsteered, entries, truth, counted)}
     return found

@@ -48,7 +48,8 @@ def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | No
     if not (queries := sample_queries(stored, name, _OWNERS)):
         return None
     exporter, by_session = ListExporter(stored, name), run.config.models[model].lists_next_items(settings)
-    lists, num_own = exporter.maker.rank(queries)
+    queries, maker = exporter.maker.rules.with_groups(queries), exporter.maker
+    lists, num_own = maker.with_rules(maker.rules.unsteered()).rank(queries)  # so that a promotion stops no run
     distinct = len(np.unique(lists.indices[lists.filled]))
     room = min(lists.indices.size, max(int(np.count_nonzero(dataset.degrees(settings.to))), 1))
     found = {
@@ -63,6 +64,8 @@ def _measure(run: Run, model: str, name: str, live: Live | None) -> Figures | No
     }
     if live and live.has_list(name, settings) and not by_session:
         found |= _owners_kept(run, model, settings, live)
+    if allocation := run.list_plan(model).output.allocations.get(name):
+        found["max_lists"] = allocation.model_dump(exclude={"arrays"})
     if slots := exporter.new_items:  # which the gates leave out, since they would hide a model that has failed
         lists, _ = slots.fill(queries, lists, num_own)
         found["new_items"] = _how_new_items_fare(run, model, settings, slots.items, lists.indices[lists.filled], live)

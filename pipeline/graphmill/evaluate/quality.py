@@ -21,6 +21,7 @@ from graphmill.runtime.sparse import at_columns, from_keys, scaled
 from graphmill.store.lists import PublishedLists
 
 MAX_USERS = 5000
+UNSTEERED = "unsteered"
 
 
 class _Knn(NamedTuple):
@@ -32,6 +33,18 @@ class _Knn(NamedTuple):
         return at_columns(
             self.similar[rows] if self.history is None else self.history[rows] @ self.similar, targets.indices
         )
+
+
+def model_lists(maker: ListMaker, queries: Queries) -> dict[str, Array]:
+    """Under the rules, and without any that name a column or an ID, which shows what those cost.
+
+    The gates judge the `UNSTEERED` lists, with no boosts and pins, so that a promotion stops no run.
+    """
+    lists, rules = {"model": maker.rank(queries)[0].indices}, maker.rules
+    lists[UNSTEERED] = maker.with_rules(rules.unsteered()).rank(queries)[0].indices if rules.steers else lists["model"]
+    if maker.settings.columns or rules.steers:
+        lists["without_rules"] = maker.with_rules(Rules()).rank(queries)[0].indices
+    return lists
 
 
 def baseline_lists(settings: TopK, rules: Rules, queries: Queries, arrays: Mapping[str, Any]) -> dict[str, Array]:

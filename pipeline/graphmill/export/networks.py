@@ -5,31 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from graphmill.config.topk import RULE_KEYS
 from graphmill.export.formats import embedding_table, status_names
 from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, class_probabilities
 from graphmill.store.outputs import Status, relation_table
 from graphmill.store.parts import as_lists
-from graphmill.store.records import read_file
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
-from graphmill.store.weights import Weights
+from graphmill.store.weights import Weights, copied_weights
 
-_RULES = {"where", "max_per", "same", "fallback", "new_items", "explain"}  # which a scorer does not need
+_RULES = RULE_KEYS - {"exclude"} | {"explain"}  # which a scorer does not need
 _LABELS = 10
 _NODES_AT_ONCE = 4096
 
 
 def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
     """Yield each file's path in the version, and its content."""
-    settings, stage, arrays = run.config.models[model], run.train(model), {}
+    settings, stage = run.config.models[model], run.train(model)
     inputs, sessions = settings.inputs(), run.config.sessions
-    for name, stored in stage.output.weights.items():
-        # The hyphen keeps this folder apart from those of the node types.
-        paths = [f"{model}/state/network-weights/{name}-{number:05d}.npy" for number in range(len(stored.parts))]
-        yield from zip(paths, (read_file(stage.folder, part) for part in stored.parts), strict=True)
-        parts = [part.model_copy(update={"path": path}) for part, path in zip(stored.parts, paths, strict=True)]
-        arrays[name] = stored.model_copy(update={"parts": parts})
+    # The hyphen keeps this folder apart from those of the node types.
+    arrays, files = copied_weights(stage.folder, stage.output.weights, f"{model}/state/network-weights")
+    yield from files
     record = Weights(
         settings=settings.model_dump(
             mode="json", exclude={"topk": {"__all__": _RULES}, "evaluate": True, "shadow": True}

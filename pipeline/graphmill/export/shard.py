@@ -8,7 +8,6 @@ import gc
 from collections import Counter
 from collections.abc import Collection
 from functools import cache, partial
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -18,23 +17,21 @@ from graphmill.config.propagate import training_config
 from graphmill.export.configs import render_configs
 from graphmill.export.directory import directories
 from graphmill.export.formats import encode_part, status_names
+from graphmill.export.list_rules import rule_files
 from graphmill.export.metrics import model_metrics
 from graphmill.export.networks import predictions, relation_vectors, weight_files
 from graphmill.export.state import CarriedNodes, carried_parts, make_state, read_carried
-from graphmill.ranking.lists.sessions import SessionBatch, read_batch, session_batches
+from graphmill.ranking.lists.sessions import SessionBatch, session_batches
 from graphmill.ranking.lists.tables import ListExporter
 from graphmill.ranking.stored import TrainedModel
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import batch_starts
-from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_degrees
+from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, spans_of
 from graphmill.store.lists import default_list_path
 from graphmill.store.outputs import Exported, Status
 from graphmill.store.parts import parquet_bytes
 from graphmill.store.records import StoredFile, json_bytes, read_file, write_file
 from graphmill.store.run import Run
-
-_EDGES_AT_ONCE = 2_000_000
 
 _Part = NodeChunk | CarriedNodes | SessionBatch
 
@@ -90,6 +87,8 @@ class _Writer:
             self.write(f"{model}/metrics.json", json_bytes(model_metrics(run, model)))
             for path, data in weight_files(run, model):
                 self.write(path, data)
+            for path, data in (file for name in settings.topk for file in rule_files(run, model, name)):
+                self.write(path, data)
             for name in (name for name, each in settings.topk.items() if each.fallback):
                 self.write(default_list_path(model, name), parquet_bytes(self._lists(model, name).default_list()))
             for name in (name for name in indexes if settings.topk[name].publish_index):
@@ -116,6 +115,7 @@ class _Writer:
 
     def write_chunk(self, chunk: NodeChunk) -> None:
         run, kind, ids = self._run, chunk.type.name, read_chunk_ids(self._run, chunk)
+        spans = cache(partial(spans_of, run, chunk))
         for model, settings in self._models.items():
             nodes = TrainedModel(run, model).nodes(chunk)
             vectors, statuses = nodes.vectors, nodes.statuses
@@ -130,16 +130,11 @@ class _Writer:
                 )
             for name, each in settings.topk.items():
                 if each.from_ == kind and not settings.lists_next_items(each):
-                    lists = [self._lists(model, name).for_nodes(ids[span], nodes[span]) for span in self._spans(chunk)]
+                    lists = [self._lists(model, name).for_nodes(ids[span], nodes[span]) for span in spans()]
                     self._write_table(f"{model}/topk/{name}", chunk.number, pa.concat_tables(lists))
 
-    def _spans(self, chunk: NodeChunk) -> list[slice]:
-        """The busiest nodes come first, so a chunk's edges can be many times the usual number."""
-        starts = batch_starts(read_degrees(self._run.dataset.folder, chunk), _EDGES_AT_ONCE).tolist()
-        return [slice(*each) for each in pairwise([*starts, chunk.stop - chunk.start])]
-
     def write_session_batch(self, part: SessionBatch) -> None:
-        lists = self._lists(part.model, part.name).for_sessions(*read_batch(self._run, part))
+        lists = self._lists(part.model, part.name).for_sessions(part)
         self._write_table(f"{part.model}/topk/{part.name}", part.number, lists)
 
     def write_carried(self, part: CarriedNodes) -> None:

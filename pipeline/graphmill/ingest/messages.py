@@ -103,6 +103,10 @@ def _describe(config: Config, relation: str, reason: str, examples: list[BadRow]
         "bad_quotes": ("a quote that is not closed properly", ""),
         "bad_time": ("a time that cannot be read", f"Fix the lines, or set {key}.time_format."),
         "bad_order": ("an order that is not a number", f"Fix the lines, or check the column in {key}.order."),
+        "bad_condition": (
+            "no number or date where a range needs one",
+            f"Fix the lines, or check the columns in {key}.where.",
+        ),
         "user_not_integer": ("a user that is not a 64-bit integer", "If users are text, set id_type: {user: string}."),
         "unknown_event": (
             "an event that has no weight",

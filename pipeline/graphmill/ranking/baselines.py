@@ -24,10 +24,10 @@ from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import scaled
 from graphmill.spark.workers import Workers
-from graphmill.store.mapped import map_array, pieced_array
+from graphmill.store.mapped import map_array, open_weights
 from graphmill.store.outputs import Baselines, StoredArray
 from graphmill.store.run import Run
-from graphmill.store.weights import read_weight, weight_names, write_weights
+from graphmill.store.weights import write_weights
 
 NEIGHBORS = 100
 _POPULAR_HALF_LIFE = 0.05
@@ -93,8 +93,4 @@ def read_fallback(run: Run, model: str, name: str) -> Array | None:
 def read_baselines(run: Run, model: str, name: str) -> Mapping[str, Any]:
     """What `fit_baselines` gave for a list, if it has any."""
     stage = run.baselines(model)
-    arrays = stage.output.arrays.get(name, {})
-    return {
-        each: read_weight(stage.folder, arrays, each, pieced_array if each == "history" else map_array)
-        for each in weight_names(arrays)
-    }
+    return open_weights(stage.folder, stage.output.arrays.get(name, {}), ["history"])

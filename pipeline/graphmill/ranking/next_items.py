@@ -1,26 +1,33 @@
 """Next-item lists from a session model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
-from graphmill.dataset.clicks import Clicks, last_clicks
+from graphmill.config.topk import TopK
+from graphmill.dataset.clicks import Clicks
 from graphmill.ranking.blocks import score
 from graphmill.ranking.scorers import Nodes, SessionScorer
 from graphmill.ranking.stored import StoredModel
-from graphmill.ranking.topk import Queries, search_exactly
-from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.ranking.topk import Queries
+from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct
 from graphmill.runtime.sparse import rows_of
 from graphmill.store.outputs import Status
-from graphmill.store.parts import indices_in
 
-_ITEMS_AT_ONCE = 1 << 15
+
+def session_queries(scorer: SessionScorer, items: Nodes, clicks: Clicks, settings: TopK) -> Queries:
+    """Unknown items are skipped, and a session with no known item is cold."""
+    clicks = clicks.only(clicks.items >= 0)
+    seen = sorted_distinct(pair_keys(clicks.sessions, clicks.items))
+    padded = clicks.only(items.statuses[clicks.items] != Status.cold).padded(scorer.max_clicks)
+    return Queries(
+        scorer.sessions(padded, items), seen if settings.exclude else seen[:0], seen if settings.only else None
+    )
 
 
 class Recommender:
-    """Holds every item, and scores a block of sessions against a block of items at a time.
+    """Holds every item.
 
     An item that is only carried is understood in a session, and never recommended.
     """
@@ -34,31 +41,8 @@ class Recommender:
         known: Array = (items >= 0) & (self.items.statuses[items] != Status.cold)
         return known
 
-    def look_up(self, sessions: pa.Array) -> Clicks:
-        """From lists of IDs to items, with -1 for an ID that the model lacks."""
-        offsets = sessions.offsets.to_numpy().astype(np.int64)
-        return Clicks(indices_in(sessions.flatten(), self.ids), offsets - offsets[0])
-
-    def queries(self, clicks: Clicks, exclude_seen: bool) -> Queries:
-        """Unknown items are skipped, and a session with no known item is cold."""
-        clicks = clicks.only(clicks.items >= 0)
-        banned = np.unique(pair_keys(clicks.sessions, clicks.items)) if exclude_seen else np.empty(0, np.int64)
-        clicks = clicks.only(self.is_known(clicks.items))
-        starts, stops = clicks.offsets[:-1], clicks.offsets[1:]
-        width = min(self.max_clicks, int((stops - starts).max(initial=1)))
-        return Queries(self.scorer.sessions(last_clicks(clicks.items, starts, stops, width), self.items), banned)
-
-    def targets(self) -> Iterator[Nodes]:
-        step = _ITEMS_AT_ONCE if self.items.vectors.size else len(self.items)
-        parts = (self.items[start : start + step] for start in range(0, len(self.items), step))
-        return (part[part.listable] for part in parts)
-
-    def lists(self, ids: pa.Array, clicks: Clicks, k: int, exclude_seen: bool) -> pa.Table:
-        """The top-K columns. A session with no known item gets an empty list."""
-        queries = self.queries(clicks, exclude_seen)
-        best = search_exactly(self.scorer, queries, self.targets(), min(k, len(self.ids)))
-        best.scores[~queries.nodes.known] = -np.inf
-        return best.as_table(ids, self.ids.take(best.indices[best.filled]))
+    def queries(self, clicks: Clicks, settings: TopK) -> Queries:
+        return session_queries(self.scorer, self.items, clicks, settings)
 
     def ranking(self, places: Array) -> Callable[[Array], Array]:
         """Scores in another numbering of the items. `places` has this model's number for each of those, or -1.

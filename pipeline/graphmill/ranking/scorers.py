@@ -1,7 +1,7 @@
 """How a model scores pairs of nodes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -25,12 +25,21 @@ class Nodes:
     indices: Array  # each node's place within its type
     statuses: Array
     vectors: Array  # [nodes, dim], with no columns if the model has no vectors
+    # For a `FreshScorer`: the items that each has taken since the run, oldest first, after a padding of -1.
+    # A node that the run has not seen has the index -1.
+    added: Array | None = None
+    among: Array | None = None  # for targets that are a share of those that a list may hold: the indices of all
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, chosen: Array | slice) -> "Nodes":
-        return Nodes(self.type, self.indices[chosen], self.statuses[chosen], self.vectors[chosen])
+        added = None if self.added is None else self.added[chosen]
+        return Nodes(self.type, self.indices[chosen], self.statuses[chosen], self.vectors[chosen], added)
+
+    def share(self, chosen: Array) -> "Nodes":
+        """Some of these targets, whose scores will be compared with those of the others."""
+        return replace(self[chosen], among=self.indices if self.among is None else self.among)
 
     @classmethod
     def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
@@ -76,6 +85,21 @@ class GpuScorer(Scorer, Protocol):
 class BatchScorer(Scorer, Protocol):
     def block_size(self, query_type: str, target_type: str) -> int:
         """How many queries it wants at a time on a CPU."""
+
+
+@runtime_checkable
+class PairScorer(Scorer, Protocol):
+    """For a scorer that would otherwise score only the targets that it proposes itself."""
+
+    def score_pairs(self, queries: Nodes, targets: Nodes, pairs: Array) -> Any:
+        """As `score`, with at least these `pair_keys` of a query's place and a target's index."""
+
+
+@runtime_checkable
+class FreshScorer(Scorer, Protocol):
+    """Heeds the items that its queries have `added`."""
+
+    max_added: int  # of the last
 
 
 @runtime_checkable

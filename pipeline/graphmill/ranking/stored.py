@@ -14,11 +14,12 @@ from graphmill.config.topk import Metric
 from graphmill.errors import InputError
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.pieces import PiecedArray
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_trained
 from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
-from graphmill.store.mapped import map_array, pieced_array
+from graphmill.store.mapped import map_array, pieced_array, ranged_array
 from graphmill.store.outputs import STATUS_NAMES, Status, StoredArray
 from graphmill.store.parts import as_matrix, indices_in, read_array, read_table
 from graphmill.store.run import Run
@@ -31,12 +32,13 @@ class StoredModel(ABC):
         root: Location,
         arrays: dict[str, StoredArray],
         metric: Metric,
-        read: Callable[[Location, StoredArray], Array] = read_array,
+        read: Callable[[Location, StoredArray], Array],
+        read_rows: Callable[[Location, StoredArray], PiecedArray],
     ) -> None:
         self.metric, self.array_names = metric, weight_names(arrays)
         self._read_array = cache(partial(read_weight, root, arrays, read=read))
-        self._read_rows = cache(partial(read_weight, root, arrays, read=pieced_array))
-        self._all_nodes = cache(lambda type: self.whole(type)[1])
+        self._read_rows = cache(partial(read_weight, root, arrays, read=read_rows))
+        self.all_nodes: Callable[[str], Nodes] = cache(lambda type: self.whole(type)[1])
 
     def array(self, name: str) -> Any:
         """One of the arrays that fitting returned. It is read once, and must not be changed."""
@@ -60,7 +62,7 @@ class StoredModel(ABC):
 
     def at(self, type: str, indices: Array) -> Nodes:
         """The nodes with these indices."""
-        return self._all_nodes(type)[indices]
+        return self.all_nodes(type)[indices]
 
     def whole(self, type: str) -> tuple[pa.Array, Nodes]:
         ids, parts = zip(*self.parts(type), strict=True)
@@ -97,7 +99,9 @@ class TrainedModel(StoredModel):
 
     def __init__(self, run: Run, name: str, metric: Metric | None = None) -> None:
         self.run, self.name, self._algorithm, self._stage = run, name, run.config.models[name], run.train(name)
-        super().__init__(self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric, map_array)
+        super().__init__(
+            self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric, map_array, pieced_array
+        )
         self._last_nodes = lru_cache(2)(lambda type, number: self.nodes(self._chunks(type)[number]))
         self._bare_nodes = cache(lambda type: Nodes.joined([self.nodes(chunk) for chunk in self._chunks(type)]))
 
@@ -136,15 +140,28 @@ class TrainedModel(StoredModel):
 
 
 class VersionModel(StoredModel):
-    """A model of a published version. `relation` picks its vectors for one relation."""
+    """A model of a published version. `relation` picks its vectors for one relation, and a list may have a `metric`."""
 
-    def __init__(self, folder: Location, manifest: VersionManifest, name: str, relation: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: Location,
+        manifest: VersionManifest,
+        name: str,
+        relation: str | None = None,
+        metric: Metric | None = None,
+    ) -> None:
         self._folder, self._manifest, self._name, self.published = folder, manifest, name, manifest.models[name]
         # The first release stored this file only for a network.
         has_weights = any(file.path == Weights.path(name) for file in manifest.files)
         self._weights = Weights.of(folder, name) if has_weights else None
         self.item_type = self._weights.item_type if self._weights else None  # of a session model
-        super().__init__(folder, self._weights.arrays if self._weights else {}, self.published.metric)
+        super().__init__(
+            folder,
+            self._weights.arrays if self._weights else {},
+            metric or self.published.metric,
+            read_array,
+            ranged_array,
+        )
         prefix = f"{name}/{f'relations/{relation}' if relation else 'embeddings' if self.published.dim else 'state'}/"
         self._files = [
             file for file in manifest.files if file.path.startswith(prefix) and file.path.endswith(".parquet")

@@ -1,6 +1,6 @@
 """The best targets for some queries. The targets stream past, so memory does not grow with their number."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +9,17 @@ from scipy import sparse
 
 from graphmill.ranking.blocks import HOST, Device, blocks_of
 from graphmill.ranking.scorers import Nodes, Scorer
-from graphmill.runtime.arrays import Array, pair_keys, split_keys
-from graphmill.runtime.sparse import keep_largest, ranges, rows_of, without
-
-# From the places of some queries, rows among those and the indices of targets, to whether each pair is barred.
-Barred = Callable[[Array, Array, Array], Array]
+from graphmill.runtime.arrays import Array, is_among, pair_keys, split_keys
+from graphmill.runtime.sparse import keep_largest, ranges, rows_of, share_a_column, without
 
 
 class Queries(NamedTuple):
     nodes: Nodes
     banned: Array  # sorted `pair_keys` of a query's place and the index of a target that it must not get
+    only: Array | None = None  # likewise, all the pairs that a list may hold
+    groups: sparse.csr_array | None = None  # a row for each query, where it must share a group with its targets
+    # A row for each query, and one for each target's index. A pair whose two rows share a column is barred.
+    barred: tuple[sparse.csr_array, sparse.csr_array] | None = None
 
     def num_banned(self) -> Array:
         places, _ = split_keys(self.banned)
@@ -26,12 +27,26 @@ class Queries(NamedTuple):
 
     def at(self, places: Array) -> "Queries":
         """The queries at these ascending places."""
-        lowest = np.zeros_like(places)
-        starts = np.searchsorted(self.banned, pair_keys(places, lowest))
-        stops = np.searchsorted(self.banned, pair_keys(places + 1, lowest))
-        _, targets = split_keys(self.banned[ranges(starts, stops)])
-        new_places = np.arange(len(places)).repeat(stops - starts)
-        return Queries(self.nodes[places], pair_keys(new_places, targets))
+        if len(places) == len(self.nodes):
+            return self
+        return Queries(
+            self.nodes[places],
+            keys_at(self.banned, places),
+            None if self.only is None else keys_at(self.only, places),
+            None if self.groups is None else self.groups[places],
+            self.barred and (self.barred[0][places], self.barred[1]),
+        )
+
+    def are_barred(self, places: Array, targets: Array) -> Array:
+        return share_a_column(*self.barred, places, targets) if self.barred else np.zeros(len(places), bool)
+
+
+def keys_at(keys: Array, places: Array) -> Array:
+    """Of sorted keys of a place and a target: those of these ascending places, which are numbered anew."""
+    lowest = np.zeros_like(places)
+    starts, stops = (np.searchsorted(keys, pair_keys(each, lowest)) for each in (places, places + 1))
+    _, targets = split_keys(keys[ranges(starts, stops)])
+    return pair_keys(np.arange(len(places)).repeat(stops - starts), targets)
 
 
 class TopKResult:
@@ -45,6 +60,17 @@ class TopKResult:
         scores, indices = np.hstack([self.scores[places], scores]), np.hstack([self.indices[places], indices])
         order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
         self.scores[places], self.indices[places] = _in_order(order, scores, indices)
+
+    def merge(self, places: Array, scores: Array, indices: Array) -> None:
+        """As `offer`, for targets that some of these lists may hold already."""
+        rows = np.arange(len(places))[:, None]
+        held = pair_keys(rows, self.indices[places])[self.filled[places]]
+        self.offer(places, np.where(is_among(pair_keys(rows, indices), np.sort(held)), -np.inf, scores), indices)
+
+    def keys(self) -> Array:
+        """The `pair_keys` of each entry's list and target, list by list."""
+        rows, _ = np.nonzero(self.filled)
+        return pair_keys(rows, self.indices[self.filled])
 
     @property
     def filled(self) -> Array:
@@ -67,33 +93,27 @@ class TopKResult:
         return pa.table([ids, *lists], ["id", "neighbors", "scores"])
 
 
-def search_exactly(
-    scorer: Scorer,
-    queries: Queries,
-    targets: Iterable[Nodes],
-    k: int,
-    groups: tuple[Array, Array] | None = None,
-    barred: Barred | None = None,
-) -> TopKResult:
-    """Each part of `targets` has ascending indices. Equal scores come in that order.
+def search_exactly(scorer: Scorer, queries: Queries, targets: Iterable[Nodes], k: int) -> TopKResult:
+    """Among the pairs that are neither banned nor barred.
 
-    `groups` has a number for each query and for each target's index. A query then gets only targets with its own.
+    Each part of `targets` has ascending indices. Equal scores come in that order.
     """
-    best = TopKResult(len(queries.nodes), k)
-    for whole in filter(len, targets):
-        for group, part in _by_group(len(queries.nodes), whole, groups):
-            device, size, score = blocks_of(scorer, queries.nodes.type, len(group), part)
-            for start in range(0, len(group), size):
-                places = group[start : start + size]
-                block = queries.at(places)
-                scores = score(block.nodes)
-                if barred and sparse.issparse(scores):
-                    scores.data[barred(places, rows_of(scores), part.indices[scores.indices])] = 0
-                elif barred:
-                    scores[device.put(barred(places, np.arange(len(places))[:, None], part.indices))] = -np.inf
-                rows, columns = _banned_cells(block, part)
-                values, top = select(scores, rows, columns, min(k, len(part)), device)
-                best.offer(places, values, part.indices[top])
+    count = len(queries.nodes)
+    best = TopKResult(count, k)
+    for part in filter(len, targets if count else ()):
+        device, size, score = blocks_of(scorer, queries.nodes.type, count, part)
+        for start in range(0, count, size):
+            places = np.arange(start, min(start + size, count))
+            block = queries.at(places)
+            scores = score(block.nodes)
+            if block.barred and sparse.issparse(scores):
+                scores.data[block.are_barred(rows_of(scores), part.indices[scores.indices])] = 0
+            elif block.barred:
+                of_queries, of_targets = block.barred
+                scores[device.put((of_queries @ of_targets[part.indices].T).toarray() > 0)] = -np.inf
+            rows, columns = _banned_cells(block, part)
+            values, top = select(scores, rows, columns, min(k, len(part)), device)
+            best.offer(places, values, part.indices[top])
     return best
 
 
@@ -103,24 +123,6 @@ def _banned_cells(queries: Queries, targets: Nodes) -> tuple[Array, Array]:
     columns = np.searchsorted(targets.indices, banned).clip(max=len(targets) - 1)
     is_here = targets.indices[columns] == banned
     return rows[is_here], columns[is_here]
-
-
-def _by_group(num_queries: int, targets: Nodes, groups: tuple[Array, Array] | None) -> Iterator[tuple[Array, Nodes]]:
-    """The places of each group's queries, and its targets."""
-    if groups is None:
-        yield np.arange(num_queries), targets
-        return
-    query_groups, target_groups = groups
-    target_places = _places_by_number(target_groups[targets.indices])
-    for number, query_places in _places_by_number(query_groups).items():
-        if number >= 0 and number in target_places:
-            yield query_places, targets[target_places[number]]
-
-
-def _places_by_number(numbers: Array) -> dict[int, Array]:
-    order = np.argsort(numbers, kind="stable")
-    distinct, starts = np.unique(numbers[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
 
 
 def select(scores: Any, rows: Array, columns: Array, k: int, device: Device = HOST) -> tuple[Array, Array]:

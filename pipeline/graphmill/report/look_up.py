@@ -18,13 +18,20 @@ class Node(NamedTuple):
     title: str | None
 
 
+class Entry(NamedTuple):
+    node: Node
+    score: float
+    reason: Node | None
+    rule: str | None  # that has pinned, boosted or buried it
+
+
 class Answer(NamedTuple):
     """What one list has for an ID: its own entries, the default ones, or none."""
 
     list_name: str
     owner_type: str
     is_own: bool
-    entries: list[tuple[Node, float, Node | None]]  # each with its score and its reason
+    entries: list[Entry]
 
 
 class Found(NamedTuple):
@@ -75,15 +82,15 @@ class LookUp:
         label = f"{model}.{name}{' (a shadow)' if self._manifest.models[model].shadow else ''}"
         if row is None:
             return Answer(label, owner_type, False, [])
-        reasons = row.get("because") or [None] * len(row["neighbors"])
+        reasons, rules = (row.get(column) or [None] * len(row["neighbors"]) for column in ("because", "rule"))
         titles = self._titles(entry_type, {str(each) for each in (*row["neighbors"], *reasons) if each is not None})
 
         def node(each: Any) -> Node:
             return Node(entry_type, str(each), titles.get(str(each)))
 
         entries = [
-            (node(each), score, None if reason is None else node(reason))
-            for each, score, reason in zip(row["neighbors"], row["scores"], reasons, strict=True)
+            Entry(node(each), score, None if reason is None else node(reason), rule)
+            for each, score, reason, rule in zip(row["neighbors"], row["scores"], reasons, rules, strict=True)
         ]
         return Answer(label, owner_type, "id" in row, entries)
 

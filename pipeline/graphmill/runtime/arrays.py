@@ -24,3 +24,17 @@ def sorted_distinct(keys: Array) -> Array:
     keys = np.sort(keys)
     distinct: Array = keys[np.diff(keys, prepend=-1) != 0]
     return distinct
+
+
+def is_among(keys: Array, ascending: Array) -> Array:
+    """As `np.isin`, for values that are sorted already."""
+    if not len(ascending):
+        return np.zeros(keys.shape, bool)
+    found: Array = ascending[np.searchsorted(ascending, keys).clip(max=len(ascending) - 1)] == keys
+    return found
+
+
+def places_in_runs(numbers: Array) -> Array:
+    """How many equal numbers come before each. They are sorted."""
+    places: Array = np.arange(len(numbers)) - np.searchsorted(numbers, numbers)
+    return places

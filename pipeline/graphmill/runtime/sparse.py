@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from graphmill.runtime.arrays import Array, pair_keys, split_keys
+from graphmill.runtime.arrays import Array, is_among, pair_keys, split_keys
 
 # Less work does not pay for loading the compiler. So one user's list never needs it.
 MIN_COMPILED_SHAPE = 32, 1024
@@ -119,6 +119,27 @@ def ranges(starts: Array, stops: Array) -> Array:
     offsets = lengths.cumsum() - lengths  # where each range begins in the result
     numbers: Array = np.arange(lengths.sum()) + np.repeat(starts - offsets, lengths)
     return numbers
+
+
+def entries_of(matrix: sparse.csr_array, rows: Array) -> tuple[Array, Array]:
+    """The entries of these rows: the place of each one's row among `rows`, ascending, and its column."""
+    starts, stops = matrix.indptr[rows], matrix.indptr[rows + 1]
+    return np.arange(len(rows)).repeat(stops - starts), matrix.indices[ranges(starts, stops)]
+
+
+def share_a_column(left: sparse.csr_array, right: sparse.csr_array, left_rows: Array, right_rows: Array) -> Array:
+    """For each pair of rows, whether they have an entry in the same column."""
+    pairs, columns = entries_of(right, right_rows)
+    is_shared = is_among(pair_keys(left_rows[pairs], columns), np.sort(keys_of(left)))
+    return np.bincount(pairs[is_shared], minlength=len(right_rows)) > 0
+
+
+def rows_or_nothing(matrix: Any, rows: Array) -> sparse.csr_array:
+    """`matrix[rows]`, with an empty row for each number that is outside the matrix."""
+    is_inside = (rows >= 0) & (rows < matrix.shape[0])
+    found = matrix[rows[is_inside]]
+    indptr = found.indptr[np.append(0, is_inside.cumsum())]
+    return sparse.csr_array((found.data, found.indices, indptr), (len(rows), matrix.shape[1]))
 
 
 def batch_starts(costs: Array, budget: int) -> Array:

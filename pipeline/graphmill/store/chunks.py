@@ -1,11 +1,13 @@
 """A run's nodes and trained vectors, read a bounded chunk at a time."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import batch_starts
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained
 from graphmill.store.parts import indices_in, normalize, overlapping, read_array, read_table
@@ -15,6 +17,7 @@ from graphmill.store.tables import read_rows
 # The floats of one part. As text they take three times as much, which is still under the limit on files.
 CHUNK_BYTES = 32 << 20
 MAX_CHUNK_ROWS = 1 << 16
+_EDGES_AT_ONCE = 2_000_000
 
 
 class NodeChunk(NamedTuple):
@@ -78,6 +81,12 @@ def read_degrees(root: Location, chunk: NodeChunk) -> Array:
     return np.concatenate(
         [np.empty(0, np.int64), *(read_table(root, part, [column])[column][a:b].to_numpy() for part, a, b in spans)]
     )
+
+
+def spans_of(run: Run, chunk: NodeChunk) -> list[slice]:
+    """Parts of a chunk with a bounded number of edges. The busiest nodes come first, so a chunk can have very many."""
+    starts = batch_starts(read_degrees(run.dataset.folder, chunk), _EDGES_AT_ONCE).tolist()
+    return [slice(*each) for each in pairwise([*starts, chunk.stop - chunk.start])]
 
 
 def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tuple[Array, Array]:

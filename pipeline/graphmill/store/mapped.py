@@ -3,17 +3,21 @@
 import hashlib
 import math
 import tempfile
-from functools import partial
+from collections.abc import Callable, Container, Mapping
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.pieces import PiecedArray
 from graphmill.store.location import Location
-from graphmill.store.outputs import StoredArray
+from graphmill.store.outputs import Part, StoredArray
 from graphmill.store.parts import read_array, read_part
+from graphmill.store.weights import read_weight, weight_names
 
 MIN_MAPPED_BYTES = 8 << 20
+_MIN_RANGED_BYTES = 4 << 20
 
 
 def map_array(root: Location, stored: StoredArray) -> Array:
@@ -39,3 +43,39 @@ def pieced_array(root: Location, stored: StoredArray) -> PiecedArray:
     """A part is read, and checked, when one of its rows is asked for."""
     read = partial(read_part, root, stored)
     return PiecedArray([part.rows for part in stored.parts], lambda number: read(stored.parts[number]), stored.dtype)
+
+
+def ranged_array(root: Location, stored: StoredArray) -> PiecedArray:
+    """For a few rows at a time, from anywhere. A part is checked when it is first asked for, and is not kept."""
+
+    @cache
+    def piece(number: int) -> Any:
+        rows = read_part(root, stored, part := stored.parts[number])
+        return rows if len(stored.parts) == 1 and part.size < _MIN_RANGED_BYTES else _CheckedPart(root, stored, part)
+
+    return PiecedArray([part.rows for part in stored.parts], piece, stored.dtype)
+
+
+class _CheckedPart:
+    def __init__(self, root: Location, stored: StoredArray, part: Part) -> None:
+        self._root, self._stored = root, stored.model_copy(update={"parts": [part]})
+
+    def __getitem__(self, places: slice | Array) -> Array:
+        """The places ascend."""
+        if isinstance(places, slice):
+            return read_array(self._root, self._stored, places.start, places.stop, verify=False)
+        rows: Array = self[int(places[0]) : int(places[-1]) + 1][places - places[0]]
+        return rows
+
+
+def open_weights(
+    root: Location,
+    arrays: Mapping[str, StoredArray],
+    by_rows: Container[str],
+    read_rows: Callable[[Location, StoredArray], PiecedArray] = pieced_array,
+) -> dict[str, Any]:
+    """By name. Those `by_rows` are read only as their rows are needed."""
+    return {
+        name: read_weight(root, arrays, name, read_rows if name in by_rows else map_array)
+        for name in weight_names(arrays)
+    }

@@ -294,14 +294,24 @@ class Baselines(Record):
     arrays: dict[str, dict[str, StoredArray]] = {}  # of the baselines, by list that is tested
 
 
+class Allocation(Record):
+    """All the lists of one name, under `max_lists`."""
+
+    arrays: dict[str, StoredArray]
+    num_lists: int
+    num_short: int
+    num_entries: int
+
+
 class ListPlan(Record):
     indexes: dict[str, Index]  # by list; one that is searched exactly has none
     member_indexes: dict[str, dict[str, Index]] = {}  # of a blend, by list and then by member
-    new_items: dict[str, StoredArray] = {}  # the factor of each target, by list that keeps slots for them
+    rules: dict[str, dict[str, StoredArray]] = {}  # by list: the arrays of its `ListRules`
+    allocations: dict[str, Allocation] = {}  # by list with `max_lists`
 
 
 class Catalogue(Record):
-    tables: dict[str, StoredFile]  # by node type: a row for each node, with the columns of rules and titles as text
+    tables: dict[str, StoredFile]  # by node type: a row for each node, with the columns of rules and titles
 
 
 class Exported(Record):

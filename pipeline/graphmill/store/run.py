@@ -214,7 +214,7 @@ class Run:
         """What a list is tested on among the edges that this view holds out, if any."""
         algorithm, holdout = self.config.models[model], self.config.holdout
         is_tested = self.view == "gated" and holdout.relations and algorithm.inputs().data == "edges"
-        way = holdout.way_of_list(algorithm, settings) if is_tested else None
+        way = holdout.way_of_list(algorithm, settings) if is_tested and not settings.only else None
         return holdout.target_on(algorithm, way.relation) if way else None
 
     def baselines(self, model: str) -> Stage[Baselines]:

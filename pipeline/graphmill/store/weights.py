@@ -1,16 +1,18 @@
 """What a published model has learnt beside its nodes' vectors: named arrays, such as a network's weights."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from graphmill.runtime.arrays import Array
 from graphmill.runtime.pieces import PiecedArray, PiecedMatrix
 from graphmill.store.location import Location
-from graphmill.store.outputs import StoredArray
+from graphmill.store.outputs import Part, StoredArray
 from graphmill.store.parts import read_array, write_array
-from graphmill.store.records import Document
+from graphmill.store.records import Document, read_file
 
 TOKEN_HASHES, TOKEN_VECTORS = "token_hashes", "token_vectors"
 _CSR = ("data", "indices", "indptr", "shape")  # a sparse array is stored as these, named `<name>.csr.<part>`
@@ -70,6 +72,40 @@ def write_weights(root: Location, folder: str, arrays: Mapping[str, Any]) -> dic
         )
         for name, each in flattened(arrays).items()
     }
+
+
+def write_rows(
+    root: Location, folder: str, name: str, shape: tuple[int, int], blocks: Iterable[tuple[Array, Array]]
+) -> dict[str, StoredArray]:
+    """A sparse matrix of truths, as `write_weights` stores it. A block has its rows' lengths, and their columns."""
+    written: dict[str, list[StoredArray]] = {part: [] for part in _CSR}
+
+    def write(part: str, array: Array) -> None:
+        stem = f"{folder}/{name}.csr.{part}-{len(written[part]):05d}"
+        written[part].append(write_array(root, stem, array, _PIECE_BYTES))
+
+    write("shape", np.array(shape))
+    write("indptr", np.zeros(1, np.int64))
+    num_entries = 0
+    for lengths, columns in chain([(np.empty(0, np.int64), np.empty(0, np.int32))], blocks):
+        write("indptr", num_entries + lengths.cumsum())
+        write("indices", columns.astype(np.int32))
+        write("data", np.ones(len(columns), bool))
+        num_entries += len(columns)
+    return {f"{name}.csr.{part}": StoredArray.joined(arrays) for part, arrays in written.items()}
+
+
+def copied_weights(
+    root: Location, arrays: Mapping[str, StoredArray], folder: str
+) -> tuple[dict[str, StoredArray], Iterator[tuple[str, bytes]]]:
+    """The same arrays under `folder` of another root, and the path and content of each file to write there."""
+    copies, sources = {}, list[tuple[str, Part]]()
+    for name, stored in arrays.items():
+        paths = [f"{folder}/{name}-{number:05d}.npy" for number in range(len(stored.parts))]
+        sources += zip(paths, stored.parts, strict=True)
+        parts = [part.model_copy(update={"path": path}) for part, path in zip(stored.parts, paths, strict=True)]
+        copies[name] = stored.model_copy(update={"parts": parts})
+    return copies, ((path, read_file(root, part)) for path, part in sources)
 
 
 def weight_names(arrays: Mapping[str, StoredArray]) -> set[str]:

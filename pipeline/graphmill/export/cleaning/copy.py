@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from graphmill.config.sessions import USER
 from graphmill.export.cleaning.contents import Contents
-from graphmill.export.cleaning.histories import emptied_histories
+from graphmill.export.cleaning.histories import emptied_histories, emptied_rules
 from graphmill.export.cleaning.tables import index_without, renumbered, without_entries, without_rows
 from graphmill.export.formats import encode_part
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
 from graphmill.store.directory import directory_bytes
 from graphmill.store.gaps import Gaps
+from graphmill.store.list_rules import ListRules
+from graphmill.store.lists import list_names
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.parts import as_matrix, indices_in, parquet_bytes, read_table
@@ -83,18 +86,24 @@ class _Copy:
                 self.write(f"{model}/{path}", data)
 
     def write_weights(self, model: str) -> None:
-        source = self._source
-        if Weights.path(model) not in source.files:
-            return
-        weights = Weights.of(source.folder, model)
-        removed = {kind: np.array(indices, np.int64) for kind, indices in self.gaps.indices.items()}
-        emptied = dict(emptied_histories(source.folder, weights, removed))
-        written = write_weights(self._folder, f"{model}/state/network-weights", emptied)
+        source, removed = self._source, {kind: np.array(each, np.int64) for kind, each in self.gaps.indices.items()}
+        if (path := Weights.path(model)) in source.files:
+            weights = Weights.of(source.folder, model)
+            emptied = emptied_histories(source.folder, weights, removed)
+            self._replace_arrays(path, weights, f"{model}/state/network-weights", dict(emptied))
+        for name in list_names(source.manifest, model):
+            if (path := ListRules.path(model, name)) in source.files:
+                rules = ListRules.read(source.folder / path)
+                emptied = emptied_rules(source.folder, rules, removed)
+                self._replace_arrays(path, rules, ListRules.folder(model, name), dict(emptied))
+
+    def _replace_arrays(self, path: str, record: Weights | ListRules, folder: str, arrays: dict[str, Any]) -> None:
+        written = write_weights(self._folder, folder, arrays)
         for name, stored in written.items():
-            self.replaced.update(part.path for part in weights.arrays[name].parts)
+            self.replaced.update(part.path for part in record.arrays[name].parts)
             self.files |= {part.path: StoredFile(**part.model_dump()) for part in stored.parts}
         if written:
-            self.write(Weights.path(model), weights.model_copy(update={"arrays": weights.arrays | written}).to_bytes())
+            self.write(path, record.model_copy(update={"arrays": record.arrays | written}).to_bytes())
 
     def cleaned(self, path: str) -> bytes | memoryview:
         source = self._source

@@ -1,6 +1,6 @@
-"""Emptying deleted users' rows among the histories and features that a recommender stores. Those rows have no ID.
+"""Emptying deleted users' rows among the histories and features of a recommender, and the rules of a list.
 
-The arrays grow with the log, so each is read and changed a part at a time, as it is written.
+Those rows have no ID. The arrays grow with the log, so each is read and changed a part at a time, as it is written.
 """
 
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import numpy as np
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.pieces import PiecedArray, PiecedMatrix
 from graphmill.runtime.sparse import ranges
+from graphmill.store.list_rules import BY_OWNER, ListRules
 from graphmill.store.location import Location
 from graphmill.store.mapped import pieced_array
 from graphmill.store.weights import Weights, read_weight, weight_names
@@ -26,6 +27,13 @@ def emptied_histories(folder: Location, weights: Weights, removed: dict[str, Arr
                 own = [name for name in names if name.startswith(f"{number}-{prefix}")]
                 arrays = {name: read_weight(folder, weights.arrays, name, pieced_array) for name in own}
                 yield from _without_users(arrays, np.unique(users))
+
+
+def emptied_rules(folder: Location, rules: ListRules, removed: dict[str, Array]) -> Iterator[tuple[str, Any]]:
+    """Likewise among what a list's rules keep of each owner."""
+    owners = np.unique(removed.get(str(rules.owner_type), []))
+    for name in sorted(weight_names(rules.arrays) & set(BY_OWNER)) if len(owners) else ():
+        yield from _without_users({name: read_weight(folder, rules.arrays, name, pieced_array)}, owners)
 
 
 def _without_users(arrays: dict[str, Any], users: Array) -> Iterator[tuple[str, Any]]:

@@ -23,7 +23,7 @@ def without_entries(lists: pa.Table, ids: pa.Array) -> pa.Table:
     stays = indices_in(neighbors.flatten(), ids) < 0
     lengths = np.bincount(pc.list_parent_indices(neighbors).to_numpy()[stays], minlength=len(lists))
     offsets = pa.array(np.append(0, lengths.cumsum()), pa.int32())
-    for name in (name for name in ("neighbors", "scores", "because") if name in lists.column_names):
+    for name in (name for name in ("neighbors", "scores", "because", "rule") if name in lists.column_names):
         values = lists[name].combine_chunks().flatten().filter(stays)
         if name == "because":
             values = pc.if_else(indices_in(values, ids) < 0, values, None)

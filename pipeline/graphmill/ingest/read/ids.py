@@ -17,7 +17,10 @@ from graphmill.store.inputs import InputFile
 def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) -> Iterator[Split]:
     """Yield one split for each file that has rows."""
     for file in files:
-        yield from plan_splits(file, options, columns, WHOLE_FILE).splits
+        plan = plan_splits(file, options, columns, WHOLE_FILE)
+        for finding in plan.findings:
+            raise InputError(finding.message)
+        yield from plan.splits
 
 
 def plan_node_list(files: list[InputFile], section: str, kind: str, settings: NodeList) -> Iterator[Split]:
@@ -35,6 +38,8 @@ def plan_node_list(files: list[InputFile], section: str, kind: str, settings: No
 def read_listed(split: Split, integer: bool, max_id: int | None = None) -> Iterator[pa.RecordBatch]:
     """Yield the split's batches, with the role `id` in canonical form. The first bad line is an error."""
     for batch in read_split(split):
+        untested = pc.equal(batch["problem"], "bad_condition").fill_null(False)
+        raise_on_first(split, batch, untested, "text", "has no number or date where a range under `where` needs one")
         raise_on_first(split, batch, batch["problem"].is_valid(), "text", "cannot be read as a row")
         raise_on_first(split, batch, batch["id"].is_null(), "id", "has no ID")
         yield with_integer_ids(split, batch, max_id) if integer else batch

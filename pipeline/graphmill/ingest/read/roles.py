@@ -28,6 +28,10 @@ def find_role(url: str, table: FileTable, role: str, column: str | int) -> Role:
     position = _find_column(url, role, column, table.names)
     if is_feature(role):
         return Role(role, position)  # any type may be one, lists too
+    if is_tested(role) and (
+        isinstance(table, JsonTable) or (isinstance(table, TypedTable) and _has_values(table.types[position]))
+    ):
+        return Role(role, position)
     if isinstance(table, JsonTable) and position in table.nested:
         raise InputError(
             f'{url}: {role} is "{table.names[position]}", which holds lists or objects.\n'
@@ -41,6 +45,16 @@ def find_role(url: str, table: FileTable, role: str, column: str | int) -> Role:
 def is_feature(role: str) -> bool:
     kind, dot, _ = role.partition(".")
     return bool(dot) and kind in KINDS
+
+
+def is_tested(role: str) -> bool:
+    """Whether a file's `where` or a list's rule reads the column."""
+    return role.startswith(("where.", "models."))
+
+
+def _has_values(kind: pa.DataType) -> bool:
+    """One plain value in each cell, or a list of those."""
+    return not pa.types.is_nested(getattr(kind, "value_type", kind))
 
 
 def integer_roles(table: FileTable, roles: Sequence[Role]) -> frozenset[str]:

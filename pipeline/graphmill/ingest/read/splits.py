@@ -2,36 +2,43 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from itertools import islice
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphmill.config.conditions import Condition, named_values
 from graphmill.config.edges import Relation
 from graphmill.config.files import FileOptions
 from graphmill.errors import InputError
 from graphmill.ingest.findings import Finding
+from graphmill.ingest.read.by_line import JsonTable
+from graphmill.ingest.read.conditions import CellTest, near_misses
 from graphmill.ingest.read.delimited import DelimitedTable
 from graphmill.ingest.read.diagnostics import FirstRow, find_first_row
 from graphmill.ingest.read.endpoints import SpareColumn, choose_endpoints, further_ids, guessed_ends, spare_column
 from graphmill.ingest.read.files import open_table
-from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_text
+from graphmill.ingest.read.roles import Role, find_role, integer_roles, is_feature, is_tested, is_text
 from graphmill.ingest.read.table import HEAD_LINES, TEXT_LENGTH, Columns, FileTable, Rows, Span
 from graphmill.ingest.read.times import TimeReader
+from graphmill.ingest.read.values import Values, key_of, keys_for, split_cell, split_cells
 from graphmill.ingest.read.weights import guess_decimal, normalise_weights
 from graphmill.store.inputs import InputFile
 
 SPLIT_BYTES = 64 << 20
 WHOLE_FILE = 1 << 62  # as the size of a split, so that lines need no counting
 _COLUMNS_COMPARED = 6
+_SAMPLED_ROWS = 10_000  # of a column that `where` reads
 
 
-@dataclass(frozen=True)
-class Condition:
-    """One entry of `where`: a column, and the cells that let a row through."""
+class RowCondition(NamedTuple):
+    """One entry of `where`."""
 
     role: Role
-    values: tuple[str, ...]
+    is_bag: bool
+    test: CellTest
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Split:
     roles: tuple[Role, ...]
     decimal: str
     times: TimeReader
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[RowCondition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,14 +70,51 @@ def plan_splits(file: InputFile, options: FileOptions, columns: Columns, split_b
     if isinstance(options, Relation):
         columns = {**columns, **choose_endpoints(file.url, table.names, options)}
     roles = tuple(find_role(file.url, table, role, column) for role, column in columns.items())
-    where = zip(options.where_columns.items(), options.where.values(), strict=True)
-    conditions = tuple(Condition(find_role(file.url, table, *column), tuple(values)) for column, values in where)
-    if any(each.role.position is None and each.role.constant not in each.values for each in conditions):
-        return FilePlan()
     whole = _infer_formats(file, table, roles, options)
+    conditions, findings = _plan_conditions(whole, options)
+    if not all(_folder_may_meet(whole, each) for each in conditions if each.role.position is None):
+        return FilePlan()
     splits = [replace(whole, span=span, conditions=conditions) for span in table.spans(file.size, split_bytes)]
-    plan = FilePlan(splits, integer_roles(table, roles))
+    plan = FilePlan(splits, integer_roles(table, roles), findings)
     return _with_doubts(plan, options) if isinstance(options, Relation) and splits else plan
+
+
+def _plan_conditions(whole: Split, options: FileOptions) -> tuple[tuple[RowCondition, ...], list[Finding]]:
+    """The file's first rows tell how each column is written, and whether a value only nearly matches."""
+    url, conditions, findings = whole.file.url, [], list[Finding]()
+    for (key, condition), named in zip(options.where.items(), options.where_columns.items(), strict=True):
+        role, is_bag = find_role(url, whole.table, *named), options.is_bag(key)
+        head = next(read_rows(replace(whole, roles=(role,)), 0))
+        sample = rule_cells(whole, role, head.cells[0].filter(head.problem.is_null())[:_SAMPLED_ROWS], is_bag)
+        conditions.append(RowCondition(role, is_bag, CellTest.of(condition, options, sample)))
+        if role.position is not None:
+            findings += islice(_doubts_about(f"{url}: where.{key}", condition, sample, options), 1)
+    return tuple(conditions), findings
+
+
+def _doubts_about(place: str, condition: Condition, sample: pa.Array, options: FileOptions) -> Iterator[Finding]:
+    spellings, matching = Values.of(sample).spellings(), keys_for(named_values(condition))
+    for wanted, found, has_match in near_misses(condition, spellings):
+        if not has_match:
+            yield Finding("unmatched_rules", f"{place} has {wanted!r}, and the file has {found!r}. Use its spelling.")
+    fix = "Name the column under bags" if hasattr(options, "bags") else "Store the column as lists, or name whole cells"
+    for key, cell in spellings.items():
+        if key not in matching and matching & set(map(key_of, split_cell(cell, "|"))) - {""}:
+            yield Finding("unmatched_rules", f"{place} takes {cell!r} for one value, and so misses it. {fix}.")
+
+
+def _folder_may_meet(whole: Split, condition: RowCondition) -> bool:
+    """For a column that a `key=value` folder gives."""
+    cells = rule_cells(whole, condition.role, pa.array([condition.role.constant], pa.string()), condition.is_bag)
+    return bool(np.any(condition.test.apply(cells, whole.file.url, pa.array([1]))))
+
+
+def rule_cells(split: Split, role: Role, cells: pa.Array, is_bag: bool) -> pa.Array:
+    """As text, or as lists of text where a cell may have several values."""
+    if pa.types.is_nested(cells.type):
+        return cells.cast(pa.list_(pa.string()))
+    is_json_list = isinstance(split.table, JsonTable) and role.position in split.table.nested
+    return split_cells(_text(split, cells)) if is_bag or is_json_list else _text(split, cells)
 
 
 def _with_doubts(plan: FilePlan, relation: Relation) -> FilePlan:
@@ -90,7 +134,9 @@ def _with_doubts(plan: FilePlan, relation: Relation) -> FilePlan:
     )
     further = [cell for cells in others for cell in cells] if "src" in ends and used <= {0, 1, None} else []
     findings = list(further_ids(split.file.url, first, second, further, header))
-    return replace(plan, findings=findings, spare=spare_column(dict(zip(unread, others, strict=True)), ends))
+    return replace(
+        plan, findings=plan.findings + findings, spare=spare_column(dict(zip(unread, others, strict=True)), ends)
+    )
 
 
 def count_lines(split: Split) -> int:
@@ -117,7 +163,7 @@ def convert_cells(split: Split, rows: Rows) -> pa.RecordBatch:
                 problem = pc.coalesce(problem, pc.if_else(column.is_null(), "bad_time", None))
         elif role.name == "weight" and is_text(cells.type):
             column = normalise_weights(_text(split, valid), split.decimal, split.file.url, rows.line)
-        elif is_feature(role.name) and pa.types.is_nested(cells.type):
+        elif (is_feature(role.name) or is_tested(role.name)) and pa.types.is_nested(cells.type):
             column = cells
         else:
             column = _text(split, cells, trim=rows.text is None)
@@ -162,15 +208,18 @@ def read_rows(split: Split, lines_before: int) -> Iterator[Rows]:
 
 
 def _select(split: Split, rows: Rows) -> Rows:
-    """Apply the conditions, whose cells follow the roles'. A malformed row cannot be tested, so it stays."""
+    """Apply the conditions, whose cells follow the roles'. A row that cannot be tested stays, with a problem."""
     own, tested = rows.cells[: len(split.roles)], rows.cells[len(split.roles) :]
-    matches = (
-        pc.is_in(_text(split, cells).fill_null(""), pa.array(condition.values))
-        for condition, cells in zip(split.conditions, tested, strict=True)
-    )
-    keep = pc.or_(reduce(pc.and_, matches), rows.problem.is_valid())
+    may_meet, is_unreadable = np.ones(len(rows.line), bool), np.zeros(len(rows.line), bool)
+    for (role, is_bag, test), cells in zip(split.conditions, tested, strict=True):
+        valid = pc.if_else(rows.problem.is_null(), cells, None) if rows.problem.null_count < len(cells) else cells
+        met, unreadable = test.apply(rule_cells(split, role, valid, is_bag), split.file.url, rows.line)
+        may_meet &= met | unreadable
+        is_unreadable |= unreadable
+    problem = pc.coalesce(rows.problem, pc.if_else(may_meet & is_unreadable, "bad_condition", None))
+    keep = pc.or_(may_meet, problem.is_valid())
     text = None if rows.text is None else rows.text.filter(keep)
-    return Rows(rows.line.filter(keep), [cells.filter(keep) for cells in own], rows.problem.filter(keep), text)
+    return Rows(rows.line.filter(keep), [cells.filter(keep) for cells in own], problem.filter(keep), text)
 
 
 def _text(split: Split, cells: pa.Array, trim: bool = True) -> pa.Array:
@@ -192,5 +241,6 @@ def _problem_text(split: Split, rows: Rows, problem: pa.Array) -> pa.Array:
         return problem
     text = rows.text
     if text is None:
-        text = pc.binary_join_element_wise(*(_text(split, cells).fill_null("") for cells in rows.cells), ",")
+        plain = (cells for cells in rows.cells if not pa.types.is_nested(cells.type))
+        text = pc.binary_join_element_wise(*(_text(split, cells).fill_null("") for cells in plain), ",")
     return pc.utf8_slice_codeunits(pc.if_else(problem.is_null(), None, text), 0, TEXT_LENGTH)

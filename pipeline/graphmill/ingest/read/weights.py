@@ -25,7 +25,7 @@ def guess_decimal(values: pa.Array) -> str:
     return "." if shows_point.as_py() else ","
 
 
-def normalise_weights(values: pa.Array, decimal: str, url: str, lines: pa.Array) -> pa.Array:
+def normalise_weights(values: pa.Array, decimal: str, url: str, lines: pa.Array, what: str = "weight") -> pa.Array:
     data = values.buffers()[2].to_pybytes() if values.buffers()[2] else b""
     if not data.translate(None, b"0123456789-+eE" + (b"" if decimal == "," else b".")):
         return values
@@ -34,7 +34,7 @@ def normalise_weights(values: pa.Array, decimal: str, url: str, lines: pa.Array)
         ambiguous = pc.and_(pc.and_(point, comma), pc.match_substring(values, ","))
         if (at := pc.index(ambiguous, True).as_py()) >= 0:
             raise InputError(
-                f'{url} line {lines[at]}: the comma in the weight "{values[at]}" may mark decimals or '
+                f'{url} line {lines[at]}: the comma in the {what} "{values[at]}" may mark decimals or '
                 'thousands.\nSet decimal: "," for the first or decimal: "." for the second.'
             )
         comma = pc.and_not(comma, point)

@@ -232,6 +232,7 @@ class SelfTuning(CollaborativeFilter):
         arrays = self.fitter(log, dataset.seed)(**settings)
         if problem.by_history and self.is_personal:
             arrays["history"] = log.stack(lambda shard: shard.histories.matrix(settings["damped"], last=last))
+            arrays["items_to_halve"] = np.array([last or np.inf])  # for a request's items
         if self.is_personal:
             shrinkage = found["similar_items"]["shrinkage"] if "similar_items" in found else DEFAULT_SHRINKAGE
             arrays["support"] = support(log, shrinkage)

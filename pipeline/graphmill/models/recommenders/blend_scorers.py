@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.config.sessions import SESSION
+from graphmill.dataset.clicks import Clicks
 from graphmill.dataset.interactions import Histories
+from graphmill.models.recommenders.added import histories_with_added
 from graphmill.models.recommenders.blending import DEPTH, Rankers
 from graphmill.models.recommenders.indexed_member import IndexedMember
 from graphmill.models.recommenders.members import (
@@ -24,10 +26,12 @@ from graphmill.models.recommenders.scorers import LinearScorer, in_threads, stac
 from graphmill.models.recommenders.signals import Signals
 from graphmill.models.recommenders.signals.other_model import DEPTH_FACTOR
 from graphmill.models.recommenders.signals.unnamed import with_names
+from graphmill.ranking.fresh import placed, with_added
 from graphmill.ranking.lists.index import IndexSearch
 from graphmill.ranking.next_items import Recommender
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.stored import StoredModel
+from graphmill.ranking.topk import keys_at
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.sparse import at_columns
 from graphmill.store.outputs import Status
@@ -46,12 +50,18 @@ def _content_behind(scores: Any, arrays: Mapping[str, Any], items: Array, target
     return scores + _BEHIND_BEHAVIOUR * at_columns(by_content, targets)
 
 
+def _as_known_to(member: StoredModel, users: Nodes, item_type: str) -> Nodes:
+    if users.added is None:
+        return member.at(users.type, users.indices)
+    its_users = placed(member.at(users.type, users.indices[users.indices >= 0]), users.indices >= 0)
+    return with_added(member, member.scorer, its_users, item_type, Clicks.of_padded(users.added))
+
+
 class BlendScorer(LinearScorer):
     def __init__(self, stored: StoredModel, members: list[str], longest_list: int) -> None:
         super().__init__(stored)
         self._members = {name: stored.sibling(name) for name in members}
         self._depth = max(DEPTH, longest_list)
-        self._items = cache(lambda name, type: self._members[name].whole(type)[1])
         self._signals_and_rankers = cache(self._read_task)
         self._indexed: dict[str, IndexedMember] = {}
 
@@ -66,22 +76,30 @@ class BlendScorer(LinearScorer):
     def block_size(self, query_type: str, target_type: str) -> int:
         if self._members.keys() <= self._indexed.keys():
             return _SPARSE_BLOCK
-        return block_size(len(self._items(next(iter(self._members)), target_type)))
+        return block_size(len(next(iter(self._members.values())).all_nodes(target_type)))
 
     def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> None:
         """Most of its time goes to finding sparse candidates, which a GPU does not speed up."""
 
-    def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes) -> Any:
-        num_items, histories = self._num_items(users.type, targets.type), self._histories(arrays).of(users.indices)
+    def score_users(self, arrays: dict[str, Any], users: Nodes, targets: Nodes, pairs: Array | None = None) -> Any:
+        num_items, stored = self._num_items(users.type, targets.type), self._histories(arrays)
+        if users.added is None:
+            histories = stored.of(users.indices)
+        else:
+            histories = histories_with_added(stored, users.indices, users.added)
         others: list[Any] = []
         for name, model in self._members.items():
-            its_users = model.at(users.type, users.indices)
+            its_users = _as_known_to(model, users, targets.type)
             if indexed := self._indexed.get(name):
                 others.append(indexed.nearest(its_users, histories.weights))
             else:
-                its_items = self._items(name, targets.type)[:num_items]  # a version has its carried nodes after these
+                its_items = model.all_nodes(targets.type)[:num_items]  # a version has its carried nodes after these
                 others.append(member_scores(model.scorer, its_users, its_items))
-        return self._rank(users.type, histories, others, targets, users.indices)
+        return self._rank(users.type, histories, others, targets, users.indices, pairs)
+
+    def score_pairs(self, queries: Nodes, targets: Nodes, pairs: Array) -> Any:
+        arrays, by_history = self.arrays_for(queries.type, targets.type)
+        return self.score_users(arrays, queries, targets, pairs) if by_history else self.score(queries, targets)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.arrays_for(queries.type, type)
@@ -91,7 +109,7 @@ class BlendScorer(LinearScorer):
 
     def score(self, queries: Nodes, targets: Nodes) -> Any:
         scores, (arrays, by_history) = super().score(queries, targets), self.arrays_for(queries.type, targets.type)
-        if by_history or "related" in arrays:
+        if by_history or "related" in arrays or queries.added is not None:
             return scores
         return _content_behind(scores, arrays, queries.indices, targets.indices)
 
@@ -116,21 +134,34 @@ class BlendScorer(LinearScorer):
         return Signals(named, members), Rankers.of(named)
 
     def _rank(
-        self, source: str, histories: Histories, others: list[Any], targets: Nodes, users: Array | None = None
+        self,
+        source: str,
+        histories: Histories,
+        others: list[Any],
+        targets: Nodes,
+        users: Array | None = None,
+        pairs: Array | None = None,
     ) -> Any:
+        """Of the signals' candidates, or else of the `pairs`."""
         arrays, _ = self.arrays_for(source, targets.type)
         signals, rankers = self._signals_and_rankers(source, targets.type)
-        allowed = np.zeros(histories.weights.shape[1], bool)
+        allowed, among = np.zeros(histories.weights.shape[1], bool), targets.among
         allowed[targets.indices] = True
 
         def chances(rows: Array) -> sparse.csr_array:
             own, numbers = histories.of(rows), None if users is None else users[rows]
-            candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers)
-            values = with_newcomers(rankers.chances(candidates), candidates, own, allowed, arrays)
+            asked = None if pairs is None else keys_at(pairs, rows)
+            candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers, asked)
+            values = with_newcomers(
+                rankers.chances(candidates), candidates, own, allowed if among is None else among, arrays
+            )
             indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1)).astype(np.int32)
-            return sparse.csr_array((values, candidates.items.astype(np.int32), indptr), (len(rows), len(allowed)))
+            columns = (
+                np.searchsorted(targets.indices, candidates.items) if len(targets) < len(allowed) else candidates.items
+            )
+            return sparse.csr_array((values, columns.astype(np.int32), indptr), (len(rows), len(targets)))
 
-        return at_columns(stacked(in_threads(chances, histories.weights.shape[0])), targets.indices)
+        return stacked(in_threads(chances, histories.weights.shape[0]))
 
 
 class NextItemScorer(BlendScorer):
@@ -149,10 +180,16 @@ class NextItemScorer(BlendScorer):
         return Nodes(SESSION, np.arange(len(clicks)), statuses, clicks)
 
     def score(self, queries: Nodes, targets: Nodes) -> Any:
-        if queries.type != SESSION:
-            return super().score(queries, targets)
+        return self._score_sessions(queries, targets) if queries.type == SESSION else super().score(queries, targets)
+
+    def score_pairs(self, queries: Nodes, targets: Nodes, pairs: Array) -> Any:
+        return (
+            self._score_sessions(queries, targets, pairs) if queries.type == SESSION else self.score(queries, targets)
+        )
+
+    def _score_sessions(self, queries: Nodes, targets: Nodes, pairs: Array | None = None) -> Any:
         others = [finite(self._ranking(name, targets.type)(queries.vectors)) for name in self._members]
-        return self._rank(targets.type, self._session_histories(queries, targets.type), others, targets)
+        return self._rank(targets.type, self._session_histories(queries, targets.type), others, targets, pairs=pairs)
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         if queries.type != SESSION:

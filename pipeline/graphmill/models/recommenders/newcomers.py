@@ -28,12 +28,15 @@ def cosine_exponent(validation: Validation) -> Array:
 
 
 def with_newcomers(
-    chances: Array, candidates: Candidates, histories: Histories, allowed: Array, arrays: Mapping[str, Any]
+    chances: Array, candidates: Candidates, histories: Histories, targets: Array, arrays: Mapping[str, Any]
 ) -> Array:
-    """The rankers' chances, changed for the items that have no users and the users who have no items."""
+    """The rankers' chances, changed for the items that have no users and the users who have no items.
+
+    `targets` are all the items that the lists may hold.
+    """
     if NewContent.array in arrays:
         has_no_users, cosines = candidates.select([(NewContent.name, "has no users"), (NewContent.name, "cosine")]).T
-        if asks_only_for_new(arrays, allowed):
+        if asks_only_for_new(arrays, targets):
             # Among new items it counts whom they suit. By their chances, one sale would outweigh any content.
             return np.where(cosines > _MIN_COSINE, cosines, _MIN_COSINE * chances)
         chances = chances * cosines.clip(_MIN_COSINE, 1) ** (has_no_users * arrays["cosine_exponent"])

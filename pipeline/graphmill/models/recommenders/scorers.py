@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from graphmill.models.recommenders.added import added_matrix, matrix_with_added
 from graphmill.ranking.scorers import GpuBlocks, Nodes
 from graphmill.ranking.stored import StoredModel
 from graphmill.runtime.arrays import Array
@@ -42,6 +43,8 @@ def in_threads(work: Callable[[Array], Result], count: int) -> list[Result]:
 
 
 def stacked(blocks: list[Any]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
     return sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
 
 
@@ -62,12 +65,29 @@ def apply_arrays(arrays: Mapping[str, Any], history: sparse.csr_array, targets: 
 
 def score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
     """An item scores others as a user would who has only that item, times the `support` of both if it is given."""
-    by_item = next(arrays[name] for name in ("similar", "dense", "popularity") if name in arrays)
-    scores = apply_arrays(arrays, _alone(items, by_item.shape[0]), targets)
+    scores = apply_arrays(arrays, _alone(items, _num_items(arrays)), targets)
     if "support" not in arrays:
         return scores
     of_items, of_targets = arrays["support"][items], arrays["support"][targets]
     return scaled(scores, of_items, of_targets) if sparse.issparse(scores) else scores * of_items[:, None] * of_targets
+
+
+def _score_carts(arrays: Mapping[str, Any], queries: Nodes, targets: Array) -> Any:
+    """The sum of the scores that each query's own item and its added ones give."""
+    if queries.added is None:
+        return score_items(arrays, queries.indices, targets)
+    carts, support = (
+        added_matrix(np.column_stack([queries.indices, queries.added]), _num_items(arrays)),
+        arrays.get("support"),
+    )
+    scores = apply_arrays(arrays, scaled(carts, columns=support), targets)
+    if support is None:
+        return scores
+    return scaled(scores, columns=support[targets]) if sparse.issparse(scores) else scores * support[targets]
+
+
+def _num_items(arrays: Mapping[str, Any]) -> int:
+    return next(int(arrays[name].shape[0]) for name in ("similar", "dense", "popularity") if name in arrays)
 
 
 def _flat_indices(matrix: sparse.csr_array) -> Array:
@@ -86,6 +106,8 @@ def _same_for_all(popularity: Array, num_rows: int) -> Any:
 
 class LinearScorer:
     """Scores users by their histories, and items by `related` if the model has that array."""
+
+    max_added = 500
 
     def __init__(self, stored: StoredModel) -> None:
         self._stored = stored
@@ -107,7 +129,7 @@ class LinearScorer:
             scores = self.score_users(arrays, queries, targets)
         else:
             related = {"similar": arrays["related"]} if "related" in arrays else arrays
-            scores = self._score_items(related, queries.indices, targets.indices)
+            scores = _score_carts(related, queries, targets.indices)
         if not sparse.issparse(scores):
             scores[scores == 0] = -np.inf  # nothing speaks for these, as for the empty cells of sparse scores
         return scores
@@ -150,16 +172,16 @@ class LinearScorer:
 
     def history(self, queries: Nodes, type: str) -> sparse.csr_array:
         arrays, by_history = self.arrays_for(queries.type, type)
-        known = by_history and "history" in arrays
-        return arrays["history"][queries.indices] if known else sparse.csr_array((len(queries), 0))
+        if not (by_history and "history" in arrays):
+            return sparse.csr_array((len(queries), 0))
+        if queries.added is None:
+            return arrays["history"][queries.indices]
+        last = float(arrays["items_to_halve"][0]) if "items_to_halve" in arrays else None
+        return matrix_with_added(arrays["history"], queries.indices, queries.added, last)
 
     def influence(self, owners: str, type: str, items: Array, targets: Array) -> Any:
         arrays = {name: each for name, each in self.arrays_for(owners, type)[0].items() if name != "support"}
-        return self._score_items(arrays, items, targets)  # as in a user's scores, which are not shrunk
-
-    @staticmethod
-    def _score_items(arrays: Mapping[str, Any], items: Array, targets: Array) -> Any:
-        return score_items(arrays, items, targets)
+        return score_items(arrays, items, targets)  # as in a user's scores, which are not shrunk
 
 
 def _alone(items: Array, num_items: int) -> sparse.csr_array:

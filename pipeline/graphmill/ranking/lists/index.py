@@ -14,8 +14,8 @@ import numpy as np
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError, require_extra
+from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.queries import make_queries
-from graphmill.ranking.lists.rules import read_rules
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
@@ -23,7 +23,7 @@ from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.store.chunks import spread
 from graphmill.store.location import Location
-from graphmill.store.outputs import Index
+from graphmill.store.outputs import Index, ListPlan
 from graphmill.store.records import StoredFile, read_file, write_file
 from graphmill.store.run import Run
 
@@ -101,10 +101,10 @@ def build_member_indexes(run: Run, name: str, attempt: str) -> dict[str, dict[st
     return indexes
 
 
-def with_member_indexes(model: TrainedModel, list_name: str) -> Scorer:
+def with_member_indexes(model: TrainedModel, list_name: str, plan: ListPlan) -> Scorer:
     """The model's scorer for one list."""
     run, scorer, stage = model.run, model.scorer, model.run.list_plan(model.name)
-    if not (isinstance(scorer, _HasMembers) and (indexes := stage.output.member_indexes.get(list_name))):
+    if not (isinstance(scorer, _HasMembers) and (indexes := plan.member_indexes.get(list_name))):
         return scorer
     searches = {
         member: partial(

@@ -14,8 +14,9 @@ from graphmill.config.schema import Algorithm
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.lists.maker import ListMaker
+from graphmill.ranking.lists.search import search
 from graphmill.ranking.scorers import Nodes
-from graphmill.ranking.topk import Queries, TopKResult, search_exactly
+from graphmill.ranking.topk import Queries, TopKResult
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.hashing import scramble
 from graphmill.store.parts import read_array
@@ -48,6 +49,7 @@ class NewItemSlots:
     def __init__(self, maker: ListMaker, factors: Array) -> None:
         assert maker.source
         self._maker, self._source, self._factors = maker, maker.source, factors
+        self._rules = maker.rules.unsteered()
         self.items, self._slots = np.flatnonzero(factors), maker.settings.new_items * maker.settings.k
         self._is_known = np.zeros(len(factors), bool)
         for targets in self._targets():
@@ -55,7 +57,7 @@ class NewItemSlots:
 
     def balanced_factors(self, sample: Queries) -> Array:
         """Those under which a sample of the owners would draw each item in proportion to its first factor."""
-        items, chances = self._candidates(sample)
+        items, chances = self._candidates(self._maker.rules.with_groups(sample))
         factors, fair = self._factors.copy(), self._slots * len(items) * self._factors[self.items] / self._factors.sum()
         for _ in range(_ROUNDS):
             weights = chances * factors[items]
@@ -67,14 +69,19 @@ class NewItemSlots:
         return factors
 
     def fill(self, queries: Queries, lists: TopKResult, num_own: Array) -> tuple[TopKResult, Array]:
-        """The lists with their new items, and how many entries of each then come before the fallback."""
-        k, everyone = self._maker.settings.k, np.arange(len(queries.nodes))
+        """The lists with their new items, and how many entries of each then come before the fallback.
+
+        `same` applies if the queries have their groups.
+        """
+        k, everyone = lists.indices.shape[1], np.arange(len(queries.nodes))
         if not (len(self.items) and len(everyone)):
             return lists, num_own
         # A share such as 1.5 slots is 1 for some owners and 2 for others.
-        wanted = np.floor(self._slots + _uniform(queries.nodes.indices)).astype(np.int64).clip(max=k)
-        listed = pair_keys(everyone[:, None], lists.indices)[lists.filled]
-        drawn = self._draw(queries._replace(banned=np.union1d(queries.banned, listed)))
+        num_pinned = (np.isin(lists.indices, self._maker.rules.pins) & lists.filled).sum(1)
+        wanted = np.floor(self._maker.settings.new_items * k + _uniform(queries.nodes.indices)).astype(np.int64)
+        wanted = np.minimum(wanted, k - num_pinned)
+        queries = queries._replace(banned=np.union1d(queries.banned, lists.keys()))
+        drawn = self._maker.permitted(queries, self._draw(queries))
 
         # The last entries make room. They come back if the rules leave too few new items.
         num_kept = np.minimum(lists.filled.sum(1), k - wanted)
@@ -82,10 +89,10 @@ class NewItemSlots:
         is_kept = np.arange(k) < num_kept[:, None]
         for part, chosen in ((merged, is_kept), (cut, ~is_kept)):
             part.indices[chosen], part.scores[chosen] = lists.indices[chosen], lists.scores[chosen]
-        self._maker.take(merged, queries, everyone, drawn, most=num_kept + wanted)
+        self._maker.take(merged, everyone, drawn, most=num_kept + wanted)
         num_new = merged.filled.sum(1) - num_kept
-        self._maker.take(merged, queries, everyone, cut)
-        return _spread_out(merged, num_kept, num_new, num_own), num_own + num_new
+        self._maker.take(merged, everyone, cut)
+        return _spread_out(merged, num_kept, num_new, num_pinned, num_own), num_own + num_new
 
     def _targets(self) -> Iterator[Nodes]:
         return (part[self._factors[part.indices] > 0] for part in self._source.targets())
@@ -94,8 +101,7 @@ class NewItemSlots:
         """A row of distinct items for each owner, and their chances before the factors. An empty place has 0."""
         owners, depth = queries.nodes.indices, max(_DEPTH, 4 * math.ceil(self._slots))
         found, known = TopKResult(len(owners), depth), np.flatnonzero(queries.nodes.known)
-        groups = self._maker.rules.groups_of(owners[known])
-        best = search_exactly(self._source.scorer, queries.at(known), self._targets(), depth, groups)
+        best = search(self._source.scorer, queries.at(known), self._targets(), depth, self._rules)
         found.scores[known], found.indices[known] = best.scores, best.indices
         # Scores count from the last candidate's, or from 0 if there are too few to tell.
         lowest = np.where(found.full, found.scores[:, -1], found.scores.min(1, where=found.filled, initial=0))
@@ -128,16 +134,16 @@ def _uniform(keys: Array) -> Array:
     return numbers
 
 
-def _spread_out(lists: TopKResult, starts: Array, counts: Array, num_own: Array) -> TopKResult:
+def _spread_out(lists: TopKResult, starts: Array, counts: Array, num_pinned: Array, num_own: Array) -> TopKResult:
     """Move the `counts` entries from `starts` on to even distances, so that the top of a list has its share too.
 
-    They stay before the fallback, and each takes the score of the entry before it, so that scores never rise.
+    They stay between the pins and the fallback. Each takes the score of the entry before it, so that none rises.
     """
     places, k = np.arange(lists.indices.shape[1]), lists.indices.shape[1]
     number = places - starts[:, None]  # among the new entries
     is_new = (number >= 0) & (number < counts[:, None])
     others_before = (number + 1) * k // counts.clip(1)[:, None] - number - 1
-    others_before = np.minimum(others_before, np.minimum(num_own, starts)[:, None])
+    others_before = others_before.clip(num_pinned[:, None], np.minimum(num_own, starts)[:, None])
     order = np.argsort(np.where(is_new, others_before - 0.5, places), axis=1, kind="stable")
     scores = np.where(is_new, np.inf, lists.scores)
     first = scores.max(1, keepdims=True, where=np.isfinite(scores), initial=-np.inf)

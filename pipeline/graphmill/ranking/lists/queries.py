@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.edges import directions_between
+from graphmill.config.model import ModelSettings
 from graphmill.config.sessions import USER
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
@@ -31,21 +32,39 @@ def linked(
 
 
 def make_queries(dataset: Dataset, settings: TopK, nodes: Nodes) -> Queries:
-    """The indices are sorted. `exclude` goes by all that the user has seen, whether or not it was learnt from."""
-    graph = dataset.graph
-    met = graph.adjacencies, graph.held_out, graph.pruned, graph.seen
-    banned = linked(dataset, settings, settings.exclude, nodes.indices, *met)
-    if len(disliked := linked(dataset, settings, dataset.config.edges, nodes.indices, graph.disliked)):
-        banned = np.union1d(banned, disliked)
+    """The indices are sorted."""
+    banned = banned_pairs(dataset, settings, nodes.indices)
     if settings.from_ == settings.to:
         banned = np.union1d(banned, pair_keys(np.arange(len(nodes)), nodes.indices))
-    return Queries(nodes, banned)
+    return Queries(nodes, banned, met_pairs(dataset, settings, settings.only, nodes.indices) if settings.only else None)
+
+
+def met_pairs(dataset: Dataset, settings: TopK, relations: Iterable[str], owners: Array) -> Array:
+    """`exclude` and `only` go by all that an owner has seen, whether or not it was learnt from."""
+    graph = dataset.graph
+    return linked(dataset, settings, relations, owners, graph.adjacencies, graph.held_out, graph.pruned, graph.seen)
+
+
+def disliked_pairs(dataset: Dataset, settings: TopK, owners: Array) -> Array:
+    return linked(dataset, settings, dataset.config.edges, owners, dataset.graph.disliked)
+
+
+def banned_pairs(dataset: Dataset, settings: TopK, owners: Array) -> Array:
+    excluded, disliked = (
+        met_pairs(dataset, settings, settings.exclude, owners),
+        disliked_pairs(dataset, settings, owners),
+    )
+    return np.union1d(excluded, disliked) if len(disliked) else excluded
+
+
+def has_dislikes(dataset: Dataset, owners: str, targets: str) -> bool:
+    edges = dataset.config.edges
+    return any(edges[way.relation].has_dislikes for way in directions_between(edges, owners, targets))
 
 
 def without_dislikes(dataset: Dataset, settings: TopK, queries: Queries, owners: pa.Array) -> Queries:
     """For next items. `owners` has the ID of each query's user, or that of its session, perhaps with a `user`."""
-    edges = dataset.config.edges
-    if not any(edges[way.relation].has_dislikes for way in directions_between(edges, USER, settings.to)):
+    if not has_dislikes(dataset, USER, settings.to):
         return queries
     if settings.from_ != USER:
         if not pa.types.is_struct(owners.type):
@@ -54,6 +73,13 @@ def without_dislikes(dataset: Dataset, settings: TopK, queries: Queries, owners:
     users = dataset.indices(USER, owners.cast(pa.string()).fill_null(""))
     places = np.flatnonzero(users >= 0)
     distinct, user_of = np.unique(users[places], return_inverse=True)
-    keys = linked(dataset, settings.model_copy(update={"from_": USER}), edges, distinct, dataset.graph.disliked)
+    keys = disliked_pairs(dataset, settings.model_copy(update={"from_": USER}), distinct)
     disliked = from_keys(keys, (len(distinct), dataset.counts[settings.to]))[user_of]
     return queries._replace(banned=np.union1d(queries.banned, pair_keys(places[rows_of(disliked)], disliked.indices)))
+
+
+def owner_type(dataset: Dataset, model: ModelSettings, settings: TopK) -> str | None:
+    """The type of the nodes whose edges a list heeds. For next items that is only the users' dislikes."""
+    if not model.lists_next_items(settings):
+        return settings.from_
+    return USER if has_dislikes(dataset, USER, settings.to) else None

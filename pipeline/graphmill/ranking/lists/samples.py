@@ -28,5 +28,5 @@ def sample_queries(model: TrainedModel, name: str, most: int) -> Queries | None:
     for batch in (each for each in session_batches(run) if (each.model, each.name) == (model.name, name)):
         ids, clicks = read_batch(run, batch)
         if len(ids):
-            return Recommender(model, settings.to).queries(clicks.first(most), bool(settings.exclude))
+            return Recommender(model, settings.to).queries(clicks.first(most), settings)
     return None

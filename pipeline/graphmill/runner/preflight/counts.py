@@ -11,7 +11,8 @@ from graphmill.config.schema import Config
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.export.configs import render_configs
-from graphmill.ingest.catalogue import catalogue_for, check_rules
+from graphmill.ingest.catalogue import catalogue_for
+from graphmill.ingest.rule_checks import check_pins, check_rules
 from graphmill.runner.preflight.machine import free_disk, free_temp_disk, require_devices
 from graphmill.runtime.usage import format_bytes, usable_memory
 from graphmill.store.parts import read_table
@@ -22,6 +23,7 @@ _CLEAR_MISS = 1.5
 
 def check_counts(run: Run) -> None:
     render_configs(run)
+    _check_pins(run, regular_models(run.config.models))
     _require_room(run, regular_models(run.config.models))
 
 
@@ -33,15 +35,18 @@ def check_trial(run: Run, model: str) -> None:
     if any(each.columns for each in run.config.models[model].topk.values()):
         catalogue_for(run, [model])  # which says why, if the stored catalogue lacks one of its columns
         _check_rules(run, [model])
+    _check_pins(run.gated, [model])
     _require_room(run.gated, [model])
 
 
 def _check_rules(run: Run, names: Collection[str]) -> None:
-    config, stage = (
-        run.config.model_copy(update={"models": {name: run.config.models[name] for name in names}}),
-        run.catalogue,
-    )
-    check_rules(config, {kind: read_table(stage.folder, file) for kind, file in stage.output.tables.items()})
+    stage = run.catalogue
+    tables = {kind: read_table(stage.folder, file) for kind, file in stage.output.tables.items()}
+    check_rules(run.config, run.plan.date, names, tables)
+
+
+def _check_pins(run: Run, names: Collection[str]) -> None:
+    check_pins(run.config, run.plan.date, names, Dataset.of(run).indices)
 
 
 def _require_room(run: Run, names: Collection[str]) -> None:

@@ -15,7 +15,7 @@ from graphmill.config.resources import Clicks, FeatureSize, InputSize
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSIONS, Sessions
 from graphmill.ingest.audit import Audit
-from graphmill.ingest.catalogue import check_rules, read_catalogue
+from graphmill.ingest.catalogue import read_catalogue
 from graphmill.ingest.id_rules import type_rules
 from graphmill.ingest.measures import measure_rows
 from graphmill.ingest.messages import explain_failure
@@ -23,6 +23,7 @@ from graphmill.ingest.partitions import find_input
 from graphmill.ingest.read import Split, count_lines
 from graphmill.ingest.read.features import read_features
 from graphmill.ingest.read.ids import plan_listed, plan_node_list
+from graphmill.ingest.rule_checks import check_rules
 from graphmill.ingest.screening import Reading, Screening
 from graphmill.ingest.sources import InputSplit, RunInput
 from graphmill.runner.preflight.distinct import Distinct, hashes_of
@@ -40,7 +41,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     plan = Plan(date=data_date, config=config, inputs=inputs, lists=lists)
     screening = Screening(plan, lambda partitions: _read(plan, partitions))
     reading, counts = screening.reading, screening.counts()
-    check_rules(config, read_catalogue(config, lists, reading.inputs.integer_types))
+    check_rules(config, data_date, config.models, read_catalogue(config, lists, reading.inputs.integer_types))
     failures = []
     for name in (name for name in counts if not config.inputs[name].sql):  # whose rows were not read
         measures = measure_rows(counts[name], config.validation, config.edges.get(name))

@@ -16,6 +16,7 @@ _CLICK_BYTES = 16  # besides its IDs: a time and a place once accepted, and an i
 _EVENT_BYTES = 24  # a target, a weight, a time, a kind, a split and its views
 _SHUFFLED_BYTES = 20  # of a row, besides its IDs
 _ENTRY_BYTES = 7  # of a list: an ID and a score, compressed
+_RULE_BYTES = 5  # of a pair of an owner and a target
 _FEATURE_BYTES = 8  # a token and a value
 _FEATURE_LOAD_COPIES = 4  # while a rank makes its matrix
 _BASELINE_SCRATCH_BYTES = 65  # of a row
@@ -78,6 +79,9 @@ def estimate_resources(config: Config, size: InputSize, devices: Devices) -> Run
     exported += _ENTRY_BYTES * sum(
         size.nodes.get(each.from_, 0) * each.k for model in models for each in model.topk.values()
     )
+    # Each list keeps what `exclude` and `only` name for the reader, in its plan and in the version.
+    named = [name for model in models for each in model.topk.values() for name in (*each.exclude, *each.only)]
+    exported += 2 * _RULE_BYTES * sum(size.edges.get(name, 0) for name in named)
     rows = size.rows + size.clicks.total
     has_fallback = any(model.has_fallback for model in models)
     for_baselines = _BASELINE_SCRATCH_BYTES * rows * (has_fallback and count_shards(config, rows) > 1)

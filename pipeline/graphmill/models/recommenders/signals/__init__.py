@@ -143,8 +143,13 @@ class Signals:
         allowed: Array,
         depth: int,
         users: Array | None = None,
+        asked: Array | None = None,
     ) -> Candidates:
-        """What any signal proposes among the `allowed` items. `others` has each other model's scores."""
+        """What any signal proposes among the `allowed` items, or else the `asked` pairs.
+
+        `others` has each other model's scores.
+        """
+        allowed = allowed if asked is None else np.zeros_like(allowed)
         batch = Batch(histories, allowed, depth, users)
         built_in = [signal(self._arrays, batch) for signal in self._classes]
         models = [
@@ -154,7 +159,7 @@ class Signals:
         place = self._classes.index(items.Popular)
         signals = [*built_in[:place], *models, *built_in[place:]]
         products = [product for signal in signals for product in signal.products()]
-        proposed = np.concatenate([signal.propose() for signal in signals])
+        proposed = np.concatenate([signal.propose() for signal in signals]) if asked is None else asked
         keys, scores = score_candidates(products, histories.weights, allowed, proposed)
         pairs = Pairs(keys, dict(zip(products, scores, strict=True)), batch)
         values = {(each.name, feature): column for each in signals for feature, column in each.columns(pairs).items()}

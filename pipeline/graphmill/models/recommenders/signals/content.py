@@ -24,7 +24,7 @@ _DEPTH_AMONG_NEW = 3  # times the usual, where only new items are asked for
 
 
 def asks_only_for_new(arrays: Mapping[str, Any], allowed: Array) -> bool:
-    """Whether there are established items, and none of them is allowed."""
+    """Whether there are established items, and none of them is allowed. `allowed` is a mask, or indices."""
     is_established = arrays["item_users"] >= FEW_USERS
     return bool(is_established.any() and not is_established[allowed].any())
 

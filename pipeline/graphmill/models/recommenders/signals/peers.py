@@ -8,6 +8,7 @@ from scipy import sparse
 from graphmill.models.recommenders.signals.base import Pairs, Training
 from graphmill.models.recommenders.signals.scored import SparseSignal
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import rows_or_nothing
 
 _LOWEST_CHANCE = 1e-9
 
@@ -22,7 +23,8 @@ class PeerItems(SparseSignal):
         return peers.arrays(training.log) if (peers := training.described.peers) else {}
 
     def sources(self) -> sparse.csr_array:
-        return self.arrays["user_tokens"][self.batch.users]
+        assert self.batch.users is not None
+        return rows_or_nothing(self.arrays["user_tokens"], self.batch.users)
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         columns = super().columns(pairs)

@@ -1,0 +1,1 @@
+"""Lists at request time, from a published version."""
