@@ -18,7 +18,7 @@ from benchmarks.click_log import Shop
 from benchmarks.results import report
 from benchmarks.trial import Trial
 
-_REQUESTS = 1000
+_REQUESTS = 500
 
 
 def publish(shop: Shop, trial: Trial, folder: Path) -> None:

@@ -113,7 +113,7 @@ class Embeddings:
         """The `k` nodes of the same type with the highest cosine, best first. Carried and cold nodes are left out.
 
         A model without vectors ranks them by its own scores. It keeps the rules of the type's list of similar nodes,
-        unless `rules` is false. `name` chooses among several, and then that list's `metric` applies too.
+        unless `rules` is false. `name` chooses among several, and then that list's `metric` is kept too.
         """
         if k < 0:
             raise InputError(f"k is {k}. Ask for a number of neighbours that is not negative.")

@@ -92,6 +92,7 @@ def test_the_catalogues_columns_are_told_apart(tmp_path):
     rows = np.arange(60)
     catalog = {
         "row": rows,
+        "maker_id": rows % 50,
         "ProductID": rows[::-1],
         "brand_name": [f"Brand {row % 5}" for row in rows],
         "long text": [f"A fine thing that has number {row} and more" for row in rows],
@@ -115,3 +116,10 @@ def test_the_catalogues_columns_are_told_apart(tmp_path):
     (tmp_path / "log.csv").write_text("user,item\nu,tent\n")
     with pytest.raises(InputError, match=r"No column of the catalogue .* has the log's items, such as 'tent'"):
         describe_catalog(path, {"path": [str(tmp_path / "log.csv")], "src": "user", "dst": "item"})
+
+
+def test_a_config_that_the_user_has_kept_stays_with_its_input(tmp_path):
+    (tmp_path / "config.yaml").write_text("name: mine")
+    with pytest.raises(InputError, match="fit would replace it"):
+        graphmill.fit(log_frame(), user="who", item="what", out=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["config.yaml"]

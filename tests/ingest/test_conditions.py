@@ -103,10 +103,13 @@ def test_a_cell_with_several_values_is_split_as_it_was_written(cells):
     assert split_cells(pa.array([*cells, None])).to_pylist() == [["Sci Fi", "Home, Garden"], ["x"], None]
 
 
-def test_several_values_in_a_cell_need_bags(tmp_path):
+def test_several_values_in_a_cell_need_bags(tmp_path, project):
     path = text_file(tmp_path, ["red|wool", "red", "wool"])
+    project.write("edges.csv", "src,dst\n0,1\n")
+    project.configure(nodes={"node": {"path": path.name, "id": "id", "where": {"x": "red"}}})
     with pytest.raises(InputError, match=r"takes 'red\|wool' for one value.*bags"):
-        chosen(path, "red")
+        project.run("validate")
+    project.run("validate", validation={"accept": "unmatched_rules"})
     assert chosen(path, "red", bags=["x"]) == [0, 1]
     assert chosen(path, {"not": "red"}, bags=["x"]) == [2]
 

@@ -1,6 +1,7 @@
 """A blend of next items with SR-GNN, refitted on the test sessions, over two days."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -60,8 +61,32 @@ def test_the_member_is_scored_and_weighed(shop):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_published_model_knows_the_item_that_only_test_sessions_have(shop, model):
-    after, unknown = graphmill.load(shop.home, model).recommend([[6, 7], ["nothing"]], k=2, exclude_seen=True)
+    reader = graphmill.load(shop.home, model)
+    after, unknown = reader.recommend([[6, 7], ["nothing"]], k=2, exclude_seen=True, rules=False)
     assert ({item for item, _ in after}, unknown) == ({"8", "99"}, [])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_request_gets_the_published_list_of_the_same_session(shop, model):
+    reader, session = graphmill.load(shop.home, model), sessions_of(2)[5]
+    again, unknown = reader.recommend([session, ["nothing"]], name="next")
+    assert dict(again) == pytest.approx(dict(reader.get_list("d2s5")), rel=1e-3, abs=1e-6)
+    assert reader.recommend([[]], users=["d2s5"], name="next") == [unknown] == [reader.get_list("no session")]
+    page = [session[0], session[0] + 30, session[-1] + 1]
+    assert [int(item) for item, _ in reader.rank(None, page, history=session)] == page[:0:-1]
+
+
+def test_next_items_take_only_pins_and_a_limit_on_lists(shop):
+    lists = {"back": {"only": "sessions"}, "few": {"max_lists": 5, "pin": [99]}}
+    topk = {name: {"from": "session", "to": "item", "k": 3, **rules} for name, rules in lists.items()}
+    project = Project(shop.folder / "copy", shop.spark)
+    for name in ("catalog.csv", "2026-03-02.csv"):
+        project.write(name, (shop.folder / name).read_bytes())
+    project.run(date="2026-03-02", **shop.settings | {"models": {"main": {"algorithm": "blend", "topk": topk}}})
+    back, few = (pq.read_table(project.live / "main/topk" / name).to_pylist() for name in lists)
+    sessions = {f"d2s{number}": set(map(str, items)) for number, items in enumerate(sessions_of(2))}
+    assert {row["id"]: set(row["neighbors"]) for row in back} == sessions
+    assert set(Counter(item for row in few for item in row["neighbors"]).values()) == {5}
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -149,7 +149,8 @@ def test_new_clicks_follow_a_known_users_history(shop, model):
 
 def test_an_unknown_user_gets_the_default_list(shop):
     reader = graphmill.load(shop.home, "blend")
-    assert reader.recommend([["unknown"]], users=["nobody"], name="home") == [reader.get_list("nobody", "home")]
+    for name in ("home", "pushed"):
+        assert reader.recommend([["unknown"]], users=["nobody"], name=name) == [reader.get_list("nobody", name)]
     assert reader.recommend([[]], users=["nobody"], name="again") == [reader.get_list("nobody", "again")] == [[]]
 
 

@@ -106,3 +106,25 @@ def test_the_start_and_the_end_of_a_promotion_stop_no_run_and_a_new_spelling_doe
 def test_rules_that_contradict_each_other_are_refused_with_the_config(project, rules, said):
     with pytest.raises(InputError, match=said):
         load_config(shop_with(project, rules).config_file)
+
+
+def test_commas_in_names_and_numbers_stop_no_live_rule(project):
+    shop_with(project, {"max_per": {"brand": 2, "kind": 3}, "where": {"kind": [41, 42]}})
+    sizes = ["41", "41,5", "42", "42,5"]
+
+    def run(date, authors):
+        write_catalog(
+            project, lambda row: {"brand": authors[int(row["price"]) % 2], "kind": sizes[int(row["price"]) % 4]}
+        )
+        return project.run(date=date).published_version()
+
+    assert run("2026-03-01", ["Smith, John", "Doe, Jane"])
+    assert run("2026-03-02", ["Smith, John", "John, Smith"])
+
+
+def test_a_column_whose_values_are_parted_by_commas_needs_bags(project):
+    write_catalog(
+        shop_with(project, {"max_per": {"tags": 2}}, **NO_BAGS), lambda row: {"tags": row["tags"].replace("|", ", ")}
+    )
+    with pytest.raises(InputError, match="'red, wool' is taken for one value"):
+        check(project)

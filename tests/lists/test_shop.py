@@ -197,7 +197,7 @@ def test_tune_shares_the_walks_and_prints_settings_that_load(project, spark, mon
             "",
             r'no column is called "brnd" \(for models.main.topk.a.max_per.brnd\)(.|\n)*"brand"',
         ),
-        ({"where": {"in_stock": "Yes"}}, "", "no item has 'Yes' in the column \"in_stock\"(.|\n)*'no', 'yes'"),
+        ({"where": {"in_stock": "ja"}}, "", "no item has 'ja'. The column \"in_stock\".*'no', 'yes'"),
         ({"same": "shelf"}, "i5,b5,other,yes\n", "\"i5\" with two values of column shelf: 's0' and 'other'"),
     ],
 )

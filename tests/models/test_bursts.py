@@ -15,7 +15,7 @@ from graphmill.dataset.periods import start_of_newest
 from graphmill.dataset.view import Dataset
 from graphmill.dataset.votes import count_votes
 from graphmill.models.recommenders.base import Problem
-from graphmill.models.recommenders.ranker import fit_models
+from graphmill.models.recommenders.ranker import fit_folds
 from graphmill.ranking.scorers import Nodes
 from graphmill.train.algorithm import OtherFits
 from in_memory import log_from, stored_model
@@ -168,7 +168,7 @@ def test_the_ranker_is_fitted_on_one_thread(monkeypatch):
     monkeypatch.setattr(MLPClassifier, "fit", counting_fit)
     features = np.random.default_rng(0).random((100, 3), np.float32)
     with threadpool_limits(2):
-        fit_models(features, features[:, 0] > 0.5, np.ones(100), 0)
+        fit_folds(features, features[:, 0] > 0.5, np.ones(100), np.arange(100) % 3, 0)
     assert threads == {1}
 
 

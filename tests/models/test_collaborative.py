@@ -168,13 +168,17 @@ def test_the_blend_beats_its_members_and_learns_who_buys_again():
 def test_the_ranker_is_the_model_that_predicts_unseen_rows(count, is_linear):
     features = np.random.default_rng(0).standard_normal((count, 2), np.float32)
     labels = (features[:, 0] if is_linear else features.prod(1)) > 0
-    ranker = Ranker.mean(fit_folds(features, labels, np.ones(count), np.arange(count) % FOLDS, 0))
+    rankers, unseen = fit_folds(features, labels, np.ones(count), np.arange(count) % FOLDS, 0)
+    ranker = Ranker.mean(rankers)
+    assert unseen[1::FOLDS] == pytest.approx(rankers[1].logits(features[1::FOLDS]), abs=1e-4)
     assert np.mean((ranker.logits(features) > 0) == labels) > 0.95
     assert ranker.output.any() != is_linear
 
 
 def test_a_member_that_beats_the_ranker_is_used_alone(monkeypatch):
-    monkeypatch.setattr(blending, "fit_folds", lambda features, *_: [Ranker.of(-np.ones(features.shape[1]))] * FOLDS)
+    monkeypatch.setattr(
+        blending, "fit_folds", lambda features, *_: ([Ranker.of(-np.ones(features.shape[1]))] * FOLDS, -features.sum(1))
+    )
     found = blended(shop(), repeats=False)
     assert found["ndcg"] >= max(each["ndcg"] for each in found["members"].values()) > 0.1
     assert found["ranked_by"] != "the learnt ranker"

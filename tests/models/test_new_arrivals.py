@@ -98,7 +98,9 @@ def test_the_period_before_fills_up_the_sample_and_sees_nothing_later(monkeypatc
 
 def test_the_ranker_learns_from_both_periods_and_is_tested_on_the_latest(monkeypatch):
     log, labels, fit_folds = random_log(), [], blending.fit_folds
-    monkeypatch.setattr(blending, "fit_folds", lambda *given: labels.append(given[1].sum()) or fit_folds(*given))
+    monkeypatch.setattr(
+        blending, "fit_folds", lambda *given: labels.append(given[1][given[3] >= 0].sum()) or fit_folds(*given)
+    )
     monkeypatch.setattr(blending, "DEPTH", 60)  # every item is a candidate
     dataset = SimpleNamespace(seed=0, report=lambda *_: None, feature_columns=lambda _: [])
     _, found = Blend(algorithm="blend").fit_log(

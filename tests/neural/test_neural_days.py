@@ -167,9 +167,7 @@ def test_recommend_numbers_lines_and_says_what_it_did_not_know(shop):
         0: ["i8"],
         2: [],
     }
-    with pytest.raises(InputError, match="only a session model has next items"):
-        graphmill.load(shop.home, "light").recommend([["i0"]])
-    with pytest.raises(InputError, match="A session is a list of items"):
+    with pytest.raises(InputError, match="A history or a page is a list of items"):
         graphmill.load(shop.home, "next").recommend(["i0"])
 
 

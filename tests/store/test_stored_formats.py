@@ -6,6 +6,7 @@
 `format_3` has requests to delete IDs, a day's size, and a cleaned copy of an item-kNN without its best-selling item.
 `format_2_stages` and `format_3_stages` have a blend with a rule, and the stages that `score` and the next day read.
 `format_3_content` has a blend whose learnt ranker reads a catalogue with unsold items, and rows that were only seen.
+`format_3_rules` has an item-kNN whose list keeps every kind of rule for the reader.
 """
 
 import shutil
@@ -19,6 +20,7 @@ import graphmill
 from graphmill.backtest.score import score_version
 from graphmill.config.loader import load_config
 from graphmill.dataset.view import Dataset
+from graphmill.errors import InputError
 from graphmill.ingest.read.lake.columns import unpack
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.scorers import Nodes
@@ -95,6 +97,23 @@ def test_a_stored_recommender_still_gives_the_scores_that_it_published(fixture, 
         items, scores = zip(*model.get_list(user, name="for_user"), strict=True)
         nodes = (model._stored.look_up(kind, pa.array(ids)) for kind, ids in (("user", [user]), ("item", items)))
         assert model._stored.scorer.score(*nodes).toarray()[0] == pytest.approx(scores, rel=1e-4)
+
+
+def test_a_stored_list_keeps_its_rules_at_request_time():
+    model = graphmill.load(Path(__file__).parent / "format_3_rules")
+    for name in ("for_user", "again"):
+        for user in ("u1", "u2", "u3"):
+            [entries] = model.recommend([[]], users=[user], name=name)
+            assert entries
+            assert list(dict(entries)) == list(dict(model.get_list(user, name)))
+            assert dict(entries) == pytest.approx(dict(model.get_list(user, name)), abs=1e-5)
+
+
+def test_a_version_with_no_stored_rules_answers_only_without_them():
+    model = graphmill.load(Path(__file__).parent / "format_2_recommenders", "main")
+    with pytest.raises(InputError, match="from an earlier release"):
+        model.recommend([["i1"]])
+    assert model.recommend([["i1"]], rules=False)[0]
 
 
 def test_a_version_keeps_its_unsold_items_and_the_rows_that_were_only_seen():

@@ -50,7 +50,9 @@ class ScratchPipeline:
         self._original, self._folder, self.notes = config, folder, list(_unknowable(config, subjects))
         train = config.train if config.train.launch else config.train.model_copy(update={"hosts": 1})
         silent = {"workdir": folder.url, "sinks": {}, "alerts": Alerts(), "propagate": [], "train": train}
-        self._config = config.model_copy(update=silent)
+        # No rule is live here, so one that has ceased to match would be taken for a mistake.
+        validation = config.validation.model_copy(update={"accept": [*config.validation.accept, "unmatched_rules"]})
+        self._config = config.model_copy(update=silent | {"validation": validation})
         self.deletions = Deletions(home_of(self._config))
         self._take_deletions()
         self._undated = {

@@ -12,7 +12,7 @@ from graphmill.cli.options import ConfigFile, KeepRules, ListName
 from graphmill.cli.output import notes, results
 from graphmill.config.loader import load_config
 from graphmill.config.model import regular_models
-from graphmill.config.sessions import Sessions
+from graphmill.config.sessions import USER, Sessions
 from graphmill.errors import InputError
 from graphmill.store.run import home_of
 
@@ -34,7 +34,7 @@ def recommend(
     rules: KeepRules = True,
 ) -> None:
     """Make a list for each session or cart in a file. Items that the model does not know are skipped."""
-    from graphmill.ingest.session_requests import read_session_requests
+    from graphmill.ingest.session_requests import how_to_read, read_session_requests
     from graphmill.reader import load, requests_of
 
     if out.is_dir():
@@ -48,12 +48,13 @@ def recommend(
     log = settings.sessions or Sessions(path=[sessions], format="lines")
     integer_types = [*settings.integer_types, *[choice.targets] * (server.targets.ids.type == "int64")]
     log = log.model_copy(update={"item_type": choice.targets})
+    is_by_user = how_to_read(sessions, log, lines)[1].owners == [USER]
     out.parent.mkdir(parents=True, exist_ok=True)
     draft, writer = out.with_name(f".{out.name}.draft"), None
     try:
         for ids, items in read_session_requests(sessions, log, lines, integer_types):
             clicks = requests.clicks(choice, items)
-            lists = server.lists(requests.owners(choice, _users_in(ids)), clicks, k, exclude_seen)
+            lists = server.lists(requests.owners(choice, _users_in(ids, is_by_user)), clicks, k, exclude_seen)
             table = lists.as_table(ids, server.targets.ids.take(lists.indices[lists.filled]))
             known = server.targets.at(clicks.items).known
             writer = writer or pq.ParquetWriter(draft, table.schema, compression="zstd")
@@ -74,8 +75,8 @@ def recommend(
     results.print(f"Wrote {count:,} lists from version {embeddings.version} to {out}")
 
 
-def _users_in(ids: pa.Array) -> list[str | None]:
+def _users_in(ids: pa.Array, is_by_user: bool) -> list[str | None]:
     """Whose each session is, where a log says so."""
-    users = ids.field("user") if isinstance(ids, pa.StructArray) else pa.nulls(len(ids))
+    users = ids.field("user") if isinstance(ids, pa.StructArray) else ids if is_by_user else pa.nulls(len(ids))
     texts: list[str | None] = users.cast(pa.string()).to_pylist()
     return texts

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, StrictBool
 
 from graphmill.config.base import Count, OneOrMore, Section, Word
 
@@ -44,8 +44,9 @@ class Thresholds(Section):
 
 class Evaluate(Thresholds):
     #: The relation whose newest edges are held out, to measure the models on. Unset, a config with `{date}` holds out
-    #: the relations that its lists are for, and its newest sessions. `false` turns that off.
-    holdout: Word | Literal[False] | None = None
+    #: the relations that its lists are for, and its newest sessions. `true` does that for any config, and `false`
+    #: for none.
+    holdout: Word | StrictBool | None = None
     fraction: float = Field(0.05, gt=0, le=0.5)  #: The share of a relation's edges, or of the sessions, to hold out.
     #: After the gate, go on training with the held-out edges and the test sessions, and publish that model.
     refit: bool = True

@@ -19,10 +19,10 @@ class Holdout:
         models: list[ModelSettings],
     ) -> None:
         self._settings, self._edges, self._sessions, self._models = settings, edges, sessions, models
-        self.named = settings.holdout or None
+        self.named = settings.holdout if isinstance(settings.holdout, str) else None
         self._may_choose = settings.refit and settings.holdout is not False
         is_daily = any(each.is_daily for each in edges.values()) or bool(sessions and sessions.is_daily)
-        self._chooses_edges = self._may_choose and (is_daily or bool(self.named))
+        self._chooses_edges = self._may_choose and (is_daily or bool(settings.holdout))
 
     @property
     def relations(self) -> list[str]:
@@ -37,7 +37,8 @@ class Holdout:
             return 0
         if self._sessions.has_test:
             return self._sessions.test_fraction or 0
-        return self._settings.fraction if self._may_choose and self._sessions.is_daily else 0
+        is_wanted = self._sessions.is_daily or self._settings.holdout is True
+        return self._settings.fraction if self._may_choose and is_wanted else 0
 
     @property
     def has_sessions(self) -> bool:

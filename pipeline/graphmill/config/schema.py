@@ -348,14 +348,15 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _gates_can_be_measured(self) -> Self:
-        gates = self.evaluate
-        if gates.holdout and gates.holdout not in self.edges:
+        gates, holdout = self.evaluate, self.holdout
+        if (named := holdout.named) and named not in self.edges:
+            raise ValueError(f'evaluate.holdout: there is no relation "{named}". {suggest(named, self.edges)}')
+        if named and named not in self.learnt_edges:
+            raise ValueError(f'evaluate.holdout: "{named}" has learn: false. Name a relation that is learnt.')
+        if gates.holdout is True and not gates.refit:
             raise ValueError(
-                f'evaluate.holdout: there is no relation "{gates.holdout}". {suggest(gates.holdout, self.edges)}'
+                "evaluate.holdout: with refit: false, what is held out is never learnt. Name its relation."
             )
-        if gates.holdout and gates.holdout not in self.learnt_edges:
-            raise ValueError(f'evaluate.holdout: "{gates.holdout}" has learn: false. Name a relation that is learnt.')
-        holdout = self.holdout
         measured = {
             name: holdout.has_sessions if each.inputs().data == SESSIONS else bool(holdout.way_of_links(each))
             for name, each in self.models.items()

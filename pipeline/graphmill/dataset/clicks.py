@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.runtime.arrays import Array
+from graphmill.runtime.sparse import ranges
 
 
 class Clicks(NamedTuple):
@@ -36,6 +37,10 @@ class Clicks(NamedTuple):
     def only(self, kept: Array) -> "Clicks":
         """The same sessions, with only the clicks for which `kept` is true."""
         return Clicks(self.items[kept], np.append(0, kept.cumsum())[self.offsets])
+
+    def at(self, sessions: Array) -> "Clicks":
+        starts, stops = self.offsets[sessions], self.offsets[sessions + 1]
+        return Clicks(self.items[ranges(starts, stops)], np.append(0, np.cumsum(stops - starts)))
 
     def first(self, count: int) -> "Clicks":
         offsets = self.offsets[: count + 1]

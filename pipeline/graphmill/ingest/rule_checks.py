@@ -4,7 +4,6 @@ A new rule that matches nothing is a mistake. One that the live version already 
 ended, so that is only a warning.
 """
 
-import datetime as dt
 import logging
 import re
 from collections import Counter
@@ -22,7 +21,6 @@ from graphmill.config.topk import TopK
 from graphmill.errors import InputError
 from graphmill.ingest.catalogue import apply_condition, rows_meeting
 from graphmill.ingest.findings import Finding, explain_findings
-from graphmill.ingest.past import Past
 from graphmill.ingest.read.conditions import near_misses
 from graphmill.ingest.read.values import (
     FALSE,
@@ -36,6 +34,9 @@ from graphmill.ingest.read.values import (
     split_cell,
 )
 from graphmill.runtime.arrays import Array
+from graphmill.store.manifest import VersionManifest
+from graphmill.store.run import Plan, home_of
+from graphmill.store.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +52,11 @@ class _Doubt(NamedTuple):
 _Doubts = Iterator[tuple[str, Any, _Doubt]]  # each with its key in the list, and with what identifies its rule
 
 
-def check_rules(config: Config, date: dt.date, models: Collection[str], tables: Mapping[str, pa.Table]) -> None:
-    _enforce(config, date, models, lambda settings: _doubts_about_columns(config, settings, tables))
+def check_rules(config: Config, models: Collection[str], tables: Mapping[str, pa.Table]) -> None:
+    _enforce(config, models, lambda settings: _doubts_about_columns(config, settings, tables))
 
 
-def check_pins(
-    config: Config, date: dt.date, models: Collection[str], indices: Callable[[str, pa.Array], Array]
-) -> None:
+def check_pins(config: Config, models: Collection[str], indices: Callable[[str, pa.Array], Array]) -> None:
     """`indices` gives those of a type's nodes by ID, or -1."""
 
     def doubts(settings: TopK) -> _Doubts:
@@ -65,10 +64,10 @@ def check_pins(
             pin, kind = settings.pin[place], settings.to
             yield "pin", pin, _Doubt(f"no {kind} has the ID {pin!r}. Correct it, or add it to nodes.{kind}.")
 
-    _enforce(config, date, models, doubts)
+    _enforce(config, models, doubts)
 
 
-def _enforce(config: Config, date: dt.date, models: Collection[str], doubts_about: Callable[[TopK], _Doubts]) -> None:
+def _enforce(config: Config, models: Collection[str], doubts_about: Callable[[TopK], _Doubts]) -> None:
     doubts = []
     for model in models:
         for name, settings in config.models[model].topk.items():
@@ -79,7 +78,7 @@ def _enforce(config: Config, date: dt.date, models: Collection[str], doubts_abou
                 raise InputError(f"{place}: {error}") from None
     if not doubts:
         return
-    live, findings = Past(config, date).baseline_plan, []
+    live, findings = _live_plan(config), []
     lists = [each for model in live.config.models.values() for each in model.topk.values()] if live else []
     established = [rule for each in lists for rule in _rules_of(each)]
     for key, rule, doubt in doubts:
@@ -89,6 +88,13 @@ def _enforce(config: Config, date: dt.date, models: Collection[str], doubts_abou
             log.warning("%s: %s", key, doubt.message)
     if lines := explain_findings(findings, config.validation):
         raise InputError("\n".join(lines))
+
+
+def _live_plan(config: Config) -> Plan | None:
+    versions = Versions(home_of(config))
+    live = versions.history().live
+    manifest = VersionManifest.find_intact(versions.folder(live) / "manifest.json") if live else None
+    return Plan.find_intact(versions.home / f"{manifest.run}/plan.json") if manifest else None
 
 
 def _rules_of(settings: TopK) -> Iterator[Any]:
@@ -123,6 +129,10 @@ def _doubts_about_columns(config: Config, settings: TopK, tables: Mapping[str, p
                 f"same: no {settings.from_} shares a value with any {settings.to}, so every list would be empty.\n"
                 f"{owners.examples} {targets.examples}"
             )
+
+
+def _is_surely_several(cell: str) -> bool:
+    return "|" in cell or is_list(cell)
 
 
 class _Column:
@@ -186,23 +196,24 @@ class _Column:
         if not self.spellings:
             yield _Doubt(f"{self.examples} Fill it in, or name another.")
         cells = self._cells_with_several()
-        # A comma may be part of a name. It parts values if each of those also occurs in another cell.
+        yield from map(self._needs_bags, filter(_is_surely_several, cells))
+        # A comma may be part of a name. It parts values if that is common, and each of those is in another cell too.
         counts = Counter([*self.spellings, *(key for keys in cells.values() for key in keys)])
-        for cell, keys in cells.items():
-            if "|" in cell or is_list(cell) or all(counts[key] > 1 for key in keys):
-                yield self._needs_bags(cell)
+        parted = [cell for cell, keys in cells.items() if all(counts[key] > 1 for key in keys)]
+        if parted and self._values.rows_matching(parted).sum() > _WIDESPREAD * len(self._values.rows):
+            yield self._needs_bags(parted[0])
 
     def _cells_with_several(self) -> dict[str, set[str]]:
         """The cells of a column of text that look as if they had several values, with the keys of those."""
         found = {}
         for cell in () if pa.types.is_nested(self._cells.type) else self.spellings.values():
             separator = next((each for each in SEPARATORS if each in cell), "")
-            if separator or is_list(cell):
+            if (separator and not re.fullmatch(r"[-+]?[\d.]+,\d+", cell)) or is_list(cell):
                 found[cell] = set(map(key_of, split_cell(cell, separator))) - {""}
         return found
 
     def _needs_bags(self, cell: str) -> _Doubt:
-        num_alike = self._values.rows_matching(self._cells_with_several()).sum()
+        num_alike = self._values.rows_matching(filter(_is_surely_several, self._cells_with_several())).sum()
         return _Doubt(
             f"{cell!r} is taken for one value. If it is several, set nodes.{self._kind}.bags: [{self._name}].",
             bool(num_alike > _WIDESPREAD * len(self._values.rows)),

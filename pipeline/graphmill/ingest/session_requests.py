@@ -31,6 +31,11 @@ def read_session_requests(
 
     Users may share a session's ID, so where the log names both, an ID is a struct of `id` and `user`.
     """
+    return _read(*how_to_read(url, settings, lines), integer_types)
+
+
+def how_to_read(url: str, settings: Sessions, lines: bool | None) -> tuple[InputFile, Sessions]:
+    """As the config's log, or as one session a line."""
     files = list_files(url)
     if len(files) != 1:
         raise InputError(
@@ -40,7 +45,11 @@ def read_session_requests(
         raise InputError("--log needs the log's columns, and the config has one session a line. Remove it.")
     if not settings.by_line and (lines or (lines is None and not _is_log(files[0], settings))):
         settings = Sessions(path=[url], format="lines", encoding=settings.encoding, item_type=settings.item_type)
-    plan, collected = plan_splits(files[0], file_options(settings), settings.columns, WHOLE_FILE), []
+    return files[0], settings
+
+
+def _read(file: InputFile, settings: Sessions, integer_types: Collection[str]) -> Iterator[tuple[pa.Array, pa.Array]]:
+    plan, collected = plan_splits(file, file_options(settings), settings.columns, WHOLE_FILE), []
     integers = {*plan.integer_roles, *integer_types, *[SESSION] * settings.by_line}
     id_types = [pa.int64() if owner in integers else pa.string() for owner in settings.owners]
     for split in plan.splits:

@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphmill.config.edges import Relation
+from graphmill.config.features import FeatureTable
 from graphmill.config.files import FileOptions
+from graphmill.config.lists import Labels, NodeList
 from graphmill.config.schema import Config
 from graphmill.config.sessions import SESSION, TEST_FILES, USER, Sessions
 from graphmill.errors import printable
@@ -117,6 +119,7 @@ class RunInput:
         self.integer_types = config.integer_types
         for name in config.inputs:
             self._sniff(name, partitions[name])
+        self.findings += _doubts_about_tables(config, lists)
 
     def infer_id_types(self, relation: Relation | Sessions, integer_roles: Collection[str]) -> None:
         """A column of integers makes its type's IDs integers, unless the config says otherwise."""
@@ -183,6 +186,17 @@ class RunInput:
             relation.by_line or all("session" in plan.integer_roles for plan in plans if plan.splits)
         ):
             self.integer_types.add(SESSION)
+
+
+def _doubts_about_tables(config: Config, lists: Mapping[str, list[InputFile]]) -> Iterator[Finding]:
+    """What the first rows of the tables of nodes show about their `where`."""
+    tables: dict[str, NodeList | FeatureTable | Labels | None] = {"labels": config.labels}
+    for section in ("nodes", "features", "delete"):
+        tables |= {f"{section}.{name}": each for name, each in getattr(config, section).items()}
+    for key, settings in tables.items():
+        for file in lists.get(key, []) if settings and settings.where else ():
+            assert settings
+            yield from plan_splits(file, settings, {"id": settings.id or 0}).findings
 
 
 def _moved_ends(relation: Relation, splits: list[Split]) -> Iterator[Finding]:

@@ -38,7 +38,7 @@ class _Column(NamedTuple):
 def describe_catalog(url: str, log: Mapping[str, Any]) -> dict[str, Any]:
     """The config's `nodes`, and its `features` if any column describes the items."""
     columns, ids = _read(url), _some_items(Relation.model_validate(log))
-    id_column = _find_id(url, columns, ids)
+    id_column = _find_id(url, columns, ids, str(log["dst"]))
     kinds = {each.key: kind for each in columns if each is not id_column and (kind := _kind_of(each))}
     by_kind = {kind: [key for key in kinds if kinds[key] == kind] for kind in dict.fromkeys(kinds.values())}
     table = {"path": url, "id": id_column.key}
@@ -74,14 +74,20 @@ def _some_items(log: Relation) -> pa.Array:
     return pa.array([], pa.string())
 
 
-def _find_id(url: str, columns: list[_Column], ids: pa.Array) -> _Column:
-    """The column that has most of the log's items. Row numbers may have them all too, so its name counts as well."""
+def _find_id(url: str, columns: list[_Column], ids: pa.Array, name_in_log: str) -> _Column:
+    """The column that has most of the log's items, each once. Row numbers may too, and then the name decides."""
 
     def fitness(column: _Column) -> float:
         if pa.types.is_nested(column.cells.type):
             return 0
         is_named = _CODES.search(column.word) or re.search("item|sku|product|article|asin", column.word)
-        return float((indices_in(ids, column.cells) >= 0).mean() if len(ids) else 1) * (2 if is_named else 1)
+        coverage = float((indices_in(ids, column.cells) >= 0).mean()) if len(ids) else 1
+        distinctness = len(column.cells.unique()) / max(len(column.cells), 1)
+        return (
+            coverage
+            * distinctness
+            * (2 if str(column.key).casefold() == name_in_log.casefold() else 1.2 if is_named else 1)
+        )
 
     best = max(columns, key=fitness)
     if not fitness(best):

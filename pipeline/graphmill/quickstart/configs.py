@@ -42,7 +42,7 @@ def lists_config(
         "edges": {"log": relation},
         **(describe_catalog(as_url(catalog), relation) if catalog else {}),
         "validation": {"drop": ["src_missing"]},  # a guest's rows
-        "evaluate": {"holdout": "log"},
+        "evaluate": {"holdout": True},
         "models": {"main": {"algorithm": "blend", "topk": lists}},
     }
     return _saved(document, out, "fit", _DAILY)
@@ -66,13 +66,18 @@ def _saved(document: dict[str, Any], out: Path, command: str, note: str = "") ->
     for folder in (Path(file) for relation in config.edges.values() for file in relation.path):
         if out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"--out {out} is inside the input folder {folder}, and would be read as edges. Move it.")
-    path, heading = out / CONFIG_FILE, _HEADING.format(command)
-    if path.exists() and not path.read_bytes().startswith(heading.encode()):
-        raise InputError(f"{path} exists, and {command} would replace it. Choose another --out, or use graphmill run.")
+    require_free(out, command)
     out.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
-    path.write_text(heading + note + text, encoding="utf-8")
+    (out / CONFIG_FILE).write_text(_HEADING.format(command) + note + text, encoding="utf-8")
     return config
+
+
+def require_free(out: Path, command: str) -> None:
+    """A folder is free unless its config is the user's own."""
+    path = out / CONFIG_FILE
+    if path.exists() and not path.read_bytes().startswith(_HEADING.format(command).encode()):
+        raise InputError(f"{path} exists, and {command} would replace it. Choose another --out, or use graphmill run.")
 
 
 def reason_to_accept(config: Config) -> str | None:

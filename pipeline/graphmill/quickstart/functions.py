@@ -14,7 +14,14 @@ import pyarrow.parquet as pq
 from graphmill.config.dates import data_date
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
-from graphmill.quickstart.configs import embeddings_config, given, lists_config, reason_to_accept, with_way_on
+from graphmill.quickstart.configs import (
+    embeddings_config,
+    given,
+    lists_config,
+    reason_to_accept,
+    require_free,
+    with_way_on,
+)
 from graphmill.reader import Embeddings, load
 from graphmill.runner.plan import start_run
 from graphmill.runner.preflight.machine import require_devices
@@ -38,6 +45,7 @@ def fit(
     """
 
     def configure(folder: Path) -> Config:
+        require_free(folder, "fit")
         log = _as_file(data, folder / "input/log.parquet", [user, item, time])
         items = None if catalog is None else _as_file(catalog, folder / "input/catalog.parquet")
         return lists_config([log], user, item, time, items, folder)
@@ -66,6 +74,7 @@ def embed(
     relation = given(src=src, dst=dst, src_type=src_type, dst_type=dst_type, weight=weight, directed=directed or None)
 
     def configure(folder: Path) -> Config:
+        require_free(folder, "embed")
         columns = None if None in (src, dst) else [src, dst, weight]
         edges = _as_file(data, folder / "input/edges.parquet", columns)
         return embeddings_config([edges], relation, {"algorithm": algorithm, **settings}, None, folder)

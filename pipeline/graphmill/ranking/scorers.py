@@ -62,6 +62,13 @@ class Nodes:
         return np.isin(self.statuses, LISTABLE)
 
     @cached_property
+    def by_index(self) -> Array:
+        """Whether each index, up to the highest of these, is among them."""
+        is_here = np.zeros(self.indices.max(initial=-1) + 1, bool)
+        is_here[self.indices] = True
+        return is_here
+
+    @cached_property
     def unit_vectors(self) -> Array:
         return normalize(self.vectors)
 

@@ -151,6 +151,7 @@ class VersionModel(StoredModel):
         metric: Metric | None = None,
     ) -> None:
         self._folder, self._manifest, self._name, self.published = folder, manifest, name, manifest.models[name]
+        self.relation = relation
         # The first release stored this file only for a network.
         has_weights = any(file.path == Weights.path(name) for file in manifest.files)
         self._weights = Weights.of(folder, name) if has_weights else None

@@ -67,6 +67,11 @@ class TopKResult:
         held = pair_keys(rows, self.indices[places])[self.filled[places]]
         self.offer(places, np.where(is_among(pair_keys(rows, indices), np.sort(held)), -np.inf, scores), indices)
 
+    def at(self, places: Array) -> "TopKResult":
+        some = TopKResult(0, 0)
+        some.scores, some.indices = self.scores[places], self.indices[places]
+        return some
+
     def keys(self) -> Array:
         """The `pair_keys` of each entry's list and target, list by list."""
         rows, _ = np.nonzero(self.filled)

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct, split_keys
+from graphmill.runtime.arrays import Array, is_among, pair_keys, sorted_distinct, split_keys
 from graphmill.runtime.sparse import (
     as_rows,
     from_places,
     keep_largest,
     kernels_for,
     keys_of,
-    largest_in_rows,
+    mark_largest,
+    ranges,
     rows_of,
-    scaled,
     with_data,
     without,
 )
@@ -92,7 +92,8 @@ def score_candidates(
     assert len(allowed) == num_items
     if kernels_for(own.shape, *(each.left.data for each in products), *(each.right for each in products)):
         return _in_kernel(products, own, allowed, np.sort(proposed))
-    wholes = [(_DenseProduct if each.columns else _SparseProduct)(each, own) for each in products]
+    own_keys = np.sort(keys_of(own))
+    wholes = [_DenseProduct(each, own) if each.columns else _SparseProduct(each, own_keys) for each in products]
     keys = sorted_distinct(np.concatenate([proposed, *(each.best(allowed) for each in wholes)]))
     return keys, [each.scores(keys) for each in wholes]
 
@@ -115,46 +116,77 @@ def _in_kernel(
     return keys, [scores[each] for each in products]
 
 
+def _cells_of(product: Product) -> tuple[Array, Array]:
+    """The sorted keys of a sparse product's entries, and their values."""
+    left, right = product.left, product.right
+    if left.shape[0] == 1:
+        return _cells_of_row(left, right, product.exponent)
+    if product.exponent != 1:
+        used = np.unique(left.indices)
+        rows = right[used]
+        left, right = left[:, used], with_data(rows, rows.data**product.exponent)
+    whole = left @ right
+    whole.sort_indices()
+    return keys_of(whole), whole.data
+
+
+def _cells_of_row(left: sparse.csr_array, right: sparse.csr_array, exponent: int) -> tuple[Array, Array]:
+    """For one request. SciPy's product takes a time for each column, however few are used."""
+    starts, stops = right.indptr[left.indices], right.indptr[left.indices + 1]
+    entries = ranges(starts, stops)
+    terms = (left.data.repeat(stops - starts) * right.data[entries] ** exponent).astype(np.float32)
+    items, bits = split_keys(np.sort(pair_keys(right.indices[entries], terms.view(np.uint32))))
+    firsts = np.flatnonzero(np.append(True, items[1:] != items[:-1])[: len(items)])
+    return items[firsts], np.add.reduceat(bits.astype(np.uint32).view(np.float32), firsts)
+
+
 class _SparseProduct:
-    def __init__(self, product: Product, own: sparse.csr_array) -> None:
-        left, right = product.left, product.right
-        if product.exponent != 1:
-            used = np.unique(left.indices)
-            rows = right[used]
-            left, right = left[:, used], with_data(rows, rows.data**product.exponent)
-        self._product, self._whole = product, left @ right
-        self._own = self._whole.multiply(with_data(own, np.ones(own.nnz)))
-        self._new = self._whole - self._own
+    def __init__(self, product: Product, own_keys: Array) -> None:
+        self._product, (self._keys, self._values) = product, _cells_of(product)
+        users, self._items = split_keys(self._keys)
+        self._starts = np.searchsorted(users, np.arange(product.left.shape[0] + 1))
+        self._new = self._values.copy()
+        self._new[np.searchsorted(self._keys, own_keys[is_among(own_keys, self._keys)])] = 0
 
     def best(self, allowed: Array) -> Array:
-        if not self._product.depth:
+        if not (depth := self._product.depth):
             return np.empty(0, np.int64)
-        ranked = scaled(scaled(self._new, columns=self._product.factors), columns=allowed)
-        return keys_of(keep_largest(ranked, self._product.depth))
+        ranked = self._new * allowed[self._items]
+        if self._product.factors is not None:
+            ranked *= self._product.factors[self._items]
+        best: Array = self._keys[mark_largest((self._starts, self._items, ranked), depth)]
+        return best
 
     def scores(self, keys: Array) -> Scores:
-        whole = self._whole.sorted_indices()
-        cells = np.append(keys_of(whole), np.iinfo(np.int64).max)
-        places = np.searchsorted(cells, keys)
-        values = np.where(cells[places] == keys, np.append(whole.data, np.float32(0))[places], 0)
-        fourth_powers = with_data(self._new, np.square(np.square(self._new.data)))
-        return Scores(values, self._own.sum(1), self._new.sum(1), fourth_powers.sum(1))
+        places = np.searchsorted(self._keys, keys)
+        values = np.where(np.append(self._keys, -1)[places] == keys, np.append(self._values, np.float32(0))[places], 0)
+        sums, has_any = np.zeros((3, len(self._starts) - 1), np.float32), self._starts[1:] > self._starts[:-1]
+        terms = self._values - self._new, self._new, np.square(np.square(self._new))
+        sums[:, has_any] = np.add.reduceat(terms, self._starts[:-1][has_any], 1)
+        return Scores(values, *sums)
 
 
 class _DenseProduct:
     def __init__(self, product: Product, own: sparse.csr_array) -> None:
         assert product.columns
         self._depth, self._columns, self._whole = product.depth, product.columns, product.left @ product.right
-        cells = self._columns.select(own)
-        self._own_sums = np.bincount(rows_of(cells), self._whole[rows_of(cells), cells.indices], own.shape[0])
+        places = self._columns.places[own.indices]
+        cells = rows_of(own)[places >= 0], places[places >= 0]
+        self._own_sums = np.bincount(cells[0], self._whole[cells], own.shape[0])
         self._new = self._whole.copy()
-        self._new[rows_of(cells), cells.indices] = 0
+        self._new[cells] = 0
 
     def best(self, allowed: Array) -> Array:
         if not self._depth:
             return np.empty(0, np.int64)
-        best = largest_in_rows(self._new, allowed[self._columns.items], self._depth)
-        return pair_keys(rows_of(best), self._columns.items[best.indices])
+        scores = np.where(allowed[self._columns.items], self._new, -np.inf)
+        depth = min(self._depth, scores.shape[1])
+        best = np.argpartition(scores, -depth, axis=1)[:, -depth:] if depth else scores.astype(np.int64)
+        values = np.take_along_axis(scores, best, 1)
+        keys: Array = pair_keys(np.arange(len(best))[:, None], self._columns.items[best])[
+            (values != 0) & (values > -np.inf)
+        ]
+        return keys
 
     def scores(self, keys: Array) -> Scores:
         users, items = split_keys(keys)

@@ -43,7 +43,7 @@ def from_places(columns: Array, values: Array, num_columns: int) -> sparse.csr_a
 
 def rows_of(matrix: sparse.csr_array) -> Array:
     """The row of each stored entry."""
-    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def keys_of(matrix: sparse.csr_array) -> Array:
@@ -59,15 +59,20 @@ def from_keys(keys: Array, shape: tuple[int, int]) -> sparse.csr_array:
 def keep_largest(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
     """The `k` largest entries of each row, without zeros. A lower column wins a tie."""
     kernels = kernels_for(matrix.shape, matrix.data) if 0 < k < np.diff(matrix.indptr).max(initial=0) else None
-    places = np.flatnonzero(kernels.mark_largest(as_rows(matrix), k) if kernels else _mark_largest(matrix, k))
+    places = np.flatnonzero(kernels.mark_largest(as_rows(matrix), k) if kernels else mark_largest(as_rows(matrix), k))
+    return _entries_at(matrix, places)
+
+
+def _entries_at(matrix: sparse.csr_array, places: Array) -> sparse.csr_array:
     indptr = np.searchsorted(places, matrix.indptr).astype(matrix.indptr.dtype)
     return sparse.csr_array((matrix.data[places], matrix.indices[places], indptr), matrix.shape)
 
 
-def _mark_largest(matrix: sparse.csr_array, k: int) -> Array:
-    data, bounds = matrix.data, matrix.indptr.tolist()
-    kept = data != 0
-    for row in np.flatnonzero(np.diff(matrix.indptr) > k).tolist():
+def mark_largest(matrix: tuple[Array, Array, Array], k: int) -> Array:
+    """Which entries `keep_largest` keeps, of a matrix that is given `as_rows`."""
+    starts, columns, data = matrix
+    kept, bounds = data != 0, starts.tolist()
+    for row in np.flatnonzero(np.diff(starts) > k).tolist():
         span = slice(bounds[row], bounds[row + 1])
         values = data[span][kept[span]]
         if len(values) <= k:
@@ -77,26 +82,18 @@ def _mark_largest(matrix: sparse.csr_array, k: int) -> Array:
         kept[span] &= data[span] >= lowest
         if surplus := np.count_nonzero(kept[span]) - k:
             tied = span.start + np.flatnonzero(data[span] == lowest)
-            by_column = tied[np.argsort(matrix.indices[tied])]
+            by_column = tied[np.argsort(columns[tied])]
             kept[by_column[-surplus:]] = False
     return np.asarray(kept)
-
-
-def largest_in_rows(scores: Array, allowed: Array, k: int) -> sparse.csr_array:
-    """Each dense row's `k` largest among the `allowed` columns, less the zeros among those. Any may win a tie."""
-    candidates = np.flatnonzero(allowed)
-    scores = at_columns(scores, candidates)
-    if len(candidates) > k:
-        best = np.argpartition(scores, -k, axis=1)[:, -k:]
-    else:
-        best = np.tile(np.arange(len(candidates)), (len(scores), 1))
-    return from_places(candidates[best], np.take_along_axis(scores, best, 1), len(allowed))
 
 
 def without(matrix: sparse.csr_array, rows: Array, columns: Array) -> sparse.csr_array:
     """The matrix with nothing in these distinct cells."""
     if not len(rows):
         return matrix
+    if matrix.nnz < matrix.shape[1]:  # SciPy's arithmetic takes a time for each column
+        is_kept = ~is_among(keys_of(matrix), np.sort(pair_keys(rows, columns)))
+        return _entries_at(matrix, np.flatnonzero(is_kept))
     cells = rows.astype(np.int32), columns.astype(np.int32)
     mask = sparse.csr_array((np.ones(len(rows), np.float32), cells), matrix.shape)
     return matrix - matrix.multiply(mask)
@@ -150,6 +147,14 @@ def batch_starts(costs: Array, budget: int) -> Array:
 
 def at_columns(scores: Any, columns: Array) -> Any:
     """`scores[:, columns]`, dense or sparse, with no copy if that is all of it."""
-    if len(columns) == scores.shape[1] and (np.diff(columns) == 1).all():
+    is_ascending = (columns[1:] > columns[:-1]).all()
+    if is_ascending and len(columns) == scores.shape[1]:
         return scores
-    return scores[:, columns] if sparse.issparse(scores) else scores.take(columns, 1)
+    if not sparse.issparse(scores):
+        return scores.take(columns, 1)
+    if not (is_ascending and scores.nnz < len(columns)):
+        return scores[:, columns]
+    # A few entries are looked up, where SciPy would go through all the columns.
+    kept = np.flatnonzero(is_among(scores.indices, columns))
+    entries = scores.data[kept], np.searchsorted(columns, scores.indices[kept]), np.searchsorted(kept, scores.indptr)
+    return sparse.csr_array(entries, (scores.shape[0], len(columns)))

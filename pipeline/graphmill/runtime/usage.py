@@ -5,15 +5,19 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 CGROUP = Path("/sys/fs/cgroup")
+
+_limits: list[Any] = []
+_limiting = threading.Lock()
 
 
 @dataclass
@@ -91,10 +95,19 @@ def format_bytes(count: float) -> str:
     return f"{count / 1e3:.0f} kB"
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """Around a pool of threads, since BLAS's own would spin on the cores that those need. It holds for the process."""
-    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
-    return limit
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Around a pool of threads, since BLAS's own would spin on the cores that those need.
+
+    It holds for the process, until the last thread that has asked for it is done.
+    """
+    with _limiting:
+        _limits.append(_thread_pools().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limiting:
+            _limits.pop().restore_original_limits()  # the newest, so that the one which found no limit is undone last
 
 
 @cache

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+import os
 import tempfile
 from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -59,13 +61,20 @@ def ranged_array(root: Location, stored: StoredArray) -> PiecedArray:
 class _CheckedPart:
     def __init__(self, root: Location, stored: StoredArray, part: Part) -> None:
         self._root, self._stored = root, stored.model_copy(update={"parts": [part]})
+        self._dtype, self._path = np.dtype(stored.dtype), (root / part.path).local_path
+        self._header = part.size - part.rows * self._dtype.itemsize
 
     def __getitem__(self, places: slice | Array) -> Array:
         """The places ascend."""
-        if isinstance(places, slice):
-            return read_array(self._root, self._stored, places.start, places.stop, verify=False)
-        rows: Array = self[int(places[0]) : int(places[-1]) + 1][places - places[0]]
-        return rows
+        if not isinstance(places, slice):
+            rows: Array = self[int(places[0]) : int(places[-1]) + 1][places - places[0]]
+            return rows
+        if self._path:
+            with suppress(OSError), self._path.open("rb", buffering=0) as file:  # a tenth of the time through fsspec
+                start, size = (each * self._dtype.itemsize for each in (places.start, places.stop - places.start))
+                if len(data := os.pread(file.fileno(), size, self._header + start)) == size:
+                    return np.frombuffer(data, self._dtype)
+        return read_array(self._root, self._stored, places.start, places.stop, verify=False)
 
 
 def open_weights(

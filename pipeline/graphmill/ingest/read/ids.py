@@ -17,10 +17,7 @@ from graphmill.store.inputs import InputFile
 def plan_listed(files: list[InputFile], options: FileOptions, columns: Columns) -> Iterator[Split]:
     """Yield one split for each file that has rows."""
     for file in files:
-        plan = plan_splits(file, options, columns, WHOLE_FILE)
-        for finding in plan.findings:
-            raise InputError(finding.message)
-        yield from plan.splits
+        yield from plan_splits(file, options, columns, WHOLE_FILE).splits
 
 
 def plan_node_list(files: list[InputFile], section: str, kind: str, settings: NodeList) -> Iterator[Split]:

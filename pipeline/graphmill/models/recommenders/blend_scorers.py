@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def _as_known_to(member: StoredModel, users: Nodes, item_type: str) -> Nodes:
     if users.added is None:
         return member.at(users.type, users.indices)
     its_users = placed(member.at(users.type, users.indices[users.indices >= 0]), users.indices >= 0)
-    return with_added(member, member.scorer, its_users, item_type, Clicks.of_padded(users.added))
+    return with_added(member.scorer, its_users, Clicks.of_padded(users.added), partial(member.at, item_type))
 
 
 class BlendScorer(LinearScorer):
@@ -146,22 +146,20 @@ class BlendScorer(LinearScorer):
         arrays, _ = self.arrays_for(source, targets.type)
         signals, rankers = self._signals_and_rankers(source, targets.type)
         allowed, among = np.zeros(histories.weights.shape[1], bool), targets.among
-        allowed[targets.indices] = True
+        allowed[: len(targets.by_index)] = targets.by_index
 
         def chances(rows: Array) -> sparse.csr_array:
-            own, numbers = histories.of(rows), None if users is None else users[rows]
+            own = histories if len(rows) == histories.weights.shape[0] else histories.of(rows)
+            numbers = None if users is None else users[rows]
             asked = None if pairs is None else keys_at(pairs, rows)
             candidates = signals.candidates(own, [each[rows] for each in others], allowed, self._depth, numbers, asked)
             values = with_newcomers(
                 rankers.chances(candidates), candidates, own, allowed if among is None else among, arrays
             )
             indptr = np.searchsorted(candidates.users, np.arange(len(rows) + 1)).astype(np.int32)
-            columns = (
-                np.searchsorted(targets.indices, candidates.items) if len(targets) < len(allowed) else candidates.items
-            )
-            return sparse.csr_array((values, columns.astype(np.int32), indptr), (len(rows), len(targets)))
+            return sparse.csr_array((values, candidates.items.astype(np.int32), indptr), (len(rows), len(allowed)))
 
-        return stacked(in_threads(chances, histories.weights.shape[0]))
+        return at_columns(stacked(in_threads(chances, histories.weights.shape[0])), targets.indices)
 
 
 class NextItemScorer(BlendScorer):

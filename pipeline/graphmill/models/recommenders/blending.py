@@ -1,6 +1,7 @@
 """Learning how to rank the signals' candidates, on the validation split."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -18,8 +19,10 @@ from graphmill.models.recommenders.signals.items import Popular
 from graphmill.models.recommenders.signals.own_history import OwnHistory
 from graphmill.models.recommenders.signals.target import UNTRAINED_WEIGHT_OF_WORTH, WORTH, TargetPopular
 from graphmill.models.recommenders.validation import MIN_USERS, K, Validation
+from graphmill.ranking.similarity import MAX_THREADS
 from graphmill.runtime.arrays import Array, pair_keys
 from graphmill.runtime.sparse import keys_of
+from graphmill.runtime.usage import one_blas_thread, usable_cores
 
 DEPTH = 40
 _MIN_LABELS = 30  # of each value, to learn a ranker from
@@ -65,8 +68,12 @@ class Rankers(NamedTuple):
         features = candidates.select(self.columns)
         logits = self.new.logits(features)
         logits[candidates.is_own] = self.own.logits(features[candidates.is_own])
-        chances: Array = special.expit(logits.clip(_MIN_LOGIT))
-        return chances
+        return _as_chances(logits)
+
+
+def _as_chances(logits: Array) -> Array:
+    chances: Array = special.expit(logits.clip(_MIN_LOGIT))
+    return chances
 
 
 class Examples(NamedTuple):
@@ -132,7 +139,9 @@ def learn_rankers(
     learnt, unseen_chances, unlearnt = _cross_validate(*examples, seed, units)
     unseen_chances = unseen_chances[: len(candidates.users)]
     ndcgs = {_LEARNT: round(ndcg(candidates, unseen_chances), 4)}
-    ndcgs |= {name: round(ndcg(candidates, each.chances(candidates)), 4) for name, each in untrained.items()}
+    with one_blas_thread(), ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
+        measured = list(pool.map(lambda each: ndcg(candidates, each.chances(candidates)), untrained.values()))
+    ndcgs |= {name: round(each, 4) for name, each in zip(untrained, measured, strict=True)}
     best = max(ndcgs, key=lambda name: ndcgs[name])
     rankers = learnt if best == _LEARNT else untrained[best]
     members = {
@@ -196,7 +205,7 @@ def _samples(candidates: Candidates, validation: Validation, seed: int) -> dict[
         rows = candidates.is_own == is_own
         if np.bincount(labels[rows], minlength=2).min() < _MIN_LABELS:
             break
-        samples[is_own] = Sample.of(candidates.features[rows], labels[rows], weights[rows], seed)
+        samples[is_own] = Sample.of(candidates.features, labels, weights, seed, rows)
     return samples
 
 
@@ -225,20 +234,21 @@ def _cross_validate(
     (labels, weights), is_own = _labels(candidates, truth), candidates.is_own
     folds = candidates.users % FOLDS
     tested = [folds == number for number in range(FOLDS)]
-    unlearnt = []
+    unlearnt, logits = [], np.zeros(len(labels), np.float32)
 
     def fit_kind(kind: str, rows: Array, bias: float) -> list[Ranker]:
         if min(np.bincount(labels[rows & ~each], minlength=2).min() for each in tested) < _MIN_LABELS:
             unlearnt.append(kind)
-            return [_mean_of_members(candidates, bias).new] * FOLDS
-        return fit_folds(candidates.features[rows], labels[rows], weights[rows], folds[rows], seed, units)
+            untrained = _mean_of_members(candidates, bias).new
+            logits[rows] = untrained.logits(candidates.features[rows])
+            return [untrained] * FOLDS
+        rankers, unseen = fit_folds(candidates.features, labels, weights, np.where(rows, folds, -1), seed, units)
+        logits[rows] = unseen[rows]
+        return rankers
 
     new = fit_kind(_NEW, ~is_own, _UNTRAINED_BIAS)
     own = fit_kind(_OWN, is_own, _UNTRAINED_BIAS if labels[is_own].any() else _NEVER)
-    chances = np.zeros(len(labels), np.float32)
-    for rows, *fold in zip(tested, new, own, strict=True):
-        chances[rows] = Rankers(candidates.columns, *fold).chances(candidates.at(rows))
-    return Rankers(candidates.columns, Ranker.mean(new), Ranker.mean(own)), chances, unlearnt
+    return Rankers(candidates.columns, Ranker.mean(new), Ranker.mean(own)), _as_chances(logits), unlearnt
 
 
 def _member_weights(rankers: Rankers, candidates: Candidates, repeats: bool) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The small model that ranks `blend`'s candidates: a mix of a logistic regression and a one-layer network."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ REGRESSION_PENALTY = 50
 HIDDEN, FEW_HIDDEN = 48, 16  # units of each fold's network. The few are for very many users
 _ROWS_IN_CACHE = 1024  # with their hidden units
 _NEGATIVES_PER_POSITIVE = 30
-_STEPS, _BATCH, _MAX_EPOCHS = 3000, 512, 20
+_ROWS_SEEN, _MAX_EPOCHS = 1_500_000, 20
+_BATCH, _MAX_BATCH, _BATCHES_PER_EPOCH = 512, 2048, 50  # a large sample has larger batches, since each step is slow
+_LEARNING_RATE = 0.003  # for the smallest
 _NETWORK_SHARES = 0, 0.25, 0.5, 0.75, 1
 
 
@@ -51,27 +54,46 @@ class Ranker(NamedTuple):
 
 def fit_folds(
     features: Array, labels: Array, weights: Array, folds: Array, seed: int, units: int = HIDDEN
-) -> list[Ranker]:
-    """For each fold, a ranker that has not learnt from its rows. The rest must have labels of both kinds.
+) -> tuple[list[Ranker], Array]:
+    """For each fold, a ranker that has not learnt from its rows, and each row's logit by that one.
 
-    All mix their two models alike, in the shares that best predict those unseen rows. With few labels that is mostly
-    the regression, and with many the network.
+    Rows of the fold -1 are left out, and the rest of each fold must have labels of both kinds. All rankers mix their
+    two models alike, in the shares that best predict the unseen rows. With few labels that is mostly the regression,
+    and with many the network.
     """
-    pairs, unseen_logits = [], np.zeros((2, len(labels)), np.float32)
-    for number in range(FOLDS):
+    require_extra("train", "sklearn")
+    import sklearn.linear_model
+    import sklearn.neural_network  # so that the threads do not import them, and their BLAS is there to be limited
+
+    is_used, unseen_logits = folds >= 0, np.zeros((2, len(labels)), np.float32)
+
+    def fit(number: int) -> tuple[Ranker, Ranker]:
         is_tested = folds == number
-        pairs.append(fit_models(features[~is_tested], labels[~is_tested], weights[~is_tested], seed, units))
-        unseen_logits[:, is_tested] = [model.logits(features[is_tested]) for model in pairs[-1]]
+        models = fit_models(Sample.of(features, labels, weights, seed, is_used & ~is_tested), seed, units)
+        tested = features[is_tested]
+        unseen_logits[:, is_tested] = [model.logits(tested) for model in models]
+        return models
+
+    # The network stops early on purpose. Its products are tiny, and on a busy host BLAS's threads would wait for each
+    # other.
+    quiet = warnings.catch_warnings(action="ignore", category=sklearn.exceptions.ConvergenceWarning)
+    with quiet, threadpool_limits(1), ThreadPoolExecutor(FOLDS) as pool:
+        pairs = list(pool.map(fit, range(FOLDS)))
+
+    def mixed(share: float) -> Array:
+        logits: Array = (1 - share) * unseen_logits[0] + share * unseen_logits[1]
+        return logits
 
     def log_loss(share: float) -> float:
-        logits = (1 - share) * unseen_logits[0] + share * unseen_logits[1]
-        return float(weights @ np.logaddexp(0, np.where(labels, -logits, logits)))
+        logits = mixed(share)
+        return float(weights[is_used] @ np.logaddexp(0, np.where(labels, -logits, logits)[is_used]))
 
     share = min(_NETWORK_SHARES, key=log_loss)
-    return [
+    rankers = [
         Ranker((1 - share) * regression.linear + share * network.linear, network.hidden, share * network.output)
         for regression, network in pairs
     ]
+    return rankers, mixed(share)
 
 
 class Sample(NamedTuple):
@@ -85,9 +107,10 @@ class Sample(NamedTuple):
     logit_shift: float  # takes back what dropping negatives has added to each logit
 
     @classmethod
-    def of(cls, features: Array, labels: Array, weights: Array, seed: int) -> "Sample":
-        negative_share = min(1, _NEGATIVES_PER_POSITIVE * labels.sum() / (~labels).sum())
-        kept = labels | (np.random.default_rng(seed).random(len(labels)) < negative_share)
+    def of(cls, features: Array, labels: Array, weights: Array, seed: int, among: Array) -> "Sample":
+        is_true = labels[among]
+        negative_share = min(1, _NEGATIVES_PER_POSITIVE * is_true.sum() / (~is_true).sum())
+        kept = np.flatnonzero(among)[is_true | (np.random.default_rng(seed).random(len(is_true)) < negative_share)]
         rows, weights = features[kept], weights[kept]
         mean, deviation = rows.mean(0), rows.std(0)
         scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-4)
@@ -112,26 +135,22 @@ class Sample(NamedTuple):
         return Ranker.of(linear[:-1], linear[-1])
 
 
-def fit_models(features: Array, labels: Array, weights: Array, seed: int, units: int = HIDDEN) -> tuple[Ranker, Ranker]:
+def fit_models(sample: Sample, seed: int, units: int) -> tuple[Ranker, Ranker]:
     """The regression and the network. The logits of each are those of the chance that a label is true."""
-    require_extra("train", "sklearn")
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
-    sample = Sample.of(features, labels, weights, seed)
-    steps = _STEPS * units // HIDDEN  # a smaller network needs fewer
+    rows_seen = _ROWS_SEEN * units // HIDDEN  # a smaller network needs fewer
+    batch = int(np.clip(len(sample.rows) // _BATCHES_PER_EPOCH, _BATCH, _MAX_BATCH))
     network = MLPClassifier(
         (units,),
-        alpha=500 / labels.sum(),
-        batch_size=min(_BATCH, len(sample.rows)),
-        learning_rate_init=0.003,
-        max_iter=int(np.clip(steps * _BATCH / len(sample.rows), 3, _MAX_EPOCHS)),
+        alpha=500 / sample.labels.sum(),
+        batch_size=min(batch, len(sample.rows)),
+        learning_rate_init=_LEARNING_RATE * (batch / _BATCH) ** 0.75,
+        max_iter=int(np.clip(rows_seen / len(sample.rows), 3, _MAX_EPOCHS)),
         random_state=seed % 2**32,
     )
-    # The network stops early on purpose. Its products are tiny, and on a busy host threads would wait for each other.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
-        regression = sample.regression()
-        network.fit(sample.rows, sample.labels, sample.weights)
+    regression = sample.regression()
+    network.fit(sample.rows, sample.labels, sample.weights)
     only_bias = Ranker.of(np.zeros(len(sample.mean)), network.intercepts_[1][0] + sample.logit_shift)
     hidden, output = sample.unscaled(network.coefs_[0], network.intercepts_[0]), network.coefs_[1][:, 0]
     return sample.as_ranker(regression), only_bias._replace(hidden=hidden, output=output.astype(np.float32))

@@ -34,7 +34,9 @@ def problem_arrays(stored: StoredModel, number: int) -> dict[str, Any]:
 def in_threads(work: Callable[[Array], Result], count: int) -> list[Result]:
     """`work` for batches of the numbers below `count`, on all cores."""
     fewest, most = _BATCH_ROWS
-    threads = max(1, min(usable_cores(), count // fewest))
+    if count < 2 * fewest:
+        return [work(np.arange(count))]
+    threads = min(usable_cores(), count // fewest)
     batches = np.array_split(np.arange(count), max(threads, math.ceil(count / most)))
     if threads == 1:
         return list(map(work, batches))

@@ -16,6 +16,7 @@ from graphmill.runtime.sparse import entries_of
 
 _DEPTH_FACTOR = 4  # how much deeper than k a search goes where a rule may turn its results down
 _POPULAR_AT_FIRST, _MAX_POPULAR_AT_ONCE = 256, 1 << 16
+_MAX_POPULAR = 10_000  # that are tried under caps, whose combinations of values may be endless
 # Beside an index, so many targets are scored exactly: of each boost, and of each combination of capped values.
 _MAX_BOOSTED, _MAX_ALIKE = 10_000, 1000
 _PINNED = np.finfo(np.float32).max  # a pin's score until its list is finished
@@ -27,6 +28,7 @@ class Source(NamedTuple):
     scorer: Scorer
     targets: Callable[[], Iterable[Nodes]]
     search_index: Callable[[Queries, int], TopKResult] | None = None  # of the allowed targets
+    are_allowed: bool = False  # whether all its targets are
 
 
 class _PopularityScorer(NamedTuple):
@@ -86,7 +88,7 @@ class ListMaker:
         if source.search_index and queries.only is None:
             asking = _besides(lists, queries).at(places)
             self.take(lists, places, self._search_index(source, asking, lists.indices.shape[1]))
-            if self.rules.caps:
+            if self.rules.caps or (self.settings.max_lists and self.rules.allowed is not None):
                 source = source._replace(targets=partial(self._first_of_the_alike, source))
         self._fill(lists, queries, places, source, self.rules)
 
@@ -109,8 +111,7 @@ class ListMaker:
                     self._fill(lists, queries, some, Source(scorer, partial(list, [targets])), rules)
 
     def allowed(self, targets: Nodes) -> Nodes:
-        is_allowed = None if self.rules.allowed is None else self.rules.allowed[targets.indices]
-        return targets if is_allowed is None or is_allowed.all() else targets[is_allowed]
+        return targets if self.rules.allowed is None else targets[self.rules.allowed[targets.indices]]
 
     def permitted(self, queries: Queries, found: TopKResult) -> TopKResult:
         """What was found with no regard to the rules, with gaps where they forbid an entry."""
@@ -126,7 +127,7 @@ class ListMaker:
         """
         sizes = lists.filled[places].sum(1)
         room = (lists.indices.shape[1] if most is None else most) - sizes
-        is_taken = _within_caps(self.rules.caps, _rows(lists, places), found, room) if self.rules.caps else found.filled
+        is_taken = _within_caps(self.rules.caps, lists.at(places), found, room) if self.rules.caps else found.filled
         taken_so_far = is_taken.cumsum(1)
         rows, columns = np.nonzero(is_taken & (taken_so_far <= room[:, None]))
         ends = places[rows], sizes[rows] + taken_so_far[rows, columns] - 1
@@ -136,11 +137,12 @@ class ListMaker:
         """Each search leaves out what the lists hold or may no longer take, so it adds an entry or is the last."""
         depth = lists.indices.shape[1] * (_DEPTH_FACTOR if rules.caps else 1)
         while len(places := self._short(lists, places)):
-            so_far = _rows(lists, places)
+            so_far = lists.at(places)
             asking = _besides(so_far, queries.at(places))
             if rules.caps and so_far.filled.any():
                 asking = asking._replace(barred=(rules.caps.full_values(so_far), rules.caps.values))
-            found = search(source.scorer, asking, map(self.allowed, source.targets()), depth, rules)
+            targets = source.targets() if source.are_allowed else map(self.allowed, source.targets())
+            found = search(source.scorer, asking, targets, depth, rules)
             self.take(lists, places, found)
             places = places[found.full]
 
@@ -167,13 +169,13 @@ class ListMaker:
         return found
 
     def _first_of_the_alike(self, source: Source) -> Iterator[Nodes]:
-        """The busiest targets of each combination of values, for the lists whose nearest are all capped."""
+        """The busiest targets of each combination of values, for the lists whose nearest are all capped or taken."""
         return (part[self._is_among_first[part.indices]] for part in source.targets())
 
     @cached_property
     def _is_among_first(self) -> Array:
-        assert self.rules.caps
-        is_first = np.zeros(self.rules.caps.values.shape[0], bool)
+        allowed, caps = self.rules.allowed, self.rules.caps
+        is_first = np.zeros(caps.values.shape[0], bool) if caps else np.zeros_like(allowed)
         targets = np.flatnonzero(self.rules.allows(np.arange(len(is_first))))
         is_first[targets] = self.rules.ranks_among_alike(targets) < _MAX_ALIKE
         return is_first
@@ -202,7 +204,7 @@ class ListMaker:
     def _find_most_popular(self, of_each_kind: int) -> Array:
         order, ranks = self._by_popularity
         targets: Array = order[ranks < of_each_kind]
-        return targets
+        return targets[:_MAX_POPULAR] if self.rules.caps and self.rules.target_groups is None else targets
 
     def _growing_parts(self, order: Array) -> Iterator[Nodes]:
         """Most lists are full after the first."""
@@ -224,12 +226,6 @@ def finished(lists: TopKResult, num_own: Array) -> TopKResult:
     return lists
 
 
-def _rows(lists: TopKResult, places: Array) -> TopKResult:
-    some = TopKResult(0, 0)
-    some.scores, some.indices = lists.scores[places], lists.indices[places]
-    return some
-
-
 def _besides(lists: TopKResult, queries: Queries) -> Queries:
     """With what their lists hold banned too."""
     listed = lists.keys()
@@ -248,13 +244,18 @@ def _within_caps(caps: Caps, lists: TopKResult, found: TopKResult, room: Array) 
     num_found = np.searchsorted(entries, len(rows))
     left = caps.limits[pairs // max(num_lists, 1)] - np.bincount(counters[num_found:], minlength=len(pairs))
 
-    is_taken, room = np.zeros_like(found.filled), room.copy()
+    is_taken = found.filled & (found.filled.cumsum(1) <= room[:, None])
+    if (np.bincount(counters[:num_found], is_taken[rows, columns][entries[:num_found]], len(pairs)) <= left).all():
+        return is_taken  # as no cap is reached
+
+    room = room.copy()
     rows, bounds = (
         rows[entries[:num_found]],
         np.searchsorted(columns[entries[:num_found]], np.arange(is_taken.shape[1] + 1)),
     )
     for column, is_found in enumerate(found.filled.T):
         if not (room > 0).any():
+            is_taken[:, column:] = False
             break
         its_rows, its_counters = (
             rows[bounds[column] : bounds[column + 1]],

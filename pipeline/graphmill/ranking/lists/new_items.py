@@ -5,7 +5,6 @@ chance, which evens out how often the items are drawn.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -52,12 +51,15 @@ class NewItemSlots:
         self._rules = maker.rules.unsteered()
         self.items, self._slots = np.flatnonzero(factors), maker.settings.new_items * maker.settings.k
         self._is_known = np.zeros(len(factors), bool)
-        for targets in self._targets():
+        parts = [part[factors[part.indices] > 0] for part in maker.source.targets()]
+        # As one part in the order of their indices, however the source has cut them.
+        self._targets = [(joined := Nodes.joined(parts))[np.argsort(joined.indices)]] if parts else []
+        for targets in self._targets:
             self._is_known[targets.indices] = True
 
     def balanced_factors(self, sample: Queries) -> Array:
         """Those under which a sample of the owners would draw each item in proportion to its first factor."""
-        items, chances = self._candidates(self._maker.rules.with_groups(sample))
+        items, chances = self._candidates(self._maker.rules.with_groups(sample), sample.nodes.indices)
         factors, fair = self._factors.copy(), self._slots * len(items) * self._factors[self.items] / self._factors.sum()
         for _ in range(_ROUNDS):
             weights = chances * factors[items]
@@ -68,20 +70,23 @@ class NewItemSlots:
             factors[self.items] = wanted.clip(1 / _MAX_FACTOR, _MAX_FACTOR)
         return factors
 
-    def fill(self, queries: Queries, lists: TopKResult, num_own: Array) -> tuple[TopKResult, Array]:
+    def fill(
+        self, queries: Queries, lists: TopKResult, num_own: Array, seeds: Array | None = None
+    ) -> tuple[TopKResult, Array]:
         """The lists with their new items, and how many entries of each then come before the fallback.
 
-        `same` applies if the queries have their groups.
+        `same` applies if the queries have their groups. The draws follow the owners' indices, or else their `seeds`.
         """
         k, everyone = lists.indices.shape[1], np.arange(len(queries.nodes))
         if not (len(self.items) and len(everyone)):
             return lists, num_own
+        seeds = queries.nodes.indices if seeds is None else seeds
         # A share such as 1.5 slots is 1 for some owners and 2 for others.
         num_pinned = (np.isin(lists.indices, self._maker.rules.pins) & lists.filled).sum(1)
-        wanted = np.floor(self._maker.settings.new_items * k + _uniform(queries.nodes.indices)).astype(np.int64)
+        wanted = np.floor(self._maker.settings.new_items * k + _uniform(seeds)).astype(np.int64)
         wanted = np.minimum(wanted, k - num_pinned)
         queries = queries._replace(banned=np.union1d(queries.banned, lists.keys()))
-        drawn = self._maker.permitted(queries, self._draw(queries))
+        drawn = self._maker.permitted(queries, self._draw(queries, seeds))
 
         # The last entries make room. They come back if the rules leave too few new items.
         num_kept = np.minimum(lists.filled.sum(1), k - wanted)
@@ -94,14 +99,11 @@ class NewItemSlots:
         self._maker.take(merged, everyone, cut)
         return _spread_out(merged, num_kept, num_new, num_pinned, num_own), num_own + num_new
 
-    def _targets(self) -> Iterator[Nodes]:
-        return (part[self._factors[part.indices] > 0] for part in self._source.targets())
-
-    def _candidates(self, queries: Queries) -> tuple[Array, Array]:
+    def _candidates(self, queries: Queries, seeds: Array) -> tuple[Array, Array]:
         """A row of distinct items for each owner, and their chances before the factors. An empty place has 0."""
-        owners, depth = queries.nodes.indices, max(_DEPTH, 4 * math.ceil(self._slots))
-        found, known = TopKResult(len(owners), depth), np.flatnonzero(queries.nodes.known)
-        best = search(self._source.scorer, queries.at(known), self._targets(), depth, self._rules)
+        depth = max(_DEPTH, 4 * math.ceil(self._slots))
+        found, known = TopKResult(len(seeds), depth), np.flatnonzero(queries.nodes.known)
+        best = search(self._source.scorer, queries.at(known), self._targets, depth, self._rules)
         found.scores[known], found.indices[known] = best.scores, best.indices
         # Scores count from the last candidate's, or from 0 if there are too few to tell.
         lowest = np.where(found.full, found.scores[:, -1], found.scores.min(1, where=found.filled, initial=0))
@@ -109,8 +111,8 @@ class NewItemSlots:
         chances = (heights / np.maximum(heights[:, :1], 1e-30)) ** _SHARPNESS + 10 * _LAST_RESORT * found.filled
 
         # Random items stand in for those that the model cannot score.
-        count, rows = min(_RANDOM * math.ceil(self._slots), len(self.items)), np.arange(len(owners))[:, None]
-        starts = (_uniform(-1 - owners) * len(self.items)).astype(np.int64)
+        count, rows = min(_RANDOM * math.ceil(self._slots), len(self.items)), np.arange(len(seeds))[:, None]
+        starts = (_uniform(-1 - seeds) * len(self.items)).astype(np.int64)
         others = self.items[(starts[:, None] + np.arange(count)) % len(self.items)]
         is_taken = np.isin(
             pair_keys(rows, others), np.append(queries.banned, pair_keys(rows, found.indices)[found.filled])
@@ -118,10 +120,10 @@ class NewItemSlots:
         other_chances = np.where(self._is_known[others], _LAST_RESORT, 1) * ~is_taken
         return np.hstack([found.indices.clip(0), others]), np.hstack([chances, other_chances])
 
-    def _draw(self, queries: Queries) -> TopKResult:
+    def _draw(self, queries: Queries, seeds: Array) -> TopKResult:
         """Each owner's candidates in a random order, in which an item tends to be early by its chance."""
-        items, chances = self._candidates(queries)
-        waits = -np.log(_uniform(pair_keys(queries.nodes.indices[:, None], items)))
+        items, chances = self._candidates(queries, seeds)
+        waits = -np.log(_uniform(pair_keys(seeds[:, None], items)))
         speeds = chances * self._factors[items] / waits
         drawn = TopKResult(*items.shape)
         drawn.offer(slice(None), np.where(speeds > 0, speeds, -np.inf), items)

@@ -24,16 +24,17 @@ def search(scorer: Scorer, queries: Queries, targets: Iterable[Nodes], k: int, r
     if queries.only is None and queries.groups is None and rules.boosts is None:
         return search_exactly(scorer, queries, targets, k)
     best, everyone = TopKResult(len(queries.nodes), k), np.arange(len(queries.nodes))
-    for part in (share for whole in filter(len, targets) for share in _by_boost(whole, rules)):
+    for part in (share for whole in filter(len, targets) for share in by_boost(whole, rules)):
         for places, found in _searches(scorer, queries, everyone, part, k, rules):
             best.merge(places, rules.boosted(found.scores, part.indices[0]), found.indices)
     return best
 
 
-def _by_boost(targets: Nodes, rules: Rules) -> Iterable[Nodes]:
-    if rules.boosts is None:
+def by_boost(targets: Nodes, rules: Rules) -> Iterable[Nodes]:
+    """The shares of the targets that have one factor each."""
+    factors = None if rules.boosts is None else rules.boosts[targets.indices]
+    if factors is None or (factors == factors[:1]).all():
         return [targets]
-    factors = rules.boosts[targets.indices]
     return filter(len, (targets.share(factors == each) for each in rules.factors))
 
 

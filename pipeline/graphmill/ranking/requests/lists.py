@@ -65,16 +65,16 @@ class RequestLists:
 
     def for_histories(self, name: str | None, rules: bool) -> Choice:
         """Next items, or else a list from one type to another, or else one of similar nodes."""
-        lists, items = self._lists, self._model.item_type
-        fitting = [key for key, each in lists.items() if each.from_ != each.to and not each.max_lists]
-        if not (name or fitting) and (items or (not lists and len(self._model.types) == 1)):
-            return Choice(SESSION if items else self._model.types[0], items or self._model.types[0])
-        choice = self._choose(name, fitting or list(lists), rules)
-        if choice.name and not self._rules(choice.name):
-            if not items:  # a session model of an earlier release answers as it did then
-                raise self._without_rules()
-            return choice._replace(name=None)
-        return choice
+        items, types = self._model.item_type, self._model.types
+        lists = {key: each for key, each in self._lists.items() if not each.max_lists} or self._lists
+        fitting = sorted(
+            (key for key in lists if lists[key].from_ != lists[key].to), key=lambda key: lists[key].from_ == SESSION
+        )
+        if items and not name and not any(map(self._rules, fitting)):  # as in an earlier release, which stored none
+            return Choice(SESSION, items)
+        if not (name or lists) and len(types) == 1:
+            return Choice(types[0], types[0])
+        return self._choose(name, fitting or list(lists), rules)
 
     def for_similar(self, type: str, name: str | None, rules: bool) -> Choice | None:
         """None where no list of the type has a rule to keep."""
@@ -83,10 +83,9 @@ class RequestLists:
             raise InputError(f'The list "{name}" does not lead from {type} to {type}. {suggest(name, fitting)}')
         if not (name or (rules and any(self._lists[each].rules and self._rules(each) for each in fitting))):
             return None
-        choice = self._choose(name, fitting, rules)
-        if choice.name and not self._rules(choice.name):
-            raise self._without_rules()
-        return choice._replace(by_cosine=not name and bool(self._model.published.dim))
+        return self._choose(name, fitting, rules)._replace(
+            by_cosine=not (name and rules) and bool(self._model.published.dim)
+        )
 
     def type_of(self, name: str) -> str | None:
         return self._lists[name].from_ if name in self._lists else None
@@ -111,17 +110,39 @@ class RequestLists:
     def recommend(
         self, choice: Choice, users: Sequence[str | None], histories: pa.Array, k: int, exclude_seen: bool
     ) -> list[Entries]:
-        server, clicks = self.server(choice), self.clicks(choice, histories)
-        lists = self._entries(server, server.lists(self.owners(choice, users), clicks, k, exclude_seen))
-        if choice.name and (server.by_session or not self._is_exact(choice)):
-            # The version has the list of a user with nothing new, and could not make it again.
-            sizes = np.diff(clicks.only(clicks.items >= 0).offsets)
-            places = [place for place, user in enumerate(users) if user is not None and not sizes[place]]
-            rows = self._published[choice.name].rows(pa.array([users[each] for each in places])) if places else []
-            for place, row in zip(places, rows, strict=True):
-                if row and (k <= server.settings.k or server.by_session or server.settings.max_lists):
-                    lists[place] = list(zip(row["neighbors"], row["scores"], strict=True))[:k]
-        return lists
+        server, clicks, owners = self.server(choice), self.clicks(choice, histories), self.owners(choice, users)
+        clicks = clicks.only(clicks.items >= 0)
+        unchanged = {
+            place: user
+            for place, user in enumerate(users)
+            if user is not None and clicks.offsets[place] == clicks.offsets[place + 1]
+        }
+        lists = self._as_published(choice, unchanged, k) if unchanged else {}
+        if len(places := np.array([place for place in range(len(users)) if place not in lists], np.int64)):
+            made = server.lists(owners[places], clicks.at(places), k, exclude_seen)
+            lists |= zip(places.tolist(), self._entries(server, made), strict=True)
+        return [lists[place] for place in range(len(users))]
+
+    def _as_published(self, choice: Choice, users: dict[int, str], k: int) -> dict[int, Entries]:
+        """By place, the users' own lists where the version could not make those again."""
+        if not (choice.name and (rules := self._rules(choice.name))):
+            return {}
+        settings, by_session = self._lists[choice.name], self.server(choice).by_session
+        has_other_scores = self._model.relation or (choice.by_cosine and settings.metric != "cosine")
+        is_limited = by_session or settings.max_lists  # so that no longer list is to be had
+        if (
+            settings.from_ == SESSION
+            or has_other_scores
+            or (rules.is_exact and not by_session)
+            or (k > settings.k and not is_limited)
+        ):
+            return {}
+        rows = zip(users, self._published[choice.name].rows(pa.array(users.values())), strict=True)
+        return {
+            place: list(zip(row["neighbors"], row["scores"], strict=True))[:k]
+            for place, row in rows
+            if row and "id" in row
+        }
 
     def rank(self, choice: Choice, user: str | None, page: Sequence[Any], history: pa.Array) -> Entries:
         server, clicks = self.server(choice), self.clicks(choice, history)
@@ -170,6 +191,11 @@ class RequestLists:
                 f"{self._title} has several lists that fit, with different rules. Name one of: {', '.join(fitting)}."
             )
         name = name or fitting[0]
+        if rules and not self._rules(name):
+            raise InputError(
+                f"{self._title} is from an earlier release, which did not store the rules of its lists.\n"
+                "Publish a new version, or go without the rules."
+            )
         return Choice(lists[name].from_, lists[name].to, name if rules else None)
 
     @cached_property
@@ -181,16 +207,6 @@ class RequestLists:
         """A version of an earlier release has none."""
         file = self._files.get(ListRules.path(self._name, name))
         return ListRules.model_validate_json(read_file(self._folder, file)) if file else None
-
-    def _is_exact(self, choice: Choice) -> bool:
-        rules = self._rules(str(choice.name))
-        return not rules or rules.is_exact or (choice.by_cosine and self._lists[str(choice.name)].metric != "cosine")
-
-    def _without_rules(self) -> InputError:
-        return InputError(
-            f"{self._title} is from an earlier release, which did not store the rules of its lists.\n"
-            "Publish a new version, or go without the rules."
-        )
 
     def _open(self, choice: Choice) -> ListServer:
         model, settings, arrays = self._model, TopK.model_validate({"from": choice.owners, "to": choice.targets}), {}

@@ -1,6 +1,6 @@
 """One of a version's lists for given owners and histories, by the code that the export uses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,14 @@ from graphmill.ranking.fresh import takes_histories, unknown_nodes, with_added
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.new_items import NewItemSlots
 from graphmill.ranking.lists.rules import Rules
+from graphmill.ranking.lists.search import by_boost
 from graphmill.ranking.next_items import session_queries
 from graphmill.ranking.requests.node_table import NodeTable
 from graphmill.ranking.scorers import Nodes, Scorer, SessionScorer
 from graphmill.ranking.stored import VersionModel
 from graphmill.ranking.topk import Queries, TopKResult
 from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct, split_keys
+from graphmill.runtime.hashing import scramble
 from graphmill.runtime.sparse import from_keys, rows_of, rows_or_nothing
 from graphmill.store.outputs import Status
 
@@ -47,8 +49,11 @@ class ListServer:
                 rules, allowed=is_there if rules.allowed is None else rules.allowed & is_there[: len(rules.allowed)]
             )
         self._maker = ListMaker(settings, rules, Source(scorer, self.targets.listable), arrays.get("popularity"))
-        if self.targets.is_held:  # so that no request has to pick the allowed ones
-            self._maker.source = Source(scorer, list(map(self._maker.allowed, self.targets.listable())).copy)
+        if self.targets.is_held:  # so that no request has to pick the allowed and the boosted ones
+            allowed = map(self._maker.allowed, self.targets.listable())
+            self._maker.source = Source(
+                scorer, [share for part in allowed for share in by_boost(part, rules)].copy, are_allowed=True
+            )
         self._new_items = NewItemSlots(self._maker, arrays["new_items"]) if "new_items" in arrays else None
 
     @property
@@ -58,33 +63,43 @@ class ListServer:
 
     def lists(self, owners: Array, histories: Clicks, k: int, exclude_seen: bool = False) -> TopKResult:
         queries = self._queries(owners, histories, exclude_seen)
-        return self._rank(queries, owners, max(min(k, len(self.targets)), 1), self._new_items)
+        lists, num_own = self._rank(queries, owners, max(min(k, len(self.targets)), 1))
+        # As in the default list, no slot is kept for new items where nothing is known.
+        if self._new_items and len(places := np.flatnonzero((owners >= 0) | queries.nodes.known)):
+            seeds = np.where(owners >= 0, owners, _seeds_of(histories))
+            for some, asking in self._by_grouping(queries, owners, places):
+                filled, _ = self._new_items.fill(asking, lists.at(some), num_own[some], seeds[some])
+                lists.scores[some], lists.indices[some] = filled.scores, filled.indices
+        return lists
 
     def order(self, owner: int, history: Clicks, page: Array) -> TopKResult:
         """The items of a page, which are `can_list`, as one list."""
         queries, page = self._queries(owners := np.array([owner]), history, False), sorted_distinct(page)
         only = page if queries.only is None else np.intersect1d(page, queries.only)
-        return self._rank(queries._replace(only=only), owners, max(len(page), 1), None)
+        return self._rank(queries._replace(only=only), owners, max(len(page), 1))[0]
 
     def can_list(self, items: Array) -> Array:
         """Not an unknown item, nor one that is only carried from an earlier version."""
         can_list: Array = (items >= 0) & (self.targets.at(items).statuses != Status.carried)
         return can_list
 
-    def _rank(self, queries: Queries, owners: Array, k: int, new_items: NewItemSlots | None) -> TopKResult:
+    def _rank(self, queries: Queries, owners: Array, k: int) -> tuple[TopKResult, Array]:
+        lists, num_own = TopKResult(len(owners), k), np.zeros(len(owners), np.int64)
+        for places, some in self._by_grouping(queries, owners, np.arange(len(owners))):
+            rank = self._maker.rank_without_groups if some.groups is None else self._maker.rank
+            found, num_own[places] = rank(some, k)
+            lists.scores[places], lists.indices[places] = found.scores, found.indices
+        return lists, num_own
+
+    def _by_grouping(self, queries: Queries, owners: Array, places: Array) -> Iterator[tuple[Array, Queries]]:
         """As in the default list, `same` does not apply where nothing is known of the owner."""
-        is_grouped = np.zeros(len(owners), bool)
+        is_grouped = np.zeros(len(places), bool)
         if queries.groups is not None:
-            is_grouped = (owners >= 0) | (np.diff(queries.groups.indptr) > 0)
-        lists = TopKResult(len(owners), k)
-        for places, has_groups in ((np.flatnonzero(is_grouped), True), (np.flatnonzero(~is_grouped), False)):
-            if len(places):
-                some = queries.at(places) if has_groups else queries.at(places)._replace(groups=None)
-                found, num_own = (self._maker.rank if has_groups else self._maker.rank_without_groups)(some, k)
-                if new_items:
-                    found, _ = new_items.fill(some, found, num_own)
-                lists.scores[places], lists.indices[places] = found.scores, found.indices
-        return lists
+            is_grouped = ((owners >= 0) | (np.diff(queries.groups.indptr) > 0))[places]
+        if len(some := places[is_grouped]):
+            yield some, queries.at(some)
+        if len(some := places[~is_grouped]):
+            yield some, queries.at(some)._replace(groups=None)
 
     def _queries(self, owners: Array, histories: Clicks, exclude_seen: bool) -> Queries:
         """A history counts as every relation of the list's `exclude` and `only`."""
@@ -98,7 +113,7 @@ class ListServer:
             banned.append(seen)
         only = groups = None
         if settings.only:
-            only = sorted_distinct(np.append(self._of_owners("only", heeded), seen))
+            only = sorted_distinct(np.append(self._of_owners("only", heeded), seen[self.can_list(split_keys(seen)[1])]))
         if (of_owners := self._arrays.get("owner_groups")) is not None:
             groups = from_keys(self._of_owners("owner_groups", heeded), (len(owners), of_owners.shape[1]))
         return Queries(self._nodes(owners, histories), sorted_distinct(np.concatenate(banned)), only, groups)
@@ -125,4 +140,10 @@ class ListServer:
             nodes = self._table_of(settings.from_).at(owners)
         else:
             nodes = unknown_nodes(settings.from_, len(owners), model.published.dim)
-        return with_added(model, self._scorer, nodes, settings.to, histories)
+        return with_added(self._scorer, nodes, histories, self.targets.at)
+
+
+def _seeds_of(histories: Clicks) -> Array:
+    """A number below 2^31 for each, so that different carts draw different new items."""
+    sums = np.append(np.uint64(0), scramble(histories.items).cumsum())[histories.offsets]
+    return (np.diff(sums) >> np.uint64(33)).astype(np.int64)

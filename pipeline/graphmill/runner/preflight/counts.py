@@ -42,11 +42,11 @@ def check_trial(run: Run, model: str) -> None:
 def _check_rules(run: Run, names: Collection[str]) -> None:
     stage = run.catalogue
     tables = {kind: read_table(stage.folder, file) for kind, file in stage.output.tables.items()}
-    check_rules(run.config, run.plan.date, names, tables)
+    check_rules(run.config, names, tables)
 
 
 def _check_pins(run: Run, names: Collection[str]) -> None:
-    check_pins(run.config, run.plan.date, names, Dataset.of(run).indices)
+    check_pins(run.config, names, Dataset.of(run).indices)
 
 
 def _require_room(run: Run, names: Collection[str]) -> None:

@@ -41,7 +41,7 @@ def measure_input(config: Config, data_date: date) -> InputSize:
     plan = Plan(date=data_date, config=config, inputs=inputs, lists=lists)
     screening = Screening(plan, lambda partitions: _read(plan, partitions))
     reading, counts = screening.reading, screening.counts()
-    check_rules(config, data_date, config.models, read_catalogue(config, lists, reading.inputs.integer_types))
+    check_rules(config, config.models, read_catalogue(config, lists, reading.inputs.integer_types))
     failures = []
     for name in (name for name in counts if not config.inputs[name].sql):  # whose rows were not read
         measures = measure_rows(counts[name], config.validation, config.edges.get(name))

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from graphmill.dataset.interactions import decay
 from graphmill.models.recommenders.signals.base import Pairs, Signal, Span, Training
-from graphmill.runtime.arrays import Array
-from graphmill.runtime.sparse import with_data
+from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.sparse import keys_of, rows_of
 
 _EARLY_HALF_LIFE = 0.02  # of the time from an item's first event to the user's
 _YOUNG_HALF_LIFE = 0.035  # of the time since an item's first event
@@ -31,8 +33,14 @@ class EarlyAdopters(Signal):
 
     def columns(self, pairs: Pairs) -> dict[str, Array]:
         batch, item_ages = self.batch, self.arrays[self.array]
-        waits = item_ages[batch.own_items] - batch.histories.ages
-        earliness = with_data(batch.histories.weights, decay(waits, _EARLY_HALF_LIFE))
-        recent = batch.span(Span.RECENT)
-        shares = pairs.by_user(earliness.multiply(recent).sum(1) / (recent.sum(1) + _SHRINKAGE))
+        earliness, recent = (
+            decay(item_ages[batch.own_items] - batch.histories.ages, _EARLY_HALF_LIFE),
+            batch.span(Span.RECENT),
+        )
+        places = np.searchsorted(pair_keys(batch.own_users, batch.own_items), keys_of(recent))
+        early, total = (
+            np.bincount(rows_of(recent), each, batch.num_users)
+            for each in (recent.data * earliness[places], recent.data)
+        )
+        shares = pairs.by_user(early / (total + _SHRINKAGE))
         return {"share": shares, "share times youth": shares * self.arrays["item_youths"][pairs.items]}

@@ -16,6 +16,7 @@ from graphmill.runtime.arrays import Array
 from graphmill.runtime.products import Columns, Product
 
 _MAX_ITEMS = 4000
+_PRODUCTS_PER_PAIR = 100_000  # of the log. The fit takes the cube of its items, so a small log has fewer
 _PENALTY_FACTOR = 30
 
 
@@ -42,7 +43,7 @@ class Ease(_EaseSignal):
         is_plain, is_trending = training.keeps(cls, RecentEase), training.timed and training.keeps(TrendingEase)
         if not (is_plain or is_trending):
             return {}
-        items = training.busiest_items(_MAX_ITEMS)
+        items = training.busiest_items(min(round((_PRODUCTS_PER_PAIR * training.log.num_pairs) ** (1 / 3)), _MAX_ITEMS))
         products = log_gram(training.log, partial(_taken, None), len(items), items=items)
         arrays, penalty = {"ease_items": items}, similarity.ease_penalty(products, _PENALTY_FACTOR)
         if is_plain:
