@@ -41,6 +41,12 @@ def test_every_key_of_an_algorithm_has_a_description():
     assert not undescribed([*classes, *nested]), "Write a `#:` comment above each of these fields."
 
 
+def test_keys_that_hold_conditions_are_printed_with_their_own_keys():
+    printed = re.findall(r"(?m)^- \*\*`(\w+)`", "\n".join(config_page()).partition("### `topk`")[2])
+    assert {"boost", "by", "min", "max", "not"} <= set(printed)
+    assert printed.count("where") == 3  # of a list, of a boost and of a file
+
+
 def test_each_key_of_an_algorithm_is_printed_and_none_twice():
     models = "\n".join(config_page()).partition("## `models`")[2].partition("### `topk`")[0]
     printed = re.findall(r"(?m)^- \*\*`(\w+)`.*?\): (.*?)(?: (?:For|Not for) [^.]*\.)?$", models)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -106,3 +107,16 @@ def test_embed_works_from_the_wheel(from_wheel: Path) -> None:
     embeddings = graphmill.load(from_wheel / "out/embeddings")
     assert embeddings.vectors(ids=["a", "b", "c"]).shape == (3, 4)
     assert set(embeddings.table()["status"].to_pylist()) == {"trained"}
+
+
+def test_the_readmes_first_example_works_from_the_wheel(from_wheel: Path) -> None:
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    [generate] = re.findall(r"(?m)^python examples/shop/shop_data.py --out \S+ (.*) &&", readme)
+    [command], statements = re.findall(r"(?m)^\$ graphmill (.*)", readme), re.findall(r"(?m)^>>> (.*)", readme)
+    folder, python = from_wheel / "shop", from_wheel / "env/bin/python"
+    folder.mkdir()
+    run(folder, python, ROOT / "examples/shop/shop_data.py", "--out=data", *generate.split())
+    said = run(folder, from_wheel / "env/bin/graphmill", *command.split())
+    assert re.search(r"For user user-983033\n  (Gessoa|Ochrely|Hueford) .* because of (Gessoa|Ochrely|Hueford) ", said)
+    cart = run(folder, python, "-c", "\n".join([*statements[:-1], f"print({statements[-1]})"]))
+    assert len(re.findall(r"\('(pinewick|tarnby|embergap)-", cart)) == 2

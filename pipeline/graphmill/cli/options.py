@@ -13,4 +13,4 @@ ListName = Annotated[
     str | None,
     typer.Option("--list", metavar="NAME", help="The list whose rules to keep. [default: the one that fits]"),
 ]
-KeepRules = Annotated[bool, typer.Option("--rules/--no-rules", help="Whether to keep a list's rules. [default: keep]")]
+KeepRules = Annotated[bool, typer.Option("--rules/--no-rules", help="Whether to keep a list's rules.")]

@@ -44,5 +44,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # what is new joins the oldest generation, without being searched on its way
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
