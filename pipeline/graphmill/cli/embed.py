@@ -1,7 +1,7 @@
 """`graphmill embed`: a run with its config made from flags."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -12,14 +12,15 @@ from graphmill.config.files import as_column
 from graphmill.errors import InputError
 from graphmill.quickstart.configs import CONFIG_FILE, embeddings_config, given, with_way_on
 
-_Algorithm = Literal["deepwalk", "node2vec", "line", "prone", "fastrp"]
 _COLUMN = "column, by name or 0-based position."
 
 
 def embed(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Edge lists: files, folders, globs or URLs.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the config and the results.")],
-    algorithm: Annotated[_Algorithm, typer.Option(help="What to train.")] = "deepwalk",
+    algorithm: Annotated[
+        str, typer.Option(metavar="NAME", help="Any algorithm that needs no further setting.")
+    ] = "deepwalk",
     dim: Annotated[int | None, typer.Option(help="The length of each vector. [default: 128]")] = None,
     max_id: Annotated[int | None, typer.Option(help="IDs are integers from 0 to this, inclusive.")] = None,
     src: Annotated[str | None, typer.Option(help=f"The source {_COLUMN} [default: 0]")] = None,

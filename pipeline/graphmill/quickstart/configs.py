@@ -51,6 +51,8 @@ def lists_config(
 def embeddings_config(
     files: Sequence[str], relation: Mapping[str, Any], model: Mapping[str, Any], max_id: int | None, out: Path
 ) -> Config:
+    from graphmill.quickstart.node_types import require_one_kind
+
     document = {
         "name": EMBEDDINGS,
         "workdir": ".",
@@ -58,7 +60,10 @@ def embeddings_config(
         "edges": {"link": {"path": list(map(as_url, files)), **relation}},
         "models": {"main": dict(model)},
     }
-    return _saved(document, out, "embed")
+    config = _saved(document, out, "embed")
+    if "src_type" not in relation and "dst_type" not in relation:
+        require_one_kind(config.edges["link"])
+    return config
 
 
 def _saved(document: dict[str, Any], out: Path, command: str, note: str = "") -> Config:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from graphmill.config.edges import Relation
@@ -20,6 +21,7 @@ _SOURCE = "source|src|from|head|origin|follower|startid|node1|id1"
 _TARGET = "target|tgt|dst|dest|destination|to|tail|followee|endid|node2|id2"
 USER_WORDS = "user|uid|customer|visitor|member|client|buyer|reviewer|用户"
 _ITEM_WORDS = "item|iid|product|sku|movie|article|asin|stock|商品|物品"
+_OTHER_TAKEN_WORDS = "book|song|track|artist|album|video|film|game|app|ad|post|page|business|category|tag|group"
 _NEVER_AN_END = re.compile(
     r"|unnamed\d+|index|idx|indexlevel\d+|row(id|no|num|number)?|weight|rating|score|count|quantity"
     r"|(event|created)?(at|time|timestamp|date|datetime|ts|dt)"
@@ -59,6 +61,12 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
         f"{url}: by position, {would_be}, which does not fit the columns: "
         f"{', '.join(shorten(name, 40) for name in names[:30])}.\nSet src and dst, by name or by position from 0."
     )
+
+
+def are_user_and_item(first: str, second: str) -> bool:
+    """By the names of two columns, in either order."""
+    items = f"{_ITEM_WORDS}|{_OTHER_TAKEN_WORDS}"
+    return any(_is_called(one, USER_WORDS) and _is_called(other, items) for one, other in permutations([first, second]))
 
 
 def guessed_ends(names: Sequence[str], relation: Relation) -> list[str]:
