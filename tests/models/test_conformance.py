@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 # Beyond the defaults: what an algorithm requires, and what keeps it quick.
 SETTINGS = {
-    **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "srgnn")},
+    **{name: {"dim": 16} for name in ("deepwalk", "node2vec", "lightgcn", "srgnn", "complex", "distmult", "transe")},
     **{name: {"dim": 16, "epochs": 8} for name in ("graphsage", "gat", "gin", "gatne")},
     "metapath2vec": {"dim": 16, "metapaths": ["user -> item -> user", "item -> user -> item"]},
     "prone": {"dim": 8},

@@ -19,7 +19,7 @@ from graphmill.spark.session import LazySpark
 from graphmill.store.deletions import Deletions
 from graphmill.store.run import QUERY_BYTES, home_of
 
-_TEXT = ("src", "dst", "user", "weight", "event", "problem", "text")
+_TEXT = ("src", "dst", "user", "weight", "event", "edge_type", "problem", "text")
 ROWS = pa.schema(
     dict.fromkeys(_TEXT, pa.string()) | {"time": pa.int64(), "place": pa.float64(), "factor": pa.float64()}
 )
@@ -51,7 +51,7 @@ class LogReader:
         """With the columns `ROWS`. Bad rows are among them."""
         for source in self._input.sources:
             for batch in source.read(self._input.integer_types):
-                yield batch.select(ROWS.names).cast(ROWS)
+                yield _as_rows(batch)
         for origin in self._input.origins:
             if isinstance(origin.settings, Relation) and origin.settings.sql:
                 yield from self._query(origin, origin.settings)
@@ -68,7 +68,13 @@ class LogReader:
             self._input.infer_id_types(relation, integer_roles)
             rows, schema = frame.toLocalIterator(), pa.schema([ROWS.field(role) for role in frame.columns])
             while some := [row.asDict() for row in islice(rows, _QUERY_BATCH)]:
-                yield origin.conform(pa.RecordBatch.from_pylist(some, schema)).select(ROWS.names).cast(ROWS)
+                yield _as_rows(origin.conform(pa.RecordBatch.from_pylist(some, schema)))
+
+
+def _as_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if "edge_type" not in batch.schema.names:  # a row may not lack one, and nothing reads this one
+        batch = batch.append_column("edge_type", pa.repeat("", len(batch)))
+    return batch.select(ROWS.names).cast(ROWS)
 
 
 def canonical(ids: pa.Array, integer: bool) -> pa.Array:

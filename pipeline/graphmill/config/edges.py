@@ -10,6 +10,8 @@ from graphmill.config.files import FileOptions
 
 _DATE_PARAMETER = re.compile(r"(?<![:\w]):date\b")  # and not the cast ::date
 
+MAX_EDGE_TYPES = 20_000  # of one relation
+
 Column = NonNegativeInt | str
 Paths = Annotated[list[str], OneOrMore, Field(min_length=1)]
 
@@ -30,6 +32,8 @@ class Relation(FileOptions):
     #: The column of times. The recommenders learn from it, and the newest edges are held out.
     time: Column | None = None
     directed: bool = False  #: Whether an edge leads only from its source to its target.
+    #: The column that names each edge's type, as in a knowledge graph. It may have up to 20,000 values.
+    edge_type: Column | None = None
     event: Column | None = None  #: The column of event names, for `event_weights`.
     #: A weight factor for each event, as in `{view: 1, buy: 5, shown: 0, dislike: -1}`. 0 means only seen, and a
     #: negative one means disliked. A row with any other event is rejected.
@@ -47,6 +51,8 @@ class Relation(FileOptions):
             raise ValueError("where picks rows from files. Put the condition in the query.")
         if (self.event is None) == bool(self.event_weights):
             raise ValueError("event names a column and event_weights weighs its values. Give both or neither.")
+        if self.event is not None and self.edge_type is not None:
+            raise ValueError("event and edge_type each say what kind a row is. Remove one of the two.")
         if self.learn and self.event_weights and max(self.event_weights.values()) <= 0:
             raise ValueError("no event has a weight above 0, so there is nothing to learn. Add learn: false.")
         if self.half_life_days and not self.is_daily:
@@ -73,7 +79,8 @@ class Relation(FileOptions):
     @property
     def columns(self) -> dict[str, int | str]:
         """The column that plays each role."""
-        roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time, "event": self.event}
+        roles = {"src": self.src, "dst": self.dst, "weight": self.weight, "time": self.time}
+        roles |= {"event": self.event, "edge_type": self.edge_type}
         return {"src": 0, "dst": 1} | {role: column for role, column in roles.items() if column is not None}
 
     @property

@@ -69,6 +69,10 @@ class Holdout:
         """The edges that the list is meant to foresee. For similar items, they lead from users to the items."""
         edges = self.learnt_by(model)
         ways = directions_between(edges, settings.from_, settings.to)
+        if ways and model.inputs().edge_types:  # only a list that predicts a whole relation can be judged on it
+            whole = [way for way in ways if edges[way.relation].edge_type is None]
+            named = (way for way in whole if settings.edge_type in (way.relation, None))
+            return next(named, None) if settings.edge_type or settings.from_ != settings.to else None
         if not ways and settings.from_ == settings.to:
             every_way = (way for name, each in edges.items() for way in directions(name, each))
             ways = [way for way in every_way if way.dst_type == settings.to]
@@ -104,7 +108,7 @@ class Holdout:
         if not (edges and self._chooses_edges):
             return None
         thresholds = self.thresholds_of(model)
-        is_asked_for = any(getattr(thresholds, key) is not None for key in LINK_THRESHOLDS)
+        is_asked_for = model.inputs().edge_types or any(getattr(thresholds, key) is not None for key in LINK_THRESHOLDS)
         if way := next(filter(None, (self.way_of_list(model, each) for each in model.topk.values())), None):
             return way if is_asked_for else None
         if model.inputs().labels and not is_asked_for:

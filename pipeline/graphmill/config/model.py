@@ -24,6 +24,7 @@ class Inputs(NamedTuple):
     data: Literal["edges", "sessions"] = "edges"
     samples: Samples | None = None
     labels: bool = False
+    edge_types: bool = False  # whether it tells them apart
     start_from: str | None = None  # another model of the config
     warm_share: float | None = None  # of the training, when it starts from the previous version
     carry_days: int = 0  # how long it then keeps the nodes that have left the graph

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from graphmill.config.delivery import Sink
-from graphmill.config.edges import Relation
+from graphmill.config.edges import Relation, directions_between
 from graphmill.config.model import ModelSettings
 from graphmill.config.sessions import SESSION, SESSIONS, USER, Sessions
 from graphmill.config.topk import TopK
@@ -34,6 +34,23 @@ def problem_with_rules(model: ModelSettings, settings: TopK, listed_types: Colle
     for (kind, column), key in settings.columns.items():
         if kind not in listed_types:
             return f'{key} needs a file with the column "{column}" for each {kind}. Name it in nodes.{kind}.path.'
+    return None
+
+
+def problem_with_edge_type(model: ModelSettings, settings: TopK, edges: Mapping[str, Relation]) -> str | None:
+    """`edges` are the relations that are learnt from. Only the data can tell which edge types a column has."""
+    if not model.inputs().edge_types:
+        return settings.edge_type and f"{model.algorithm} ignores edge types. Remove edge_type, or use complex."
+    if settings.edge_type is None and settings.from_ == settings.to:
+        return None  # a list of similar nodes
+    joining = [way.relation for way in directions_between(dict(edges), settings.from_, settings.to)]
+    has_column = any(edges[name].edge_type is not None for name in joining)
+    if not joining:
+        return f"no relation leads from {settings.from_} to {settings.to}, so there is no edge to predict. Remove it."
+    if settings.edge_type is None and (has_column or len(joining) > 1):
+        return f"several types of edge join {settings.from_} to {settings.to}. Name one in edge_type."
+    if settings.edge_type is not None and not has_column and settings.edge_type not in joining:
+        return f'edge_type is "{settings.edge_type}", which is no such relation. {suggest(settings.edge_type, joining)}'
     return None
 
 

@@ -18,7 +18,13 @@ from graphmill.config.features import FeatureTable
 from graphmill.config.holdout import Holdout
 from graphmill.config.lists import Labels, NodeList
 from graphmill.config.model import ModelSettings
-from graphmill.config.references import problem_with_ends, problem_with_rules, problem_with_shadows, problem_with_sink
+from graphmill.config.references import (
+    problem_with_edge_type,
+    problem_with_ends,
+    problem_with_rules,
+    problem_with_shadows,
+    problem_with_sink,
+)
 from graphmill.config.registry import Registered
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.sessions import SESSIONS, USER, Sessions
@@ -320,6 +326,7 @@ class Config(Section):
                 raise ValueError(f"models.{name}: {problem}")
             for list_name, settings in model.topk.items():
                 problem = problem_with_ends(model, settings, self.node_types, self.edges, self.sessions)
+                problem = problem or problem_with_edge_type(model, settings, self.learnt_edges)
                 if problem := problem or problem_with_rules(model, settings, self.nodes):
                     raise ValueError(f"models.{name}.topk.{list_name}: {problem}")
             if problem := next(iter(model.check(self)), None):

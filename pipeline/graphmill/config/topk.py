@@ -27,6 +27,8 @@ class Boost(Section):
 class TopK(Section):
     from_: Word = Field("node", alias="from")  #: The type that gets lists. A session model also takes session or user.
     to: Word = "node"  #: The type of the nodes in each list.
+    #: For `complex`, `distmult` and `transe`: the type of edge to predict, or a relation that has no `edge_type`.
+    edge_type: Cell | None = None
     k: int = Field(20, ge=1, le=1000)  #: The most entries in a list.
     #: How vectors are compared. It is `dot` by default for `lightgcn` and the paper's `srgnn`.
     metric: Metric = "cosine"

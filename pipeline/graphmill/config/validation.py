@@ -20,6 +20,7 @@ RejectReason = Literal[
     "weight_infinite",
     "weight_negative",
     "unknown_event",
+    "edge_type_missing",
     "bad_time",
     "future_time",
     "bad_order",

@@ -19,7 +19,7 @@ from graphmill.dataset.dislikes import in_disliked_pair
 from graphmill.dataset.ids import distinct_nodes, largest_id
 from graphmill.dataset.workspace import Workspace
 from graphmill.errors import InputError
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct, split_keys
 from graphmill.runtime.hashing import hash_nodes, hash_pairs
 from graphmill.spark.exchange import Exchange
 from graphmill.store.location import Location
@@ -116,8 +116,13 @@ def make_blocks(exchange: Exchange, space: Workspace, root: Location, accepted: 
 
 
 def _deal(space: Workspace, root: Location, part: Part) -> Iterator[tuple[pa.RecordBatch, Array]]:
-    table = read_table(root, part, ["relation", "src", "dst", *space.value_columns]).combine_chunks()
+    """A part has the rows of one relation."""
+    columns = None if space.edge_types else ["relation", "src", "dst", *space.value_columns]
+    table = read_table(root, part, columns).combine_chunks()
     relations = table["relation"].to_numpy().astype(np.int16)
+    if "edge_type" in table.column_names and len(table):
+        names = pa.array(space.edge_types[list(space.relations)[relations[0]]])
+        table = table.append_column("kind", pc.index_in(table["edge_type"], names).cast(pa.int16()))
     ends = {end: table[end].cast(space.id_type).combine_chunks() for end in ("src", "dst")}
     pairs = hash_pairs(*(hash_nodes(space.end_types(end)[relations], ids) for end, ids in ends.items()))
     values = {name: pc.fill_null(table[name], 0).combine_chunks() for name in space.value_columns}
@@ -199,6 +204,23 @@ def count_edges(space: Workspace, blocks: list[Block], view: View) -> tuple[dict
     kept = dict(zip(space.relations, counts[:, EdgeStatus.kept].tolist(), strict=True))
     others = (status for status in EdgeStatus if status not in (EdgeStatus.kept, EdgeStatus.weightless))
     return kept, +Counter({status.name: int(counts[:, status].sum()) for status in others})
+
+
+def count_edge_types(exchange: Exchange, space: Workspace, blocks: list[Block], view: View) -> dict[str, Array]:
+    """For each relation with edge types: how many of its kept edges have each. An edge may have several."""
+
+    def count(block: Block) -> dict[str, list[int]]:
+        edges, events = block.load(space, view), space.load(block.events)
+        edge_of, kinds = split_keys(sorted_distinct(pair_keys(events["edge"].to_numpy(), events["kind"].to_numpy())))
+        relations = np.where(edges.is_kept, edges.relation, -1)[edge_of]
+        return {
+            name: np.bincount(kinds[relations == number], minlength=len(space.edge_types[name])).tolist()
+            for number, name in enumerate(space.relations)
+            if name in space.edge_types
+        }
+
+    counts = exchange.for_each(blocks, count, dict[str, list[int]]) if space.edge_types else []
+    return {name: np.sum([each[name] for each in counts], axis=0) for name in space.edge_types}
 
 
 def require_edges(space: Workspace, blocks: list[Block]) -> None:

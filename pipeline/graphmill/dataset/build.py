@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from graphmill.config.schema import Config
-from graphmill.dataset.blocks import Block, count_edges, make_blocks, require_edges
+from graphmill.dataset.blocks import Block, count_edge_types, count_edges, make_blocks, require_edges
 from graphmill.dataset.cut_sessions import list_items, make_clicks
 from graphmill.dataset.filters import add_inner_view, filter_edges
 from graphmill.dataset.numbering import Numbering, number_nodes
 from graphmill.dataset.periods import find_periods
 from graphmill.dataset.shards import EVENTS_PER_SHARD, write_shards
-from graphmill.dataset.stats import describe_days, make_stats
+from graphmill.dataset.stats import describe_days, make_stats, with_edge_types
 from graphmill.dataset.workspace import NodeList, Workspace
 from graphmill.dataset.write_features import write_features
 from graphmill.dataset.write_sessions import WrittenSessions, write_sessions
@@ -50,6 +50,7 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             periods = find_periods(exchange, space, blocks, num_rows)
             if "inner" in space.views:
                 blocks = add_inner_view(exchange, space, blocks, periods)
+            by_type = {view: count_edge_types(exchange, space, blocks, view) for view in space.views}
         lists = deleted + [NodeList(source, part) for part in validated.listed + validated.features]
         with progress.part(0.35, 0.4, passes=8):
             clicks = make_clicks(spark.session, run, cleanup) if config.sessions else None
@@ -64,7 +65,9 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             sessions = write_sessions(run, clicks, items, types, attempt) if clicks else None
     views = {
         view: StoredGraph(
-            stats=_stats(run, view, numbering, types, blocks, sessions),
+            stats=with_edge_types(
+                _stats(run, view, numbering, types, blocks, sessions), space.edge_types, by_type[view]
+            ),
             types=[kind.model_copy(update={"degree_column": space.degree_columns[view]}) for kind in types],
             num_shards=num_shards,
             adjacencies=shards.adjacencies(space, view, "learnt"),
@@ -74,6 +77,7 @@ def build_dataset(run: Run, spark: LazySpark, attempt: str) -> StoredDataset:
             disliked=shards.adjacencies(space, "gated", "disliked"),
             sessions=sessions.parts if sessions else [],
             features=[part for each in features for part in each.parts],
+            edge_types=space.edge_types,
         )
         for view in space.views
     }
@@ -97,6 +101,7 @@ def _content(config: Config, graph: StoredGraph, events: list[EventShard], diges
         checksums,
         sorted(part.sha256 for part in graph.sessions),
         digests,
+        graph.edge_types,
     )
 
 
@@ -111,6 +116,7 @@ def _workspace(run: Run, num_tasks: int, attempt: str) -> Workspace:
         num_tasks=num_tasks,
         views=views_of(config),
         unlearnt_owners=config.unlearnt_owners,
+        edge_types=validated.edge_types,
     )
 
 

@@ -21,7 +21,7 @@ _ROW = [("user", np.int32), ("item", np.int32), ("weight", np.float64), ("time",
 def event_worth(dataset: Dataset, target: Target, relation: str, events: Events) -> Array:
     """Of some events of one relation."""
     by_kind = np.array(target.worth_by_kind(relation, dataset.config.edges[relation]), np.float32)
-    worth: Array = by_kind[events.kinds]
+    worth: Array = by_kind[events.kinds if len(by_kind) > 1 else np.zeros_like(events.kinds)]  # or they are edge types
     return worth
 
 

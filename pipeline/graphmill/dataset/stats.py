@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from graphmill.runtime.arrays import Array
 from graphmill.store.outputs import NodeType, RowCounts
 from graphmill.store.run import Run
 
@@ -41,6 +42,16 @@ def make_stats(
         "rejected_by_reason": dict(rejected),
         "dropped_by_reason": dict(sorted(dropped.items())),
     }
+
+
+def with_edge_types(stats: dict[str, Any], names: dict[str, list[str]], counts: dict[str, Array]) -> dict[str, Any]:
+    """Both are by relation. A type with no edge left is not shown."""
+    edges = dict(stats["edges"])
+    for relation in names:
+        pairs = zip(names[relation], counts[relation].tolist(), strict=True)
+        found = {name: {"count": count} for name, count in pairs if count}
+        edges[relation] = edges[relation] | {"num_edge_types": len(found), "edge_types": found}
+    return stats | {"edges": edges}
 
 
 def describe_days(run: Run) -> dict[str, Any]:

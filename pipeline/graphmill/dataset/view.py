@@ -11,6 +11,7 @@ from scipy import sparse
 
 from graphmill.config.edges import Direction, directions_between, open_directions
 from graphmill.config.schema import Config
+from graphmill.dataset.facts import KIND, SOURCE, TARGET, read_facts
 from graphmill.dataset.features import Column, Features, load_columns, load_features
 from graphmill.runtime import progress
 from graphmill.runtime.arrays import Array
@@ -32,7 +33,7 @@ class Events(NamedTuple):
     targets: Array
     weights: Array
     times: Array  # in microseconds, and 0 where the input has none
-    kinds: Array  # the event's place among the sorted names of its relation's `event_weights`
+    kinds: Array  # the event's place among the sorted names of its relation's `event_weights` or edge types
     is_latest: Array  # whether it is in the view's latest period
 
     @classmethod
@@ -51,6 +52,7 @@ class Dataset:
         self.root, self.graph, self._events, self._view = root, stored.views[view], stored.events, view
         self.config, self.seed, self.report = config, config.seed, progress.report
         self.counts = {kind.name: kind.count for kind in self.graph.types}
+        self._pairs_by_type: dict[tuple[Direction, str], tuple[Array, Array]] = {}
 
     @classmethod
     def of(cls, run: Run) -> "Dataset":
@@ -117,6 +119,20 @@ class Dataset:
     def event_shards(self, relation: str) -> list[EventShard]:
         return [each for each in self._events if each.direction.relation == relation]
 
+    def pairs_of_type(self, way: Direction, edge_type: str) -> tuple[Array, Array]:
+        """The sources and targets of all rows with an edge type, whether or not they are learnt from."""
+        if (way, edge_type) not in self._pairs_by_type:
+            self._pairs_by_type[way, edge_type] = self._find_pairs_of_type(way, edge_type)
+        return self._pairs_by_type[way, edge_type]
+
+    def _find_pairs_of_type(self, way: Direction, edge_type: str) -> tuple[Array, Array]:
+        graph, names, found = self.graph, self.graph.edge_types[way.relation], [np.empty((2, 0), np.int32)]
+        for shard in self.event_shards(way.relation) if edge_type in names else ():
+            facts = read_facts(self.root, shard, graph.num_shards, has_kinds=True)
+            found.append(facts[facts[:, KIND] == names.index(edge_type)][:, [SOURCE, TARGET]].T)
+        sources, targets = np.hstack(found)[:: -1 if way.backward else 1]
+        return sources - graph.type_named(way.src_type).first_row, targets - graph.type_named(way.dst_type).first_row
+
     def held_out_events(self, way: Direction, sources: Array | None = None) -> Events:
         """Those that the gated view lacks, for the evaluation."""
         return self._events_along([way], sources, held_out=True)
@@ -125,7 +141,7 @@ class Dataset:
         """For each kind of event, how many of the relation's rows any view learns from."""
         counts = np.zeros(len(self.config.edges[relation].event_weights) or 1, np.int64)
         for shard in self.event_shards(relation):
-            kinds = self._column(shard, shard.kinds, np.int16(0))
+            kinds = self._column(shard, shard.kinds if len(counts) > 1 else None, np.int16(0))
             is_learnt = self._column(shard, shard.views, np.uint8(ALL_VIEWS)) > 0
             counts += np.bincount(kinds[is_learnt], minlength=len(counts))
         return counts

@@ -40,6 +40,7 @@ class Workspace:
     num_tasks: int
     views: list[View]
     unlearnt_owners: list[tuple[str, str]]  # as the config has them
+    edge_types: dict[str, list[str]]  # as validation found them
 
     @property
     def scratch(self) -> str:
@@ -57,7 +58,7 @@ class Workspace:
         wanted = {
             "time": any(each.is_timed for each in relations),
             "weight": any(each.is_weighted for each in relations),
-            "kind": any(each.event_weights for each in relations),
+            "kind": any(each.event_weights for each in relations) or bool(self.edge_types),
         }
         return [name for name in wanted if wanted[name]]
 

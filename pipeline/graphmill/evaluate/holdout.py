@@ -35,6 +35,7 @@ class HeldOutEdges:
     known: list[Array]  # for each case: its source's, as places in `known_ids`
     later_ids: pa.Array  # the targets that only the refit has, which do not compete
     num_trained_on: int  # held-out edges left out because the previous version trained on them
+    edge_types: list[str] | None = None  # of each case, where it is a fact
 
     def __len__(self) -> int:
         return len(self.src_ids)
@@ -70,9 +71,17 @@ def only_in_refit(run: Run, type: str) -> Array:
 
 
 def held_out_edges(
-    run: Run, direction: Direction, previous: Dataset | None, only_new: bool = True, target: Target | None = None
+    run: Run,
+    direction: Direction,
+    previous: Dataset | None,
+    only_new: bool = True,
+    target: Target | None = None,
+    with_hubs: bool = False,
 ) -> HeldOutEdges:
-    """With `only_new`, without those that the previous version trained on. If the target is an event, they have it."""
+    """With `only_new`, without those that the previous version trained on. If the target is an event, they have it.
+
+    Targets with very many cases are left out, unless `with_hubs` says that they are ordinary.
+    """
     dataset, graph, settings = Dataset.of(run), run.graph, run.config.edges[direction.relation]
     src_type, dst_type = graph.type_named(direction.src_type), graph.type_named(direction.dst_type)
     src, dst = _sample_of_held_out(dataset, direction)
@@ -86,7 +95,8 @@ def held_out_edges(
     keys = np.random.default_rng(dataset.seed).permutation(np.sort(pair_keys(src, dst)[asked]))
     src, dst = split_keys(keys[: 20 * MAX_CASES])
     counted = _count_before(src) < _MAX_CASES_OF_ONE
-    counted[counted] = find_bursts(dataset, previous, dst_type.name, dst[counted] - dst_type.first_row).is_usual
+    bursts = find_bursts(dataset, previous, dst_type.name, dst[counted] - dst_type.first_row)
+    counted[counted] = ~bursts.is_sudden if with_hubs else bursts.is_usual
     src, dst = src[counted][: 4 * MAX_CASES], dst[counted][: 4 * MAX_CASES]
     src_ids = dataset.ids(src_type.name, src - src_type.first_row)
     dst_ids = dataset.ids(dst_type.name, dst - dst_type.first_row)

@@ -15,6 +15,7 @@ from graphmill.evaluate.holdout import learnt_from_previous
 from graphmill.evaluate.live import Live
 from graphmill.evaluate.quality import UNSTEERED, baseline_lists, compare_lists, model_lists
 from graphmill.ranking.baselines import read_baselines, read_fallback
+from graphmill.ranking.edge_types import scorer_of_list
 from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.maker import ListMaker, Source
 from graphmill.ranking.lists.queries import linked, make_queries
@@ -77,7 +78,12 @@ def _score_list(run: Run, model: str, name: str, way: Direction, live: Live | No
     if asks_users:
         queries = _with_own_items_banned(dataset, settings, queries)
     popularity = read_fallback(run, model, name)
-    maker = ListMaker(settings, rules, Source(stored.scorer, partial(stored.listable, settings.to)), popularity)
+    maker = ListMaker(
+        settings,
+        rules,
+        Source(scorer_of_list(stored.scorer, settings), partial(stored.listable, settings.to)),
+        popularity,
+    )
     baselines = baseline_lists(settings, rules, queries, read_baselines(run, model, name))
     lists = {table: each[owner_of] for table, each in (model_lists(maker, queries) | baselines).items()}
     unsteered = lists.pop(UNSTEERED)

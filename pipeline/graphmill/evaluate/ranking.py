@@ -9,6 +9,7 @@ from scipy import sparse
 
 from graphmill.evaluate.holdout import HeldOutEdges
 from graphmill.ranking.blocks import BLOCK, HOST, Device, blocks_of, score
+from graphmill.ranking.edge_types import EdgeTypeScorer
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import StoredModel, TrainedModel
 from graphmill.runtime.arrays import Array
@@ -38,14 +39,18 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
     src_type, dst_type = cases.direction[2:]
     found = model.look_up(src_type, cases.src_ids), model.look_up(dst_type, cases.dst_ids)
     queries, answers = (replace(each, indices=each.indices.clip(0)) for each in found)
+    scorer = model.scorer
+    if cases.edge_types is not None and isinstance(scorer, EdgeTypeScorer):
+        queries = _along_edges(scorer, queries, cases.edge_types, cases.direction.backward)
+        scorer = VectorScorer("dot")
     served = queries.known & answers.known  # a cold node can be neither served nor recommended
-    own, matched_auc = _match(model.scorer, queries, answers, served)
+    own, matched_auc = _match(scorer, queries, answers, served)
     rank, candidates = np.zeros(len(cases)), np.zeros(len(cases))
     for ids, targets in model.parts(dst_type):
         known, answer = indices_in(cases.known_ids, ids), indices_in(cases.dst_ids, ids)
         itself = indices_in(cases.src_ids, ids) if src_type == dst_type else answer
         later = np.flatnonzero(indices_in(ids, cases.later_ids) >= 0)
-        device, size, score_block = blocks_of(model.scorer, src_type, len(cases), targets, dense=True)
+        device, size, score_block = blocks_of(scorer, src_type, len(cases), targets, dense=True)
         for start in range(0, len(cases), size):
             block = slice(start, start + size)
             scores = _dense(score_block(queries[block]), device)
@@ -64,7 +69,16 @@ def score_links(model: StoredModel, cases: HeldOutEdges, k: int) -> dict[str, fl
         "auc": np.where(served, 1 - rank / np.maximum(candidates, 1), 0.5),
         "matched_auc": np.where(served, matched_auc, 0.5),
     }
+    if cases.edge_types is not None:
+        measures["hits_at_10"] = listed & (rank < 10)
     return {name: round(float(values.mean()), 4) for name, values in measures.items()}
+
+
+def _along_edges(scorer: EdgeTypeScorer, nodes: Nodes, edge_types: list[str], backward: bool) -> Nodes:
+    """With queries in place of their vectors. One whose edge type the model has not met counts as cold."""
+    places = np.array([scorer.edge_types.places.get(name, -1) for name in edge_types])
+    queries = scorer.queries(nodes, 2 * places.clip(0) + backward)
+    return replace(nodes, vectors=queries, statuses=np.where(places >= 0, nodes.statuses, Status.cold))
 
 
 def _match(scorer: Scorer, queries: Nodes, answers: Nodes, served: Array) -> tuple[Array, float]:

@@ -1,5 +1,6 @@
 """The evaluate stage: measure a model, and compare each measure with its threshold."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from graphmill.config.edges import Direction
 from graphmill.config.evaluate import Evaluate
 from graphmill.evaluate.affinity import measure_days
+from graphmill.evaluate.facts import as_facts, score_facts
 from graphmill.evaluate.history import History
 from graphmill.evaluate.holdout import (
     held_out_edges,
@@ -122,15 +124,20 @@ def _score_links(run: Run, model: str, way: Direction) -> dict[str, Any]:
     }
     if learnt_from_previous(run, model) and not previous:
         return found  # there is no telling which edges the parent trained on
-    cases, min_cases = held_out_edges(run, way, previous, target=target), run.config.thresholds_of(model).cases_needed
+    by_type = run.config.models[model].inputs().edge_types
+    find_cases = partial(held_out_edges, run, way, previous, target=target, with_hubs=by_type)
+    cases, min_cases = find_cases(), run.config.thresholds_of(model).cases_needed
     if cases.num_trained_on and len(cases) < min_cases and not learnt_from_previous(run, model):
         # Too few are new to both. This model has seen none of the others, so it is measured alone.
-        found["too_few_to_compare"], cases = len(cases), held_out_edges(run, way, previous, False, target)
+        found["too_few_to_compare"], cases = len(cases), find_cases(only_new=False)
         previous = None
     found |= {"cases": len(cases), "users": len(cases.src_ids.unique()), "left_out_as_trained_on": cases.num_trained_on}
     models: dict[str, StoredModel] = {"model": TrainedModel(run, model), "popularity": Popularity(run, model)}
     if previous and (before := previous_model(run, manifest, model)) and set(cases.direction[2:]) <= set(before.types):
         found["previous_version"], models["previous"] = run.plan.previous, before
+    if by_type and len(cases):
+        facts = as_facts(run, cases)
+        return found | {"cases": len(facts[0])} | {name: score_facts(each, facts, k) for name, each in models.items()}
     return found | {name: score_links(each, cases, k) for name, each in models.items() if len(cases)}
 
 

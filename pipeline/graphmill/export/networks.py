@@ -9,8 +9,9 @@ from graphmill.config.topk import RULE_KEYS
 from graphmill.export.formats import embedding_table, status_names
 from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import NodeChunk, class_probabilities
+from graphmill.store.edge_types import EDGE_VECTORS
 from graphmill.store.outputs import Status, relation_table
-from graphmill.store.parts import as_lists
+from graphmill.store.parts import as_lists, parquet_bytes, read_array
 from graphmill.store.run import Run
 from graphmill.store.tables import read_rows
 from graphmill.store.weights import Weights, copied_weights
@@ -20,7 +21,7 @@ _LABELS = 10
 _NODES_AT_ONCE = 4096
 
 
-def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
+def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes | memoryview]]:
     """Yield each file's path in the version, and its content."""
     settings, stage = run.config.models[model], run.train(model)
     inputs, sessions = settings.inputs(), run.config.sessions
@@ -34,8 +35,13 @@ def weight_files(run: Run, model: str) -> Iterator[tuple[str, bytes]]:
         item_type=sessions.item_type if sessions and inputs.data == "sessions" else None,
         classes=run.labels.output.classes if inputs.labels else [],
         arrays=arrays,
+        edge_types=stage.output.edge_types,
     )
     yield Weights.path(model), record.to_bytes()
+    if record.edge_types:
+        vectors = read_array(stage.folder, stage.output.weights[EDGE_VECTORS])
+        columns = {"forward": as_lists(vectors[::2]), "backward": as_lists(vectors[1::2])}
+        yield f"{model}/edge_types.parquet", parquet_bytes(pa.table({"name": record.edge_types.names, **columns}))
 
 
 def relation_vectors(

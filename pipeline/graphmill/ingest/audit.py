@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from graphmill.config.edges import Relation
+from graphmill.config.edges import MAX_EDGE_TYPES, Relation
 from graphmill.config.sessions import USER
 from graphmill.config.validation import Validation
+from graphmill.errors import InputError
 from graphmill.ingest.findings import Finding, last_few
 from graphmill.ingest.id_rules import TypeRule
 from graphmill.ingest.joins import Joins
@@ -18,7 +19,7 @@ from graphmill.ingest.read import Split
 from graphmill.ingest.read.diagnostics import Extent
 from graphmill.ingest.read.id_profile import IdExample, IdProfile, odd_listed_rows, odd_rows
 from graphmill.ingest.read.ids import read_listed
-from graphmill.ingest.read.rules import DISLIKED, NEGATIVE_WEIGHT, ZERO_WEIGHT, IdRule, classify_rows
+from graphmill.ingest.read.rules import DISLIKED, NEGATIVE_WEIGHT, UNLEARNT, ZERO_WEIGHT, IdRule, classify_rows
 from graphmill.ingest.sentinels import Sentinels
 from graphmill.ingest.sources import FUTURE_TIME, Origin, RunInput
 from graphmill.store.outputs import RowCounts
@@ -87,6 +88,7 @@ class Audit(BaseModel):
     extents: dict[int, Extent] = {}  # by origin whose first row may be no edge
     future: dict[int, BadRow] = {}  # by origin: its first row that is dated in the future
     joins: Joins = Joins()
+    edge_types: dict[str, set[str]] = {}  # by relation
 
     def apply_rules(self, origin: Origin, batch: pa.RecordBatch, rules: Mapping[str, TypeRule]) -> pa.RecordBatch:
         """Return the batch with each row's `reason` and `value`."""
@@ -109,6 +111,9 @@ class Audit(BaseModel):
                 self._keep(origin.relation, reason, examples)
                 if reason == FUTURE_TIME:
                     self.future.setdefault(origin.number, examples[0])
+        if "edge_type" in batch.schema.names:
+            stored = batch.filter(pc.is_in(batch["reason"], pa.array([None, *UNLEARNT])))
+            self._add_edge_types(origin.relation, stored["edge_type"].unique().to_pylist(), origin.url)
         counts[_ACCEPTED] += batch["reason"].null_count
         for role, (key, rule) in columns.items():
             self._profile_ids(key, rule, judged[role], origin.url, judged["line"], origin.date)
@@ -137,6 +142,8 @@ class Audit(BaseModel):
             for origin, extent in other.extents.items():
                 self._extend(origin, extent)
             self.future = other.future | self.future
+            for relation, names in other.edge_types.items():
+                self._add_edge_types(relation, names, "its input")
 
     def counts(self, inputs: RunInput) -> dict[str, RowCounts]:
         reasons: dict[str, Counter[str]] = {relation: Counter() for relation in inputs.config.inputs}
@@ -241,6 +248,15 @@ class Audit(BaseModel):
         day.sentinels.add(ids, url, lines)
         if not (rule and rule.ids.integer):
             day.profile.add(ids, url, lines)
+
+    def _add_edge_types(self, relation: str, names: Iterable[str], place: str) -> None:
+        found = self.edge_types.setdefault(relation, set())
+        found.update(names)
+        if len(found) > MAX_EDGE_TYPES:
+            raise InputError(
+                f"edges.{relation}.edge_type has more than the limit of {MAX_EDGE_TYPES:,} values in {place}, such as "
+                f"{min(found)[:80]!r}.\nCheck that it is not a column of IDs, or merge the rare types."
+            )
 
     def _keep(self, relation: str, reason: str, examples: list[BadRow]) -> None:
         kept = self.examples.setdefault(relation, {}).setdefault(reason, [])

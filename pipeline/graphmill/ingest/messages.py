@@ -112,5 +112,6 @@ def _describe(config: Config, relation: str, reason: str, examples: list[BadRow]
             "an event that has no weight",
             f"Add it to {key}.event_weights, with 0 to learn nothing from it.",
         ),
+        "edge_type_missing": ("an empty edge type", f"Fill it in, or check the column in {key}.edge_type."),
         "repeated_header": ("the header again, as when files are joined", "Remove the lines, or list the files."),
     }.get(reason, (f"a fault: {reason.replace('_', ' ')}", "Fix the lines."))

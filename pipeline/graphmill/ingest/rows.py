@@ -72,7 +72,8 @@ class RowWriter:
 
     def _events(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The accepted rows, those that were only seen with a weight of 0, and the dislikes with -1."""
-        events, reasons = batch.select(["relation", "src", "dst", "weight", "time", "kind"]), batch["reason"]
+        kind = "edge_type" if "edge_type" in batch.schema.names else "kind"
+        events, reasons = batch.select(["relation", "src", "dst", "weight", "time", kind]), batch["reason"]
         if reasons.null_count == len(batch):
             return events
         is_unlearnt = pc.is_in(reasons, pa.array([each for each in UNLEARNT if each in self.dropped]))

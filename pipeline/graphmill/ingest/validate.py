@@ -78,6 +78,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         deleted=store_deleted(run, written.attempt, written.rules),
         volume_accepted=reason,
         integer_types=sorted(inputs.integer_types),
+        edge_types={relation: sorted(names) for relation, names in sorted(audit.edge_types.items())},
         checks=checks,
         data_docs=f"{docs}/index.html",
         nothing_to_compare=screening.nothing_to_compare,

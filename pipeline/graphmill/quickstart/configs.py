@@ -6,10 +6,12 @@ from typing import Any
 
 import yaml
 
+from graphmill.config import registry
 from graphmill.config.files import as_url
 from graphmill.config.loader import make_config
 from graphmill.config.schema import Config
 from graphmill.errors import InputError
+from graphmill.train.settings.facts import FactSettings
 
 LISTS, EMBEDDINGS = "lists", "embeddings"  # the pipelines' names
 CONFIG_FILE = "config.yaml"
@@ -53,6 +55,9 @@ def embeddings_config(
 ) -> Config:
     from graphmill.quickstart.node_types import require_one_kind
 
+    model = {"algorithm": "complex" if "edge_type" in relation else "deepwalk", **model}
+    if "edge_type" in relation and _learns_edge_types(model["algorithm"]):
+        relation = {"directed": True, **relation}
     document = {
         "name": EMBEDDINGS,
         "workdir": ".",
@@ -64,6 +69,11 @@ def embeddings_config(
     if "src_type" not in relation and "dst_type" not in relation:
         require_one_kind(config.edges["link"])
     return config
+
+
+def _learns_edge_types(algorithm: str) -> bool:
+    """The config says what is wrong with an unknown one."""
+    return algorithm in registry.names() and issubclass(registry.load(algorithm), FactSettings)
 
 
 def _saved(document: dict[str, Any], out: Path, command: str, note: str = "") -> Config:

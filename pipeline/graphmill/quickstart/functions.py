@@ -56,12 +56,13 @@ def fit(
 def embed(
     data: Any,
     *,
-    algorithm: str = "deepwalk",
+    algorithm: str | None = None,
     src: str | int | None = None,
     dst: str | int | None = None,
     src_type: str | None = None,
     dst_type: str | None = None,
     weight: str | int | None = None,
+    edge_type: str | int | None = None,
     directed: bool = False,
     out: str | os.PathLike[str] | None = None,
     **settings: Any,
@@ -69,15 +70,23 @@ def embed(
     """Train embeddings from an edge list, and return what `load` does. It needs the `pipeline` extra.
 
     `data` and `out` are as in `fit`. The other arguments are a relation's keys, and `settings` are the algorithm's,
-    such as `dim`.
+    such as `dim`. The algorithm is `deepwalk` by default, or `complex` with `edge_type`.
     """
-    relation = given(src=src, dst=dst, src_type=src_type, dst_type=dst_type, weight=weight, directed=directed or None)
+    relation = given(
+        src=src,
+        dst=dst,
+        src_type=src_type,
+        dst_type=dst_type,
+        weight=weight,
+        edge_type=edge_type,
+        directed=directed or None,
+    )
 
     def configure(folder: Path) -> Config:
         require_free(folder, "embed")
-        columns = None if None in (src, dst) else [src, dst, weight]
+        columns = None if None in (src, dst) else [src, dst, weight, edge_type]
         edges = _as_file(data, folder / "input/edges.parquet", columns)
-        return embeddings_config([edges], relation, {"algorithm": algorithm, **settings}, None, folder)
+        return embeddings_config([edges], relation, given(algorithm=algorithm) | settings, None, folder)
 
     return _run(configure, out)
 

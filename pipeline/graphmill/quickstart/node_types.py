@@ -74,7 +74,7 @@ def _first_rows(relation: Relation) -> tuple[Split, pa.Table] | None:
             batches.append(pa.record_batch({end: batch[end].cast(pa.string()) for end in ("src", "dst")}).drop_null())
             if rows >= _ROWS:
                 break
-    return first and (first, pa.Table.from_batches(batches))
+    return (first, pa.Table.from_batches(batches)) if first else None
 
 
 def _batches(relation: Relation) -> Iterator[tuple[Split, pa.RecordBatch]]:

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from graphmill.dataset.clicks import Clicks
+from graphmill.ranking.edge_types import OneTypeScorer
 from graphmill.ranking.scorers import FreshScorer, Nodes, Scorer, VectorScorer
 from graphmill.runtime.arrays import Array
 from graphmill.store.outputs import Status
 
 
 def takes_histories(scorer: Scorer) -> bool:
-    return isinstance(scorer, FreshScorer | VectorScorer)
+    return isinstance(scorer, FreshScorer | VectorScorer) and not isinstance(scorer, OneTypeScorer)
 
 
 def with_added(scorer: Scorer, owners: Nodes, added: Clicks, items_at: Callable[[Array], Nodes]) -> Nodes:

@@ -138,11 +138,14 @@ class VectorScorer:
         """Vectors whose dot product is the score."""
         return nodes.unit_vectors if self.metric == "cosine" else nodes.vectors
 
+    def query_vectors(self, nodes: Nodes) -> Array:
+        return self.vectors(nodes)
+
     def score(self, queries: Nodes, targets: Nodes) -> Any:
-        return self.vectors(queries) @ self.vectors(targets).T
+        return self.query_vectors(queries) @ self.vectors(targets).T
 
     def blocks_on_gpu(self, query_type: str, num_queries: int, targets: Nodes) -> GpuBlocks | None:
         if not (gpu := gpu_for(num_queries * len(targets), targets.vectors.nbytes)):
             return None
         columns = gpu.put(self.vectors(targets)).T
-        return gpu, gpu.block(len(targets)), lambda queries: gpu.put(self.vectors(queries)) @ columns
+        return gpu, gpu.block(len(targets)), lambda queries: gpu.put(self.query_vectors(queries)) @ columns

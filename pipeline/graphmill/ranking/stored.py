@@ -16,6 +16,7 @@ from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.pieces import PiecedArray
 from graphmill.store.chunks import NodeChunk, chunks_of, read_chunk_ids, read_trained
+from graphmill.store.edge_types import EdgeTypes
 from graphmill.store.gaps import Gaps
 from graphmill.store.location import Location
 from graphmill.store.manifest import VersionManifest
@@ -27,6 +28,8 @@ from graphmill.store.weights import Weights, read_weight, weight_names
 
 
 class StoredModel(ABC):
+    edge_types: EdgeTypes | None = None  # those that it has vectors for
+
     def __init__(
         self,
         root: Location,
@@ -102,6 +105,7 @@ class TrainedModel(StoredModel):
         super().__init__(
             self._stage.folder, self._stage.output.weights, metric or self._algorithm.metric, map_array, pieced_array
         )
+        self.edge_types = self._stage.output.edge_types
         self._last_nodes = lru_cache(2)(lambda type, number: self.nodes(self._chunks(type)[number]))
         self._bare_nodes = cache(lambda type: Nodes.joined([self.nodes(chunk) for chunk in self._chunks(type)]))
 
@@ -156,6 +160,7 @@ class VersionModel(StoredModel):
         has_weights = any(file.path == Weights.path(name) for file in manifest.files)
         self._weights = Weights.of(folder, name) if has_weights else None
         self.item_type = self._weights.item_type if self._weights else None  # of a session model
+        self.edge_types = self._weights.edge_types if self._weights else None
         super().__init__(
             folder,
             self._weights.arrays if self._weights else {},

@@ -70,6 +70,11 @@ def describe_graph(stats: dict[str, Any]) -> list[tuple[str, str]]:
         ("nodes", counts({kind: each["count"] for kind, each in stats["nodes"].items()})),
         ("edges", counts({relation: each["count"] for relation, each in stats["edges"].items()})),
     ]
+    rows += [
+        (f"types of {name}", f"{each['num_edge_types']:,}")
+        for name, each in stats["edges"].items()
+        if "edge_types" in each
+    ]
     if sessions := stats.get("sessions"):
         sizes = f"{sessions['count']:,} with {sessions['num_items']:,} items and {sessions['num_examples']:,} examples"
         rows += [("clicks", _row_counts(sessions["clicks"])), ("sessions", sizes)]
@@ -90,6 +95,8 @@ def describe_scores(metrics: dict[str, Any]) -> Iterator[str]:
         recalls = ", ".join(f"{who} {links[who]['recall']:.3f}" for who in tables)
         cases = "test examples" if links["relation"] == SESSIONS else "held-out edges"
         yield f"Recall@{links['k']} on {links['cases']:,} {cases}: {recalls}"
+        if "hits_at_10" in (own := links["model"]):
+            yield f"Filtered MRR {own['mrr']:.3f} and Hits@10 {own['hits_at_10']:.3f}, asked both ways"
     for name, found in metrics.get("lists", {}).items():
         on_target = f", on {found['target']}" if found.get("target") else ""
         yield f"List {name}{on_target}: {describe(found)}"

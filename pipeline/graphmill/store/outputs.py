@@ -7,6 +7,7 @@ from typing import Any
 from graphmill.config.edges import Direction
 from graphmill.config.evaluate import GATE_NAMES
 from graphmill.config.schema import Config
+from graphmill.store.edge_types import EdgeTypes
 from graphmill.store.records import Document, Record, StoredFile
 from graphmill.store.splits import View
 
@@ -66,8 +67,9 @@ class Check(Record):
 
 
 class Validated(Record):
-    # relation (its number), src and dst (text, or int64 if they are integers), weight, time, kind. Rows that count as
-    # dropped are here too, if they were only seen (with a weight of 0) or are dislikes (with -1).
+    # relation (its number), src and dst (text, or int64 if they are integers), weight, time, and kind or
+    # edge_type. Rows that count as dropped are here too, if they were only seen (with a weight of 0) or are dislikes
+    # (with -1).
     accepted: list[Part]
     rejected: list[Part]  # relation, file, line, reason, value
     counts: dict[str, RowCounts]
@@ -79,6 +81,7 @@ class Validated(Record):
     data_docs: str
     clicks: list[Part] = []  # session, user, item, time, place, file, line, in_test_file
     features: list[Part] = []  # type, id, name (of the column), dense, text, tokens, values
+    edge_types: dict[str, list[str]] = {}  # sorted, for each relation with such a column
     nothing_to_compare: bool = False  # the gates on size are on, and no version came before
 
     @property
@@ -123,7 +126,7 @@ class EventShard(Csr):
 
     direction: Direction  # the relation's forward one
     times: StoredArray | None = None  # in microseconds
-    kinds: StoredArray | None = None  # the event's place among the sorted names of the relation's `event_weights`
+    kinds: StoredArray | None = None  # a place among the sorted names of the relation's `event_weights` or edge types
     splits: StoredArray | None = None
     views: StoredArray | None = None  # the `VIEW_BITS` of those that learn from the event
 
@@ -149,6 +152,7 @@ class StoredGraph(Record):
     disliked: list[Adjacency] = []
     sessions: list[SessionPart] = []
     features: list[Part] = []  # row, name, dense, text, tokens and values, with the name and the tokens hashed
+    edge_types: dict[str, list[str]] = {}  # sorted, for each relation with such a column
 
     @property
     def num_nodes(self) -> int:
@@ -253,6 +257,7 @@ class Trained(Record):
     weights: dict[str, StoredArray] = {}  # what is learnt beside the tables
     relations: list[str] = []  # those with vectors of their own, in the table `relation_table(name)`
     context_share: float = 0  # how much of the context table a walk model's `input` holds
+    edge_types: EdgeTypes | None = None  # those with vectors, in the weight `EDGE_VECTORS`
 
 
 def relation_table(relation: str) -> str:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.pieces import PiecedArray, PiecedMatrix
+from graphmill.store.edge_types import EdgeTypes
 from graphmill.store.location import Location
 from graphmill.store.outputs import Part, StoredArray
 from graphmill.store.parts import read_array, write_array
@@ -27,6 +28,7 @@ class Weights(Document):
     item_type: str | None  # of a session model
     classes: list[str]  # of a supervised one
     arrays: dict[str, StoredArray]
+    edge_types: EdgeTypes | None = None
 
     @staticmethod
     def path(model: str) -> str:

@@ -9,10 +9,13 @@ from pydantic import Field, TypeAdapter
 from graphmill.config.edges import Direction
 from graphmill.config.registry import Registered
 from graphmill.config.train import Train
-from graphmill.store.outputs import Labelled, NodeType, Part, StoredGraph, Trained, Walks
+from graphmill.store.edge_types import EdgeTypes
+from graphmill.store.outputs import EventShard, Labelled, NodeType, Part, StoredGraph, Trained, Walks
 from graphmill.store.records import Document
+from graphmill.store.splits import View
 from graphmill.train.algorithm import DistributedAlgorithm
 from graphmill.train.parent import Parent
+from graphmill.train.settings.facts import FactSettings
 from graphmill.train.settings.neural import GnnSettings, NeuralSettings
 from graphmill.train.settings.skipgram import SkipGramSettings
 
@@ -70,7 +73,17 @@ class GraphJob(Job):
     start_url: str = ""
 
 
-AnyJob = Annotated[WalkJob | SessionJob | GraphJob, Field(discriminator="kind")]
+class FactJob(Job):
+    model: Registered[FactSettings]
+    kind: Literal["facts"] = "facts"
+    graph: StoredGraph
+    view: View
+    events: list[EventShard]  # under `graph_url`
+    edge_types: EdgeTypes
+
+
+NeuralJob = SessionJob | GraphJob | FactJob
+AnyJob = Annotated[WalkJob | NeuralJob, Field(discriminator="kind")]
 
 
 def read_job(folder: Path) -> AnyJob:

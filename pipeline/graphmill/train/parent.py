@@ -7,6 +7,7 @@ from pydantic import Field
 
 from graphmill.runtime.arrays import Array
 from graphmill.store.chunks import chunks_of
+from graphmill.store.edge_types import EdgeTypes
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, Trained, WarmStartMap
 from graphmill.store.parts import as_matrix, read_array, read_table
@@ -66,6 +67,9 @@ class ParentVersion(Record):
         usable = [name for name in record.arrays if record.classes == classes or not name.startswith("head.")]
         return {name: read_array(Location(self.url), record.arrays[name]) for name in usable}
 
+    def edge_types(self, model: str) -> EdgeTypes | None:
+        return Weights.of(Location(self.url), model).edge_types
+
 
 class GatedModel(Record):
     """All views have the same rows, so each row starts from itself."""
@@ -95,6 +99,9 @@ class GatedModel(Record):
 
     def weights(self, model: str, classes: list[str]) -> dict[str, Array]:
         return {name: read_array(Location(self.url), stored) for name, stored in self.trained.weights.items()}
+
+    def edge_types(self, model: str) -> EdgeTypes | None:
+        return self.trained.edge_types
 
     def _rows(self, part: int, table: str) -> Array:
         _, start, stop = self.parts[part]

@@ -1,6 +1,7 @@
 """The graph as the sampling kernels see it: flat, memory-mapped arrays, built once on each executor or host."""
 
 import fcntl
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,14 +123,19 @@ def has_weights(graph: StoredGraph, views: list[View]) -> bool:
     return overlap or any(csr.weights for view in views for way in view for csr in graph.shards_of(way))
 
 
-def load_arcs(folder: Path, root: Location, graph: StoredGraph, views: list[View], weighted: bool) -> Arcs:
-    """Map the arrays in `folder`. The first process to come builds them from the shards under `root`."""
+def build_once(folder: Path, build: Callable[[], None]) -> None:
+    """Of the processes that share a local folder, the first to come fills it, and the others wait."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "done").exists():
-            _build(folder, root, graph, views, weighted)
+            build()
             (folder / "done").touch()
+
+
+def load_arcs(folder: Path, root: Location, graph: StoredGraph, views: list[View], weighted: bool) -> Arcs:
+    """Map the arrays in `folder`. The first process to come builds them from the shards under `root`."""
+    build_once(folder, lambda: _build(folder, root, graph, views, weighted))
     arrays = {}
     for name, (dtype, shape) in _LAYOUT.items():
         # Copy-on-write, so that full and empty arrays have the same Numba type.

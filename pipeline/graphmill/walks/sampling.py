@@ -49,6 +49,14 @@ def shuffled(index: Any, count: Any, key: Any) -> np.int64:
 
 
 @kernel
+def shuffle_all(indices: Array, count: int, seed: int) -> Array:
+    key, places = mix(seed, 0), np.empty(len(indices), np.int64)
+    for number, index in enumerate(indices):
+        places[number] = shuffled(index, count, key)
+    return places
+
+
+@kernel
 def fill_alias(weights: Array, values: Array, table: Array) -> None:
     """Fill `table` with Vose's alias table. Slot i keeps `values[i]` with the odds in column 0, else gives column 1."""
     count = len(weights)

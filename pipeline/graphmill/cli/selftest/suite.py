@@ -27,6 +27,7 @@ _WALK_MODELS: dict[str, dict[str, Any]] = {"deepwalk": {}, "line": {"epochs": 10
 _NEURAL_MODELS: dict[str, dict[str, Any]] = {
     "lightgcn": {"epochs": 3},
     "graphsage": {"dim": 32, "epochs": 3},
+    "complex": {"dim": 32, "epochs": 4, "negatives": 256},
     "srgnn": {"dim": 32, "epochs": 2, "max_clicks": 4, "negatives": 256, "learning_rate": 0.02},
 }
 # The share of nodes that land in their own community. By chance it is 0.07.

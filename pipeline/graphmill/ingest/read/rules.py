@@ -56,6 +56,8 @@ def _violations(
     bounded = {role: numbers[role] for role in numbers if ids[role].max_id is not None}
     for role in ids:
         yield f"{role}_missing", columns[role].is_null(), list(ids)
+    if "edge_type" in columns:
+        yield "edge_type_missing", columns["edge_type"].is_null(), ["src", "dst"]
     for role in numbers:
         yield f"{role}_not_integer", numbers[role].is_null(), [role]
     for role in bounded:

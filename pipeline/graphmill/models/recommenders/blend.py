@@ -58,6 +58,8 @@ class Blend(CollaborativeFilter):
                 yield f'members has "{name}", which is {what}. {suggest(name, others)}'
             elif (data := others[name].inputs().data) != self.inputs().data:
                 yield f'members has "{name}", which learns from {data}, and this blend does not. Remove it.'
+            elif others[name].inputs().edge_types:
+                yield f'members has "{name}", whose scores depend on an edge type. Remove it.'
             elif isinstance(member := others[name], CollaborativeFilter):
                 for source, target in sorted(by_history - member.problems(config).keys()):
                     yield f'members has "{name}", which ranks no {target} for a {source}. Give it such a list.'

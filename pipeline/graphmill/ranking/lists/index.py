@@ -14,6 +14,7 @@ import numpy as np
 from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError, require_extra
+from graphmill.ranking.edge_types import scorer_of_list
 from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.queries import make_queries
 from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
@@ -71,14 +72,14 @@ def build_indexes(run: Run, name: str, attempt: str) -> dict[str, Index]:
         if algorithm.lists_next_items(settings) or not algorithm.vector_dim:
             continue
         model = _AllowedNodes(run, name, settings)
-        if not isinstance(model.scorer, VectorScorer):
+        if not isinstance(scorer := scorer_of_list(model.scorer, settings), VectorScorer):
             if settings.method == "faiss" or settings.publish_index:
                 raise InputError(
                     f"models.{name}.topk.{list_name}: faiss cannot give this model's scores. Use method: exact."
                 )
         elif (settings.publish_index or _wants_index(run, settings)) and next(model.listable(settings.to), None):
             progress.report(0, f"indexing for {list_name}")
-            indexes[list_name] = _build(model, model.scorer, settings, root, f"{attempt}/{list_name}")
+            indexes[list_name] = _build(model, scorer, settings, root, f"{attempt}/{list_name}")
     return indexes
 
 
@@ -105,7 +106,7 @@ def with_member_indexes(model: TrainedModel, list_name: str, plan: ListPlan) -> 
     """The model's scorer for one list."""
     run, scorer, stage = model.run, model.scorer, model.run.list_plan(model.name)
     if not (isinstance(scorer, _HasMembers) and (indexes := plan.member_indexes.get(list_name))):
-        return scorer
+        return scorer_of_list(scorer, run.config.models[model.name].topk[list_name])
     searches = {
         member: partial(
             _search_parts,
@@ -181,7 +182,7 @@ def _probes_needed(model: TrainedModel, scorer: VectorScorer, settings: TopK, in
     for indices, vectors in _targets(model, scorer, settings):
         if (here := exact.filled & np.isin(exact.indices, indices)).any():
             centroids[here] = index.quantizer.assign(vectors[np.searchsorted(indices, exact.indices[here])], 1)[:, 0]
-    ranking = index.quantizer.assign(scorer.vectors(queries.nodes), index.nlist).argsort(1)
+    ranking = index.quantizer.assign(scorer.query_vectors(queries.nodes), index.nlist).argsort(1)
     return 1 + int(np.quantile(np.take_along_axis(ranking, centroids, 1)[exact.filled], WANTED_RECALL, method="higher"))
 
 
@@ -197,7 +198,7 @@ def _read_parts(root: Location, index: Index) -> Iterator[Any]:
 
 
 def _search_parts(scorer: VectorScorer, parts: Iterable[Any], k: int, queries: Queries) -> TopKResult:
-    best, vectors = TopKResult(len(queries.nodes), k), scorer.vectors(queries.nodes)
+    best, vectors = TopKResult(len(queries.nodes), k), scorer.query_vectors(queries.nodes)
     # A query asks for as many more as it has bans. Rounding that up lets queries be searched together.
     depths = k + (2 ** np.ceil(np.log2(1 + queries.num_banned()))).astype(np.int64) - 1
     for part in parts:

@@ -10,6 +10,7 @@ from graphmill.config.sessions import USER
 from graphmill.config.topk import FEW_USERS, TopK
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.baselines import read_fallback
+from graphmill.ranking.edge_types import scorer_of_list
 from graphmill.ranking.lists.allocation import allocate
 from graphmill.ranking.lists.from_catalogue import read_rules
 from graphmill.ranking.lists.index import build_indexes, build_member_indexes
@@ -84,7 +85,9 @@ def _factors_of_new_items(run: Run, name: str, list_name: str, rules: Rules) -> 
     factors: Array = (is_new / (1 + users) ** 2).astype(np.float32)  # an item that has begun to sell needs less help
     if not (factors.any() and (sample := sample_queries(model, list_name, _OWNERS))):
         return factors
-    maker = ListMaker(settings, rules, Source(model.scorer, partial(model.listable, settings.to)))
+    maker = ListMaker(
+        settings, rules, Source(scorer_of_list(model.scorer, settings), partial(model.listable, settings.to))
+    )
     return NewItemSlots(maker, factors).balanced_factors(sample)
 
 

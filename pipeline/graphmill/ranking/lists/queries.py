@@ -13,7 +13,7 @@ from graphmill.config.topk import TopK
 from graphmill.dataset.view import Dataset
 from graphmill.ranking.scorers import Nodes
 from graphmill.ranking.topk import Queries
-from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct
+from graphmill.runtime.arrays import Array, is_among, pair_keys, sorted_distinct
 from graphmill.runtime.sparse import from_keys, rows_of
 from graphmill.store.csr import arcs_from
 from graphmill.store.outputs import Adjacency
@@ -50,11 +50,15 @@ def disliked_pairs(dataset: Dataset, settings: TopK, owners: Array) -> Array:
 
 
 def banned_pairs(dataset: Dataset, settings: TopK, owners: Array) -> Array:
-    excluded, disliked = (
-        met_pairs(dataset, settings, settings.exclude, owners),
-        disliked_pairs(dataset, settings, owners),
-    )
-    return np.union1d(excluded, disliked) if len(disliked) else excluded
+    """A list with an edge type leaves out only the edges of that type, in the relations that have types."""
+    typed = [name for name in settings.exclude if settings.edge_type is not None and name in dataset.graph.edge_types]
+    banned = met_pairs(dataset, settings, [name for name in settings.exclude if name not in typed], owners)
+    others = [disliked_pairs(dataset, settings, owners)]
+    for way in dataset.ways_between(settings.from_, settings.to, typed) if typed else ():
+        sources, targets = dataset.pairs_of_type(way, str(settings.edge_type))
+        is_owner = is_among(sources, owners)
+        others.append(pair_keys(np.searchsorted(owners, sources[is_owner]), targets[is_owner]))
+    return np.union1d(banned, more) if len(more := np.concatenate(others)) else banned
 
 
 def has_dislikes(dataset: Dataset, owners: str, targets: str) -> bool:

@@ -14,6 +14,7 @@ from graphmill.config.sessions import SESSION
 from graphmill.config.topk import TopK
 from graphmill.dataset.clicks import Clicks
 from graphmill.errors import InputError, suggest
+from graphmill.ranking.edge_types import scorer_of_list
 from graphmill.ranking.requests.node_table import NodeTable
 from graphmill.ranking.requests.server import ListServer
 from graphmill.ranking.scorers import Scorer, VectorScorer
@@ -39,6 +40,7 @@ class Choice(NamedTuple):
     targets: str
     name: str | None = None  # the list whose rules are kept
     by_cosine: bool = False  # and not by the list's metric
+    edge_type: str | None = None  # the list's, with or without its rules
 
 
 class RequestLists:
@@ -81,6 +83,7 @@ class RequestLists:
         fitting = [key for key, each in self._lists.items() if each.from_ == each.to == type]
         if name and name in self._lists and name not in fitting:
             raise InputError(f'The list "{name}" does not lead from {type} to {type}. {suggest(name, fitting)}')
+        fitting = [key for key in fitting if name or self._lists[key].edge_type is None]
         if not (name or (rules and any(self._lists[each].rules and self._rules(each) for each in fitting))):
             return None
         return self._choose(name, fitting, rules)._replace(
@@ -196,7 +199,7 @@ class RequestLists:
                 f"{self._title} is from an earlier release, which did not store the rules of its lists.\n"
                 "Publish a new version, or go without the rules."
             )
-        return Choice(lists[name].from_, lists[name].to, name if rules else None)
+        return Choice(lists[name].from_, lists[name].to, name if rules else None, edge_type=lists[name].edge_type)
 
     @cached_property
     def _lists(self) -> dict[str, TopK]:
@@ -222,4 +225,5 @@ class RequestLists:
             scorer = VersionModel(self._folder, self._manifest, self._name, metric=settings.metric).scorer
         else:
             scorer = model.scorer
+        scorer = scorer_of_list(scorer, settings.model_copy(update={"edge_type": choice.edge_type}))
         return ListServer(model, scorer, settings, arrays, self.table)

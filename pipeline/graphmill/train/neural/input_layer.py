@@ -27,13 +27,14 @@ class InputLayer:
         group: Group,
         sharded: bool = False,
         features_replace_ids: bool = False,
+        adagrad_from: float | None = None,
     ) -> None:
         self.features, self.device = features, group.device
-        self.ids = (ShardedTable if sharded else Table)(num_nodes, width, group)
+        self.ids = (ShardedTable if sharded else Table)(num_nodes, width, group, adagrad_from=adagrad_from)
         self.tables = {"input": self.ids}
         self._with_id = None
         if features:
-            self.tables["tokens"] = Table(len(features.tokens), width, group)
+            self.tables["tokens"] = Table(len(features.tokens), width, group, adagrad_from=adagrad_from)
             self._with_id = self.tensor(~features.present) if features_replace_ids else None
 
     def tensor(self, array: Array) -> Tensor:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from graphmill.train.settings.neural import NeuralSettings
 
-# Small data gets smaller batches and more epochs, since a model needs some hundreds of steps to learn anything.
-_MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH, _MIN_STEPS = 24, 256, 300
+_MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH = 24, 256  # small data gets smaller batches
 _SUPERVISED_BATCH = 512
 _WARMUP = 0.05
 
@@ -30,5 +29,5 @@ def plan_steps(model: NeuralSettings, num_examples: int, share: float = 1, large
     largest = _SUPERVISED_BATCH if model.inputs().labels else largest_batch or model.LARGEST_BATCH
     batch = model.batch_size or min(max(num_examples // _MIN_STEPS_PER_EPOCH, _SMALLEST_BATCH), largest)
     per_epoch = math.ceil(num_examples / batch)
-    epochs = model.epochs or max(model.USUAL_EPOCHS, math.ceil(_MIN_STEPS / per_epoch))
+    epochs = model.epochs or model.usual_epochs(per_epoch)
     return Steps(per_epoch, math.ceil(min(epochs * per_epoch, model.max_steps or math.inf) * share))

@@ -17,12 +17,18 @@ class Choices(NamedTuple):
     vectors: Tensor
 
 
-def softmax_loss(queries: Tensor, answers: Choices, candidates: Choices, offsets: Tensor | None = None) -> Tensor:
-    """The summed loss. `offsets` are added to the candidates' logits.
+def softmax_loss(
+    queries: Tensor,
+    answers: Choices,
+    candidates: Choices,
+    offsets: Tensor | None = None,
+    own_offsets: Tensor | float = 0,
+) -> Tensor:
+    """The summed loss. `offsets` are added to the candidates' logits, and `own_offsets` to the answers'.
 
     The candidates' rows are ascending and distinct. One that is a query's answer does not compete with it.
     """
-    own = (queries * answers.vectors).sum(1)
+    own = (queries * answers.vectors).sum(1) + own_offsets
     places = torch.searchsorted(candidates.rows, answers.rows.contiguous()).clamp_(max=len(candidates.rows) - 1)
     penalties = torch.where(candidates.rows[places] == answers.rows, -torch.inf, 0.0).to(queries.dtype)
     loss: Tensor = cast(Any, _BlockedSoftmax).apply(queries, own, candidates.vectors, offsets, places, penalties)

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from graphmill.store.chunks import describe_drift, read_trained
+from graphmill.store.edge_types import EDGE_VECTORS
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status
 from graphmill.store.parts import normalize
 from graphmill.store.weights import TOKEN_HASHES, TOKEN_VECTORS
 from graphmill.train.distributed.group import Group
-from graphmill.train.job import GraphJob, Job
+from graphmill.train.job import FactJob, GraphJob, Job
 from graphmill.train.neural.input_layer import InputLayer
 from graphmill.train.neural.objective import Embedded
 from graphmill.train.parent import Parent
@@ -69,6 +70,11 @@ class WarmStart:
         if inputs.features and TOKEN_HASHES in before:
             _, now, then = np.intersect1d(inputs.features.tokens, before[TOKEN_HASHES], return_indices=True)
             inputs.tables["tokens"].values[inputs.tensor(now)] = inputs.tensor(before[TOKEN_VECTORS][then])
+        if isinstance(self._job, FactJob) and (earlier := self._parent.edge_types(self._job.name)):
+            _, now, then = np.intersect1d(self._job.edge_types.names, earlier.names, return_indices=True)
+            for way in range(2):
+                vectors = inputs.tensor(before[EDGE_VECTORS][2 * then + way])
+                inputs.tables[EDGE_VECTORS].values[inputs.tensor(2 * now + way)] = vectors
 
     def carry(self, embedded: Embedded) -> dict[str, Any]:
         """Give the parent's vectors to the nodes that got none today. Returns how far the trained ones have moved."""

@@ -19,13 +19,17 @@ class Table:
     """Every rank has all of it. It is updated by RMSprop with one moment for each row, a third of Adam's memory.
 
     The moments of unused rows decay too. So a rare row moves as far as dense Adam would move it, in one step.
+    With `adagrad_from` it is updated by Adagrad, whose moments are a sum for each value that starts at this number.
     """
 
-    def __init__(self, num_rows: int, width: int, group: Group, shards: int = 1) -> None:
+    def __init__(
+        self, num_rows: int, width: int, group: Group, shards: int = 1, adagrad_from: float | None = None
+    ) -> None:
+        self._adagrad_from, self.start_scale = adagrad_from, _START_SCALE
         self.num_rows, self.shard, self.shards, self._group = num_rows, group.rank % shards, shards, group
         count = len(rows_in(self.shard, shards, 0, num_rows))
         self.values = torch.empty((count, width), device=group.device)
-        self.moments = torch.zeros(count, device=group.device)
+        self.moments = torch.zeros(count if adagrad_from is None else (count, width), device=group.device)
         self.used = torch.zeros(count, dtype=torch.bool, device=group.device)
         self._taken: tuple[Tensor | None, Tensor] | None = None
 
@@ -51,8 +55,10 @@ class Table:
         for start in range(0, self.num_rows, _CHUNK_ROWS):
             stop = min(start + _CHUNK_ROWS, self.num_rows)
             values, chosen = self.overlap(start, stop)
-            values.copy_(torch.empty(stop - start, values.shape[1]).normal_(0, _START_SCALE, generator=random)[chosen])
-        self.moments.zero_()
+            values.copy_(
+                torch.empty(stop - start, values.shape[1]).normal_(0, self.start_scale, generator=random)[chosen]
+            )
+        self.moments.fill_(self._adagrad_from or 0)
         self.used.zero_()
 
     def take(self, rows: Tensor | None) -> Tensor:
@@ -75,10 +81,15 @@ class Table:
         if weight_decay:
             gradient.add_(values, alpha=weight_decay)
         which = slice(None) if rows is None else rows
-        squares = torch.linalg.vector_norm(gradient, dim=1).square_() / gradient.shape[1]
-        moments = self.moments.mul_(_DECAY)[which] + (1 - _DECAY) * squares
+        if self._adagrad_from is None:
+            squares = torch.linalg.vector_norm(gradient, dim=1).square_() / gradient.shape[1]
+            moments = self.moments.mul_(_DECAY)[which] + (1 - _DECAY) * squares
+            sizes = (moments / (1 - _DECAY ** (step + 1))).sqrt_()[:, None]
+        else:
+            moments = torch.addcmul(self.moments[which], gradient, gradient)
+            sizes = moments.sqrt()
         self.moments[which], self.used[which] = moments, True
-        values.addcdiv_(gradient, (moments / (1 - _DECAY ** (step + 1))).sqrt_().add_(1e-12)[:, None], value=-rate)
+        values.addcdiv_(gradient, sizes.add_(1e-12), value=-rate)
         if rows is not None:
             self.values.index_copy_(0, rows, values)
 
@@ -93,8 +104,8 @@ class Table:
 class ShardedTable(Table):
     """A rank has the rows `rank`, `rank + size`, and so on. All ranks must take from it together, if only no rows."""
 
-    def __init__(self, num_rows: int, width: int, group: Group) -> None:
-        super().__init__(num_rows, width, group, group.size)
+    def __init__(self, num_rows: int, width: int, group: Group, adagrad_from: float | None = None) -> None:
+        super().__init__(num_rows, width, group, group.size, adagrad_from)
 
     def was_used(self) -> Array:
         used = np.zeros(self.num_rows, np.uint8)

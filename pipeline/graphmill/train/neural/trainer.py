@@ -12,6 +12,7 @@ from torch import Tensor
 from graphmill.dataset.features import Features, load_features
 from graphmill.runtime.arrays import Array
 from graphmill.runtime.usage import usable_memory
+from graphmill.store.edge_types import EDGE_VECTORS
 from graphmill.store.location import Location
 from graphmill.store.outputs import Status, TablePartition, Tables, Trained, relation_table
 from graphmill.store.tables import read_partitions, write_partition
@@ -20,7 +21,7 @@ from graphmill.train.checkpoints import write_tables
 from graphmill.train.cold_start import infer_vectors
 from graphmill.train.devices import HostRows, device_memory
 from graphmill.train.distributed.group import Group
-from graphmill.train.job import GraphJob, SessionJob
+from graphmill.train.job import FactJob, GraphJob, NeuralJob, SessionJob
 from graphmill.train.neural.adam import Adam
 from graphmill.train.neural.objective import Embedded, Objective
 from graphmill.train.neural.start import WarmStart, copy_walk_vectors
@@ -35,7 +36,7 @@ _WEIGHTS = "weights/"
 
 
 def train_neural(
-    job: SessionJob | GraphJob,
+    job: NeuralJob,
     group: Group,
     folder: Path,
     make_objective: Callable[[Features | None, Placement], Objective],
@@ -59,14 +60,14 @@ def train_neural(
     return Trainer(job, group, objective, folder).run()
 
 
-def _size_of(job: SessionJob | GraphJob) -> GraphSize:
+def _size_of(job: NeuralJob) -> GraphSize:
     if isinstance(job, SessionJob):
         return GraphSize(job.num_nodes)
     relations = {each.direction.relation for each in job.graph.adjacencies if each.shards}
     return GraphSize(job.num_nodes, 2 * job.graph.stats["num_edges"], len(relations))
 
 
-def agree_on_placement(job: SessionJob | GraphJob, group: Group) -> Placement:
+def agree_on_placement(job: NeuralJob, group: Group) -> Placement:
     free = min(group.gather(device_memory(job.settings, group.device) or usable_memory() // group.local_size))
     placement = job.model.place(_size_of(job), Room(free, group.size, group.device.type == "cuda"))
     job.model.require_room(job.num_nodes, placement, free)
@@ -74,7 +75,7 @@ def agree_on_placement(job: SessionJob | GraphJob, group: Group) -> Placement:
 
 
 class Trainer:
-    def __init__(self, job: SessionJob | GraphJob, group: Group, objective: Objective, folder: Path) -> None:
+    def __init__(self, job: NeuralJob, group: Group, objective: Objective, folder: Path) -> None:
         self.job, self.group, self.objective, self.folder = job, group, objective, folder
         self.ids = objective.inputs.ids
         self.weights = dict(objective.network.to(group.device).named_parameters())
@@ -185,6 +186,8 @@ class Trainer:
         weights: dict[str, Tensor | Array] = dict(self.weights)
         if inputs.features:
             weights |= {TOKEN_HASHES: inputs.features.tokens, TOKEN_VECTORS: inputs.tables["tokens"].values}
+        if edge_types := self.job.edge_types if isinstance(self.job, FactJob) else None:
+            weights[EDGE_VECTORS] = inputs.tables[EDGE_VECTORS].values
         arrays: dict[str, Tensor | Array] = {
             "vector": embedded.vectors,
             "input": self.ids.values,
@@ -200,6 +203,7 @@ class Trainer:
             vectors=["vector"],
             weights={name: stored[_WEIGHTS + name].rows for name in weights},
             relations=list(embedded.by_relation),
+            edge_types=edge_types,
             metrics={
                 **self.state.record(),
                 "steps": self.objective.steps.total,

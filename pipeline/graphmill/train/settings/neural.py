@@ -19,6 +19,7 @@ Fanouts = Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore, Field
 
 _ARC_BYTES = 16  # mapped from the temp folder: a neighbour, a weight and its place in an alias table
 TABLE_SHARE = 0.8  # of a device, which leaves room for the batch. A larger table is sharded
+_MIN_STEPS = 300  # small data gets more epochs, since a model needs some hundreds of steps to learn anything
 _BATCH_COPIES = 4  # a layer's inputs and outputs, and their gradients
 
 
@@ -27,13 +28,18 @@ class NeuralSettings(DistributedAlgorithm):
     USUAL_EPOCHS: ClassVar[int] = 3
     LARGEST_BATCH: ClassVar[int] = 4096
 
-    epochs: Repeats | None = None  #: Passes over the data. By default 3, or 12 for `lightgcn`, and more on small data.
+    #: Passes over the data. By default 3, or 12 for `lightgcn` and 10 with edge types, and more on small data.
+    epochs: Repeats | None = None
     max_steps: Count | None = None  #: Train on at most so many batches, even if that is less than an epoch.
-    #: For all ranks. By default up to 4,096; 32,768 for whole-graph `lightgcn`; 512 for `srgnn` or with labels.
+    #: For all ranks. By default up to 4,096; 32,768 for whole-graph `lightgcn`; 1,024 with edge types; 512 for
+    #: `srgnn` or with labels.
     batch_size: Count | None = None
     learning_rate: Amount = 0.01  #: The peak learning rate. A supervised model has 0.001 by default.
     #: An L2 penalty on the weights, and on the rows that a step uses. A supervised model has 5e-4 by default.
     weight_decay: float = Field(0.0, ge=0, le=1e9)
+
+    def usual_epochs(self, steps_per_epoch: int) -> int:
+        return max(self.USUAL_EPOCHS, math.ceil(_MIN_STEPS / steps_per_epoch))
 
     def table_shape(self, relations: list[str]) -> str:
         return f"{self.algorithm}{' (supervised)' * self.inputs().labels} x {self.dim}"
