@@ -17,7 +17,7 @@ def test_it_passes_on_a_host_that_has_only_the_trainers_packages(project):
     done = project.command("selftest", "--json", "--processes=1", env=os.environ | hidden)
     assert done.returncode == 0, done.stderr
     passed = [test["name"] for test in json.loads(done.stdout)["tests"] if test["passed"] and test["rate"] > 0]
-    assert passed == ["deepwalk", "line", "lightgcn", "graphsage", "srgnn", "topk"]
+    assert passed == ["deepwalk", "line", "lightgcn", "graphsage", "complex", "srgnn", "topk"]
 
 
 @pytest.mark.slow
