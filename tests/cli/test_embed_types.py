@@ -39,6 +39,7 @@ def configure(project, text, algorithm="prone", **relation):
 def test_two_kinds_with_the_same_ids_stop_until_their_types_are_given(project, text, sign):
     with pytest.raises(InputError, match=f"(?s)edges.csv: .*{sign}.*--src-type user --dst-type item"):
         configure(project, text)
+    assert not (project.folder / "out").exists()
     assert configure(project, text, src_type="a", dst_type="b").node_types == ["a", "b"]
     assert configure(project, text, src_type="node", dst_type="node").node_types == ["node"]
 
@@ -53,9 +54,10 @@ def test_two_kinds_with_the_same_ids_stop_until_their_types_are_given(project, t
         as_csv([*LOOPLESS, *((node, node) for node in range(1, 101))]),
         as_csv(RNG.integers(0, 100, (3000, 2))),
         as_csv((child, (child - 1) // 2) for child in range(1, 500)),
+        as_csv(zip(np.arange(2000) // 4, pd.factorize(RNG.integers(0, 3000, 2000))[0], strict=True)) + "499,3\n",
         "user,item\n",
     ],
-    ids=["apart", "friends", "both users", "no loops", "a loop each", "random", "tree", "empty"],
+    ids=["apart", "friends", "both users", "no loops", "a loop each", "random", "tree", "crawl", "empty"],
 )
 def test_an_ordinary_graph_needs_no_types(project, text):
     assert configure(project, text).node_types == ["node"]

@@ -8,8 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphmill
+from graphmill.backtest.subjects import candidates
 from graphmill.cli.selftest import synthetic
 from graphmill.config.edges import MAX_EDGE_TYPES
+from graphmill.config.loader import load_config
 from graphmill.dataset.view import Dataset
 from graphmill.errors import InputError
 from graphmill.evaluate.facts import as_facts
@@ -100,6 +102,8 @@ def test_the_reader_answers_as_the_list_does_and_keeps_similar_for_likeness(publ
     assert dict(answer) == pytest.approx(dict(model.get_list("p1", "born")), abs=1e-4)
     assert model.recommend([[]], users=["p1"], name="born", rules=False)[0][0][0] == "c1"
     assert all(other[0] == "p" and int(other[1:]) % CITIES == 1 for other, _ in model.similar("p1", k=5))
+    with pytest.raises(InputError, match="Name one of"):
+        model.recommend([[]], users=["p1"], rules=False)
     with pytest.raises(InputError, match="cannot score a history"):
         model.recommend([["c1"]], name="born")
 
@@ -170,6 +174,24 @@ def test_a_list_between_two_node_types_may_go_against_the_arrow(project):
     assert len(listed) == 4
 
 
+def test_the_gate_asks_both_ways_though_the_only_list_goes_against_the_arrow(project):
+    project.write(
+        "buys.csv", "".join(f"u{user},i{(user + 4 * turn) % 40}\n" for user in range(80) for turn in range(4))
+    )
+    model = {"algorithm": "distmult", "dim": 8, "epochs": 5, "topk": {"buyers": {"from": "item", "to": "user"}}}
+    edges = {"buy": {"path": "buys.csv", "src_type": "user", "dst_type": "item"}}
+    run = project.run("evaluate", edges=edges, models={"main": model}, evaluate={"holdout": True})
+    assert run.evaluate("main").output.metrics["links"]["cases"] == 16
+
+
+def test_only_a_list_for_a_whole_relation_is_scored_on_a_log(project):
+    lists = {"born": BORN, "friends": {"edge_type": "friend"}}
+    edges = {"fact": FACT, "friend": {"path": "friends.csv"}}
+    project.configure(edges=edges, models={"main": {"algorithm": "complex", "topk": lists}})
+    found, reasons = candidates(load_config(project.config_file), None)
+    assert ([(each.name, each.relation) for each in found], list(reasons)) == ([("friends", "friend")], ["main.born"])
+
+
 def test_a_warm_start_finds_each_type_by_its_name(project):
     model = {"algorithm": "complex", **SMALL, "epochs": 30, "warm_start": True}
     project.write("2026-03-04.csv", as_csv(facts()))
@@ -225,7 +247,9 @@ def test_features_place_a_node_that_has_no_edge(project):
 
 
 def test_embed_learns_the_types_as_arrows(tmp_path):
-    graphmill.embed(pd.DataFrame(facts(), columns=["head", "kind", "tail"]), edge_type="kind", out=tmp_path, **SMALL)
+    graphmill.embed(
+        pd.DataFrame(facts(), columns=["subject", "kind", "object"]), edge_type="kind", out=tmp_path, **SMALL
+    )
     [version] = tmp_path.glob("embeddings/versions/2*")
     assert list(edge_types_in(version)) == ["born_in", "knows", "likes", "works_in"]
     assert json.loads((version / "stats.json").read_text())["num_edges"] == len({each[::2] for each in facts()})
@@ -251,6 +275,7 @@ def test_bad_types_stop_the_run_before_training(project, rows, topk, message):
     [
         ({"directed": None}, {}, "Set edges.fact.directed: true"),
         ({"event": "did", "event_weights": {"a": 1}}, {}, "Remove one of the two"),
+        ({}, {"topk": {"born": BORN | {"fallback": "popular"}}}, "Remove fallback"),
         ({}, {"dim": 7}, "multiple of 2"),
         ({}, {"algorithm": "deepwalk", "topk": {"born": BORN}}, "deepwalk ignores edge types"),
         ({"dst_type": "city"}, {"topk": {"a": {"to": "city"}}}, "Name one in edge_type"),

@@ -44,6 +44,12 @@ def candidates(config: Config, only: str | None) -> tuple[list[Subject], dict[st
                 found.append(Subject(model, name, settings, SESSIONS, backward=False))
             elif model_settings.lists_next_items(settings):
                 reasons[key] = "it is for sessions that have ended, and a later log has other sessions."
+            elif settings.edge_type is not None:
+                way = config.holdout.way_of_list(model_settings, settings)
+                if way and way.relation == settings.edge_type:
+                    found.append(Subject(model, name, settings, way.relation, way.backward, Target(way.relation)))
+                else:
+                    reasons[key] = "it is for one value of a column of edge types, and a log is scored as a whole."
             elif ways := directions_between(config.edges, src, dst):
                 named = model_settings.named_target(config.holdout.learnt_by(model_settings))
                 for way in ways:

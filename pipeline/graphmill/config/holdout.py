@@ -108,8 +108,10 @@ class Holdout:
         if not (edges and self._chooses_edges):
             return None
         thresholds = self.thresholds_of(model)
-        is_asked_for = model.inputs().edge_types or any(getattr(thresholds, key) is not None for key in LINK_THRESHOLDS)
+        is_asked_for = any(getattr(thresholds, key) is not None for key in LINK_THRESHOLDS)
         if way := next(filter(None, (self.way_of_list(model, each) for each in model.topk.values())), None):
+            if model.inputs().edge_types:  # which is always measured, and both ways
+                return directions(way.relation, edges[way.relation])[0]
             return way if is_asked_for else None
         if model.inputs().labels and not is_asked_for:
             return None

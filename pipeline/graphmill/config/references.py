@@ -49,6 +49,8 @@ def problem_with_edge_type(model: ModelSettings, settings: TopK, edges: Mapping[
         return f"no relation leads from {settings.from_} to {settings.to}, so there is no edge to predict. Remove it."
     if settings.edge_type is None and (has_column or len(joining) > 1):
         return f"several types of edge join {settings.from_} to {settings.to}. Name one in edge_type."
+    if settings.fallback and has_column and settings.edge_type not in joining:
+        return "fallback lists what is popular over all edge types, and this list is for one. Remove fallback."
     if settings.edge_type is not None and not has_column and settings.edge_type not in joining:
         return f'edge_type is "{settings.edge_type}", which is no such relation. {suggest(settings.edge_type, joining)}'
     return None

@@ -14,13 +14,25 @@ from graphmill.store.splits import VIEW_BITS, View
 SOURCE, KIND, TARGET = range(3)  # the columns of an array of facts
 
 
-def read_facts(root: Location, shard: EventShard, num_shards: int, has_kinds: bool, view: View | None = None) -> Array:
-    """The distinct facts that a view learns from, or else all. Sources and targets are rows of the graph."""
+def read_facts(
+    root: Location,
+    shard: EventShard,
+    num_shards: int,
+    has_kinds: bool,
+    view: View | None = None,
+    with_seen: bool = False,
+) -> Array:
+    """The distinct facts that a view learns from, or else all. Sources and targets are rows of the graph.
+
+    A row of weight 0 was only seen, and is no fact unless `with_seen` says so.
+    """
     sources, targets = read_arcs(root, shard, num_shards)
     kinds = read_array(root, shard.kinds) if has_kinds and shard.kinds else np.zeros(len(sources), np.int16)
     facts = np.column_stack([sources.astype(np.int32), kinds, targets.astype(np.int32)])
     if view and shard.views:
         facts = facts[read_array(root, shard.views) & VIEW_BITS[view] > 0]
+    elif shard.weights and not with_seen:
+        facts = facts[read_array(root, shard.weights) > 0]
     # The events are sorted by pair, so this sort is of nearly ordered keys.
     pairs = np.cumsum(np.diff(facts[:, [SOURCE, TARGET]], axis=0, prepend=-1).any(1))
     _, firsts = np.unique(pairs << 16 | facts[:, KIND], return_index=True)

@@ -128,7 +128,7 @@ class Dataset:
     def _find_pairs_of_type(self, way: Direction, edge_type: str) -> tuple[Array, Array]:
         graph, names, found = self.graph, self.graph.edge_types[way.relation], [np.empty((2, 0), np.int32)]
         for shard in self.event_shards(way.relation) if edge_type in names else ():
-            facts = read_facts(self.root, shard, graph.num_shards, has_kinds=True)
+            facts = read_facts(self.root, shard, graph.num_shards, has_kinds=True, with_seen=True)
             found.append(facts[facts[:, KIND] == names.index(edge_type)][:, [SOURCE, TARGET]].T)
         sources, targets = np.hstack(found)[:: -1 if way.backward else 1]
         return sources - graph.type_named(way.src_type).first_row, targets - graph.type_named(way.dst_type).first_row

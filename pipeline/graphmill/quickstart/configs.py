@@ -47,7 +47,9 @@ def lists_config(
         "evaluate": {"holdout": True},
         "models": {"main": {"algorithm": "blend", "topk": lists}},
     }
-    return _saved(document, out, "fit", _DAILY)
+    config = _checked(document, out, "fit")
+    _save(document, out, "fit", _DAILY)
+    return config
 
 
 def embeddings_config(
@@ -65,9 +67,10 @@ def embeddings_config(
         "edges": {"link": {"path": list(map(as_url, files)), **relation}},
         "models": {"main": dict(model)},
     }
-    config = _saved(document, out, "embed")
+    config = _checked(document, out, "embed")
     if "src_type" not in relation and "dst_type" not in relation:
         require_one_kind(config.edges["link"])
+    _save(document, out, "embed")
     return config
 
 
@@ -76,16 +79,19 @@ def _learns_edge_types(algorithm: str) -> bool:
     return algorithm in registry.names() and issubclass(registry.load(algorithm), FactSettings)
 
 
-def _saved(document: dict[str, Any], out: Path, command: str, note: str = "") -> Config:
+def _checked(document: dict[str, Any], out: Path, command: str) -> Config:
     config = make_config(document, out.absolute(), "the flags make a config that is not valid")
     for folder in (Path(file) for relation in config.edges.values() for file in relation.path):
         if out.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"--out {out} is inside the input folder {folder}, and would be read as edges. Move it.")
     require_free(out, command)
+    return config
+
+
+def _save(document: dict[str, Any], out: Path, command: str, note: str = "") -> None:
     out.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
     (out / CONFIG_FILE).write_text(_HEADING.format(command) + note + text, encoding="utf-8")
-    return config
 
 
 def require_free(out: Path, command: str) -> None:

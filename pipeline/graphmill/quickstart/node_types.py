@@ -58,11 +58,13 @@ def _are_numbered_apart(sources: Array, targets: Array) -> bool:
     if by_chance >= _MIN_LOOPS:
         return bool(by_chance / _CHANCE_FACTOR <= loops <= by_chance * _CHANCE_FACTOR)
     # Too sparse for loops to tell. In a tree, both columns count up with no gap too, but one is always the higher.
+    # So they do in a crawl, which numbers the targets as it finds them.
     are_counted = all(
         len(ids) >= _MIN_COUNTED and ids[0] <= 1 and (np.diff(ids) == 1).all() for ids in (src_ids, dst_ids)
     )
     is_tree = (sources >= targets).all() or (sources <= targets).all()
-    return bool(are_counted and not is_tree and loops <= _MIN_LOOPS * _CHANCE_FACTOR)
+    is_crawl = np.diff(np.maximum.accumulate(targets)).max(initial=0) <= 1
+    return bool(are_counted and not (is_tree or is_crawl) and loops <= _MIN_LOOPS * _CHANCE_FACTOR)
 
 
 def _first_rows(relation: Relation) -> tuple[Split, pa.Table] | None:

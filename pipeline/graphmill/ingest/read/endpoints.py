@@ -51,6 +51,8 @@ def choose_endpoints(url: str, names: Sequence[str], relation: Relation) -> dict
             _SELDOM_AN_END.fullmatch(_word(names[at])) for at in passed_over
         ):
             return chosen
+    elif relation.edge_type is not None and len(names) == 3 and len(defaults) == 2 and len(taken) == 1:
+        return dict(zip(defaults, sorted({0, 1, 2} - taken), strict=True))  # as in subject, predicate, object
     else:
         misplaced = {"src": called(_TARGET), "dst": called(_SOURCE)}
         suspect = (_NEVER_AN_END.fullmatch(_word(names[at])) or at in misplaced[role] for role, at in defaults.items())

@@ -187,7 +187,8 @@ class RequestLists:
             )
 
         def meaning(settings: TopK) -> object:
-            return not self._model.item_type and settings.from_, settings.to, rules and settings.rules
+            owners = not self._model.item_type and settings.from_
+            return owners, settings.to, settings.edge_type, rules and settings.rules
 
         if not name and any(meaning(lists[each]) != meaning(lists[fitting[0]]) for each in fitting):
             raise InputError(
