@@ -159,7 +159,7 @@ class Embeddings:
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Ask for at least one item.")
-        choice, histories = self._requests.for_histories(name, rules), _as_histories(sessions)
+        choice, histories = self._requests.for_histories(name, rules, users is not None), _as_histories(sessions)
         if isinstance(users, str | int):
             raise InputError(f"users is a list with an ID for each history, and this is {users!r}. Write [{users!r}].")
         owners = [None] * len(histories) if users is None else [None if each is None else str(each) for each in users]
@@ -185,7 +185,7 @@ class Embeddings:
         `history`, `name` and `rules` are as in `recommend`. What the model cannot score comes last. An item that the
         version does not know is left out only under `where`, `same` or `only`.
         """
-        choice = self._requests.for_histories(name, rules)
+        choice = self._requests.for_histories(name, rules, user is not None)
         return self._requests.rank(
             choice, None if user is None else str(user), _as_list(items), _as_histories([history])
         )

@@ -170,7 +170,7 @@ def test_link_measures_on_a_case_worked_by_hand():
         pa.array([], pa.string()),
         0,
     )
-    assert score_links(Model(None, {}, "dot"), cases, k=2) == pytest.approx(
+    assert score_links(Model(None, {}, "dot", None, None), cases, k=2) == pytest.approx(
         {
             "recall": 1 / 3,
             "mrr": (1 + 1 / 3.5) / 3,

@@ -153,15 +153,15 @@ def test_each_type_is_counted_and_other_models_see_one_relation(project):
 
 
 @pytest.mark.slow
-def test_spark_counts_the_types_of_a_query_beside_a_relation_with_events(on_spark):
-    on_spark.write("clicks.csv", "a,b,did\n1,2,view\n2,3,buy\n")
+def test_spark_counts_the_types_of_a_query_beside_a_relation_with_events(project, on_spark):
+    project.write("clicks.csv", "a,b,did\n1,2,view\n2,3,buy\n")
     edges = {
         "fact": {"sql": "SELECT id a, id + 1 b, id % 3 kind FROM range(9)", "edge_type": "kind", "directed": True},
         "click": {"path": "clicks.csv", "event": "did", "event_weights": {"view": 1, "buy": 2}},
     }
-    run = on_spark.run(edges=edges, models={"main": {"algorithm": "distmult", "dim": 4, "max_steps": 2}})
+    run = project.run(edges=edges, models={"main": {"algorithm": "distmult", "dim": 4, "max_steps": 2}})
     assert run.graph.stats["edges"]["fact"]["edge_types"] == {name: {"count": 3} for name in "012"}
-    assert list(edge_types_in(on_spark.live)) == ["0", "1", "2", "click"]
+    assert list(edge_types_in(project.live)) == ["0", "1", "2", "click"]
 
 
 def test_a_list_between_two_node_types_may_go_against_the_arrow(project):

@@ -75,9 +75,13 @@ def fit_folds(
         return models
 
     # The network stops early on purpose. Its products are tiny, and on a busy host BLAS's threads would wait for each
-    # other.
+    # other. OpenMP's limit must be set in each thread.
     quiet = warnings.catch_warnings(action="ignore", category=sklearn.exceptions.ConvergenceWarning)
-    with quiet, threadpool_limits(1), ThreadPoolExecutor(FOLDS) as pool:
+    with (
+        quiet,
+        threadpool_limits(1),
+        ThreadPoolExecutor(FOLDS, initializer=lambda: threadpool_limits(1, "openmp")) as pool,
+    ):
         pairs = list(pool.map(fit, range(FOLDS)))
 
     def mixed(share: float) -> Array:

@@ -65,13 +65,15 @@ class RequestLists:
         self._tables, self._servers = cache(partial(NodeTable, model)), cache(self._open)
         self._rules = cache(self._read_rules)
 
-    def for_histories(self, name: str | None, rules: bool) -> Choice:
+    def for_histories(self, name: str | None, rules: bool, has_users: bool = False) -> Choice:
         """Next items, or else a list from one type to another, or else one of similar nodes."""
         items, types = self._model.item_type, self._model.types
         lists = {key: each for key, each in self._lists.items() if not each.max_lists} or self._lists
         fitting = sorted(
             (key for key in lists if lists[key].from_ != lists[key].to), key=lambda key: lists[key].from_ == SESSION
         )
+        if items and not has_users:  # a history is then a session
+            fitting = [key for key in fitting if lists[key].from_ == SESSION] or fitting
         if items and not name and not any(map(self._rules, fitting)):  # as in an earlier release, which stored none
             return Choice(SESSION, items)
         if not (name or lists) and len(types) == 1:
