@@ -63,7 +63,8 @@ def test_a_lower_index_wins_a_tie_on_both_devices(gpu, k):
 @pytest.mark.parametrize(
     "arrays", [None, ["dense"], ["dense", "dense_out", "similar", "support"], ["similar"]], ids=str
 )
-def test_lists_under_rules_are_the_cpus(gpu, arrays, owners):
+def test_lists_under_rules_are_the_cpus(gpu, monkeypatch, arrays, owners):
+    monkeypatch.setattr("graphmill.ranking.lists.search.SMALL_GROUP", 0)  # whose few pairs stay on the CPU
     random = np.random.default_rng(0)
     users, items = nodes(random, owners, USERS), nodes(random, "item", ITEMS)
     rules = plain_rules(

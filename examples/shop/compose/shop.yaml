@@ -15,7 +15,15 @@ models:
   lists:
     algorithm: blend
     topk:
-      for_user: {from: user, to: item, k: 10, exclude: [click], max_per: {brand: 3}, explain: true}
+      for_user:
+        from: user
+        to: item
+        k: 10
+        exclude: [click]
+        where: {in_stock: true}
+        max_per: {brand: 3}
+        boost: [{where: {price: {min: 150}}, by: 1.2}]
+        explain: true
   walks:
     algorithm: metapath2vec
     dim: 64
@@ -24,7 +32,7 @@ models:
       - item -made_by-> brand -made_by-> item
     warm_start: true
     topk:
-      similar: {from: item, to: item, k: 10}
+      similar: {from: item, to: item, k: 10, where: {in_stock: true}}
 
 spark:
   master: spark://spark-master:7077
