@@ -14,7 +14,7 @@ from graphmill.dataset.sharding import draws_of
 from graphmill.dataset.view import Dataset
 from graphmill.evaluate.bursts import find_bursts
 from graphmill.ranking.stored import VersionModel
-from graphmill.runtime.arrays import Array, pair_keys, split_keys
+from graphmill.runtime.arrays import Array, pair_keys, places_in_runs, split_keys
 from graphmill.store.csr import arcs_from, read_arcs
 from graphmill.store.manifest import VersionManifest
 from graphmill.store.run import Run
@@ -135,7 +135,7 @@ def _sample_of_held_out(dataset: Dataset, direction: Direction) -> tuple[Array, 
 def _count_before(values: Array) -> Array:
     """How many of the earlier values equal each."""
     order, counts = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
-    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    counts[order] = places_in_runs(values[order])
     return counts
 
 

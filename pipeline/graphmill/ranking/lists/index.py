@@ -21,7 +21,7 @@ from graphmill.ranking.scorers import Nodes, Scorer, VectorScorer
 from graphmill.ranking.stored import TrainedModel
 from graphmill.ranking.topk import Queries, TopKResult, search_exactly
 from graphmill.runtime import progress
-from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.arrays import Array, is_among, pair_keys
 from graphmill.store.chunks import spread
 from graphmill.store.location import Location
 from graphmill.store.outputs import Index, ListPlan
@@ -207,6 +207,5 @@ def _search_parts(scorer: VectorScorer, parts: Iterable[Any], k: int, queries: Q
             for places in np.array_split(group, math.ceil(len(group) * depth / _RESULTS_PER_CALL)):
                 scores, indices = part.search(vectors[places], depth)
                 keys = pair_keys(places[:, None], indices)
-                found = np.append(queries.banned, -1)[np.searchsorted(queries.banned, keys)]
-                best.offer(places, np.where((indices < 0) | (found == keys), -np.inf, scores), indices)
+                best.offer(places, np.where((indices < 0) | is_among(keys, queries.banned), -np.inf, scores), indices)
     return best
