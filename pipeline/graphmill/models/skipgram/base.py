@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from graphmill.config.base import Repeats
+from graphmill.config.base import Amount, Repeats
 from graphmill.config.model import Inputs
 from graphmill.config.resources import Devices, InputSize, Resources
 from graphmill.config.samples import Samples
@@ -57,6 +57,7 @@ class SkipGram(SkipGramSettings):
 class WalkModel(SkipGram):
     SEARCH_SPACE: ClassVar = {**SkipGram.SEARCH_SPACE, "window": [1, 2, 3, 5, 10], "epochs": [1, 2, 4]}
 
+    learning_rate: Amount = 0.022  #: The first learning rate, which falls linearly to 0.
     #: Walks from each node. With metapaths: for each one, from each node of its first type.
     walks_per_node: Repeats = 10
     walk_length: int = Field(40, ge=2, le=10_000)  #: Nodes in a walk. A dead end ends a walk early.
@@ -68,7 +69,7 @@ class WalkModel(SkipGram):
 
     @property
     def context_share(self) -> float:
-        return 0.5
+        return 0.2
 
     def samples(self) -> Samples:
         """A subclass changes the walks by having a setting of `Samples`, such as `p`."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from graphmill.runtime.arrays import Array
-from graphmill.runtime.compiler import kernel
+from graphmill.runtime.compiler import kernel, vectorized
 from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, TablePartition, Tables
 from graphmill.store.tables import read_partitions, write_partition
@@ -39,6 +39,18 @@ def _starting_rows(key: int, first_row: int, stride: int, bound: float, out: Arr
         row_key = mix(key, first_row + place * stride)
         for column in range(out.shape[1]):
             out[place, column] = (2 * fraction(mix(row_key, column)) - 1) * bound
+
+
+@vectorized
+def _clip_rows(longest: float, rows: Array) -> None:
+    for row in range(len(rows)):
+        square = np.float32(0)
+        for column in range(rows.shape[1]):
+            square += rows[row, column] * rows[row, column]
+        if square > longest * longest:
+            factor = np.float32(longest / np.sqrt(square))
+            for column in range(rows.shape[1]):
+                rows[row, column] *= factor
 
 
 class Partitions:
@@ -132,6 +144,15 @@ class Partitions:
         """Zero the rows for which `which`, an array over all rows, is true."""
         for number, rows in self._table(table).items():
             rows[torch.from_numpy(which[number :: self.count].copy())] = 0
+
+    def clip_lengths(self, longest: float) -> None:
+        with ThreadPoolExecutor(self._group.threads) as pool:
+            for rows, _, _ in self._held.values():
+                if self._home.type == "cuda":
+                    rows.renorm_(p=2, dim=0, maxnorm=longest)
+                else:  # torch would go over the rows twice
+                    list(pool.map(partial(_clip_rows, longest), (chunk.numpy() for chunk in rows.split(_CHUNK_ROWS))))
+                self._group.heartbeat.step()
 
     def add_targets_to_sources(self, share: float) -> None:
         """Between sweeps, a rank holds the same partitions of both tables."""

@@ -1,4 +1,4 @@
-"""How the rows start, and how fast each learns.
+"""How the rows start, how fast each learns, and how long they may grow.
 
 At one rate for all, a row that is seldom met is still near its random start when training ends. Adagrad cures that
 too, but it also slows the frequent rows, which costs accuracy in node classification. The walks are counted before
@@ -9,14 +9,15 @@ import numpy as np
 
 from graphmill.runtime.arrays import Array
 
-ENOUGH_PAIRS = 2400  # a row that is in so many over a whole training gains nothing from a higher rate
+ENOUGH_PAIRS = 4800  # a row that is in so many over a whole training gains nothing from a higher rate
 ENOUGH_SHARE = 0.02  # of all pairs. Such a row of a tiny graph is met many times within one step, and would blow up
-MAX_FACTOR = 5.0
+MAX_FACTOR = 8.0
 MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` leaves less room
-_CONTEXT_RATE, _CALM_RATE = 0.4, 0.014
 
 _LONGEST_START = 1.5
 _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
+
+_NEIGHBOURHOOD, _FEWEST_NODES = 150, 2000
 
 
 def rate_factors(pairs: Array, learning_rate: float) -> Array:
@@ -29,14 +30,6 @@ def rate_factors(pairs: Array, learning_rate: float) -> Array:
     return factors
 
 
-def context_factor(learning_rate: float) -> float:
-    """For a walk model's context table, whose steps are noisy: pairs that share a negative all push it the same way.
-
-    Small steps do no harm, so a low rate is not lowered further.
-    """
-    return float(np.clip(_CALM_RATE / learning_rate, _CONTEXT_RATE, 1))
-
-
 def start_length(num_nodes: int, dim: int) -> float:
     """The length of a walk model's random starting vectors, or 0 for word2vec's tiny ones.
 
@@ -45,3 +38,13 @@ def start_length(num_nodes: int, dim: int) -> float:
     projection. A small graph has dimensions enough, and there they are only noise.
     """
     return float(np.interp(np.log(num_nodes / dim), np.log(_NODES_PER_DIMENSION), (0, _LONGEST_START)))
+
+
+def max_length(num_nodes: int, negatives: int) -> float:
+    """The length past which a walk model's rows are cut back.
+
+    In a sparse graph most pairs never meet, so their scores fall without end, and the rows grow by learning the chance
+    of the walks. Two nodes of a neighbourhood meet `num_nodes / _NEIGHBOURHOOD` times as often as by chance. Rows of
+    this length can score the logarithm of that, and have room to score the negatives lower.
+    """
+    return float(np.sqrt(np.log(negatives * max(num_nodes, _FEWEST_NODES) / _NEIGHBOURHOOD)))

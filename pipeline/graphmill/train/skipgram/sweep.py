@@ -9,12 +9,27 @@ from torch import Tensor
 from graphmill.train.distributed.group import Group
 from graphmill.train.job import WalkJob
 from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
+from graphmill.train.skipgram.cpu_kernel import TILE
 from graphmill.train.skipgram.host_memory import host_zeros
 from graphmill.train.skipgram.layout import Layout
 from graphmill.train.skipgram.partitions import Partitions
 from graphmill.train.skipgram.samples import Inbox, deal_pairs, make_routing
 from graphmill.train.skipgram.schedule import Block
 from graphmill.train.state import random_key
+
+
+def interleave(pairs: Tensor) -> Tensor:
+    """Fill each tile from as many stretches of the pairs as it has places.
+
+    Pairs that follow each other in a walk are alike, and would all push their shared negatives the same way. Each
+    stretch keeps its order, so its rows are still in the cache when they are met again.
+    """
+    whole = len(pairs) - len(pairs) % TILE
+    words = pairs.view(torch.int64).flatten()  # one for each pair, which is many times as quick to move
+    mixed = torch.empty_like(words)
+    torch.stack(words[:whole].tensor_split(TILE), dim=1, out=mixed[:whole].view(-1, TILE))
+    mixed[whole:] = words[whole:]
+    return mixed.view(torch.int32).view(-1, 2)
 
 
 class Sweeper:
@@ -73,6 +88,8 @@ class Sweeper:
         # A function of its own, so that a streamed block is off the card before the next one is loaded.
         if not len(pairs):
             return
+        if self._job.model.context_window:
+            pairs = interleave(pairs)
         source, target = partitions.for_block(block)
         pool = partitions.pools[block.target.partition][kind]
         negatives = Negatives(target.aliases[pool.start : pool.stop], pool.first_row, self._job.model.negatives, key)

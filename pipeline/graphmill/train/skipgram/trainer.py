@@ -20,7 +20,7 @@ from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
-from graphmill.train.skipgram.rates import context_factor, rate_factors, start_length
+from graphmill.train.skipgram.rates import max_length, rate_factors, start_length
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
@@ -28,6 +28,7 @@ from graphmill.train.state import TrainingState, random_key
 
 # An untrained pair costs 0.7 for each of its terms, so a mean this high means that the tables have blown up.
 _MAX_LOSS_PER_TERM = 50.0
+_NUM_CLIPS = 32  # at most, in a training. Each is a pass over the tables
 
 
 def train_skipgram(job: WalkJob, group: Group) -> Trained:
@@ -74,6 +75,7 @@ class Trainer:
         for positions, walks in read_sweeps(job, group, state.progress.position, step):
             rate = job.model.learning_rate * (1 - (positions.start + positions.stop) / 2 / job.num_walks)
             num_pairs = sweeper.sweep(positions.start, walks, rate)
+            self._clip_if_due(positions)
             mine = torch.tensor([*self.backend.take_loss(), num_pairs, state.checkpoint_is_due], dtype=torch.float64)
             loss, num_scored, num_pairs, num_due = group.sum(mine).tolist()
             mean = loss / num_scored if num_scored else None
@@ -113,8 +115,7 @@ class Trainer:
             )
             each.set_frequencies(as_target)
             for table, count in counts.items():
-                scale = context_factor(job.model.learning_rate) if job.model.context_window and table != sources else 1
-                each.set_factors(table, scale * rate_factors(count * pairs_per_visit, job.model.learning_rate))
+                each.set_factors(table, rate_factors(count * pairs_per_visit, job.model.learning_rate))
             visits.append(counts[sources] > 0)
         return visits
 
@@ -133,6 +134,13 @@ class Trainer:
         # Even before a resume, since a warm start measures its drift from here.
         begin()
         self.state.resume(load, begin)
+
+    def _clip_if_due(self, positions: range) -> None:
+        job = self.job
+        before, after = (_NUM_CLIPS * position // job.num_walks for position in (positions.start, positions.stop))
+        if job.model.context_window and after > before:
+            for each in self.components:
+                each.clip_lengths(max_length(job.num_nodes, job.model.negatives))
 
     def _require_finite(self) -> None:
         self.state.require_sound(all(each.is_finite() for each in self.components))
