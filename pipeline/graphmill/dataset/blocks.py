@@ -19,7 +19,7 @@ from graphmill.dataset.dislikes import in_disliked_pair
 from graphmill.dataset.ids import distinct_nodes, largest_id
 from graphmill.dataset.workspace import Workspace
 from graphmill.errors import InputError
-from graphmill.runtime.arrays import Array, pair_keys, sorted_distinct, split_keys
+from graphmill.runtime.arrays import Array, first_equals, number_groups, pair_keys, sorted_distinct, split_keys
 from graphmill.runtime.hashing import hash_nodes, hash_pairs
 from graphmill.spark.exchange import Exchange
 from graphmill.store.location import Location
@@ -133,11 +133,9 @@ def _merge(space: Workspace, task: int, rows: pa.RecordBatch) -> Block:
     relations, settings = rows["relation"].to_numpy(), space.relations.values()
     types = np.concatenate([space.end_types(end)[relations] for end in ("src", "dst")])
     ends, nodes = distinct_nodes(types, pa.concat_arrays([rows["src"], rows["dst"]]))
-    hashes = hash_nodes(nodes["type"].to_numpy(), nodes["id"])
-    nodes = nodes.append_column("hash", pa.array(hashes))
 
     # In a symmetric relation, `a, b` and `b, a` must become one edge.
-    src, dst = np.split(ends, 2)
+    (src, dst), hashes = np.split(ends, 2), nodes["hash"].to_numpy()
     turned = np.array([each.symmetric for each in settings])[relations] & (hashes[src] > hashes[dst])
     src, dst = np.where(turned, dst, src), np.where(turned, src, dst)
     is_weightless = rows["weight"].to_numpy() <= 0 if "weight" in space.value_columns else np.zeros(len(rows), bool)
@@ -148,11 +146,9 @@ def _merge(space: Workspace, task: int, rows: pa.RecordBatch) -> Block:
         standing = np.where(is_weightless & ~is_disliked, 0, rows["weight"].to_numpy())
         rows = rows.set_column(rows.schema.get_field_index("weight"), "weight", pa.array(standing))
     groups = 2 * relations.astype(np.int64) + is_weightless
-    _, edge_of = np.unique((groups * len(nodes) + src) * len(nodes) + dst, return_inverse=True)
+    edge_of, row_of = number_groups(first_equals((groups * len(nodes) + src) * len(nodes) + dst))
 
-    weights = _sum_weights(edge_of, rows)
-    row_of, times = np.empty(len(weights), np.int64), np.zeros(len(weights), np.int8)
-    row_of[edge_of] = np.arange(len(rows))
+    weights, times = _sum_weights(edge_of, rows), np.zeros(len(row_of), np.int8)
     if "time" in space.value_columns:
         times = rows["time"].to_numpy()[row_of]
         np.minimum.at(times, edge_of, rows["time"].to_numpy())
@@ -164,7 +160,7 @@ def _merge(space: Workspace, task: int, rows: pa.RecordBatch) -> Block:
     ).astype(np.int8)
     edges = Edges(nodes, statuses, relations[row_of], src[row_of], dst[row_of], weights, times)
     _require_summable(space, edges)
-    events = {"edge": edge_of.astype(np.int32)} | {name: rows[name] for name in space.value_columns}
+    events = {"edge": edge_of} | {name: rows[name] for name in space.value_columns}
     return Block(
         task=task,
         nodes=space.save("ends", task, nodes),

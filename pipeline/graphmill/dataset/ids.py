@@ -4,21 +4,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphmill.runtime.arrays import Array
+from graphmill.runtime.arrays import Array, first_equals, number_groups, pair_keys
+from graphmill.runtime.hashing import hash_nodes
 
 
 def distinct_nodes(types: Array, ids: pa.Array) -> tuple[Array, pa.RecordBatch]:
-    """Return where each entry stands among the distinct nodes, and those, with `type` and `id`.
+    """Return where each entry stands among the distinct nodes, and those, with `type`, `id` and `hash`.
 
-    The IDs themselves are compared, so no two nodes can be confused through their hashes.
+    Entries are grouped by as much of their hash as one sort can take. The IDs themselves are then compared, so no two
+    nodes can be confused.
     """
-    encoded, num_types = ids.dictionary_encode(), int(types.max(initial=0)) + 1
-    keys = encoded.indices.to_numpy().astype(np.int64) * num_types + types
-    occurs = np.zeros(len(encoded.dictionary) * num_types, bool)
-    occurs[keys] = True
-    codes, kinds = np.divmod(np.flatnonzero(occurs), num_types)
-    nodes = pa.record_batch({"type": kinds.astype(types.dtype), "id": encoded.dictionary.take(codes)})
-    return (occurs.cumsum(dtype=np.int32) - 1)[keys], nodes
+    hashes = hash_nodes(types, ids)
+    first_of = first_equals(hashes >> np.uint64(len(ids).bit_length()))
+    repeats = np.flatnonzero(first_of != np.arange(len(ids), dtype=np.int32))
+    other_id = pc.not_equal(ids.take(repeats), ids.take(first_of[repeats])).to_numpy(zero_copy_only=False)
+    strays = repeats[other_id | (types[repeats] != types[first_of[repeats]])]
+    codes = ids.take(strays).dictionary_encode().indices.to_numpy()
+    first_of[strays] = strays[first_equals(pair_keys(types[strays], codes))]
+    node_of, firsts = number_groups(first_of)
+    return node_of, pa.record_batch({"type": types[firsts], "id": ids.take(firsts), "hash": hashes[firsts]})
 
 
 def largest_id(ids: pa.Array) -> int | None:

@@ -13,7 +13,7 @@ from graphmill.dataset.blocks import Block, EdgeStatus
 from graphmill.dataset.numbering import Numbering, placed_rows
 from graphmill.dataset.periods import Periods
 from graphmill.dataset.workspace import Workspace
-from graphmill.runtime.arrays import Array, pair_keys
+from graphmill.runtime.arrays import Array, stable_order
 from graphmill.spark.exchange import Exchange, ExchangeStep
 from graphmill.spark.jobs import Batches, task_name
 from graphmill.store.outputs import Adjacency, Csr, EventShard, NodeType, StoredArray
@@ -96,10 +96,11 @@ def _only(events: pa.RecordBatch, wanted: Array) -> pa.RecordBatch:
     return events if wanted.all() else events.filter(wanted)
 
 
-def _in_order(events: pa.RecordBatch, values: list[str]) -> pa.RecordBatch:
+def _in_order(events: pa.RecordBatch, values: list[str], num_shards: int) -> pa.RecordBatch:
     """By source and target. A pair's events go by their `values`, so that nothing depends on how they arrived."""
-    keys = pair_keys(events["src"].to_numpy(), events["dst"].to_numpy())
-    order = np.argsort(keys)
+    src, dst = events["src"].to_numpy(), events["dst"].to_numpy()
+    keys = (src // num_shards).astype(np.int64) * (int(dst.max()) + 1) + dst  # few bits are quicker to sort
+    order = stable_order(keys)
     if values:
         is_repeat = np.diff(keys[order]) == 0
         tied = np.append(is_repeat, False) | np.append(False, is_repeat)
@@ -120,7 +121,7 @@ class _Writer:
         for number, way in enumerate(_directions(self.space)):
             if not len(events := _only(received, ways == number)):
                 continue
-            events, rows = _in_order(events, self.space.value_columns), self.rows[way.src_type]
+            events, rows = _in_order(events, self.space.value_columns, self.num_shards), self.rows[way.src_type]
             sources = rows[(shard - rows.start) % self.num_shards :: self.num_shards]
             name = f"{way.relation}/{'backward' if way.backward else 'forward'}/shard-{shard:05d}-{task_name()}"
             if not way.backward:

@@ -38,3 +38,39 @@ def places_in_runs(numbers: Array) -> Array:
     """How many equal numbers come before each. They are sorted."""
     places: Array = np.arange(len(numbers)) - np.searchsorted(numbers, numbers)
     return places
+
+
+def stable_order(keys: Array) -> Array:
+    """As a stable `np.argsort`, for integers that are not negative.
+
+    NumPy sorts plain values several times as fast as it finds their order. So each key takes its place along in its
+    low bits, and keys that leave no room for that are sorted a digit at a time, the lowest first.
+    """
+    place_bits, order = max(1, len(keys).bit_length()), None
+    for shift in range(0, max(1, int(keys.max(initial=0)).bit_length()), 64 - place_bits):
+        packed = (keys if order is None else keys[order]).astype(np.uint64)
+        packed >>= np.uint64(shift)
+        packed <<= np.uint64(place_bits)
+        packed |= np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        packed &= np.uint64(2**place_bits - 1)
+        order = packed.view(np.int64) if order is None else order[packed.view(np.int64)]
+    assert order is not None
+    return order
+
+
+def first_equals(keys: Array) -> Array:
+    """For each key, the place of the first that equals it."""
+    order = stable_order(keys)
+    ascending, firsts = keys[order], np.arange(len(keys), dtype=np.int32)
+    repeats = 1 + np.flatnonzero(ascending[1:] == ascending[:-1])
+    # Repeats in a row follow their first.
+    before = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, repeats - 1, 0))
+    firsts[order[repeats]] = order[before]
+    return firsts
+
+
+def number_groups(firsts: Array) -> tuple[Array, Array]:
+    """From `first_equals`: the number of each entry's group, in the order that they occur, and each group's first."""
+    is_first = firsts == np.arange(len(firsts), dtype=np.int32)
+    return (is_first.cumsum(dtype=np.int32) - 1)[firsts], np.flatnonzero(is_first)

@@ -5,17 +5,20 @@ import pyarrow as pa
 
 from graphmill.runtime.arrays import Array
 
-_PAST_THE_END = np.arange(64, -1, -8).astype(np.uint64)  # the bits of a word to drop, by the bytes that an ID has left
+_FITS_THE_CACHE = 1 << 15
 
 
 def scramble(values: Array) -> Array:
     """SplitMix64's output function."""
-    bits: Array = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits
+    scrambled: Array = values.astype(np.uint64, order="C")
+    for start in range(0, scrambled.size, _FITS_THE_CACHE):
+        bits = scrambled.reshape(-1)[start : start + _FITS_THE_CACHE]
+        bits += np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(factor)
+        bits ^= bits >> np.uint64(31)
+    return scrambled
 
 
 def hash_nodes(types: Array, ids: pa.Array) -> Array:
@@ -34,11 +37,12 @@ def hash_text(ids: pa.Array) -> Array:
     _, offsets, data = ids.buffers()
     bounds = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
     padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(8, np.uint8)])
-    words: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)
+    words: Array = np.ndarray(len(padded) - 7, "V8", padded, strides=1)
     starts, lengths = bounds[:-1], np.diff(bounds)
 
     def take_in(hashes: Array, starts: Array, left: Array) -> Array:
-        return scramble(hashes ^ words[starts] << _PAST_THE_END.take(left, mode="clip"))
+        past_the_end = (8 * np.maximum(8 - left, 0)).view(np.uint64)  # in bits
+        return scramble(hashes ^ words[starts].view("<u8") << past_the_end)
 
     hashes = take_in(scramble(np.arange(lengths.max(initial=0) + 1))[lengths], starts, lengths)
     done, live = 8, np.flatnonzero(lengths > 8)

@@ -39,6 +39,13 @@ _REDACTION, _SPARKS_REDACTION = "spark.redaction.regex", "(?i)secret|password|to
 _CONNECTOR_KEYS = ("spark.hadoop.", "spark.sql.catalog.", "spark.executorEnv.", "spark.yarn.appMasterEnv.")
 _LOCAL_TASK_ATTEMPTS = 2
 _HASH_JOIN_HEAP = 1 << 30  # for each core
+# The JVM's optimising compiler takes cores from the tasks. A small job ends before it has paid for itself, and in a
+# large one it pays only for what runs for each row.
+_QUICK_COMPILER_ONLY = "-XX:TieredStopAtLevel=1"
+_OPTIMISE_ONLY_HOT_CODE = (
+    "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=24000 "
+    "-XX:Tier4CompileThreshold=600000 -XX:Tier4BackEdgeThreshold=400000"
+)
 
 
 def driver_memory(input_bytes: int) -> int:
@@ -63,16 +70,16 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         "spark.sql.legacy.ctePrecedencePolicy": "LEGACY",
     }
     if settings.master.startswith("local"):
-        # A small job ends before the JVM's optimising compiler has paid for itself.
-        small = input_bytes < _SMALL_INPUT_BYTES
+        compiling = _QUICK_COMPILER_ONLY if input_bytes < _SMALL_INPUT_BYTES else _OPTIMISE_ONLY_HOT_CODE
         master, heap = _local_master(settings.master), driver_memory(input_bytes)
         conf |= {
             "spark.master": master,
             "spark.python.daemon.module": "graphmill.spark.daemon",
+            "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",  # whose huge pages are turned on at the start
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": f"{heap >> 20}m",
-            "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC" + " -XX:TieredStopAtLevel=1" * small,
+            "spark.driver.defaultJavaOptions": f"-XX:+UseParallelGC -XX:+UseTransparentHugePages {compiling}",
         }
         # Hash joins take less than half the time of sorting, but cannot spill.
         if (cores := re.match(r"local\[(\d+)", master)) and heap >= int(cores[1]) * _HASH_JOIN_HEAP:
@@ -175,6 +182,8 @@ class LazySpark:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if self.settings.master.startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            # Each large buffer is new memory, and in small pages a quarter of a task's time goes to touching it.
+            os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         path = self._cleanup.enter_context(local_log(self.log_file))
         conf = spark_conf(self.settings, self._input_bytes)
         public = [(key, value) for key, value in conf.items() if not has_variables(value)]
