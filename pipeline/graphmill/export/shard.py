@@ -6,7 +6,8 @@ from committed stages alone, so two attempts at a shard write the same bytes and
 
 import gc
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -37,7 +38,7 @@ _Part = NodeChunk | CarriedNodes | SessionBatch
 
 
 def export_shard(run: Run, shard: int, attempt: str = "") -> Exported:
-    if shard:
+    if shard and run.config.lists:
         gc.collect()  # a model and its scorer refer to each other, so an earlier shard's may still be in memory
     models = regular_models(run.config.models)
     writer, parts = _Writer(run, models), _parts(run, models)[shard :: run.export_shards]
@@ -119,7 +120,8 @@ class _Writer:
         for model, settings in self._models.items():
             nodes = TrainedModel(run, model).nodes(chunk)
             vectors, statuses = nodes.vectors, nodes.statuses
-            self._write_model(model, chunk, make_state(run, model, chunk, ids, statuses), vectors, statuses)
+            state = partial(make_state, run, model, chunk, ids, statuses)
+            self._write_model(model, chunk, ids, state, vectors, statuses)
             for relation, table in relation_vectors(run, model, chunk, ids, statuses):
                 self.write(
                     f"{model}/relations/{relation}/{kind}/part-{chunk.number:05d}.parquet", parquet_bytes(table, "none")
@@ -139,17 +141,27 @@ class _Writer:
 
     def write_carried(self, part: CarriedNodes) -> None:
         state, vectors = read_carried(self._run, part)
-        self._write_model(part.model, part, state, vectors, np.full(len(state), Status.carried))
+        statuses = np.full(len(state), Status.carried)
+        self._write_model(part.model, part, state["id"].combine_chunks(), lambda: state, vectors, statuses)
 
     def _write_model(
-        self, model: str, part: NodeChunk | CarriedNodes, state: pa.Table, vectors: Array, statuses: Array
+        self,
+        model: str,
+        part: NodeChunk | CarriedNodes,
+        ids: pa.Array,
+        state: Callable[[], pa.Table],
+        vectors: Array,
+        statuses: Array,
     ) -> None:
-        ids, names = state["id"].combine_chunks(), status_names(statuses)
+        """The state can be as large as the embeddings, so it is read and written beside them."""
+        names, state_path = status_names(statuses), f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet"
         self.statuses[model].update(names.to_pylist())
-        self.write(f"{model}/state/{part.type.name}/part-{part.number:05d}.parquet", parquet_bytes(state, "none"))
-        for format in dict.fromkeys(["parquet", *self._run.config.export.formats]) if vectors.shape[1] else ():
-            for path, data in encode_part(format, part.type.name, part.number, ids, vectors, names):
-                self.write(f"{model}/{path}", data)
+        with ThreadPoolExecutor(1) as background:
+            state_file = background.submit(lambda: write_file(self._folder, state_path, parquet_bytes(state(), "none")))
+            for format in dict.fromkeys(["parquet", *self._run.config.export.formats]) if vectors.shape[1] else ():
+                for path, data in encode_part(format, part.type.name, part.number, ids, vectors, names):
+                    self.write(f"{model}/{path}", data)
+        self.files.append(state_file.result())
 
     def _write_table(self, folder: str, number: int, table: pa.Table) -> None:
         self.write(f"{folder}/part-{number:05d}.parquet", parquet_bytes(table))

@@ -51,7 +51,10 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         attempts.append(f"{attempt}-{len(attempts)}" if attempts else attempt)
         return _read(run, spark, attempts[-1], partitions)
 
-    screening = Screening(run.plan, read)
+    # Great Expectations takes seconds to import, in which Java can start and the rows can be read.
+    with ThreadPoolExecutor(1) as background:
+        background.submit(_import_expectations)
+        screening = Screening(run.plan, read)
     inputs, audit, written = screening.reading.inputs, screening.reading.audit, screening.reading.output
     for other in set(attempts) - {written.attempt}:
         (root / other).delete()
@@ -93,10 +96,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
 
 def _read(run: Run, spark: LazySpark, attempt: str, partitions: dict[str, list[Partition]]) -> Reading[_Written]:
     inputs = RunInput(run.config, run.plan.date, partitions, run.plan.lists)
-    # Great Expectations takes about as long to import as the JVM takes to start.
-    with ThreadPoolExecutor(1) as background:
-        background.submit(_import_expectations)
-        exchange = spark.exchange()
+    exchange = spark.exchange()
     queries = _open_queries(spark, inputs)
     rules = type_rules(inputs)
     writer = RowWriter(run.validate.folder, attempt, rules, drop_reasons(run.config.validation))

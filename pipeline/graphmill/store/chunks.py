@@ -12,10 +12,8 @@ from graphmill.store.location import Location
 from graphmill.store.outputs import NodeType, Trained
 from graphmill.store.parts import indices_in, normalize, overlapping, read_array, read_table
 from graphmill.store.run import Run
-from graphmill.store.tables import read_rows
+from graphmill.store.tables import CHUNK_BYTES, read_rows
 
-# The floats of one part. As text they take three times as much, which is still under the limit on files.
-CHUNK_BYTES = 32 << 20
 MAX_CHUNK_ROWS = 1 << 16
 _EDGES_AT_ONCE = 2_000_000
 
@@ -94,8 +92,8 @@ def read_trained(root: Location, trained: Trained, start: int, stop: int) -> tup
     halves = [read_rows(root, trained.tables, table, start, stop) for table in trained.vectors]
     if len(halves) > 1:
         # LINE's two orders reach different lengths, and neither should outweigh the other.
-        halves = [normalize(half) for half in halves]
-    vectors = np.hstack(halves) if halves else np.empty((stop - start, 0), np.float32)
+        halves = [np.hstack([normalize(half) for half in halves])]
+    vectors = halves[0] if halves else np.empty((stop - start, 0), np.float32)
     return vectors, read_rows(root, trained.tables, "status", start, stop)
 
 

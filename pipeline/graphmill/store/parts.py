@@ -39,7 +39,8 @@ def npy_bytes(array: Array) -> memoryview:
 def parquet_bytes(table: pa.Table, compression: str = "zstd") -> memoryview:
     buffer = pa.BufferOutputStream()
     repetitive = [field.name for field in table.schema if field.name in ("status", "relation", "reason", "file")]
-    pq.write_table(table, buffer, compression=compression, use_dictionary=repetitive)
+    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    pq.write_table(table, buffer, compression=compression, use_dictionary=repetitive, write_statistics=flat)
     return memoryview(buffer.getvalue())
 
 

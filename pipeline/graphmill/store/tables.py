@@ -8,8 +8,10 @@ import numpy as np
 from graphmill.runtime.arrays import Array
 from graphmill.store.location import Location
 from graphmill.store.outputs import StoredArray, TablePartition, Tables
-from graphmill.store.parts import PART_BYTES, Rows, read_array, write_array
+from graphmill.store.parts import Rows, read_array, write_array
 
+# The floats that are read at a time. As text they take three times as much, which is still under the limit on files.
+CHUNK_BYTES = 32 << 20
 _MAX_WRITERS = 8  # each holds two copies of a part
 
 
@@ -29,7 +31,7 @@ def write_partition(
     threads: int = 1,
 ) -> TablePartition:
     # A range of rows lies in every partition, so the more there are, the smaller their parts.
-    stem, part_bytes = f"{folder}/{table}/{partition:04d}", PART_BYTES // num_partitions
+    stem, part_bytes = f"{folder}/{table}/{partition:04d}", CHUNK_BYTES // num_partitions
     with ThreadPoolExecutor(min(threads, _MAX_WRITERS)) as writers:
         stored = write_array(root, stem, rows, part_bytes, tick, map_parts=writers.map)
     return TablePartition(table=table, partition=partition, rows=stored)
@@ -42,6 +44,8 @@ def _partitions(tables: Tables, table: str) -> dict[int, StoredArray]:
 def read_rows(root: Location, tables: Tables, table: str, start: int, stop: int) -> Array:
     """Read the rows `start:stop` of a table, in order."""
     partitions, count = _partitions(tables, table), tables.num_partitions
+    if count == 1:
+        return read_array(root, partitions[0], start, stop)
     rows = np.empty((stop - start, *partitions[0].row_shape), partitions[0].dtype)
     for partition, stored in partitions.items():
         if indices := rows_in(partition, count, start, stop):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from graphmill.config.train import Train
 from graphmill.errors import InputError
+from graphmill.runtime.memory import collector_paused
 from graphmill.runtime.processes import claim_children, die_with_parent
 from graphmill.train.distributed import rank
 from graphmill.train.distributed.heartbeat import Certainty, Fault, exit_fault, write_record
@@ -19,7 +20,8 @@ from graphmill.train.job import read_job
 
 def main(folder: Path, host: int, address: str, port: int, socket: int) -> int:
     die_with_parent()
-    from graphmill.train.devices import choose_devices
+    with collector_paused():
+        from graphmill.train.devices import choose_devices
 
     settings = read_job(folder).settings
     try:
