@@ -23,14 +23,15 @@ _LISTED = 20
 
 
 class Contest:
-    """`source` holds `edges.tsv.gz`, and perhaps `labels.tsv`. Without labels, some edges are held out.
+    """`source` holds `edges.tsv` or `edges.tsv.gz`, and perhaps `labels.tsv`. Without labels, edges are held out.
 
-    Every contestant reads `edges`, which has each undirected edge once, and no self-loop.
+    Every contestant reads `edges`, which has each undirected edge once, with no weight and no self-loop.
     """
 
     def __init__(self, source: Path, folder: Path) -> None:
         self.name, self.folder, self.edges = source.name, folder, folder / "edges.tsv"
-        pairs = np.sort(np.loadtxt(source / "edges.tsv.gz", np.int64), axis=1)
+        self.seed = 0  # of the walks, the training and the labelled halves
+        pairs = np.sort(np.loadtxt(next(source.glob("edges.tsv*")), np.int64, usecols=(0, 1)), axis=1)
         self._size = int(pairs.max()) + 1
         pairs = np.stack(np.divmod(np.unique(pairs[:, 0] * self._size + pairs[:, 1]), self._size), axis=1)
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
@@ -45,7 +46,8 @@ class Contest:
     def configure(self, model: dict[str, Any]) -> Trial:
         """In a workdir of its own, so that it finds no stage done."""
         trial = Trial(Path(tempfile.mkdtemp(dir=self.folder)))
-        trial.configure({"main": model}, edges={"link": {"path": str(self.edges)}}, train={"device": "cpu"})
+        edges = {"link": {"path": str(self.edges)}}
+        trial.configure({"main": model}, edges=edges, train={"device": "cpu"}, seed=self.seed)
         return trial
 
     def write_corpus(self, run: Run) -> Path:
@@ -66,7 +68,7 @@ class Contest:
         nodes, classes = zip(*self._labels, strict=True)
         truth, vectors = MultiLabelBinarizer().fit_transform(map(str.split, classes)), vectors[list(map(int, nodes))]
         features, scores = 3 * vectors / np.linalg.norm(vectors, axis=1).mean(), []
-        for seed in range(3):
+        for seed in range(3 * self.seed, 3 * self.seed + 3):
             fit, test = np.array_split(np.random.default_rng(seed).permutation(len(truth)), 2)
             with warnings.catch_warnings(action="ignore"):
                 probe = OneVsRestClassifier(LogisticRegression(solver="liblinear")).fit(features[fit], truth[fit])
