@@ -19,8 +19,10 @@ def test_a_high_learning_rate_leaves_less_room(learning_rate, raised):
 
 
 def test_rows_may_be_longer_in_a_larger_graph_and_with_more_negatives():
-    lengths = [max_length(*each) for each in ((2, 1), (2, 5), (2000, 5), (2000, 64), (10**6, 5), (2**31, 5))]
-    assert lengths == pytest.approx([1.61, 2.05, 2.05, 2.6, 3.23, 4.25], abs=0.01)
+    lengths = [
+        max_length(count, 128, k) for count, k in ((2, 1), (2, 5), (2000, 5), (2000, 64), (10**6, 5), (2**31, 5))
+    ]
+    assert lengths == pytest.approx([1.61, 2.05, 2.05, 2.6, 4.73, 5.75], abs=0.01)
 
 
 @pytest.mark.slow
@@ -31,7 +33,7 @@ def test_the_rows_of_a_sparse_graph_stop_growing(project):
     contexts = read_rows(stage.folder, stage.output.tables, "context", 0, 3000)
     inputs = graphmill.load(project.home).vectors() - stage.output.context_share * contexts
     for table in (inputs, contexts):
-        assert np.quantile(np.linalg.norm(table, axis=1), [0.5, 1]) == pytest.approx(max_length(3000, 5), rel=1e-4)
+        assert np.quantile(np.linalg.norm(table, axis=1), [0.5, 1]) == pytest.approx(max_length(3000, 32, 5), rel=1e-4)
 
 
 @pytest.mark.parametrize("count", [1, 7, 8, 24, 29])

@@ -40,11 +40,13 @@ def start_length(num_nodes: int, dim: int) -> float:
     return float(np.interp(np.log(num_nodes / dim), np.log(_NODES_PER_DIMENSION), (0, _LONGEST_START)))
 
 
-def max_length(num_nodes: int, negatives: int) -> float:
-    """The length past which a walk model's rows are cut back.
+def max_length(num_nodes: int, dim: int, negatives: int) -> float:
+    """The length past which a walk model's rows are clipped.
 
     In a sparse graph most pairs never meet, so their scores fall without end, and the rows grow by learning the chance
-    of the walks. Two nodes of a neighbourhood meet `num_nodes / _NEIGHBOURHOOD` times as often as by chance. Rows of
-    this length can score the logarithm of that, and have room to score the negatives lower.
+    of the walks. Two nodes of a neighbourhood meet `num_nodes / _NEIGHBOURHOOD` times as often as by chance, and rows
+    need room to score the logarithm of that, with the negatives below. A long start needs room besides, or clipping
+    would wear its signatures away, and links would get worse with every walk.
     """
-    return float(np.sqrt(np.log(negatives * max(num_nodes, _FEWEST_NODES) / _NEIGHBOURHOOD)))
+    scores = np.log(negatives * max(num_nodes, _FEWEST_NODES) / _NEIGHBOURHOOD)
+    return float(np.sqrt(scores)) + start_length(num_nodes, dim)

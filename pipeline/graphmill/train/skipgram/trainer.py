@@ -140,7 +140,7 @@ class Trainer:
         before, after = (_NUM_CLIPS * position // job.num_walks for position in (positions.start, positions.stop))
         if job.model.context_window and after > before:
             for each in self.components:
-                each.clip_lengths(max_length(job.num_nodes, job.model.negatives))
+                each.clip_lengths(max_length(job.num_nodes, job.model.dim, job.model.negatives))
 
     def _require_finite(self) -> None:
         self.state.require_sound(all(each.is_finite() for each in self.components))
