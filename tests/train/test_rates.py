@@ -5,7 +5,7 @@ import torch
 import graphmill
 from graphmill.store.tables import read_rows
 from graphmill.train.skipgram.cpu_kernel import TILE
-from graphmill.train.skipgram.rates import max_length, rate_factors, start_length
+from graphmill.train.skipgram.rates import context_share, max_length, rate_factors, start_length
 from graphmill.train.skipgram.sweep import interleave
 
 
@@ -54,6 +54,10 @@ def test_only_a_graph_with_many_nodes_for_each_dimension_gets_a_long_start():
     assert lengths == pytest.approx([0, 0, 0.74, 1.5, 1.5], abs=0.01)
 
 
+def test_a_long_start_comes_with_a_larger_share_of_the_context():
+    assert [context_share(count, 128) for count in (1, 12_800, 40_000, 10**9)] == [0.2, 0.2, 0.35, 0.5]
+
+
 @pytest.mark.slow
 def test_a_warm_start_takes_the_context_out_of_the_embedding_before_it_adds_it_again(project):
     project.write("edges.csv", "".join(f"{node},{(7 * node + 1) % 4000}\n" for node in range(4000)))
@@ -61,6 +65,6 @@ def test_a_warm_start_takes_the_context_out_of_the_embedding_before_it_adds_it_a
     project.run(date="2026-03-04", models={"main": model})
     before = graphmill.load(project.home)
     run = project.run(models={"main": model | {"learning_rate": 1e-9}}, evaluate={"holdout": "link"})
-    assert run.final.train("main").output.context_share == 0.2
+    assert run.final.train("main").output.context_share == 0.5
     after = graphmill.load(project.home).vectors(ids=before.ids())
     assert after == pytest.approx(before.vectors(), abs=1e-3)

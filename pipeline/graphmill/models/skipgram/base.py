@@ -67,10 +67,6 @@ class WalkModel(SkipGram):
     def context_window(self) -> int:
         return self.window
 
-    @property
-    def context_share(self) -> float:
-        return 0.2
-
     def samples(self) -> Samples:
         """A subclass changes the walks by having a setting of `Samples`, such as `p`."""
         return Samples(kind="walks", **self.model_dump(include=Samples.model_fields.keys() - {"epochs"}))

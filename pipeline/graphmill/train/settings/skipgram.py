@@ -40,10 +40,5 @@ class SkipGramSettings(DistributedAlgorithm):
         return None
 
     @property
-    def context_share(self) -> float:
-        """How much of a node's context vector is added to its input vector, to make its embedding."""
-        return 0
-
-    @property
     def components(self) -> list[Component]:
         return [Component("input", "context", self.dim)]

@@ -16,6 +16,7 @@ MAX_RAISED_RATE = 0.2  # steps above this overshoot, so a high `learning_rate` l
 
 _LONGEST_START = 1.5
 _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
+_CONTEXT_SHARES = (0.2, 0.5)  # likewise
 
 _NEIGHBOURHOOD, _FEWEST_NODES = 150, 2000
 
@@ -50,3 +51,12 @@ def max_length(num_nodes: int, dim: int, negatives: int) -> float:
     """
     scores = np.log(negatives * max(num_nodes, _FEWEST_NODES) / _NEIGHBOURHOOD)
     return float(np.sqrt(scores)) + start_length(num_nodes, dim)
+
+
+def context_share(num_nodes: int, dim: int) -> float:
+    """How much of a walk model's context vector is added to its input vector, to make its embedding.
+
+    It brings direct neighbours closer, most of all after a long start. Where neighbours are unlike each other, as
+    words are, it costs accuracy on classes.
+    """
+    return round(float(np.interp(start_length(num_nodes, dim), (0, _LONGEST_START), _CONTEXT_SHARES)), 2)

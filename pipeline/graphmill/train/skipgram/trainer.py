@@ -20,7 +20,7 @@ from graphmill.train.skipgram.backend import Backend, Negatives, Rates, Routing
 from graphmill.train.skipgram.cpu import CpuBackend
 from graphmill.train.skipgram.layout import Layout, pairs_per_walk, plan_layout, require_host_memory
 from graphmill.train.skipgram.partitions import Partitions
-from graphmill.train.skipgram.rates import max_length, rate_factors, start_length
+from graphmill.train.skipgram.rates import context_share, max_length, rate_factors, start_length
 from graphmill.train.skipgram.samples import count_visits, read_sweeps
 from graphmill.train.skipgram.sweep import Sweeper
 from graphmill.train.skipgram.warm import WarmStart
@@ -160,13 +160,18 @@ class Trainer:
     def _write(self, root: Location, folder: str) -> list[TablePartition]:
         return [written for each in self.components for written in each.write(root, folder)]
 
+    def _context_share(self) -> float:
+        job = self.job
+        if job.parent:  # a lineage keeps its share, or the vectors would leave their space
+            return job.parent.context_share
+        return context_share(job.num_nodes, job.model.dim) if job.model.context_window else 0
+
     def _finish(self, visits: list[Array]) -> Trained:
         group, stride, stage = self.group, self.layout.num_partitions, Location(self.job.stage_url)
         group.heartbeat.set_progress(1, "writing the tables")
-        # A lineage keeps its share, or the vectors would leave their space.
-        context_share = (self.job.parent or self.job.model).context_share
+        share = self._context_share()
         for each in self.components:
-            each.add_targets_to_sources(context_share)
+            each.add_targets_to_sources(share)
         drift = self.warm.align() if self.warm else {}
         origins = self.warm.origins if self.warm else np.zeros(self.job.num_nodes, np.uint8)
         for each, visited in zip(self.components, visits, strict=True):
@@ -190,4 +195,4 @@ class Trainer:
             "drift": drift,
         }
         vectors = [each.component.sources for each in self.components]
-        return Trained(tables=tables, vectors=vectors, metrics=metrics, context_share=context_share)
+        return Trained(tables=tables, vectors=vectors, metrics=metrics, context_share=share)
