@@ -115,11 +115,11 @@ def deliver(end: Callable[[int, pa.RecordBatch], Result], packed: Batches) -> li
     return [end(task, pa.concat_batches(list(batches))) for task, batches in _received(packed)]
 
 
-def serialize(rows: pa.RecordBatch) -> bytes:
+def serialize(rows: pa.RecordBatch) -> memoryview:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, rows.schema) as writer:
         writer.write_batch(rows)
-    return bytes(sink.getvalue().to_pybytes())
+    return memoryview(sink.getvalue())
 
 
 def _received(packed: Batches) -> list[tuple[int, Batches]]:

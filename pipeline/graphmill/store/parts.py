@@ -18,6 +18,7 @@ from graphmill.store.records import DamagedError, StoredFile, read_file, write_f
 
 PART_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 18
+_VALUES_AT_ONCE = 1 << 14  # that Parquet encodes. Its own 1,024 are a few vectors
 
 MapParts = Callable[[Callable[[int], Part], range], Iterator[Part]]  # `map`, or that of a pool of threads
 
@@ -40,7 +41,8 @@ def parquet_bytes(table: pa.Table, compression: str = "zstd") -> memoryview:
     buffer = pa.BufferOutputStream()
     repetitive = [field.name for field in table.schema if field.name in ("status", "relation", "reason", "file")]
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-    pq.write_table(table, buffer, compression=compression, use_dictionary=repetitive, write_statistics=flat)
+    options = {"use_dictionary": repetitive, "write_statistics": flat, "write_batch_size": _VALUES_AT_ONCE}
+    pq.write_table(table, buffer, compression=compression, **options)
     return memoryview(buffer.getvalue())
 
 
