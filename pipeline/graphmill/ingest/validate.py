@@ -51,10 +51,7 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
         attempts.append(f"{attempt}-{len(attempts)}" if attempts else attempt)
         return _read(run, spark, attempts[-1], partitions)
 
-    # Great Expectations takes seconds to import, in which Java can start and the rows can be read.
-    with ThreadPoolExecutor(1) as background:
-        background.submit(_import_expectations)
-        screening = Screening(run.plan, read)
+    screening = Screening(run.plan, read)
     inputs, audit, written = screening.reading.inputs, screening.reading.audit, screening.reading.output
     for other in set(attempts) - {written.attempt}:
         (root / other).delete()
@@ -96,12 +93,16 @@ def validate(run: Run, spark: LazySpark, attempt: str) -> Validated:
 
 def _read(run: Run, spark: LazySpark, attempt: str, partitions: dict[str, list[Partition]]) -> Reading[_Written]:
     inputs = RunInput(run.config, run.plan.date, partitions, run.plan.lists)
-    exchange = spark.exchange()
-    queries = _open_queries(spark, inputs)
-    rules = type_rules(inputs)
-    writer = RowWriter(run.validate.folder, attempt, rules, drop_reasons(run.config.validation))
-    with progress.part(0, 0.9):
-        results = _write_files(exchange, inputs, writer)
+    # Great Expectations takes seconds to import, in which Java can start and the files can be read. Their formats'
+    # libraries are imported by now, so the two threads do not meet in one.
+    with ThreadPoolExecutor(1) as background:
+        background.submit(_import_expectations)
+        exchange = spark.exchange()
+        queries = _open_queries(spark, inputs)
+        rules = type_rules(inputs)
+        writer = RowWriter(run.validate.folder, attempt, rules, drop_reasons(run.config.validation))
+        with progress.part(0, 0.9):
+            results = _write_files(exchange, inputs, writer)
     for origin, frame in queries:
         results += consume(frame, partial(writer.write_query, origin), WrittenRows)
     audit = Audit()

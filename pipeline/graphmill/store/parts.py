@@ -18,7 +18,7 @@ from graphmill.store.records import DamagedError, StoredFile, read_file, write_f
 
 PART_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 18
-_VALUES_AT_ONCE = 1 << 14  # that Parquet encodes. Its own 1,024 are a few vectors
+_VALUES_AT_ONCE = 1 << 14  # for Parquet to encode. Its default of 1,024 holds only a few vectors
 
 MapParts = Callable[[Callable[[int], Part], range], Iterator[Part]]  # `map`, or that of a pool of threads
 
