@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from benchmarks.peers import require_peers, run_peer
 from benchmarks.power_law import write_edges
 from benchmarks.results import report
 from benchmarks.trial import DATE, Trial, open_run
@@ -25,6 +26,7 @@ from graphmill.train.settings.facts import FactSettings
 _FACT = {"src": "head", "dst": "tail", "edge_type": "relation", "directed": True}
 _NODES, _EDGES, _TYPES = 5_000_000, 20_000_000, 200
 _BLOCK = 1000
+_DIM = 256
 
 
 def filtered_ranks(trial: Trial, model: FactSettings, true: pd.DataFrame, asked: pd.DataFrame) -> Array:
@@ -46,11 +48,14 @@ def filtered_ranks(trial: Trial, model: FactSettings, true: pd.DataFrame, asked:
     return np.array(ranks)
 
 
+def read_facts(data: Path) -> dict[str, pd.DataFrame]:
+    splits = "train", "valid", "test"
+    return {name: pd.read_csv(data / f"fb15k-237/{name}.tsv.gz", sep="\t", dtype=str) for name in splits}
+
+
 def quality(trial: Trial, data: Path, algorithm: str, split: str) -> dict[str, Any]:
-    files = {name: data / f"fb15k-237/{name}.tsv.gz" for name in ("train", "valid", "test")}
-    facts = {name: pd.read_csv(path, sep="\t", dtype=str) for name, path in files.items()}
-    settings = {"algorithm": algorithm, "dim": 256}
-    trial.run({"main": settings}, edges={"fact": {"path": str(files["train"].absolute()), **_FACT}})
+    facts, settings = read_facts(data), {"algorithm": algorithm, "dim": _DIM}
+    trial.run({"main": settings}, edges={"fact": {"path": str(data.absolute() / "fb15k-237/train.tsv.gz"), **_FACT}})
     model, metrics = registry.parse(settings), trial.metrics()
     assert isinstance(model, FactSettings)
     ranks = filtered_ranks(trial, model, pd.concat(facts.values()), facts[split])
@@ -60,6 +65,20 @@ def quality(trial: Trial, data: Path, algorithm: str, split: str) -> dict[str, A
         "Hits@10": round(float(np.mean(ranks <= 10)), 3),
         "seconds": round(trial.seconds),
         "facts a second": round(metrics["examples"] / metrics["seconds"]),
+    }
+
+
+def with_pykeen(folder: Path, data: Path, epochs: int, split: str) -> dict[str, Any]:
+    files = {}
+    for name, facts in read_facts(data).items():
+        files[name] = folder / f"{name}.tsv"
+        facts[["head", "relation", "tail"]].to_csv(files[name], sep="\t", header=False, index=False)
+    measured = run_peer("pykeen", "train", files=files, split=split, dim=_DIM, epochs=epochs)
+    return {
+        "model": f"PyKEEN's ComplEx, to epoch {epochs}",
+        **{name: round(measured[name], 3) for name in ("MRR", "Hits@10")},
+        "seconds": round(measured["seconds"]),
+        "facts a second": round(measured["facts"] / measured["seconds"]),
     }
 
 
@@ -89,14 +108,21 @@ def main() -> None:
     parser.add_argument("algorithms", nargs="*", default=["complex", "distmult", "transe"])
     parser.add_argument("--validation", action="store_true", help="score the validation facts, and not the test facts")
     parser.add_argument("--large", type=int, metavar="STEPS", help="train so many steps on the generated graph instead")
+    parser.add_argument("--pykeen", type=int, metavar="EPOCHS", help="also train PyKEEN's ComplEx")
     parser.add_argument("--json", type=Path)
     arguments, results = parser.parse_args(), []
+    split = "valid" if arguments.validation else "test"
+    if arguments.pykeen:
+        require_peers()
     for algorithm in ["complex"] if arguments.large else arguments.algorithms:
         with tempfile.TemporaryDirectory() as folder:
-            trial, split = Trial(Path(folder)), "valid" if arguments.validation else "test"
+            trial = Trial(Path(folder))
             results.append(
                 size(trial, arguments.large) if arguments.large else quality(trial, arguments.data, algorithm, split)
             )
+    if arguments.pykeen and not arguments.large:
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(with_pykeen(Path(folder), arguments.data, arguments.pykeen, split))
     report(results, arguments.json)
 
 
