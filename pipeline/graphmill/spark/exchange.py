@@ -28,7 +28,8 @@ _BATCH_BYTES = 16 << 20
 _SETTINGS = {
     # Spark would keep every shuffle's files until the driver next collects garbage. Before 4.1, it still does.
     "spark.sql.classic.shuffleDependency.fileCleanup.enabled": "true",
-    # A serialized batch can be large, and an older Spark limits its own batches only by rows.
+    # Java copies a batch again each time that it outgrows its buffer. An older Spark limits batches only by rows.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(1 << 19),
     "spark.sql.execution.arrow.maxRecordsPerBatch": "16",
 }
 
@@ -101,9 +102,17 @@ def pack(outgoing: Addressed) -> Iterator[pa.RecordBatch]:
     for rows, destinations in outgoing:
         narrow = destinations.astype(np.min_scalar_type(destinations.max(initial=0)))  # so that NumPy sorts by radix
         ordered, counts = rows.take(np.argsort(narrow, kind="stable")), np.bincount(narrow)
-        tasks, starts = np.flatnonzero(counts), counts.cumsum() - counts
-        payloads = [serialize(ordered.slice(starts[task], counts[task])) for task in tasks]
-        yield pa.record_batch({"task": pa.array(tasks, pa.int32()), "batch": pa.array(payloads, pa.binary())})
+        starts = counts.cumsum() - counts
+        for task in np.flatnonzero(counts):
+            yield _envelope(task, serialize(ordered.slice(starts[task], counts[task])))
+
+
+def _envelope(task: int, payload: memoryview) -> pa.RecordBatch:
+    """A batch of one row copies nothing, and is small enough for a buffer that Java has used before."""
+    buffers = [None, pa.py_buffer(np.array([0, len(payload)], np.int32)), pa.py_buffer(payload)]
+    return pa.record_batch(
+        {"task": np.array([task], np.int32), "batch": pa.Array.from_buffers(pa.binary(), 1, buffers)}
+    )
 
 
 def forward(step: ExchangeStep, packed: Batches) -> Iterator[pa.RecordBatch]:

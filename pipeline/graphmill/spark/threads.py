@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from graphmill.spark.exchange import Addressed, Exchange, ExchangeStep, deliver, forward, pack
 from graphmill.spark.jobs import Batches, Item, Result
@@ -31,7 +30,10 @@ class ThreadExchange(Threads, Exchange):
         return self._each(partial(deliver, end), self._shuffle(sent, num_outputs))
 
     def _shuffle(self, sent: list[pa.RecordBatch], num_tasks: int) -> list[Batches]:
-        return [[batch.filter(pc.field("task") == task) for batch in sent] for task in range(num_tasks)]
+        received: list[list[pa.RecordBatch]] = [[] for _ in range(num_tasks)]
+        for envelope in sent:
+            received[envelope["task"][0].as_py()].append(envelope)
+        return list(received)
 
     def _each(self, work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> list[Result]:
         return [result for results in self.for_each(items, lambda item: list(work(item)), list) for result in results]
