@@ -25,15 +25,13 @@ def main() -> None:
     arguments, rows = parser.parse_args(), []
     require_peers()
     for folder in arguments.folders:
-        with tempfile.TemporaryDirectory() as scratch:
-            contest = Contest(folder, Path(scratch))
-            for tool, run in (("deepwalk", ours), ("gensim", theirs)):
-                runs = []
-                for seed in range(arguments.seeds):
-                    contest.seed = seed
-                    runs.append(run(contest, tool, _WALKS)[1])
-                means = {name: round(float(np.mean([each[name] for each in runs])), 3) for name in runs[0]}
-                rows.append({"graph": contest.name, "tool": tool, **means})
+        for tool, run in (("deepwalk", ours), ("gensim", theirs)):
+            runs = []
+            for seed in range(arguments.seeds):
+                with tempfile.TemporaryDirectory() as scratch:
+                    runs.append(run(Contest(folder, Path(scratch), seed), tool, _WALKS)[1])
+            means = {name: round(float(np.mean([each[name] for each in runs])), 3) for name in runs[0]}
+            rows.append({"graph": folder.name, "tool": tool, **means})
     report(rows, arguments.json)
 
 

@@ -28,9 +28,9 @@ class Contest:
     Every contestant reads `edges`, which has each undirected edge once, with no weight and no self-loop.
     """
 
-    def __init__(self, source: Path, folder: Path) -> None:
+    def __init__(self, source: Path, folder: Path, seed: int = 0) -> None:
         self.name, self.folder, self.edges = source.name, folder, folder / "edges.tsv"
-        self.seed = 0  # of the walks, the training and the labelled halves
+        self._seed = seed  # of the walks, the training and the labelled halves
         pairs = np.sort(np.loadtxt(next(source.glob("edges.tsv*")), np.int64, usecols=(0, 1)), axis=1)
         self._size = int(pairs.max()) + 1
         pairs = np.stack(np.divmod(np.unique(pairs[:, 0] * self._size + pairs[:, 1]), self._size), axis=1)
@@ -47,7 +47,7 @@ class Contest:
         """In a workdir of its own, so that it finds no stage done."""
         trial = Trial(Path(tempfile.mkdtemp(dir=self.folder)))
         edges = {"link": {"path": str(self.edges)}}
-        trial.configure({"main": model}, edges=edges, train={"device": "cpu"}, seed=self.seed)
+        trial.configure({"main": model}, edges=edges, train={"device": "cpu"}, seed=self._seed)
         return trial
 
     def write_corpus(self, run: Run) -> Path:
@@ -68,7 +68,7 @@ class Contest:
         nodes, classes = zip(*self._labels, strict=True)
         truth, vectors = MultiLabelBinarizer().fit_transform(map(str.split, classes)), vectors[list(map(int, nodes))]
         features, scores = 3 * vectors / np.linalg.norm(vectors, axis=1).mean(), []
-        for seed in range(3 * self.seed, 3 * self.seed + 3):
+        for seed in range(3 * self._seed, 3 * self._seed + 3):
             fit, test = np.array_split(np.random.default_rng(seed).permutation(len(truth)), 2)
             with warnings.catch_warnings(action="ignore"):
                 probe = OneVsRestClassifier(LogisticRegression(solver="liblinear")).fit(features[fit], truth[fit])

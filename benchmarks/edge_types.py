@@ -107,8 +107,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("algorithms", nargs="*", default=["complex", "distmult", "transe"])
     parser.add_argument("--validation", action="store_true", help="score the validation facts, and not the test facts")
-    parser.add_argument("--large", type=int, metavar="STEPS", help="train so many steps on the generated graph instead")
-    parser.add_argument("--pykeen", type=int, metavar="EPOCHS", help="also train PyKEEN's ComplEx")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--large", type=int, metavar="STEPS", help="train so many steps on the generated graph instead")
+    either.add_argument("--pykeen", type=int, metavar="EPOCHS", help="also train PyKEEN's ComplEx")
     parser.add_argument("--json", type=Path)
     arguments, results = parser.parse_args(), []
     split = "valid" if arguments.validation else "test"
@@ -120,7 +121,7 @@ def main() -> None:
             results.append(
                 size(trial, arguments.large) if arguments.large else quality(trial, arguments.data, algorithm, split)
             )
-    if arguments.pykeen and not arguments.large:
+    if arguments.pykeen:
         with tempfile.TemporaryDirectory() as folder:
             results.append(with_pykeen(Path(folder), arguments.data, arguments.pykeen, split))
     report(results, arguments.json)
