@@ -7,6 +7,7 @@
 `format_2_stages` and `format_3_stages` have a blend with a rule, and the stages that `score` and the next day read.
 `format_3_content` has a blend whose learnt ranker reads a catalogue with unsold items, and rows that were only seen.
 `format_3_rules` has an item-kNN whose list keeps every kind of rule for the reader.
+`format_3_edge_types` has each model that learns a vector for every type of edge.
 """
 
 import shutil
@@ -33,6 +34,7 @@ from graphmill.store.versions import Versions
 
 STORED = Path(__file__).parent / "format_1"
 NEURAL = Path(__file__).parent / "format_1_neural"
+EDGE_TYPES = Path(__file__).parent / "format_3_edge_types"
 REPAIRED = Path(__file__).parent / "format_2"
 VECTOR_OF_A = pytest.approx([0.498396, 0.706089, -0.477285, -0.444979], abs=1e-6)
 
@@ -126,6 +128,36 @@ def test_a_version_keeps_its_unsold_items_and_the_rows_that_were_only_seen():
     user = Nodes.plain("user", dataset.indices("user", pa.array(["u0"])))
     banned = make_queries(dataset, config.models["main"].topk["for_user"], user).banned
     assert set(dataset.ids("item", banned).to_pylist()) == {"i3", "i12", "i36"}  # the last was only shown
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("complex", {"e": 1.679654, "c": 1.196621}),
+        ("distmult", {"x": 1.787989, "b": 0.121862}),
+        ("transe", {"x": 1.240209, "a": 0.648080}),
+    ],
+)
+def test_a_version_with_edge_types_opens_whole_and_gives_the_scores_that_it_published(name, expected):
+    versions, model = Versions(Location(str(EDGE_TYPES))), graphmill.load(EDGE_TYPES, name)
+    assert versions.damage(versions.live()) == []
+    [computed] = model.recommend([[]], users=["d"], name="born")
+    for entries in (model.get_list("d", "born"), computed):
+        assert dict(entries) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_next_day_starts_from_its_edge_types_by_name(project):
+    shutil.copytree(EDGE_TYPES, project.home)
+    project.write("facts.csv", (EDGE_TYPES / "facts.csv").read_text() + "e,admires,a\n")  # a type that sorts first
+    settings = yaml.safe_load((EDGE_TYPES / "job.yaml").read_text())
+    for model in settings["models"].values():
+        model |= {"learning_rate": 1e-9, "epochs": 1}
+    project.run(**settings)
+    for name in settings["models"]:
+        before, after = graphmill.load(EDGE_TYPES, name), graphmill.load(project.home, name)
+        assert after.version != before.version
+        assert dict(after.get_list("d", "born")) == pytest.approx(dict(before.get_list("d", "born")), abs=1e-4)
 
 
 @pytest.mark.slow
