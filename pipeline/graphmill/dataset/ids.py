@@ -11,8 +11,8 @@ from graphmill.runtime.hashing import hash_nodes
 def distinct_nodes(types: Array, ids: pa.Array) -> tuple[Array, pa.RecordBatch]:
     """Return where each entry stands among the distinct nodes, and those, with `type`, `id` and `hash`.
 
-    Entries are grouped by as much of their hash as one sort can take. The IDs themselves are then compared, so no two
-    nodes can be confused.
+    Entries are grouped by as much of their hash as `stable_order` sorts in one pass. The IDs themselves are then
+    compared, and the strays that only share those bits with their group's first are grouped again, exactly.
     """
     hashes = hash_nodes(types, ids)
     first_of = first_equals(hashes >> np.uint64(len(ids).bit_length()))

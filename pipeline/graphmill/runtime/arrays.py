@@ -60,13 +60,14 @@ def stable_order(keys: Array) -> Array:
 
 
 def first_equals(keys: Array) -> Array:
-    """For each key, the place of the first that equals it."""
+    """For each key, the place of the first that equals it. No key may be negative."""
     order = stable_order(keys)
     ascending, firsts = keys[order], np.arange(len(keys), dtype=np.int32)
     repeats = 1 + np.flatnonzero(ascending[1:] == ascending[:-1])
-    # Repeats in a row follow their first.
-    before = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, repeats - 1, 0))
-    firsts[order[repeats]] = order[before]
+    # In sorted order, a key's repeats are a run, and its first stands just before that.
+    begins_run = np.diff(repeats, prepend=-1) > 1
+    before_run = np.maximum.accumulate(np.where(begins_run, repeats - 1, 0))
+    firsts[order[repeats]] = order[before_run]
     return firsts
 
 

@@ -10,7 +10,7 @@ _FITS_THE_CACHE = 1 << 15
 
 def scramble(values: Array) -> Array:
     """SplitMix64's output function."""
-    scrambled: Array = values.astype(np.uint64, order="C")
+    scrambled = np.array(values, np.uint64, order="C")
     for start in range(0, scrambled.size, _FITS_THE_CACHE):
         bits = scrambled.reshape(-1)[start : start + _FITS_THE_CACHE]
         bits += np.uint64(0x9E3779B97F4A7C15)

@@ -75,7 +75,9 @@ def spark_conf(settings: SparkSettings, input_bytes: int) -> dict[str, str]:
         conf |= {
             "spark.master": master,
             "spark.python.daemon.module": "graphmill.spark.daemon",
-            "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",  # whose huge pages are turned on at the start
+            # Each large buffer is new memory, and in small pages a quarter of a task's time goes to touching it.
+            "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+            "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",  # so that Arrow's buffers get those pages too
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": f"{heap >> 20}m",
@@ -182,8 +184,6 @@ class LazySpark:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if self.settings.master.startswith("local"):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-            # Each large buffer is new memory, and in small pages a quarter of a task's time goes to touching it.
-            os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         path = self._cleanup.enter_context(local_log(self.log_file))
         conf = spark_conf(self.settings, self._input_bytes)
         public = [(key, value) for key, value in conf.items() if not has_variables(value)]

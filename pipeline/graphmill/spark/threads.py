@@ -1,5 +1,6 @@
 """The same tasks on threads of this process, for input that would be done before Java had started."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
@@ -30,10 +31,10 @@ class ThreadExchange(Threads, Exchange):
         return self._each(partial(deliver, end), self._shuffle(sent, num_outputs))
 
     def _shuffle(self, sent: list[pa.RecordBatch], num_tasks: int) -> list[Batches]:
-        received: list[list[pa.RecordBatch]] = [[] for _ in range(num_tasks)]
+        received = defaultdict(list)
         for envelope in sent:
             received[envelope["task"][0].as_py()].append(envelope)
-        return list(received)
+        return [received[task] for task in range(num_tasks)]
 
     def _each(self, work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> list[Result]:
         return [result for results in self.for_each(items, lambda item: list(work(item)), list) for result in results]

@@ -55,7 +55,12 @@ class SkipGram(SkipGramSettings):
 
 
 class WalkModel(SkipGram):
-    SEARCH_SPACE: ClassVar = {**SkipGram.SEARCH_SPACE, "window": [1, 2, 3, 5, 10], "epochs": [1, 2, 4]}
+    SEARCH_SPACE: ClassVar = {
+        **SkipGram.SEARCH_SPACE,
+        "learning_rate": (0.006, 0.1),
+        "window": [1, 2, 3, 5, 10],
+        "epochs": [1, 2, 4],
+    }
 
     learning_rate: Amount = 0.022  #: The first learning rate, which falls linearly to 0.
     #: Walks from each node. With metapaths: for each one, from each node of its first type.

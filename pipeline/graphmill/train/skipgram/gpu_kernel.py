@@ -141,7 +141,7 @@ def train_pairs(
         pulls = tl.where(is_pair, tl.sigmoid(-scores), 0.0)[None, :]
         pushes = tl.where(counts, -tl.sigmoid(negative_scores), 0.0)
 
-        # In walk order most of a step's rows are repeats. Summing their changes first halves the atomic adds.
+        # A step's two tiles mostly share their targets, and hubs repeat. Summing the changes first saves atomic adds.
         same_x, first_x = _repeats(x_rows, is_pair)
         same_y, first_y = _repeats(y_rows, is_pair)
         x_pulls, x_pushes = same_x * pulls * x_rates, tl.dot(same_x, pushes) * x_rates

@@ -18,7 +18,8 @@ _LONGEST_START = 1.5
 _NODES_PER_DIMENSION = (100, 1000)  # from the shortest start to the longest
 _CONTEXT_SHARES = (0.2, 0.5)  # likewise
 
-_NEIGHBOURHOOD, _FEWEST_NODES = 150, 2000
+_NEIGHBOURHOOD = 150  # about how many nodes the walks meet near one node
+_FEWEST_NODES = 2000  # a smaller graph gets this one's limit, since its own would fall towards 0
 
 
 def rate_factors(pairs: Array, learning_rate: float) -> Array:
