@@ -62,6 +62,7 @@ def test_yaml_as_people_type_it(load, encoding):
         (SMALLEST.replace("edges.tsv", "x, wieght: 2"), 'edges.link.wieght: unknown key. Did you mean "weight"?'),
         (SMALLEST.replace("deepwalk", "deep_walk"), 'unknown algorithm "deep_walk". Did you mean "deepwalk"?'),
         (SMALLEST.replace("algorithm: deepwalk", "dim: 8"), "models.main: algorithm is required"),
+        (SMALLEST.replace("deepwalk", ""), "models.main: algorithm is required"),
         (SMALLEST.replace("deepwalk", "deepwalk, dim: 0"), "models.main.dim: got 0, but it should be greater than or"),
         (SMALLEST.replace("deepwalk", "line, order: both, dim: 7"), "7 is odd"),
         (SMALLEST.replace("path: edges.tsv", "src: 0"), "edges.link: give either path or sql"),

@@ -90,7 +90,7 @@ def _code_files(package: str) -> list[Path]:
 
 
 def parse(settings: dict[str, Any], has_labels: bool = False) -> ModelSettings:
-    if "algorithm" not in settings:
+    if not settings.get("algorithm"):
         raise ValueError(f"algorithm is required. Choose from: {', '.join(names())}.")
     return load(str(settings["algorithm"])).model_validate(settings, context={"has_labels": has_labels})
 
