@@ -276,7 +276,7 @@ def test_a_published_page_has_the_versions_values(shop):
         "lacks 1 of the window's 2 days: 2026-03-04.",
         f"For the gate For the refit edges in the graph {stats['num_edges'] - held_out} ",
         f"% {stats['num_edges']} merged",
-        "merged as duplicates 1 ",
+        "merged with the same pair 1 ",
         f"held out {held_out} ",
         f"dst_missing 1 1 rows read {stats['rows']['read']} ",
         "inconclusive matched_auc is at least 0.55",

@@ -41,7 +41,7 @@ def _rows(stats: dict[str, Any]) -> list[Entry]:
     rows = stats["rows"]
     return [
         Entry("edges in the graph", stats["num_edges"], {}),
-        Entry("merged as duplicates", rows["merged"], {}),
+        Entry("merged with the same pair", rows["merged"], {}),
         Entry("held out", rows["held_out"], {}),
         Entry("dropped", rows["dropped"], stats["dropped_by_reason"]),
         Entry("rejected", rows["rejected"], stats["rejected_by_reason"]),
