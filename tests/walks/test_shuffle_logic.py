@@ -53,10 +53,10 @@ class LocalExchange:
     def _shuffle(self, sent, num_tasks):
         partitions, sizes = defaultdict(list), Counter()
         for batch in random.Random(0).sample(sent, len(sent)):
-            for index, task in enumerate(batch["task"].to_pylist()):
-                assert 0 <= task < num_tasks
-                partitions[task].append(batch.slice(index, 1))
-                sizes[task] += len(batch["batch"][index].as_py())
+            [row] = batch.to_pylist()
+            assert 0 <= row["task"] < num_tasks
+            partitions[row["task"]].append(batch)
+            sizes[row["task"]] += len(row["batch"])
         self.traffic.append(sizes)
         return [partitions[task] for task in range(num_tasks)]
 
@@ -126,7 +126,7 @@ def test_a_star_sends_few_bytes_a_walker_and_shares_its_hub_among_tasks(tmp_path
 def test_walkers_that_a_shuffle_loses_stop_the_job(tmp_path):
     class Lossy(LocalExchange):
         def _shuffle(self, sent, num_tasks):
-            return super()._shuffle(sent if self.traffic else [sent[0][1:]], num_tasks)
+            return super()._shuffle(sent if self.traffic else sent[1:], num_tasks)
 
     root = Location(str(tmp_path))
     sampler = sampler_of(store_graph(root, random_edges(0, 3, 9, 20, 0), 3, 9, 2), {"algorithm": "deepwalk"})

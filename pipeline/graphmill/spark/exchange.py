@@ -103,7 +103,7 @@ def pack(outgoing: Addressed) -> Iterator[pa.RecordBatch]:
         narrow = destinations.astype(np.min_scalar_type(destinations.max(initial=0)))  # so that NumPy sorts by radix
         ordered, counts = rows.take(np.argsort(narrow, kind="stable")), np.bincount(narrow)
         starts = counts.cumsum() - counts
-        for task in np.flatnonzero(counts):
+        for task in np.flatnonzero(counts).tolist():
             yield _envelope(task, serialize(ordered.slice(starts[task], counts[task])))
 
 
